@@ -1,0 +1,98 @@
+cmake_minimum_required(VERSION 3.22)
+project(bench VERSION 0.1.0 LANGUAGES CXX)
+
+option(BENCH_TESTS "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # hot loops ask for -O3 themselves
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# RPATH rather than RUNPATH: it holds for libraries' own dependencies, and LD_LIBRARY_PATH cannot swap LibTorch.
+add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed LINKER:--allow-shlib-undefined)
+include_directories(include)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+find_package(LibTorch 2.10 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+set(CURL_NO_CURL_CMAKE ON)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(hwy REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
+find_path(MATIO_INCLUDE_DIR matio.h REQUIRED)
+find_library(MATIO_LIBRARY matio REQUIRED)
+find_package(Iconv REQUIRED)
+find_package(Threads REQUIRED)
+
+# LibTorch's headers take half a minute to parse, so every target that includes them shares one precompiled copy.
+file(CONFIGURE OUTPUT torch_header.cpp CONTENT "")
+add_library(bench_torch_header OBJECT "${PROJECT_BINARY_DIR}/torch_header.cpp")
+target_link_libraries(bench_torch_header PRIVATE LibTorch::CPU)
+target_precompile_headers(bench_torch_header PRIVATE <torch/torch.h> <fmt/format.h>)
+
+function(bench_use_torch target)
+  target_link_libraries(${target} PRIVATE LibTorch::CPU)
+  target_precompile_headers(${target} REUSE_FROM bench_torch_header)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # it instantiates that header's templates again in every file
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+endfunction()
+
+# bench_part(NAME FOLDER [TORCH] [USES parts...] [LIBRARIES ...]): one library from the sources in a folder.
+function(bench_part name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 part TORCH "" "USES;LIBRARIES")
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  add_library(bench_${name} STATIC ${sources})
+  list(TRANSFORM part_USES PREPEND bench_)
+  target_link_libraries(bench_${name} PUBLIC ${part_USES} PRIVATE fmt::fmt ${part_LIBRARIES})
+  if(part_TORCH)
+    bench_use_torch(bench_${name})
+  endif()
+endfunction()
+
+# Each part uses only parts above it.
+bench_part(core src/core LIBRARIES nlohmann_json::nlohmann_json)
+bench_part(stats src/stats)
+target_include_directories(bench_stats SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
+bench_part(kernels src/kernels LIBRARIES hwy::hwy)
+target_include_directories(bench_kernels PRIVATE src/kernels)  # Highway includes each file again for each target
+target_compile_options(bench_kernels PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-trapping-math)
+bench_part(io src/io USES core LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
+           Iconv::Iconv)
+bench_part(report src/report USES core stats io LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")
+target_include_directories(bench_report SYSTEM PRIVATE "${MATIO_INCLUDE_DIR}")
+if(TARGET LibTorch::CUDA)
+  bench_part(cuda src/device/cuda TORCH USES core io LIBRARIES LibTorch::CUDA ${CMAKE_DL_LIBS})
+else()
+  bench_part(cuda src/device/no_cuda USES core)
+endif()
+bench_part(device src/device TORCH USES core io cuda)
+bench_part(data src/data TORCH USES io device)
+bench_part(models models TORCH USES core io kernels)
+bench_part(engine src/engine TORCH USES data models)
+bench_part(run src/run TORCH USES engine stats)
+bench_part(cli src/cli USES report run LIBRARIES CLI11::CLI11)
+
+add_custom_target(bench_commit BYPRODUCTS commit.h VERBATIM COMMENT "Reading the commit"
+  COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${PROJECT_BINARY_DIR}/commit.h"
+          -P "${PROJECT_SOURCE_DIR}/cmake/Commit.cmake")
+add_dependencies(bench_core bench_commit)
+set_source_files_properties(src/core/version.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}"
+  COMPILE_DEFINITIONS "BENCH_VERSION=\"${PROJECT_VERSION}\";BENCH_BUILD_TYPE=\"$<CONFIG>\"")
+
+add_executable(bench src/main.cpp)
+target_link_libraries(bench PRIVATE bench_cli)
+
+if(BENCH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

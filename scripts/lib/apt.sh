@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Unpacks Debian packages into the cache. Needs no root and changes nothing in the system. Part of setup.sh.
+
+private_apt() {
+  apt-get -q -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$APT_WORK/lists" \
+    -o Dir::Cache="$APT_WORK/cache" -o Acquire::Retries=2 -c "$APT_WORK/no-hooks.conf" "$@"
+}
+
+# with_private_apt COMMAND...: runs COMMAND with package lists of its own.
+with_private_apt() (
+  APT_WORK=$(mktemp -d)
+  trap 'rm -rf "$APT_WORK"' EXIT
+  mkdir -p "$APT_WORK/lists/partial" "$APT_WORK/cache/archives/partial"
+  printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$APT_WORK/no-hooks.conf"
+  private_apt update || true # one unreachable source need not stop the others
+  "$@"
+)
+
+# unpack_packages FOLDER PACKAGES...: the packages and whatever they need that the system lacks.
+unpack_packages() {
+  local folder=$1 package link target
+  shift
+  mkdir -p "$folder"
+  private_apt install --yes --download-only --no-install-recommends --no-upgrade "$@" || return
+  for package in "$APT_WORK"/cache/archives/*.deb; do
+    [ ! -e "$package" ] || dpkg-deb --extract "$package" "$folder" || return
+  done
+  # A -dev package's link to a library that the system already has.
+  find "$folder" -xtype l -name '*.so' | while read -r link; do
+    target=$(dirname "${link#"$folder"}")/$(basename "$(readlink "$link")")
+    [ ! -e "$target" ] || ln -sf "$target" "$link"
+  done
+}
+
+unpack_fashion() {
+  cd "$APT_WORK" && private_apt download dataset-fashion-mnist && dpkg-deb --extract ./*.deb "$1"
+}
+
+fashion_mnist() {
+  if have apt-get && [ ! -d /usr/share/datasets/fashion-mnist ] && [ ! -e "$CACHE/debian-data.log" ]; then
+    say "unpacking Debian's dataset-fashion-mnist into $CACHE"
+    install_once "$CACHE/debian-data" with_private_apt unpack_fashion "$CACHE/debian-data" ||
+      say "apt has no dataset-fashion-mnist; bench will download the data when it is needed"
+  fi
+}
