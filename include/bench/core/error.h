@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace bench {
+
+enum class Exit { ok = 0, failed = 1, bad_input = 2, regression = 3, interrupted = 130 };
+
+/// A failure that the user can act on: one line that names the cause and the remedy.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message, Exit status = Exit::bad_input)
+      : std::runtime_error(message), status_(status) {}
+  Exit status() const { return status_; }
+
+ private:
+  Exit status_;
+};
+
+}  // namespace bench

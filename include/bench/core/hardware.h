@@ -1,0 +1,62 @@
+// What bench finds out about a machine apart from training on it.
+#pragma once
+
+#include "bench/core/result.h"
+
+namespace bench {
+
+/// A GPU, as far as planning needs to know it.
+struct Gpu {
+  std::string name;
+  int64_t memory_bytes = 0;
+  int64_t capability = 0;  // 90 for compute capability 9.0
+  std::string problem;     // why it cannot be used; empty if it can
+};
+
+struct GpuSurvey {
+  std::vector<Gpu> gpus;
+  std::string problem;  // why there are none
+  std::optional<std::string> driver;
+  std::optional<std::string> cuda;
+  std::optional<std::string> cudnn;
+};
+
+struct MatrixRate {
+  std::string precision;
+  double flops_per_s = 0;
+};
+
+struct Ceilings {
+  std::string device;
+  Machine machine;
+  int64_t threads = 0;
+  std::vector<MatrixRate> matrix;
+  double memory_bytes_per_s = 0;
+  Reading transfer_bytes_per_s;
+  double launch_s = 0;
+};
+
+struct DeviceReport {
+  GpuSurvey cuda;
+  std::vector<Ceilings> devices;
+};
+
+/// The worst relative error among some tensors, and which of them has it.
+struct Check {
+  double error = 0;
+  double tolerance = 0;
+  std::string where;
+
+  bool holds() const { return error <= tolerance; }
+};
+
+struct Verification {
+  Spec spec;
+  Check outputs;
+  Check gradients;
+  Check update;
+
+  bool holds() const { return outputs.holds() && gradients.holds() && update.holds(); }
+};
+
+}  // namespace bench

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "bench/core/hardware.h"
+#include "bench/core/observer.h"
+
+namespace bench {
+
+/// A record of this part as one line of JSON.
+template <class Record>
+std::string to_json(const Record& record);
+
+/// The reverse. Unknown keys are ignored and absent ones keep their defaults; a wrong type throws Error.
+template <class Record>
+Record from_json(std::string_view text);
+
+/// One plain member of a record, for tables and comparisons. `std::monostate` is null.
+struct Field {
+  std::string name;
+  std::variant<std::monostate, bool, int64_t, double, std::string> value;
+  Role role = Role::name;
+
+  /// The value at full precision; empty for null.
+  std::string text() const;
+};
+
+/// For Spec, Machine, ModelFacts, Epoch and Summary.
+template <class Record>
+std::vector<Field> fields_of(const Record& record);
+
+}  // namespace bench

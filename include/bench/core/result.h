@@ -1,0 +1,167 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/core/spec.h"
+
+namespace bench {
+
+/// A figure that may not have been measured. JSON has null for none, and for a value that is not finite.
+using Reading = std::optional<double>;
+
+enum class Status { ok, stalled, diverged, failed, interrupted };
+std::string to_string(Status status);
+
+struct Note {
+  std::string code;
+  std::string text;
+  bool doubtful = false;  // the timings or their label may mislead; --strict fails on it
+};
+
+struct Tool {
+  std::string name;
+  std::string version;
+  std::string commit;
+};
+
+struct Machine {
+  std::string cpu;
+  int64_t cores = 0;
+  int64_t memory_bytes = 0;
+  std::string os;
+  std::optional<std::string> gpu;  // the one that ran this case
+  std::optional<int64_t> gpu_memory_bytes;
+  int64_t gpu_count = 0;
+  std::optional<std::string> driver;
+  std::optional<std::string> cuda;
+  std::optional<std::string> cudnn;
+  std::string libtorch;
+  std::string compiler;
+  std::string build_type;
+  std::string allocator;
+  std::string bench;  // version and commit of the build that ran this case
+};
+
+struct ModelFacts {
+  std::string title;
+  int64_t parameters = 0;
+  int64_t flops_per_sample = 0;
+  int64_t revision = 0;
+};
+
+struct Epoch {
+  int64_t epoch = 0;  // from 1
+  double lr = 0;
+  int64_t steps = 0;
+  int64_t samples = 0;
+  bool complete = false;
+  Reading train_loss;
+  Reading train_accuracy;
+  Reading test_loss;
+  Reading test_accuracy;
+  double data_s = 0;
+  double transfer_s = 0;
+  double compute_s = 0;
+  double other_s = 0;
+  double train_s = 0;
+  Reading test_s;
+};
+
+struct Summary {
+  int64_t samples = 0;
+  int64_t steps = 0;
+  Reading samples_per_s;
+  Reading flops_per_s;
+  Reading ceiling_flops_per_s;  // the matrix rate that `bench devices` measured
+  Reading ceiling_share;
+  Reading data_s;
+  Reading transfer_s;
+  Reading compute_s;
+  Reading other_s;
+  Reading train_s;
+  Reading test_s;
+  Reading step_ms_median;
+  Reading step_ms_p95;
+  Reading best_train_accuracy;
+  Reading best_test_accuracy;
+  Reading time_to_target_s;  // train_s up to the first epoch that reached the Spec's target_accuracy
+  bool learned = false;      // ended clearly above chance
+  Reading startup_s;
+  Reading load_s;
+  Reading warmup_s;
+  std::optional<int64_t> peak_memory_bytes;
+  std::optional<int64_t> peak_device_memory_bytes;
+};
+
+struct Verdict {
+  std::string bound;  // data, transfer, overhead or compute
+  std::string evidence;
+  std::string advice;  // the flag to try next
+};
+
+/// Over the training passes.
+struct Telemetry {
+  std::optional<std::string> source;  // NVML or RAPL
+  Reading energy_j;
+  Reading joules_per_sample;
+  Reading power_w;
+  Reading clock_mhz;
+  Reading memory_clock_mhz;
+  Reading temperature_c;
+  std::optional<std::vector<std::string>> throttle_reasons;
+};
+
+/// A row of the profile, with its children counted in. Times are means over the profiled steps.
+struct LayerTime {
+  std::string name;
+  std::string type;
+  double forward_s = 0;
+  double backward_s = 0;
+  int64_t flops_per_sample = 0;
+  int64_t parameters = 0;
+  std::vector<int64_t> output_shape;
+  std::vector<LayerTime> children;
+};
+
+struct Profile {
+  int64_t steps = 0;
+  double step_s = 0;
+  Reading unprofiled_step_s;
+  Reading overhead;  // as a fraction
+};
+
+/// For one traced step.
+struct Operator {
+  std::string name;
+  double calls = 0;
+  double self_s = 0;
+};
+
+/// One run of one case. Everything that prints or compares is a function of these.
+struct Result {
+  Status status = Status::ok;
+  std::string case_id;  // stands for the Spec that was asked for, which `spec` may have adjusted
+  int64_t repeat = 0;
+  Spec spec;
+  Machine machine;
+  ModelFacts model;
+  std::vector<std::string> optimisations;
+  std::vector<Epoch> epochs;
+  std::vector<double> step_loss;
+  std::vector<double> step_ms;
+  Summary summary;
+  std::optional<Verdict> verdict;
+  Telemetry telemetry;
+  std::optional<Profile> profile;
+  std::vector<LayerTime> layers;
+  std::vector<Operator> operators;
+  std::vector<Note> notes;
+
+  /// The run did all the work that was asked of it, so its speed can be set beside another's.
+  bool finished() const { return status == Status::ok || status == Status::stalled; }
+};
+
+}  // namespace bench

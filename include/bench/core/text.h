@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bench {
+
+std::string lower(std::string_view text);
+std::string trim(std::string_view text);
+std::string replace_all(std::string text, std::string_view from, std::string_view to);
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// "a, b or c".
+std::string one_of(const std::vector<std::string>& names);
+
+/// The candidate with the fewest edits from `text`.
+std::string nearest(std::string_view text, const std::vector<std::string>& candidates);
+
+/// Valid UTF-8 on one line, with control characters and stray bytes spelled out, so a terminal only shows it.
+std::string printable(std::string_view text);
+
+size_t character_count(std::string_view utf8);
+
+/// The whole of `text` as a number, whatever the locale.
+std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<double> parse_real(std::string_view text);
+
+std::string with_commas(double value);      // 12,345
+std::string duration_text(double seconds);  // 42 s, 7 min, 3.5 h
+std::string bytes_text(double bytes);       // 312 MiB, 1.4 GiB
+
+}  // namespace bench

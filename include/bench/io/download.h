@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+namespace bench::io {
+
+struct DownloadLimits {
+  size_t max_bytes = 0;
+  long stall_s = 20;  // to connect, and for any stretch in which almost nothing arrives
+};
+
+/// The body at an http, https or file URL, with progress on stderr. Throws Error with the reason.
+std::string download(const std::string& url, const DownloadLimits& limits);
+
+}  // namespace bench::io

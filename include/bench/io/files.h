@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace bench::io {
+
+using Path = std::filesystem::path;
+
+/// The file's bytes. Throws Error if it cannot be read or holds more than `max_bytes`.
+std::string read_file(const Path& path, size_t max_bytes);
+
+/// As read_file, decoded to UTF-8 with \n line ends from UTF-8 or UTF-16, with or without a byte-order mark.
+std::string read_text(const Path& path, size_t max_bytes);
+
+/// As read_file, unpacked if the content is gzip, whatever the file's name says.
+std::string read_unpacked(const Path& path, size_t max_bytes);
+
+/// A small system file such as /proc/stat, or nothing.
+std::optional<std::string> read_if_present(const Path& path);
+
+/// Throws Error unless replace_file would be allowed to write `path`. Changes nothing.
+void check_writable(const Path& path);
+
+/// Writes `path` so that a reader, or a crash, sees the whole old content or the whole new one.
+void replace_file(const Path& path, std::string_view content);
+
+/// An empty file in $TMPDIR that lasts as long as the object.
+class TemporaryFile {
+ public:
+  TemporaryFile();
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile();
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+std::string sha256(std::string_view bytes);
+
+/// $BENCH_CACHE, else bench under $XDG_CACHE_HOME or ~/.cache.
+Path cache_dir();
+
+}  // namespace bench::io

@@ -1,0 +1,39 @@
+// What Linux says about this machine and this process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/io/files.h"
+
+namespace bench::io {
+
+std::string cpu_name();
+/// The instruction-set extensions, under the names in /proc/cpuinfo.
+std::vector<std::string> cpu_features();
+std::string os_name();
+int64_t memory_bytes();
+int64_t peak_resident_bytes();
+
+/// The CPU time that the process's cgroups allow, in cores. `root` is "/" except in tests.
+std::optional<double> quota_cores(const Path& root = "/");
+
+/// Running totals, of which differences mean something.
+struct CpuUsage {
+  int64_t cores = 0;       // that the process may run on
+  double busy_s = 0;       // of those cores, with what the hypervisor took
+  double own_s = 0;        // this process's part of that
+  double throttled_s = 0;  // by the cgroup quota
+
+  CpuUsage since(const CpuUsage& start) const {
+    return {cores, busy_s - start.busy_s, own_s - start.own_s, throttled_s - start.throttled_s};
+  }
+};
+
+CpuUsage cpu_usage(const Path& root = "/");
+
+/// The cores that affinity and the cgroup quota allow.
+int64_t usable_cores();
+
+}  // namespace bench::io

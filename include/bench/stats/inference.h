@@ -1,0 +1,52 @@
+// Intervals and verdicts on speeds. Noise multiplies a speed, so the arithmetic is on logarithms.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace bench::stats {
+
+using Speeds = std::span<const double>;
+
+struct Interval {
+  double low;
+  double high;
+};
+
+double geometric_mean(Speeds speeds);
+
+/// Student's 95% interval for the geometric mean. None for one value.
+std::optional<Interval> geometric_mean_interval(Speeds speeds);
+
+/// An interval of at least 95% between two of the values. Fewer than six are too few for that, and get the
+/// geometric mean's.
+std::optional<Interval> median_interval(Speeds speeds);
+
+enum class Verdict { faster, slower, same, inconclusive };
+std::string to_string(Verdict verdict);
+
+struct Rules {
+  int64_t comparisons = 1;  // that share the 5% chance of a false alarm (Bonferroni)
+  double margin = 0.05;     // the loss of speed that "same" rules out
+};
+
+struct Judgement {
+  double ratio = 1;  // B's geometric mean over A's
+  std::optional<Interval> interval;
+  Verdict verdict = Verdict::inconclusive;
+  /// Runs a side that would settle an inconclusive verdict, if the ratio and the spread stayed as they are.
+  std::optional<int64_t> more_repeats;
+
+  bool slower_by(double fraction) const { return verdict == Verdict::slower && ratio <= 1 - fraction; }
+};
+
+/// Welch's interval, for runs whose number was fixed beforehand.
+Judgement judge_independent(Speeds a, Speeds b, const Rules& rules);
+
+/// For runs made in pairs. The interval holds at every number of pairs at once, so it may be looked at after
+/// each, and the runs stopped whenever it suits.
+Judgement judge_paired(Speeds a, Speeds b, const Rules& rules);
+
+}  // namespace bench::stats

@@ -1,0 +1,25 @@
+#include "bench/core/interrupt.h"
+
+#include <atomic>
+#include <csignal>
+
+namespace bench {
+namespace {
+
+std::atomic<int> signal_count{0};
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { ++signal_count; };
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  struct sigaction hangup = {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // nohup's choice stands
+}
+
+int interrupts() { return signal_count; }
+
+}  // namespace bench

@@ -1,0 +1,157 @@
+#include "bench/core/json.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "bench/core/error.h"
+#include "fields.h"
+
+namespace bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kStatusNames = {"ok", "stalled", "diverged", "failed", "interrupted"};
+
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+template <class T>
+concept List = std::same_as<T, std::vector<typename T::value_type>>;
+template <class T>
+concept Scalar = std::is_arithmetic_v<T> || std::same_as<T, std::string>;
+
+template <class T>
+Json write(const T& value) {
+  if constexpr (Scalar<T>) {
+    return value;  // the library writes null for a value that is not finite
+  } else if constexpr (std::same_as<T, Status>) {
+    return to_string(value);
+  } else if constexpr (Optional<T>) {
+    return value ? write(*value) : Json();
+  } else if constexpr (List<T>) {
+    Json list = Json::array();
+    for (const auto& item : value) list.push_back(write(item));
+    return list;
+  } else {
+    Json object = Json::object();
+    visit_fields(value, [&](const char* name, const auto& member, Role) { object[name] = write(member); });
+    return object;
+  }
+}
+
+void expect(bool condition, const char* key, const char* kind) {
+  if (!condition) throw Error(fmt::format("\"{}\" is not {}", key, kind));
+}
+
+template <class T>
+void read(const Json& json, const char* key, T& value) {
+  if constexpr (std::same_as<T, bool>) {
+    expect(json.is_boolean(), key, "true or false");
+    value = json.get<bool>();
+  } else if constexpr (std::same_as<T, int64_t>) {
+    // Some JSON tools rewrite 128 as 128.0.
+    const double number = json.is_number() ? json.get<double>() : 0.5;
+    expect(number == std::floor(number) && std::abs(number) < 9.2e18, key, "a whole number");
+    value = json.get<int64_t>();
+  } else if constexpr (std::same_as<T, double>) {
+    expect(json.is_number() || json.is_null(), key, "a number");
+    value = json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+  } else if constexpr (std::same_as<T, std::string>) {
+    expect(json.is_string(), key, "text");
+    value = json.get<std::string>();
+  } else if constexpr (std::same_as<T, Status>) {
+    const auto* found = std::ranges::find_if(kStatusNames, [&](const char* name) { return json == name; });
+    expect(found != kStatusNames.end(), key, "a known status");
+    value = static_cast<Status>(found - kStatusNames.begin());
+  } else if constexpr (Optional<T>) {
+    value.reset();
+    if (!json.is_null()) read(json, key, value.emplace());
+  } else if constexpr (List<T>) {
+    expect(json.is_array() || json.is_null(), key, "a list");
+    value.clear();
+    for (const Json& item : json) read(item, key, value.emplace_back());
+  } else {
+    expect(json.is_object(), key, "an object");
+    visit_fields(value, [&](const char* name, auto& member, Role) {
+      if (const auto found = json.find(name); found != json.end()) read(*found, name, member);
+    });
+  }
+}
+
+template <class T>
+decltype(Field::value) field_value(const T& value) {
+  if constexpr (Optional<T>) {
+    return value ? field_value(*value) : std::monostate();
+  } else {
+    if constexpr (std::same_as<T, double>) {
+      if (!std::isfinite(value)) return std::monostate();
+    }
+    return value;
+  }
+}
+
+}  // namespace
+
+std::string to_string(Status status) { return kStatusNames.at(static_cast<size_t>(status)); }
+
+template <class Record>
+std::string to_json(const Record& record) {
+  return write(record).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <class Record>
+Record from_json(std::string_view text) {
+  const Json json = Json::parse(text, nullptr, false);
+  if (json.is_discarded()) throw Error("the text is not complete JSON");
+  Record record;
+  read(json, "the record", record);
+  return record;
+}
+
+std::string Field::text() const {
+  return std::visit(
+      []<class T>(const T& held) -> std::string {
+        if constexpr (std::same_as<T, std::monostate>) {
+          return "";
+        } else {
+          return fmt::format("{}", held);
+        }
+      },
+      value);
+}
+
+template <class Record>
+std::vector<Field> fields_of(const Record& record) {
+  std::vector<Field> fields;
+  visit_fields(record, [&](const char* name, const auto& member, Role role) {
+    fields.push_back({name, field_value(member), role});
+  });
+  return fields;
+}
+
+#define BENCH_JSON(Record)                     \
+  template std::string to_json(const Record&); \
+  template Record from_json(std::string_view)
+BENCH_JSON(Spec);
+BENCH_JSON(Result);
+BENCH_JSON(Epoch);
+BENCH_JSON(Note);
+BENCH_JSON(Tool);
+BENCH_JSON(Progress);
+BENCH_JSON(Request);
+BENCH_JSON(GpuSurvey);
+BENCH_JSON(Ceilings);
+BENCH_JSON(DeviceReport);
+
+template std::vector<Field> fields_of(const Spec&);
+template std::vector<Field> fields_of(const Machine&);
+template std::vector<Field> fields_of(const ModelFacts&);
+template std::vector<Field> fields_of(const Epoch&);
+template std::vector<Field> fields_of(const Summary&);
+
+}  // namespace bench

@@ -1,0 +1,80 @@
+#include "bench/io/download.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+
+#include "bench/core/clock.h"
+#include "bench/core/error.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/text.h"
+
+namespace bench::io {
+namespace {
+
+struct Transfer {
+  std::string name;
+  size_t max_bytes;
+  std::string body;
+  bool terminal = isatty(STDERR_FILENO) != 0;
+  double shown_s = 0;
+};
+
+size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  if (transfer.body.size() + count > transfer.max_bytes) return 0;
+  transfer.body.append(bytes, count);
+  return count;
+}
+
+int show_progress(void* context, curl_off_t total, curl_off_t received, curl_off_t /*unused*/,
+                  curl_off_t /*unused*/) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  if (received > 0 && steady_s() - transfer.shown_s > (transfer.terminal ? 0.1 : 5.0)) {
+    transfer.shown_s = steady_s();
+    const auto megabytes = [](curl_off_t count) { return static_cast<double>(count) / 1e6; };
+    const std::string whole = total > 0 ? fmt::format(" of {:.1f}", megabytes(total)) : "";
+    const std::string line =
+        fmt::format("downloading {}: {:.1f}{} MB", transfer.name, megabytes(received), whole);
+    std::fputs((transfer.terminal ? "\r\x1b[K" + line : line + "\n").c_str(), stderr);
+  }
+  return interrupts();
+}
+
+}  // namespace
+
+std::string download(const std::string& url, const DownloadLimits& limits) {
+  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
+  Transfer transfer{printable(url.substr(url.rfind('/') + 1)), limits.max_bytes};
+  std::array<char, CURL_ERROR_SIZE> reason{};
+  curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl.get(), CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_MAXREDIRS, 5L);
+  curl_easy_setopt(curl.get(), CURLOPT_FAILONERROR, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_CONNECTTIMEOUT, limits.stall_s);
+  curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, limits.stall_s);
+  curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, 1000L);
+  curl_easy_setopt(curl.get(), CURLOPT_ERRORBUFFER, reason.data());
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, receive);
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl.get(), CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, show_progress);
+  curl_easy_setopt(curl.get(), CURLOPT_XFERINFODATA, &transfer);
+  // The curl command honours these; the library leaves it to its caller.
+  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+    if (const char* bundle = std::getenv(variable)) curl_easy_setopt(curl.get(), CURLOPT_CAINFO, bundle);
+  }
+
+  const CURLcode code = curl_easy_perform(curl.get());
+  if (transfer.terminal) std::fputs("\r\x1b[K", stderr);
+  if (code == CURLE_ABORTED_BY_CALLBACK) throw Error("interrupted", Exit::interrupted);
+  if (code == CURLE_WRITE_ERROR) throw Error("it sent more than the file can hold");
+  if (code != CURLE_OK) throw Error(reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
+  return std::move(transfer.body);
+}
+
+}  // namespace bench::io

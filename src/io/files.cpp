@@ -1,0 +1,223 @@
+#include "bench/io/files.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <iconv.h>
+#include <openssl/evp.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <memory>
+#include <random>
+
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+
+namespace bench::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+Error cannot_read(const Path& path, const std::string& reason) {
+  return Error(fmt::format("cannot read '{}': {}; check the path", path.string(), reason));
+}
+
+Error too_large(const Path& path, size_t max_bytes) {
+  return Error(
+      fmt::format("'{}' holds more than the {} bytes that such a file can; check that it is the right file",
+                  path.string(), with_commas(static_cast<double>(max_bytes))));
+}
+
+Error cannot_write(const Path& path, int error, Exit status) {
+  return Error(
+      fmt::format("cannot write '{}': {}; choose another place", path.string(), std::strerror(error)),
+      status);
+}
+
+std::string from_utf16(const Path& path, std::string bytes, const char* encoding) {
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", encoding), iconv_close);
+  std::string text(bytes.size() * 2, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  if (iconv(converter.get(), &in, &in_left, &out, &out_left) == static_cast<size_t>(-1)) {
+    throw Error(fmt::format("'{}' is cut short or is not text; save it again as UTF-8", path.string()));
+  }
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+/// Devices and pipes are written in place: renaming over /dev/null would replace it.
+bool is_special(const Path& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored);
+}
+
+/// Where the content goes: a link is written through.
+Path destination(const Path& path) {
+  std::error_code error;
+  Path target = path;
+  for (int hops = 0; hops < 40 && fs::is_symlink(target, error); ++hops) {
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
+  return target;
+}
+
+Path sibling(const Path& path) {
+  return path.parent_path() / fmt::format(".bench-{:08x}.tmp", std::random_device()());
+}
+
+/// Returns errno, or 0.
+int write_and_close(int file, std::string_view content, bool durable) {
+  if (file < 0) return errno;
+  int error = 0;
+  while (!content.empty() && error == 0) {
+    const ssize_t written = write(file, content.data(), content.size());
+    if (written >= 0) {
+      content.remove_prefix(written);
+    } else if (errno != EINTR) {
+      error = errno;
+    }
+  }
+  if (error == 0 && durable && fdatasync(file) != 0 && errno != EINVAL) error = errno;
+  if (close(file) != 0 && error == 0) error = errno;
+  return error;
+}
+
+int create(const Path& path) { return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); }
+
+}  // namespace
+
+std::string read_file(const Path& path, size_t max_bytes) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file) throw cannot_read(path, std::strerror(errno));
+  std::error_code unsized;
+  if (const auto size = fs::file_size(path, unsized); !unsized && size > max_bytes)
+    throw too_large(path, max_bytes);
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    bytes.append(block.data(), count);
+    if (bytes.size() > max_bytes) throw too_large(path, max_bytes);
+  }
+  if (std::ferror(file.get()) != 0) throw cannot_read(path, std::strerror(errno));
+  return bytes;
+}
+
+std::string read_text(const Path& path, size_t max_bytes) {
+  std::string text = read_file(path, max_bytes);
+  if (text.starts_with("\xff\xfe") || (text.size() > 1 && text[0] != 0 && text[1] == 0)) {
+    text = from_utf16(path, text, "UTF-16LE");
+  } else if (text.starts_with("\xfe\xff") || (text.size() > 1 && text[0] == 0 && text[1] != 0)) {
+    text = from_utf16(path, text, "UTF-16BE");
+  }
+  std::string result;
+  result.reserve(text.size());
+  for (size_t i = text.starts_with("\xef\xbb\xbf") ? 3 : 0; i < text.size(); ++i) {
+    if (text[i] != '\r') {
+      result += text[i];
+    } else if (text[i + 1] != '\n') {
+      result += '\n';
+    }
+  }
+  return result;
+}
+
+std::string read_unpacked(const Path& path, size_t max_bytes) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw cannot_read(path, std::strerror(errno));
+  constexpr unsigned kBlock = 1U << 20U;
+  gzbuffer(file.get(), kBlock);
+  std::string bytes;
+  bytes.reserve(max_bytes + kBlock);  // untouched pages cost nothing, and growing would double the peak
+  for (int count = 1; count > 0;) {
+    const size_t size = bytes.size();
+    bytes.resize(size + kBlock);
+    count = gzread(file.get(), &bytes[size], kBlock);
+    bytes.resize(size + std::max(count, 0));
+    if (bytes.size() > max_bytes) throw too_large(path, max_bytes);
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_ERRNO) throw cannot_read(path, std::strerror(errno));
+  if (status != Z_OK) {
+    throw Error(fmt::format("'{}' is {}", path.string(),
+                            status == Z_BUF_ERROR ? "truncated" : "a damaged gzip file"));
+  }
+  return bytes;
+}
+
+std::optional<std::string> read_if_present(const Path& path) {
+  std::ifstream file(path);
+  std::string content;
+  if (!std::getline(file, content, '\0')) return std::nullopt;
+  return content;
+}
+
+void check_writable(const Path& path) {
+  std::error_code ignored;
+  int error = 0;
+  if (fs::is_directory(path, ignored) || !path.has_filename()) {
+    error = path.empty() ? ENOENT : EISDIR;
+  } else if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) {
+    error = errno;
+  } else if (!is_special(path)) {
+    const Path trial = sibling(destination(path));
+    error = write_and_close(create(trial), "\n", false);
+    fs::remove(trial, ignored);
+  }
+  if (error != 0) throw cannot_write(path, error, Exit::bad_input);
+}
+
+void replace_file(const Path& path, std::string_view content) {
+  int error = 0;
+  if (is_special(path)) {
+    error = write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), content, false);
+  } else {
+    const Path target = destination(path);
+    const Path temporary = sibling(target);
+    error = write_and_close(create(temporary), content, true);
+    if (struct stat old = {}; stat(target.c_str(), &old) == 0) chmod(temporary.c_str(), old.st_mode);
+    if (error == 0 && rename(temporary.c_str(), target.c_str()) != 0) error = errno;
+    if (error != 0) unlink(temporary.c_str());
+  }
+  if (error != 0) throw cannot_write(path, error, Exit::failed);
+}
+
+TemporaryFile::TemporaryFile() : path_(sibling(fs::temp_directory_path() / "")) {
+  if (const int error = write_and_close(create(path_), "", false)) {
+    throw Error(fmt::format("cannot write '{}': {}; set TMPDIR to another folder", path_.string(),
+                            std::strerror(error)),
+                Exit::failed);
+  }
+}
+
+TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
+
+std::string sha256(std::string_view bytes) {
+  std::array<unsigned char, 32> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
+    throw Error("OpenSSL could not compute a SHA-256 hash; check its installation", Exit::failed);
+  }
+  std::string hex;
+  for (const unsigned char byte : digest) hex += fmt::format("{:02x}", byte);
+  return hex;
+}
+
+Path cache_dir() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return Path(value != nullptr ? value : "");
+  };
+  if (Path given = variable("BENCH_CACHE"); !given.empty()) return given;
+  if (const Path caches = variable("XDG_CACHE_HOME"); !caches.empty()) return caches / "bench";
+  return variable("HOME") / ".cache" / "bench";
+}
+
+}  // namespace bench::io

@@ -1,0 +1,109 @@
+#include "bench/io/host.h"
+
+#include <sched.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+
+#include "bench/core/text.h"
+
+namespace bench::io {
+namespace {
+
+/// What follows `key` and a colon or blanks on a line of the file.
+std::string value_in(const Path& file, const std::string& key) {
+  for (const std::string& line : split(read_if_present(file).value_or(""), '\n')) {
+    const size_t value = line.find_first_not_of(" \t:", key.size());
+    if (line.starts_with(key) && value > key.size() && value != std::string::npos) return line.substr(value);
+  }
+  return "";
+}
+
+/// The folders of the process's CPU cgroup and its ancestors, in version 1 or 2.
+std::vector<Path> cpu_cgroups(const Path& root) {
+  std::vector<Path> folders;
+  for (const std::string& line : split(read_if_present(root / "proc/self/cgroup").value_or(""), '\n')) {
+    const std::vector<std::string> parts = split(line, ':');
+    if (parts.size() < 3) continue;
+    const std::vector<std::string> controllers = split(parts[1], ',');
+    if (!parts[1].empty() && std::ranges::count(controllers, "cpu") == 0) continue;
+    Path folder = root / "sys/fs/cgroup" / parts[1];
+    folders.push_back(folder);
+    for (const Path& level : Path(parts[2]).relative_path()) folders.push_back(folder /= level);
+  }
+  return folders;
+}
+
+cpu_set_t affinity() {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+}  // namespace
+
+std::string cpu_name() {
+  std::string name = value_in("/proc/cpuinfo", "model name");
+  utsname system{};
+  return name.empty() && uname(&system) == 0 ? system.machine : name;
+}
+
+std::vector<std::string> cpu_features() {
+  return split(value_in("/proc/cpuinfo", "flags") + value_in("/proc/cpuinfo", "Features"), ' ');
+}
+
+std::string os_name() {
+  utsname system{};
+  uname(&system);
+  return std::string(system.sysname) + " " + split(system.release, '-')[0] + " " + system.machine;
+}
+
+int64_t memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+int64_t peak_resident_bytes() {
+  // getrusage would count what the parent held before exec.
+  return 1024 * parse_integer(split(value_in("/proc/self/status", "VmHWM"), ' ')[0]).value_or(0);
+}
+
+std::optional<double> quota_cores(const Path& root) {
+  std::optional<double> tightest;
+  for (const Path& folder : cpu_cgroups(root)) {
+    const auto text = [&](const char* name) { return trim(read_if_present(folder / name).value_or("")); };
+    std::vector<std::string> pair = split(text("cpu.max"), ' ');
+    if (pair.size() != 2) pair = {text("cpu.cfs_quota_us"), text("cpu.cfs_period_us")};
+    const double quota = parse_real(pair[0]).value_or(0);
+    const double period = parse_real(pair[1]).value_or(0);
+    if (quota > 0 && period > 0) tightest = std::min(tightest.value_or(INFINITY), quota / period);
+  }
+  return tightest;
+}
+
+CpuUsage cpu_usage(const Path& root) {
+  const cpu_set_t cores = affinity();
+  CpuUsage usage{.cores = CPU_COUNT(&cores), .own_s = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
+  for (const std::string& line : split(read_if_present(root / "proc/stat").value_or(""), '\n')) {
+    const std::vector<std::string> words = split(line, ' ');
+    const auto core = line.starts_with("cpu") ? parse_integer(words[0].substr(3)) : std::nullopt;
+    if (!core || words.size() < 9 || !CPU_ISSET(*core, &cores)) continue;
+    for (const size_t column : {1, 2, 3, 8}) {  // user, nice, system, steal
+      usage.busy_s += parse_real(words[column]).value_or(0) / static_cast<double>(sysconf(_SC_CLK_TCK));
+    }
+  }
+  for (const Path& folder : cpu_cgroups(root)) {
+    usage.throttled_s += parse_real(value_in(folder / "cpu.stat", "throttled_usec")).value_or(0) / 1e6 +
+                         parse_real(value_in(folder / "cpu.stat", "throttled_time")).value_or(0) / 1e9;
+  }
+  return usage;
+}
+
+int64_t usable_cores() {
+  const cpu_set_t cores = affinity();
+  const double allowed = std::min<double>(CPU_COUNT(&cores), quota_cores().value_or(INFINITY));
+  return std::max<int64_t>(1, static_cast<int64_t>(allowed));  // rounding a quota up would be throttled
+}
+
+}  // namespace bench::io

@@ -1,0 +1,42 @@
+#include "bench/io/idx.h"
+
+#include <fmt/format.h>
+
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+
+namespace bench::io {
+
+IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name) {
+  const auto refuse = [&](const std::string& problem) {
+    return Error(fmt::format("'{}' {}", name, problem));
+  };
+  if (content.empty()) throw refuse("is empty");
+  const std::string start = lower(content.substr(0, 512));
+  if (trim(start).starts_with('<') || start.find("<html") != std::string::npos) {
+    throw refuse("is an HTML page, not data");
+  }
+  IdxHeader header{{}, 4 + 4 * dimensions};
+  if (content.size() < header.bytes) throw refuse("is truncated");
+  if (content.substr(0, 3) != std::string_view("\0\0\x08", 3)) throw refuse("is not an IDX file of bytes");
+  if (static_cast<size_t>(content[3]) != dimensions) {
+    throw refuse(fmt::format("does not hold {}", dimensions == 1 ? "labels" : "images"));
+  }
+
+  double claimed = 1;  // three 32-bit sizes can overflow an integer
+  for (size_t at = 4; at < header.bytes; at += 4) {
+    int64_t size = 0;
+    for (const char byte : content.substr(at, 4)) size = size * 256 + static_cast<unsigned char>(byte);
+    header.shape.push_back(size);
+    claimed *= static_cast<double>(size);
+  }
+  const auto held = static_cast<double>(content.size() - header.bytes);
+  if (held != claimed) {
+    throw refuse(fmt::format("is {}: it holds {} bytes of data where its header says {}",
+                             held < claimed ? "truncated" : "too long", with_commas(held),
+                             with_commas(claimed)));
+  }
+  return header;
+}
+
+}  // namespace bench::io

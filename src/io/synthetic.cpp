@@ -1,0 +1,49 @@
+// Each class is a pattern of dots, of which a sample shows a random half. One label in ten is drawn at
+// random, so the best accuracy is 91%. A denser or cleaner task makes the default learning rate overshoot, or
+// drives the gradients so near to zero that arithmetic on them slows down.
+#include <algorithm>
+#include <array>
+
+#include "bench/core/random.h"
+#include "bench/io/images.h"
+
+namespace bench::io {
+namespace {
+
+constexpr int64_t kSide = 28;
+constexpr int64_t kMargin = 4;
+constexpr int64_t kClasses = 10;
+
+using Patterns = std::array<std::array<int64_t, 20>, kClasses>;
+
+Images draw(const Patterns& patterns, Random random, int64_t count) {
+  Images images{kSide, kSide, std::string(count * kSide * kSide, '\0'), std::string(count, '\0')};
+  for (int64_t sample = 0; sample < count; ++sample) {
+    const int64_t chosen = random.below(kClasses);
+    images.labels[sample] = static_cast<char>(random.below(10) == 0 ? random.below(kClasses) : chosen);
+    for (const int64_t dot : patterns[chosen]) {
+      // Shades differ so that pooling seldom meets a tie.
+      if (random.below(2) == 0)
+        images.pixels[sample * kSide * kSide + dot] = static_cast<char>(255 - random.below(32));
+    }
+  }
+  return images;
+}
+
+}  // namespace
+
+ImageSet synthetic_images(int64_t seed, int64_t limit) {
+  constexpr uint64_t kStreams = uint64_t{1} << 62U;  // clear of the epochs' streams
+  Random random(seed, kStreams);
+  Patterns patterns{};
+  for (auto& pattern : patterns) {
+    for (int64_t& dot : pattern) {
+      const int64_t row = kMargin + random.below(kSide - 2 * kMargin);
+      dot = row * kSide + kMargin + random.below(kSide - 2 * kMargin);
+    }
+  }
+  return {draw(patterns, Random(seed, kStreams + 1), std::min<int64_t>(limit, 60000)),
+          draw(patterns, Random(seed, kStreams + 2), std::min<int64_t>(limit, 10000)), kClasses};
+}
+
+}  // namespace bench::io

@@ -1,0 +1,117 @@
+#include "bench/stats/inference.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/math/distributions/binomial.hpp>
+#include <boost/math/distributions/students_t.hpp>
+#include <cmath>
+#include <functional>
+
+#include "bench/stats/summary.h"
+
+namespace bench::stats {
+namespace {
+
+constexpr double kAlpha = 0.05;
+constexpr int64_t kMostRepeats = 1'000'000;
+
+std::vector<double> logs(Speeds speeds) {
+  std::vector<double> result(speeds.size());
+  std::ranges::transform(speeds, result.begin(), [](double speed) { return std::log(speed); });
+  return result;
+}
+
+double critical_t(double degrees, double alpha) {
+  return boost::math::quantile(boost::math::complement(boost::math::students_t(degrees), alpha / 2));
+}
+
+Interval around(double centre, double half_width) {
+  return {std::exp(centre - half_width), std::exp(centre + half_width)};
+}
+
+Verdict verdict_of(double difference, double half_width, double margin) {
+  if (std::abs(difference) > half_width) return difference > 0 ? Verdict::faster : Verdict::slower;
+  return std::abs(difference) + half_width < -std::log1p(-margin) ? Verdict::same : Verdict::inconclusive;
+}
+
+/// `half_width` gives the interval's half-width with so many more runs a side.
+Judgement judge(double difference, const std::function<double(int64_t)>& half_width, double margin) {
+  const auto verdict_with = [&](int64_t more) { return verdict_of(difference, half_width(more), margin); };
+  Judgement judgement{.ratio = std::exp(difference), .verdict = verdict_with(0)};
+  if (std::isfinite(half_width(0))) judgement.interval = around(difference, half_width(0));
+  for (int64_t more = 1; judgement.verdict == Verdict::inconclusive && more < kMostRepeats;
+       more += 1 + more / 50) {
+    if (verdict_with(more) != Verdict::inconclusive) {
+      judgement.more_repeats = more;
+      break;
+    }
+  }
+  return judgement;
+}
+
+}  // namespace
+
+std::string to_string(Verdict verdict) {
+  return std::array{"faster", "slower", "same", "inconclusive"}.at(static_cast<size_t>(verdict));
+}
+
+double geometric_mean(Speeds speeds) { return std::exp(mean(logs(speeds))); }
+
+std::optional<Interval> geometric_mean_interval(Speeds speeds) {
+  if (speeds.size() < 2) return std::nullopt;
+  const auto count = static_cast<double>(speeds.size());
+  return around(mean(logs(speeds)),
+                critical_t(count - 1, kAlpha) * std::sqrt(variance(logs(speeds)) / count));
+}
+
+std::optional<Interval> median_interval(Speeds speeds) {
+  if (speeds.size() < 6) return geometric_mean_interval(speeds);
+  std::vector<double> sorted(speeds.begin(), speeds.end());
+  std::ranges::sort(sorted);
+  const boost::math::binomial below_median(static_cast<double>(sorted.size()), 0.5);
+  size_t left_out = 0;  // at each end
+  while (boost::math::cdf(below_median, static_cast<double>(left_out + 1)) <= kAlpha / 2) ++left_out;
+  return Interval{sorted[left_out], sorted[sorted.size() - 1 - left_out]};
+}
+
+Judgement judge_independent(Speeds a, Speeds b, const Rules& rules) {
+  const double difference = mean(logs(b)) - mean(logs(a));
+  if (a.size() < 2 || b.size() < 2) return {.ratio = std::exp(difference)};
+  const double variance_a = variance(logs(a));
+  const double variance_b = variance(logs(b));
+  const auto half_width = [&](int64_t more) {
+    const auto count_a = static_cast<double>(std::ssize(a) + more);
+    const auto count_b = static_cast<double>(std::ssize(b) + more);
+    const double total = variance_a / count_a + variance_b / count_b;
+    if (total == 0) return 0.0;
+    const double share_a = variance_a / count_a / total;
+    const double degrees =
+        1 / (share_a * share_a / (count_a - 1) + (1 - share_a) * (1 - share_a) / (count_b - 1));
+    return critical_t(degrees, kAlpha / static_cast<double>(rules.comparisons)) * std::sqrt(total);
+  };
+  return judge(difference, half_width, rules.margin);
+}
+
+// The sequential t-test. Averaged over effects (in standard deviations) drawn from N(0, 1/c), the likelihood
+// ratio of n pairs with sum S and sum of squares V is
+//     sqrt(c / (n + c)) * ((n + c) V / ((n + c) V - S^2)) ^ (n / 2).
+// With no effect that is a martingale whatever the variance, so by Ville's inequality the chance that it ever
+// reaches 1 / alpha is at most alpha. The interval is the set of centres for which it has not.
+Judgement judge_paired(Speeds a, Speeds b, const Rules& rules) {
+  constexpr double kPrecision = 0.5;  // c: tuned for effects somewhat larger than the noise
+  std::vector<double> differences = logs(b);
+  for (size_t i = 0; i < differences.size(); ++i) differences[i] -= std::log(a[i]);
+  if (differences.size() < 2) return {.ratio = std::exp(differences.at(0))};
+  const double alpha = kAlpha / static_cast<double>(rules.comparisons);
+  const double spread = variance(differences);
+  const auto half_width = [&](int64_t more) -> double {
+    const auto n = static_cast<double>(std::ssize(differences) + more);
+    const double weight = n + kPrecision;
+    const double bound = std::pow(weight / kPrecision / (alpha * alpha), 1 / n);
+    if (weight <= bound * kPrecision) return INFINITY;
+    return std::sqrt(spread * (n - 1) / n * weight * (bound - 1) / (weight - bound * kPrecision));
+  };
+  return judge(mean(differences), half_width, rules.margin);
+}
+
+}  // namespace bench::stats
