@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+
+#include "bench/device/device.h"
+#include "bench/io/images.h"
+
+namespace bench {
+
+struct Batch {
+  torch::Tensor inputs;
+  torch::Tensor targets;
+};
+
+struct FeedOptions {
+  int64_t batch_size = 1;
+  int64_t workers = 0;
+  bool shuffle = false;
+  int64_t seed = 0;
+};
+
+/// Brings one split's batches to the device. The order depends on the seed and the epoch, and on nothing
+/// else.
+class Feed {
+ public:
+  virtual ~Feed() = default;
+
+  virtual void begin(int64_t epoch) = 0;
+  /// Waits until the next batch is in hand.
+  virtual void fetch() = 0;
+  /// Starts that batch's copy to the device. False if there is nothing to copy.
+  virtual bool transfer() = 0;
+  /// That batch, which has `size` samples, on the device.
+  virtual Batch take(int64_t size) = 0;
+  /// May come before the epoch's last batch.
+  virtual void end() = 0;
+
+  /// Outside an epoch, stands in for fetch() with a batch of `size` samples.
+  virtual void fetch_for_rehearsal(int64_t size) = 0;
+};
+
+/// LibTorch's DataLoader, then a copy to the device at every step. `images` must outlive the feed.
+std::unique_ptr<Feed> make_loader_feed(const io::Images& images, const FeedOptions& options,
+                                       const Device& device);
+
+/// The whole split on the device, channels-last. take() uses nothing on the host, so it can be captured.
+std::unique_ptr<Feed> make_resident_feed(const io::Images& images, const FeedOptions& options,
+                                         const Device& device);
+
+/// The first `size` samples, on the CPU.
+Batch first_samples(const io::Images& images, int64_t size);
+
+}  // namespace bench

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <torch/types.h>
+
+#include <functional>
+#include <memory>
+
+#include "bench/core/result.h"
+#include "bench/device/sensor.h"
+#include "bench/device/timeline.h"
+
+namespace bench {
+
+using Step = std::function<void()>;
+
+/// Where a run computes. Code above this asks what a device can do, never what it is. The defaults are the
+/// CPU's.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual torch::Device handle() const { return torch::kCPU; }
+  virtual std::unique_ptr<Timeline> make_timeline() { return std::make_unique<HostTimeline>(); }
+  virtual void synchronize() {}
+
+  /// Host memory that the device can copy from and to without making the host wait. Callable from any thread.
+  virtual torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const {
+    return torch::empty(shape, type);
+  }
+
+  /// Whether tensors are in host memory, for the kernels in src/kernels to work on.
+  virtual bool runs_host_kernels() const { return handle().is_cpu(); }
+
+  /// Whether capture() records a graph.
+  virtual bool replays() const { return false; }
+
+  /// A step that does what `step` does. Where it is a graph, `step` must have run kRehearsals times on this
+  /// thread, may not touch host memory, and has whatever it took from the host frozen. Capturing runs
+  /// nothing.
+  virtual Step capture(const Step& step) { return step; }
+  static constexpr int64_t kRehearsals = 3;
+
+  /// What the device does for speed under either engine.
+  virtual std::vector<std::string> optimisations() const { return {}; }
+
+  /// Named spans for the device's own profiler.
+  virtual void begin_range(const char* /*name*/) {}
+  virtual void end_range() {}
+  /// Whether Kineto can record this device's kernels.
+  virtual bool has_traced_kernels() const { return false; }
+
+  /// Null if there is none.
+  virtual std::unique_ptr<Sensor> open_sensor() const { return open_rapl(); }
+
+  virtual void reset_peak_memory() {}
+  virtual std::optional<int64_t> peak_memory_bytes() const { return std::nullopt; }
+  virtual void describe(Machine& /*machine*/) const {}
+};
+
+/// "cpu" or "cuda:N".
+std::unique_ptr<Device> open_device(const std::string& name);
+
+/// Sets what is global to the process: LibTorch's threads, TF32, and malloc's handling of freed pages.
+void configure_process(const Spec& spec);
+
+Machine describe_machine(const Device& device);
+
+}  // namespace bench

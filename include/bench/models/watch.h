@@ -1,0 +1,53 @@
+// LibTorch's modules have no hooks, so layers announce themselves to whoever is watching on this thread.
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <map>
+
+#include "bench/core/scoped.h"
+
+namespace bench {
+
+class Network;
+
+/// Sibling modules that run as one: a single layer, or several that a kernel fuses.
+using Modules = c10::ArrayRef<const torch::nn::Module*>;
+
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+  virtual void enter(Modules modules, const torch::Tensor& input) = 0;
+  virtual void leave(Modules modules, const torch::Tensor& output) = 0;
+  /// The step moves on to a part outside the network ("loss", "optimizer", ...), or to "forward" or
+  /// "backward".
+  virtual void phase(const char* /*name*/) {}
+};
+
+inline thread_local Watcher* active_watcher = nullptr;
+
+template <class Compute>
+torch::Tensor watched(Modules modules, const torch::Tensor& input, Compute&& compute) {
+  if (active_watcher == nullptr) return compute();
+  active_watcher->enter(modules, input);
+  torch::Tensor output = compute();
+  active_watcher->leave(modules, output);
+  return output;
+}
+
+inline void announce_phase(const char* name) {
+  if (active_watcher != nullptr) active_watcher->phase(name);
+}
+
+struct LayerFacts {
+  int64_t flops_per_sample = 0;  // the layer's own, without its children's
+  std::vector<int64_t> output_shape;
+};
+
+using LayerSurvey = std::map<const torch::nn::Module*, LayerFacts>;
+
+/// Passes one sample through the network, changing nothing. FLOPs are two for each multiply-add of
+/// convolutions and matrix products, forward and backward, whatever algorithm runs them.
+LayerSurvey survey_layers(Network& network, const torch::Tensor& sample);
+
+}  // namespace bench

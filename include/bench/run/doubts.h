@@ -1,0 +1,11 @@
+#pragma once
+
+#include "bench/core/result.h"
+#include "bench/io/host.h"
+
+namespace bench {
+
+/// Adds a note for each reason to distrust the run's timings. `usage` covers the epochs, which took `wall_s`.
+void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s);
+
+}  // namespace bench

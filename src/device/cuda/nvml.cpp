@@ -1,0 +1,96 @@
+// NVML comes with the driver, so it is loaded at run time, and any function may be missing or refuse.
+#include <dlfcn.h>
+#include <nvml.h>
+
+#include <array>
+
+#include "bench/device/sensor.h"
+
+// Newer headers deprecate functions that older drivers have no replacement for.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+// A function's name and, from the header, its type.
+#define BENCH_NVML(function) find<decltype(function)>(#function)
+
+namespace bench {
+namespace {
+
+constexpr std::array<std::pair<unsigned long long, const char*>, 5> kThrottleReasons = {{
+    {nvmlClocksThrottleReasonSwPowerCap, "power_cap"},
+    {nvmlClocksThrottleReasonHwSlowdown, "hardware_slowdown"},
+    {nvmlClocksThrottleReasonSwThermalSlowdown, "thermal"},
+    {nvmlClocksThrottleReasonHwThermalSlowdown, "hardware_thermal"},
+    {nvmlClocksThrottleReasonHwPowerBrakeSlowdown, "power_brake"},
+}};
+
+class Nvml : public Sensor {
+ public:
+  Nvml(const std::string& pci_bus_id, const std::string& library)
+      : library_(dlopen(library.c_str(), RTLD_NOW), dlclose) {
+    started_ = succeeds(BENCH_NVML(nvmlInit_v2));
+    // By PCI id, since NVML numbers GPUs otherwise than CUDA does.
+    found_ = started_ && succeeds(BENCH_NVML(nvmlDeviceGetHandleByPciBusId_v2), pci_bus_id.c_str(), &gpu_);
+  }
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() override {
+    if (started_) succeeds(BENCH_NVML(nvmlShutdown));
+  }
+
+  bool found() const { return found_; }
+  std::string name() const override { return "NVML"; }
+
+  SensorReading read() override {
+    return {.energy_j = value<unsigned long long>(1e-3, BENCH_NVML(nvmlDeviceGetTotalEnergyConsumption)),
+            .power_w = value<unsigned>(1e-3, BENCH_NVML(nvmlDeviceGetPowerUsage)),
+            .clock_mhz = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetClockInfo), NVML_CLOCK_SM),
+            .memory_clock_mhz = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetClockInfo), NVML_CLOCK_MEM),
+            .temperature_c = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetTemperature), NVML_TEMPERATURE_GPU),
+            .throttle_reasons = throttle_reasons()};
+  }
+
+ private:
+  template <class Function>
+  Function* find(const char* name) const {
+    return library_ ? reinterpret_cast<Function*>(dlsym(library_.get(), name)) : nullptr;
+  }
+
+  template <class Function, class... Arguments>
+  static bool succeeds(Function* function, Arguments... arguments) {
+    return function != nullptr && function(arguments...) == NVML_SUCCESS;
+  }
+
+  template <class Raw, class Function, class... Arguments>
+  Reading value(double unit, Function* function, Arguments... arguments) const {
+    Raw raw = 0;
+    return succeeds(function, gpu_, arguments..., &raw) ? Reading(unit * static_cast<double>(raw))
+                                                        : std::nullopt;
+  }
+
+  std::optional<std::vector<std::string>> throttle_reasons() const {
+    unsigned long long bits = 0;
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetCurrentClocksEventReasons), gpu_, &bits) &&
+        !succeeds(BENCH_NVML(nvmlDeviceGetCurrentClocksThrottleReasons), gpu_, &bits)) {
+      return std::nullopt;
+    }
+    std::vector<std::string> reasons;
+    for (const auto& [bit, reason] : kThrottleReasons) {
+      if ((bits & bit) != 0) reasons.emplace_back(reason);
+    }
+    return reasons;
+  }
+
+  std::unique_ptr<void, int (*)(void*)> library_;
+  nvmlDevice_t gpu_{};
+  bool started_ = false;
+  bool found_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Sensor> open_nvml(const std::string& pci_bus_id, const std::string& library) {
+  auto sensor = std::make_unique<Nvml>(pci_bus_id, library);
+  return sensor->found() ? std::move(sensor) : nullptr;
+}
+
+}  // namespace bench

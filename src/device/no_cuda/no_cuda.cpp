@@ -1,0 +1,18 @@
+#include "bench/core/error.h"
+#include "bench/device/cuda.h"
+
+namespace bench {
+namespace {
+
+constexpr const char* kReason =
+    "this bench was built without CUDA (scripts/run builds with it where there is an NVIDIA driver)";
+
+}  // namespace
+
+bool cuda_linked() { return false; }
+
+GpuSurvey survey_gpus() { return {.problem = kReason}; }
+
+Device* new_cuda_device(int /*index*/) { throw Error(kReason); }
+
+}  // namespace bench

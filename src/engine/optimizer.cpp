@@ -1,0 +1,168 @@
+#include "optimizer.h"
+
+#include <torch/optim.h>
+
+#include <numbers>
+
+#include "bench/engine/job.h"
+
+namespace bench {
+namespace {
+
+using torch::Tensor;
+using Tensors = std::vector<Tensor>;
+
+constexpr double kMomentum = 0.9;
+constexpr double kWeightDecay = 5e-4;  // SGD only
+constexpr double kBeta1 = 0.9;
+constexpr double kBeta2 = 0.999;
+constexpr double kEpsilon = 1e-8;
+
+class PlainOptimizer : public Optimizer {
+ public:
+  explicit PlainOptimizer(std::unique_ptr<torch::optim::Optimizer> optimizer)
+      : optimizer_(std::move(optimizer)) {}
+
+  void zero_grad() override { optimizer_->zero_grad(); }
+  void step() override { optimizer_->step(); }
+  void set_lr(double lr) override { optimizer_->param_groups()[0].options().set_lr(lr); }
+  void reset() override { optimizer_->state().clear(); }
+
+ private:
+  std::unique_ptr<torch::optim::Optimizer> optimizer_;
+};
+
+/// PyTorch's GradScaler with all its state on the device. Small fp16 gradients would vanish, so the loss is
+/// multiplied by a scale that halves when a gradient overflows and doubles after a long run without that.
+class LossScaler {
+ public:
+  explicit LossScaler(const torch::TensorOptions& options)
+      : scale_(torch::empty({}, options)),
+        overflowed_(torch::empty({}, options)),
+        skipped_(torch::empty({}, options)),
+        good_steps_(torch::empty({}, options.dtype(torch::kInt))) {
+    reset();
+  }
+
+  Tensor scaled(const Tensor& loss) const { return loss * scale_; }
+
+  /// Takes the scale out of the gradients, and gives 1 if the step must be skipped, else 0.
+  Tensor unscale(const Tensors& gradients) {
+    at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflowed_.zero_(), scale_.reciprocal());
+    at::_amp_update_scale_(scale_, good_steps_, overflowed_, /*scale_growth_factor=*/2,
+                           /*scale_backoff_factor=*/0.5,
+                           /*growth_interval=*/2000);
+    skipped_.add_(overflowed_);
+    return overflowed_;
+  }
+
+  void reset() {
+    scale_.fill_(65536);
+    skipped_.zero_();
+    good_steps_.zero_();
+  }
+  int64_t skipped_steps() const { return skipped_.item<int64_t>(); }
+
+ private:
+  Tensor scale_, overflowed_, skipped_, good_steps_;
+};
+
+class FusedOptimizer : public Optimizer {
+ public:
+  FusedOptimizer(Tensors parameters, const Spec& spec)
+      : parameters_(std::move(parameters)), adam_(spec.optimizer == "adam"), lr_(scalar(spec.lr)) {
+    for (const Tensor& parameter : parameters_) {
+      // From zeros, SGD's first step needs no special case, which a graph could not have.
+      first_moments_.push_back(torch::zeros_like(parameter));
+      if (adam_) second_moments_.push_back(torch::zeros_like(parameter));
+    }
+    if (spec.precision == "fp16") scaler_.emplace(lr_.options());
+  }
+
+  Tensor scaled(const Tensor& loss) override { return scaler_ ? scaler_->scaled(loss) : loss; }
+
+  void zero_grad() override {
+    for (Tensor& parameter : parameters_) parameter.mutable_grad().reset();
+  }
+
+  void step() override {
+    const torch::NoGradGuard no_grad;
+    const Tensors gradients = gradients_like_parameters();
+    const auto skip = scaler_ ? std::optional(scaler_->unscale(gradients)) : std::nullopt;
+    if (adam_) {
+      step_.add_(1);  // the fused operator reads its step counts but leaves advancing them to the caller
+      at::_fused_adam_(parameters_, gradients, first_moments_, second_moments_, {},
+                       Tensors(parameters_.size(), step_), lr_, kBeta1, kBeta2, /*weight_decay=*/0, kEpsilon,
+                       /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/{}, skip);
+      if (skip) step_.sub_(*skip);
+    } else {
+      at::_fused_sgd_(parameters_, gradients, first_moments_, kWeightDecay, kMomentum, lr_, /*dampening=*/0,
+                      /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/{},
+                      skip);
+    }
+  }
+
+  void set_lr(double lr) override { lr_.fill_(lr); }
+
+  void reset() override {
+    for (const Tensors* moments : {&first_moments_, &second_moments_}) {
+      for (const Tensor& moment : *moments) moment.zero_();
+    }
+    step_.zero_();
+    if (scaler_) scaler_->reset();
+  }
+
+  std::optional<int64_t> skipped_steps() const override {
+    return scaler_ ? std::optional(scaler_->skipped_steps()) : std::nullopt;
+  }
+
+ private:
+  /// CUDA's fused operators read these as float32 on the device.
+  Tensor scalar(double value) const {
+    return torch::full({}, value, parameters_[0].options().dtype(torch::kFloat));
+  }
+
+  /// The fused operators walk memory in order, and on CPU do not notice a gradient laid out otherwise.
+  Tensors gradients_like_parameters() const {
+    Tensors gradients;
+    for (const Tensor& parameter : parameters_) {
+      const Tensor& gradient = gradients.emplace_back(parameter.grad());
+      for (int64_t d = 0; d < parameter.dim(); ++d) {
+        TORCH_CHECK(parameter.size(d) == 1 || gradient.stride(d) == parameter.stride(d),
+                    "a gradient's strides differ from its parameter's");
+      }
+    }
+    return gradients;
+  }
+
+  Tensors parameters_;
+  bool adam_;
+  Tensor lr_;
+  Tensor step_ = scalar(0);
+  Tensors first_moments_;
+  Tensors second_moments_;
+  std::optional<LossScaler> scaler_;
+};
+
+}  // namespace
+
+std::unique_ptr<Optimizer> make_plain_optimizer(Tensors parameters, const Spec& spec) {
+  if (spec.optimizer == "adam") {
+    return std::make_unique<PlainOptimizer>(std::make_unique<torch::optim::Adam>(
+        std::move(parameters), torch::optim::AdamOptions(spec.lr).betas({kBeta1, kBeta2}).eps(kEpsilon)));
+  }
+  return std::make_unique<PlainOptimizer>(std::make_unique<torch::optim::SGD>(
+      std::move(parameters),
+      torch::optim::SGDOptions(spec.lr).momentum(kMomentum).weight_decay(kWeightDecay)));
+}
+
+std::unique_ptr<Optimizer> make_fused_optimizer(Tensors parameters, const Spec& spec) {
+  return std::make_unique<FusedOptimizer>(std::move(parameters), spec);
+}
+
+double scheduled_lr(const Spec& spec, int64_t epoch) {
+  return spec.lr *
+         (1 + std::cos(std::numbers::pi * static_cast<double>(epoch) / static_cast<double>(spec.t_max))) / 2;
+}
+
+}  // namespace bench

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <torch/types.h>
+
+#include <memory>
+
+#include "bench/core/spec.h"
+
+namespace bench {
+
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  virtual void zero_grad() = 0;
+  /// What to differentiate in place of `loss`.
+  virtual torch::Tensor scaled(const torch::Tensor& loss) { return loss; }
+  virtual void step() = 0;
+  virtual void set_lr(double lr) = 0;
+  virtual void reset() = 0;
+  virtual std::optional<int64_t> skipped_steps() const { return std::nullopt; }
+};
+
+/// torch::optim.
+std::unique_ptr<Optimizer> make_plain_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
+
+/// One fused operator, with all that changes from step to step on the device, so that a graph sees it change.
+/// For fp16 it scales the loss.
+std::unique_ptr<Optimizer> make_fused_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
+
+}  // namespace bench

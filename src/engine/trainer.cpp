@@ -1,0 +1,100 @@
+#include "bench/engine/trainer.h"
+
+#include <ATen/autocast_mode.h>
+
+#include "bench/core/text.h"
+#include "bench/kernels/kernels.h"
+#include "bench/models/fused.h"
+#include "bench/models/watch.h"
+#include "optimizer.h"
+
+namespace bench {
+namespace {
+
+/// torch.autocast, without its cache of cast weights: a graph would replay stale ones.
+class Autocast {
+ public:
+  Autocast(torch::DeviceType device, std::optional<torch::ScalarType> type)
+      : device_(device), enabled_(type.has_value()) {
+    if (!enabled_) return;
+    at::autocast::set_autocast_cache_enabled(false);
+    at::autocast::set_autocast_dtype(device, *type);
+    at::autocast::set_autocast_enabled(device, true);
+  }
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast() {
+    if (enabled_) at::autocast::set_autocast_enabled(device_, false);
+  }
+
+ private:
+  torch::DeviceType device_;
+  bool enabled_;
+};
+
+}  // namespace
+
+Trainer::Trainer(Network& network, const Spec& spec, const Device& device)
+    : network_(network), device_type_(device.handle().type()) {
+  network.to(device.handle());
+  if (spec.precision == "bf16") autocast_ = torch::kBFloat16;
+  if (spec.precision == "fp16") autocast_ = torch::kHalf;
+  const bool tuned = spec.engine == "tuned";
+  if (tuned) {
+    for (torch::Tensor& parameter : network.parameters()) {
+      if (parameter.dim() != 4) continue;
+      const auto options = parameter.options().memory_format(torch::MemoryFormat::ChannelsLast);
+      parameter.set_data(torch::empty(parameter.sizes(), options).copy_(parameter.detach()));
+      optimisations_.insert("channels-last");
+    }
+    own_kernels_ = device.runs_host_kernels() && !autocast_ && !kernels::simd_target().empty();
+    if (own_kernels_)
+      optimisations_.insert(kernels::simd_target() == "AVX3" ? "avx512" : lower(kernels::simd_target()));
+  }
+  // Only a fused optimizer can skip a step that overflowed without the host looking.
+  if (tuned || autocast_ == torch::kHalf) {
+    optimizer_ = make_fused_optimizer(network.parameters(), spec);
+    optimisations_.insert("fused-optimizer");
+    if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
+  } else {
+    optimizer_ = make_plain_optimizer(network.parameters(), spec);
+  }
+}
+
+Trainer::~Trainer() = default;
+
+StepOutput Trainer::forward(const Batch& batch) {
+  const Autocast autocast(device_type_, autocast_);
+  const Scoped own_kernels(fused::in_use, own_kernels_ ? &optimisations_ : nullptr);
+  announce_phase("forward");
+  const torch::Tensor outputs = network_.forward(batch.inputs);
+  announce_phase("loss");
+  return {outputs, network_.loss(outputs, batch.targets)};
+}
+
+StepOutput Trainer::train(const Batch& batch) {
+  announce_phase("optimizer");
+  if (!network_.is_training()) network_.train();
+  optimizer_->zero_grad();
+  const StepOutput output = forward(batch);
+  const torch::Tensor objective = optimizer_->scaled(output.loss);
+  announce_phase("backward");
+  objective.backward();
+  announce_phase("optimizer");
+  optimizer_->step();
+  return {output.outputs.detach(), output.loss.detach()};
+}
+
+StepOutput Trainer::test(const Batch& batch) {
+  if (network_.is_training()) network_.eval();
+  const torch::NoGradGuard no_grad;
+  return forward(batch);
+}
+
+void Trainer::set_lr(double lr) { optimizer_->set_lr(lr); }
+
+std::optional<int64_t> Trainer::skipped_steps() const { return optimizer_->skipped_steps(); }
+
+void Trainer::reset_optimizer() { optimizer_->reset(); }
+
+}  // namespace bench

@@ -1,0 +1,100 @@
+#include "bench/run/bottleneck.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace bench {
+namespace {
+
+/// Waiting that takes this much of the time is worth curing first.
+constexpr double kWaitingShare = 0.25;
+
+Verdict verdict_of(const Result& result, const HostCost& host) {
+  const Spec& spec = result.spec;
+  const Summary& summary = result.summary;
+  const bool eager = spec.engine == "eager";
+  const auto percent = [&](Reading part) { return 100 * *part / *summary.train_s; };
+
+  // The tuned engine has no loader: its device starves only when the host is late with the next step.
+  if (eager && std::max(*summary.data_s, *summary.transfer_s) >= kWaitingShare * *summary.train_s) {
+    if (summary.data_s >= summary.transfer_s) {
+      return {"data",
+              fmt::format("the device waited for batches {:.0f}% of the time", percent(summary.data_s)),
+              fmt::format("--num_workers {} or --engine tuned", std::max<int64_t>(2, 2 * spec.num_workers))};
+    }
+    return {"transfer",
+            fmt::format("copies to the device took {:.0f}% of the time", percent(summary.transfer_s)),
+            "--engine tuned"};
+  }
+
+  const double step_s = *summary.compute_s / static_cast<double>(summary.steps);
+  const std::string cost =
+      fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
+                  host.queued ? "queuing a step takes the host" : "a step of one sample takes",
+                  1e3 * host.step_s, 1e3 * step_s);
+  // Queuing overlaps the device's work, so it sets the pace only when it is about as long.
+  const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
+  if (host.step_s >= (host.queued ? 0.8 : 0.5) * step_s)
+    return {"overhead", cost, eager ? "--engine tuned or " + larger : larger};
+  if (*summary.data_s >= kWaitingShare * *summary.train_s) {
+    return {"overhead",
+            fmt::format("the device waited for the host {:.0f}% of the time", percent(summary.data_s)),
+            larger};
+  }
+
+  std::string advice = "--engine tuned";
+  if (host.queued && spec.precision == "fp32") {
+    advice = "--precision fp16, bf16 or tf32";
+  } else if (!eager) {
+    advice = host.queued                           ? larger + ", or a faster --device"
+             : spec.threads < result.machine.cores ? fmt::format("--threads {}", result.machine.cores)
+                                                   : "--device cuda";
+  }
+  return {"compute",
+          fmt::format("computing took {:.0f}% of the time, and {}", percent(summary.compute_s), cost),
+          advice};
+}
+
+}  // namespace
+
+void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings) {
+  Summary& summary = result.summary;
+  if (!summary.samples_per_s) return;
+  summary.flops_per_s = *summary.samples_per_s * static_cast<double>(result.model.flops_per_sample);
+  if (!ceilings) return;
+  const auto rate = std::ranges::find(ceilings->matrix, result.spec.precision, &MatrixRate::precision);
+  if (rate == ceilings->matrix.end()) return;
+  summary.ceiling_flops_per_s = rate->flops_per_s;
+  summary.ceiling_share = *summary.flops_per_s / rate->flops_per_s;
+  if (*summary.ceiling_share <= 1) return;
+  const char* reason =
+      "the library may have used Winograd or FFT convolution, which does less; or 'bench devices' ran on a "
+      "busy machine";
+  if (std::ranges::count(result.optimisations, "winograd") > 0)
+    reason = "Winograd did the 3x3 convolutions with about a third of that";
+  result.notes.push_back(
+      {"above_ceiling",
+       fmt::format(
+           "the share of the ceiling is above 100% because FLOPs count direct convolution's arithmetic; {}",
+           reason)});
+}
+
+void name_bottleneck(Result& result, const HostCost& host) {
+  const Summary& summary = result.summary;
+  if (summary.steps == 0) return;
+  result.verdict = verdict_of(result, host);
+  if (!host.queued) return;
+  // Under a millisecond, a step is mostly the gaps between its kernels.
+  const bool small = result.verdict->bound != "compute" || summary.ceiling_share.value_or(1) < 0.05 ||
+                     summary.step_ms_median < 1.0;
+  if (small) {
+    result.notes.push_back(
+        {"too_small",
+         "this workload leaves the GPU mostly idle, so it cannot tell GPUs apart; for that, use "
+         "--model resnet --engine tuned with a --batch_size of 512 or more",
+         /*doubtful=*/!result.spec.suite});  // a suite has such cases on purpose
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,118 @@
+#include "bench/run/ceilings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/core/error.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/json.h"
+#include "bench/core/scoped.h"
+#include "bench/device/device.h"
+#include "bench/io/files.h"
+#include "bench/kernels/kernels.h"
+#include "bench/models/fused.h"
+
+namespace bench {
+namespace {
+
+/// The shortest that `work` takes in `budget_s` of tries. A ceiling is what the machine does undisturbed.
+double best_s(Timeline& timeline, double budget_s, const Step& work) {
+  double best = INFINITY;
+  const double began_s = steady_s();
+  for (int tries = 0; tries < 2 || steady_s() - began_s < budget_s; ++tries) {
+    if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+    timeline.reset(2);
+    const Timeline::Mark start = timeline.mark();
+    work();
+    const Timeline::Mark end = timeline.mark();
+    timeline.synchronize();
+    best = std::min(best, timeline.seconds(start, end));
+  }
+  return best;
+}
+
+double matrix_rate(Device& device, Timeline& timeline, const std::string& precision) {
+  const auto type = precision == "bf16"   ? torch::kBFloat16
+                    : precision == "fp16" ? torch::kHalf
+                                          : torch::kFloat;
+  double rate = 0;
+  // As large as is quick: an emulated precision can be a hundred times slower than a native one.
+  for (int64_t size = 128; size <= 8192; size *= 2) {
+    const torch::Tensor a =
+        torch::randn({size, size}).to(device.handle(), type);  // zeros would draw less power
+    const torch::Tensor b = a.clone();
+    const double flops = 2 * std::pow(static_cast<double>(size), 3);
+    const Step product = [&] { torch::mm(a, b); };
+    const double once_s = best_s(timeline, 0, product);
+    const bool last = once_s > 0.02 || size == 8192;
+    rate = std::max(rate, flops / std::min(once_s, best_s(timeline, last ? 0.6 : 0.1, product)));
+    if (type == torch::kFloat && device.runs_host_kernels() && !kernels::simd_target().empty()) {
+      // The tuned engine's own product counts too, where the library's is not the machine's limit.
+      std::set<std::string> names;
+      const Scoped own_kernels(fused::in_use, &names);
+      const torch::nn::LinearImpl linear(size, size);
+      rate = std::max(rate,
+                      flops / best_s(timeline, last ? 0.6 : 0.1, [&] { fused::linear(a, linear, false); }));
+    }
+    if (last) break;
+  }
+  return rate;
+}
+
+io::Path path_for(const Machine& machine, int64_t threads) {
+  const std::string identity = fmt::format(
+      "{} {} {} {} {} {}", machine.cpu, machine.cores, machine.gpu.value_or(std::to_string(threads)),
+      machine.gpu_memory_bytes.value_or(0), machine.driver.value_or(""), machine.libtorch);
+  return io::cache_dir() / "ceilings" / (io::sha256(identity).substr(0, 16) + ".json");
+}
+
+}  // namespace
+
+Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std::string>& precisions) {
+  const torch::NoGradGuard no_grad;
+  const std::unique_ptr<Timeline> timeline = device.make_timeline();
+  Ceilings ceilings{.machine = describe_machine(device), .threads = threads};
+  for (const std::string& precision : precisions) {
+    configure_process({.precision = precision, .threads = threads});
+    ceilings.matrix.push_back({precision, matrix_rate(device, *timeline, precision)});
+  }
+
+  constexpr int64_t kFloats = int64_t{64} << 20;  // 256 MiB, well past the caches
+  const torch::Tensor host = device.host_buffer({kFloats}, torch::kFloat).fill_(1);
+  const torch::Tensor source = host.to(device.handle());
+  const torch::Tensor target = torch::empty_like(source);
+  const auto bytes = static_cast<double>(host.nbytes());
+  ceilings.memory_bytes_per_s =
+      2 * bytes / best_s(*timeline, 0.5, [&] { target.copy_(source); });  // read and written
+  if (!source.is_same(host)) {
+    ceilings.transfer_bytes_per_s =
+        bytes / best_s(*timeline, 0.3, [&] { target.copy_(host, /*non_blocking=*/true); });
+  }
+
+  constexpr int kLaunches = 500;
+  const torch::Tensor tiny = target.narrow(0, 0, 1);
+  ceilings.launch_s = best_s(*timeline, 0.2,
+                             [&] {
+                               for (int i = 0; i < kLaunches; ++i) tiny.neg_();
+                             }) /
+                      kLaunches;
+  return ceilings;
+}
+
+void save_ceilings(const Ceilings& ceilings) {
+  const io::Path path = path_for(ceilings.machine, ceilings.threads);
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  io::replace_file(path, to_json(ceilings) + "\n");
+}
+
+std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) {
+  try {
+    return from_json<Ceilings>(io::read_file(path_for(machine, threads), 1 << 20));
+  } catch (const Error&) {
+    return std::nullopt;  // absent or damaged: `bench devices` writes it anew
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,70 @@
+#include "bench/run/doubts.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "bench/stats/summary.h"
+
+namespace bench {
+namespace {
+
+/// How much longer the typical full-sized step took in the last third than in the first. None for a short
+/// run.
+std::optional<double> drift_of(const Result& result) {
+  std::vector<double> steps_ms;
+  auto first = result.step_ms.begin();
+  for (const Epoch& epoch : result.epochs) {
+    const bool ends_short = epoch.samples < epoch.steps * result.spec.batch_size;
+    steps_ms.insert(steps_ms.end(), first, first + epoch.steps - (ends_short ? 1 : 0));
+    first += epoch.steps;
+  }
+  const size_t third = steps_ms.size() / 3;
+  if (third < 10) return std::nullopt;
+  return stats::median(std::span(steps_ms).last(third)) / stats::median(std::span(steps_ms).first(third)) - 1;
+}
+
+}  // namespace
+
+void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s) {
+  const auto doubt = [&](const char* code, const std::string& text) {
+    result.notes.push_back({code, text, true});
+  };
+  const Summary& summary = result.summary;
+  if (result.machine.build_type != "Release" && result.machine.build_type != "RelWithDebInfo") {
+    doubt("debug_build",
+          fmt::format("this is a {} build, which is slow; build as Release", result.machine.build_type));
+  }
+  if (result.spec.threads > result.machine.cores) {
+    doubt("oversubscribed", fmt::format("{} threads share {} cores; lower --threads", result.spec.threads,
+                                        result.machine.cores));
+  }
+  if (!result.finished() || !summary.train_s) return;
+
+  // A few long steps cover as much of the machine's moods as many short ones.
+  if (summary.steps < (*summary.train_s < 2 ? 10 : 3) || *summary.train_s < 0.05) {
+    doubt("few_steps",
+          fmt::format("{} steps in {:.2f} s are too few to trust; run for longer, as with --time 5",
+                      summary.steps, *summary.train_s));
+  }
+  if (const auto drift = drift_of(result); drift && std::abs(std::log1p(*drift)) > std::log(1.15)) {
+    doubt("drift", fmt::format("steps took {:.0f}% {} in the last third of the run than in the first; {}",
+                               100 * std::abs(*drift), *drift > 0 ? "longer" : "less",
+                               *drift > 0 ? "check cooling and other load"
+                                          : "raise --warmup, or check for other load"));
+  }
+  // The kernel counts in hundredths of a second a core, so a little is always in doubt.
+  const double others_s = usage.busy_s - usage.own_s;
+  if (others_s > static_cast<double>(usage.cores) * (0.1 * wall_s + 0.02)) {
+    doubt("other_load",
+          fmt::format("other work took {:.1f} of the {} cores; stop it, or use 'bench ab' to compare",
+                      others_s / wall_s, usage.cores));
+  }
+  if (usage.throttled_s > 0.01 * wall_s) {
+    doubt("throttled",
+          fmt::format("the CPU quota held the run up for {:.2f} s; lower --threads or raise the quota",
+                      usage.throttled_s));
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,82 @@
+#include "bench/run/monitor.h"
+
+#include <fmt/format.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <set>
+
+#include "bench/core/text.h"
+#include "bench/stats/summary.h"
+
+namespace bench {
+namespace {
+
+constexpr std::chrono::milliseconds kPeriod(250);
+
+/// Energy counters move only every 20 to 100 ms.
+constexpr double kLeastSecondsPerPass = 1;
+
+Reading quantile_of(const std::vector<SensorReading>& readings, Reading SensorReading::* member,
+                    double fraction) {
+  std::vector<double> values;
+  for (const SensorReading& reading : readings) {
+    if (reading.*member) values.push_back(*(reading.*member));
+  }
+  return values.empty() ? Reading() : stats::quantile(values, fraction);
+}
+
+}  // namespace
+
+void Monitor::start() {
+  if (!sensor_) return;
+  energy_at_start_j_ = sensor_->read().energy_j;
+  sampler_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any alarm;
+    while (!alarm.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); }))
+      under_load_.push_back(sensor_->read());
+  });
+}
+
+void Monitor::stop() {
+  if (!sensor_) return;
+  sampler_ = {};
+  const Reading now_j = sensor_->read().energy_j;
+  const bool known = energy_j_ && now_j && energy_at_start_j_ && *now_j >= *energy_at_start_j_;
+  energy_j_ = known ? Reading(*energy_j_ + *now_j - *energy_at_start_j_) : std::nullopt;
+}
+
+void Monitor::report(Result& result) const {
+  if (!sensor_ || !result.summary.train_s) return;
+  const double train_s = *result.summary.train_s;
+  Telemetry& telemetry = result.telemetry;
+  telemetry = {.source = sensor_->name(),
+               .power_w = quantile_of(under_load_, &SensorReading::power_w, 0.5),
+               .clock_mhz = quantile_of(under_load_, &SensorReading::clock_mhz, 0.5),
+               .memory_clock_mhz = quantile_of(under_load_, &SensorReading::memory_clock_mhz, 0.5),
+               .temperature_c = quantile_of(under_load_, &SensorReading::temperature_c, 1)};
+  if (train_s < 2) telemetry.power_w.reset();  // it may be a mean over the last second, idle time and all
+  if (energy_j_ > 0.0 && train_s >= kLeastSecondsPerPass * static_cast<double>(result.epochs.size())) {
+    telemetry.energy_j = energy_j_;
+    telemetry.joules_per_sample = *energy_j_ / static_cast<double>(result.summary.samples);
+    telemetry.power_w = *energy_j_ / train_s;
+  }
+
+  std::set<std::string> reasons;
+  for (const SensorReading& reading : under_load_) {
+    if (!reading.throttle_reasons) continue;
+    reasons.insert(reading.throttle_reasons->begin(), reading.throttle_reasons->end());
+    telemetry.throttle_reasons.emplace(reasons.begin(), reasons.end());
+  }
+  reasons.erase("power_cap");  // a busy GPU at its power limit is working as designed
+  if (!reasons.empty()) {
+    result.notes.push_back({"gpu_throttled",
+                            fmt::format("the GPU slowed itself down ({}); check its cooling and power supply",
+                                        join({reasons.begin(), reasons.end()}, ", ")),
+                            true});
+  }
+}
+
+}  // namespace bench

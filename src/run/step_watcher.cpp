@@ -1,0 +1,120 @@
+#include "step_watcher.h"
+
+#include <ATen/SequenceNumber.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/function_hook.h>
+
+#include <algorithm>
+
+namespace bench {
+namespace {
+
+using torch::autograd::variable_list;
+
+struct BeforeNode : torch::autograd::FunctionPreHook {
+  explicit BeforeNode(Step step) : action(std::move(step)) {}
+  variable_list operator()(const variable_list& gradients) override {
+    action();
+    return gradients;
+  }
+  Step action;
+};
+
+struct AfterNode : torch::autograd::FunctionPostHook {
+  explicit AfterNode(Step step) : action(std::move(step)) {}
+  variable_list operator()(const variable_list& outputs, const variable_list& /*inputs*/) override {
+    action();
+    return outputs;
+  }
+  Step action;
+};
+
+}  // namespace
+
+StepWatcher::StepWatcher(const Network& network, Device& device) : device_(device) {
+  for (const auto& item : network.named_modules("", /*include_self=*/false)) names_[item->get()] = item.key();
+}
+
+void StepWatcher::begin_step() { first_unclaimed_ = at::sequence_number::peek(); }
+
+void StepWatcher::end_step() { end_phase(); }
+
+void StepWatcher::end_phase() {
+  if (!std::exchange(phase_, std::nullopt)) return;
+  close(false);
+  device_.end_range();
+}
+
+void StepWatcher::phase(const char* name) {
+  end_phase();
+  auto found = phase_rows_.find(name);
+  if (found == phase_rows_.end()) {
+    found = phase_rows_.emplace(name, rows_.size()).first;
+    rows_.push_back({name});
+  }
+  phase_ = found->second;
+  device_.begin_range(name);
+  open(*phase_, false);
+}
+
+void StepWatcher::enter(Modules modules, const torch::Tensor& input) {
+  const size_t parent = open_layers_.empty() ? *phase_ : open_layers_.back();
+  claim_nodes(input, parent);
+  const auto [entry, added] = module_rows_.try_emplace(modules.front(), rows_.size());
+  if (added) {
+    std::string name = names_.at(modules.front());
+    for (const auto* fused : modules.slice(1))
+      name += "+" + names_.at(fused).substr(names_.at(fused).rfind('.') + 1);
+    rows_.push_back({name, modules.vec(), parent});
+  }
+  open_layers_.push_back(entry->second);
+  open(entry->second, false);
+}
+
+void StepWatcher::leave(Modules /*modules*/, const torch::Tensor& output) {
+  claim_nodes(output, open_layers_.back());
+  open_layers_.pop_back();
+  close(false);
+}
+
+void StepWatcher::claim_nodes(const torch::Tensor& tensor, size_t row) {
+  const uint64_t end = at::sequence_number::peek();
+  std::vector<torch::autograd::Node*> nodes;
+  const auto consider = [&](torch::autograd::Node* node) {
+    // A parameter's AccumulateGrad has the highest number of all, and runs straight after the node that feeds
+    // it.
+    const bool is_new =
+        node != nullptr && node->sequence_nr() >= first_unclaimed_ && node->sequence_nr() < end;
+    if (is_new && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
+  };
+  consider(tensor.grad_fn().get());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    nodes[i]->add_pre_hook(std::make_unique<BeforeNode>([this, row] { open(row, true); }));
+    nodes[i]->add_post_hook(std::make_unique<AfterNode>([this] { close(true); }));
+    for (const auto& edge : nodes[i]->next_edges()) consider(edge.function.get());
+  }
+  first_unclaimed_ = end;
+}
+
+void WatchedJob::fetch() {
+  watching_ = wanted_(number_, size_of(number_ % steps()));
+  ++number_;
+  if (watching_) {
+    watcher_.begin_step();
+    watcher_.phase("data");
+  }
+  pass_.fetch();
+}
+
+void WatchedJob::compute(int64_t step) {
+  const Scoped<Watcher*> scope(active_watcher, watching_ ? &watcher_ : nullptr);
+  pass_.compute(step);
+  if (watching_) watcher_.end_step();
+}
+
+std::vector<StepMetrics> WatchedJob::metrics(int64_t steps) {
+  watcher_.pass_ended();
+  return pass_.metrics(steps);
+}
+
+}  // namespace bench

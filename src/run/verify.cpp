@@ -1,0 +1,168 @@
+#include "bench/run/verify.h"
+
+#include "bench/engine/trainer.h"
+#include "bench/models/watch.h"
+
+namespace bench {
+namespace {
+
+using torch::Tensor;
+
+constexpr int kMostOverflows = 20;
+
+struct Tolerances {
+  double outputs;
+  double gradients;
+};
+
+/// Several times what correct kernels give. fp16 and TF32 keep 11 bits and bf16 8, against float32's 24.
+Tolerances tolerances_for(const std::string& precision) {
+  if (precision == "fp32") return {1e-4, 2e-4};
+  return precision == "bf16" ? Tolerances{6e-2, 2e-1} : Tolerances{1e-2, 4e-2};
+}
+
+/// The update is float32 in every precision, and what limits it is rounding the weight that it is added to.
+constexpr double kUpdateTolerance = 1e-4;
+
+Tensor exact(const Tensor& tensor) {
+  return tensor.detach().cpu().to(torch::kDouble, /*non_blocking=*/false, /*copy=*/true);
+}
+
+/// Keeps the worst distance seen, as a fraction of the expected tensor's norm. NaN is worst of all.
+void observe(Check& check, const std::string& where, const Tensor& actual, const Tensor& expected) {
+  const double error = ((exact(actual) - expected).norm() / expected.norm().clamp_min(1e-300)).item<double>();
+  if (std::isnan(check.error) || error <= check.error) return;
+  check.error = error;
+  check.where = where;
+}
+
+bool is_a(const torch::nn::Module* module, const char* type) {
+  return module->name().find(type) != std::string::npos;
+}
+
+/// Rounding can put a ReLU's input on either side of zero, or change which of two pooled values is larger.
+/// The outputs hardly move, but the gradient jumps, by far more than a faulty kernel need move it. So the
+/// choices made on the device are recorded, and the reference follows them wherever its own call is that
+/// close.
+class Choices : public Watcher {
+ public:
+  void record(const Network& network) {
+    inputs_.clear();
+    watch(network, std::nullopt);
+  }
+  void follow(const Network& reference, double closeness) { watch(reference, closeness); }
+
+  void enter(Modules modules, const Tensor& input) override {
+    const auto recorded = inputs_.find(names_.at(modules.front()));
+    if (!closeness_) {
+      if (is_a(modules.front(), "MaxPool")) inputs_[names_.at(modules.front())] = exact(input);
+    } else if (recorded != inputs_.end()) {
+      const Tensor x = input.data();  // changed without autograd's knowledge
+      const Tensor theirs = recorded->second;
+      const double close = *closeness_ * x.square().mean().sqrt().item<double>();
+      const Tensor differs =
+          is_a(modules.front(), "ReLU") ? (x > 0) != (theirs > 0) : torch::ones_like(x, torch::kBool);
+      x.copy_(torch::where(differs & ((x - theirs).abs() < close), theirs, x));
+    }
+  }
+  void leave(Modules modules, const Tensor& output) override {
+    if (!closeness_ && is_a(modules.back(), "ReLU")) inputs_[names_.at(modules.back())] = exact(output);
+  }
+
+ private:
+  void watch(const Network& network, std::optional<double> closeness) {
+    closeness_ = closeness;
+    for (const auto& item : network.named_modules("", /*include_self=*/false))
+      names_[item->get()] = item.key();
+  }
+
+  std::optional<double> closeness_;
+  std::map<const torch::nn::Module*, std::string> names_;
+  std::map<std::string, Tensor> inputs_;
+};
+
+void copy_state(const Network& from, Network& to) {
+  const torch::NoGradGuard no_grad;
+  const auto source = state_of(from);
+  for (auto& item : state_of(to)) item->copy_(source[item.key()].cpu());
+}
+
+/// The recipes' first steps, written out. They start from the device's own gradient, since Adam would turn a
+/// rounding error in a tiny one into a full step the other way.
+Tensor first_update(const Spec& spec, const Tensor& weight, const Tensor& gradient) {
+  return -spec.lr *
+         (spec.optimizer == "adam" ? gradient / (gradient.abs() + 1e-8) : gradient + 5e-4 * weight);
+}
+
+void verify_step(Network& network, Network& reference, const Spec& spec, Device& device, const Batch& host,
+                 Verification& result) {
+  const Batch batch{host.inputs.to(device.handle()), host.targets.to(device.handle())};
+  Trainer trainer(network, spec, device);
+  Choices choices;
+  StepOutput output;
+  // fp16 skips steps until its loss scale is low enough.
+  for (int64_t skipped = 0; skipped == trainer.skipped_steps().value_or(0) && skipped < kMostOverflows;
+       ++skipped) {
+    copy_state(network, reference);
+    choices.record(network);
+    const Scoped<Watcher*> watching(active_watcher, &choices);
+    output = trainer.train(batch);
+  }
+
+  choices.follow(reference, 5 * result.outputs.tolerance);
+  reference.train();
+  reference.zero_grad();
+  const Tensor expected = [&] {
+    const Scoped<Watcher*> watching(active_watcher, &choices);
+    return reference.forward(exact(host.inputs));
+  }();
+  reference.loss(expected, host.targets).backward();
+
+  const torch::NoGradGuard no_grad;
+  observe(result.outputs, "training outputs", output.outputs, expected);
+  const auto buffers = network.named_buffers();
+  for (const auto& item : reference.named_buffers())
+    observe(result.outputs, item.key(), buffers[item.key()], exact(*item));
+
+  std::vector<Tensor> updates;
+  std::vector<Tensor> expected_updates;
+  const auto parameters = network.named_parameters();
+  for (const auto& item : reference.named_parameters()) {
+    const Tensor& parameter = parameters[item.key()];
+    observe(result.gradients, item.key(), parameter.grad(), item->grad());
+    updates.push_back((exact(parameter) - *item).flatten());
+    expected_updates.push_back(first_update(spec, *item, exact(parameter.grad())).flatten());
+  }
+  observe(result.update, spec.optimizer, torch::cat(updates), torch::cat(expected_updates));
+}
+
+}  // namespace
+
+Verification verify(const Model& model, const Spec& spec, Device& device) {
+  configure_process(spec);
+  const Tolerances tolerances = tolerances_for(spec.precision);
+  Verification result{.spec = spec,
+                      .outputs = {.tolerance = tolerances.outputs},
+                      .gradients = {.tolerance = tolerances.gradients},
+                      .update = {.tolerance = kUpdateTolerance}};
+  const io::ImageSet data = io::synthetic_images(spec.seed, spec.batch_size);
+  const Batch batch = first_samples(data.train, spec.batch_size);
+  torch::manual_seed(spec.seed);
+  batch.inputs.add_(torch::rand_like(batch.inputs));  // a black background would hide faults behind zeros
+  const std::shared_ptr<Network> network = model.build(data.classes);
+  const std::shared_ptr<Network> reference = model.build(data.classes);
+  for (auto& item : state_of(*reference)) {
+    if (item->is_floating_point()) item->set_data(item->detach().to(torch::kDouble));
+  }
+
+  copy_state(*network, *reference);
+  reference->eval();
+  const Tensor tested = Trainer(*network, spec, device)
+                            .test({batch.inputs.to(device.handle()), batch.targets.to(device.handle())})
+                            .outputs;
+  observe(result.outputs, "test outputs", tested, reference->forward(exact(batch.inputs)).detach());
+  verify_step(*network, *reference, spec, device, batch, result);
+  return result;
+}
+
+}  // namespace bench
