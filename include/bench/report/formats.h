@@ -1,0 +1,25 @@
+#pragma once
+
+#include "bench/report/cases.h"
+#include "bench/report/layers.h"
+#include "bench/report/result_file.h"
+
+namespace bench::report {
+
+/// The names that render() takes.
+const std::vector<std::string>& format_names();
+std::string render(const ResultFile& file, const std::string& format, const LayerView& view = {});
+
+/// A row a case, with medians and intervals, then the score or a recommendation.
+std::string sweep_table(const Runs& runs, bool markdown);
+
+/// A row a run.
+std::string csv(const Runs& runs);
+
+/// For github-action-benchmark's `customBiggerIsBetter`.
+std::string github_json(const Runs& runs);
+
+/// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's.
+void write_mat(const io::Path& path, const Runs& runs);
+
+}  // namespace bench::report

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/core/result.h"
+#include "bench/io/files.h"
+
+namespace bench::report {
+
+inline constexpr int64_t kSchema = 1;
+
+/// A result file's content. Each run is turned into JSON once, so saving after every run stays cheap.
+class ResultFile {
+ public:
+  /// Empty, and made by this build.
+  ResultFile();
+
+  /// Throws Error for a file that is truncated, foreign or from a newer schema. Keys that this build does not
+  /// know are kept for json().
+  static ResultFile read(const io::Path& path);
+
+  const Tool& tool() const { return tool_; }
+  const std::vector<Result>& runs() const { return runs_; }
+
+  void add(Result result);
+  void remove(size_t index);
+  std::string json() const;
+
+ private:
+  Tool tool_;
+  std::string head_;  // the top-level members other than "runs"
+  std::vector<Result> runs_;
+  std::vector<std::string> run_texts_;
+};
+
+}  // namespace bench::report

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "bench/core/result.h"
+
+namespace bench::report {
+
+/// One run for a person to read, in three parts so that it can be printed as it goes.
+struct RunStyle {
+  std::string (*header)(const Result& result);
+  std::string (*epoch)(const Result& result, size_t index);
+  std::string (*summary)(const Result& result);
+
+  std::string whole(const Result& result) const;
+};
+
+extern const RunStyle kTextStyle;
+
+/// The log of the Python benchmark that bench replaces, for scripts that read it.
+extern const RunStyle kClassicStyle;
+
+/// "CPU (AMD EPYC, 2 threads)" or "NVIDIA H100 (cuda:0)".
+std::string device_title(const Result& result);
+
+/// "warning: ..." or "note: ...", as one line.
+std::string note_line(const Note& note);
+
+}  // namespace bench::report

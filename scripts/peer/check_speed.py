@@ -1,0 +1,96 @@
+"""Benchmark: both engines in turn with Python PyTorch, for speed and peak memory."""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import Checks, bench_command, flags, run_for_json, unpack_fashion
+
+# What bench sets for itself. PyTorch's best set-ups get it too.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+WARMUP_AND_STEPS = {
+    "cpu": {"lenet": (20, 468), "resnet": (2, 3)},
+    "cuda": {"lenet": (20, 936), "resnet": (20, 200)},
+}
+# On CPU at batch 128: (model, engine, PyTorch set-up, the least speed ratio).
+TARGETS = [
+    ("lenet", "eager", "usual", 2.0),
+    ("resnet", "eager", "usual", 1.0),
+    ("lenet", "tuned", "best", 3.0),
+    ("resnet", "tuned", "best", 1.5),
+]
+
+
+def run_once(contender: str, model: str, folder: Path, args: argparse.Namespace) -> dict[str, float]:
+    warmup, steps = WARMUP_AND_STEPS[args.device.split(":")[0]][model]
+    job = {"model": model, "device": args.device, "batch_size": args.batch_size, "threads": args.threads}
+    job |= {"warmup": warmup, "steps": steps}
+    if contender in ("eager", "tuned"):
+        output, memory = run_for_json(bench_command(engine=contender, data="fashion", data_dir=folder, **job))
+        run = output["runs"][0]
+        if run["spec"]["device"].split(":")[0] != args.device.split(":")[0]:
+            raise SystemExit(f"bench ran on {run['spec']['device']}, not on {args.device}")
+        summary = run["summary"]
+        return {
+            "speed": summary["samples_per_s"],
+            "memory": memory,
+            "other": summary["other_s"] / summary["train_s"],
+        }
+    script = str(Path(__file__).with_name("pytorch_train.py"))
+    command = [sys.executable, "-B", script, *flags(setup=contender, folder=folder, **job)]
+    output, memory = run_for_json(command, None if contender == "usual" else TUNED_MALLOC)
+    return {"speed": output["samples_per_s"], "memory": memory}
+
+
+def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) -> None:
+    contenders = ["usual", "eager", "best", "tuned"] + (["compile"] if args.compile else [])
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in contenders}
+    for number in range(args.rounds):
+        for name in contenders[:: 1 if number % 2 == 0 else -1]:
+            runs[name].append(run_once(name, model, folder, args))
+
+    print(
+        f"\n{model} on {args.device}, batch {args.batch_size}, {args.threads} threads, {args.rounds} rounds"
+    )
+    for name in contenders:
+        speeds = [run["speed"] for run in runs[name]]
+        title = f"bench {name}" if name in ("eager", "tuned") else f"PyTorch {name}"
+        print(
+            f"  {title:16} {statistics.median(speeds):10,.1f} samples/s ({min(speeds):,.1f} to {max(speeds):,.1f}),"
+            f" peak host memory {max(run['memory'] for run in runs[name]) / 2**20:,.0f} MiB"
+        )
+    for engine, setup, least in (target[1:] for target in TARGETS if target[0] == model):
+        ratios = [
+            ours["speed"] / theirs["speed"] for ours, theirs in zip(runs[engine], runs[setup], strict=True)
+        ]
+        what = f"{model} {engine} over PyTorch {setup}"
+        print(f"  {what}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
+        if args.device == "cpu" and args.batch_size == 128:
+            checks.at_least(f"{what}, speed", statistics.median(ratios), least)
+            memory = max(run["memory"] for run in runs[engine]) / max(run["memory"] for run in runs[setup])
+            checks.at_most(f"{what}, peak memory", memory, 1)
+        checks.at_most(f"{model} {engine}, share of other_s", max(run["other"] for run in runs[engine]), 0.01)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", default="lenet,resnet")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--batch_size", type=int, default=128)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--compile", action="store_true", help="add torch.compile")
+    args = parser.parse_args()
+    checks = Checks()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = unpack_fashion(Path(scratch))
+        for model in args.models.split(","):
+            compare(model, folder, args, checks)
+    checks.finish()
+
+
+if __name__ == "__main__":
+    main()

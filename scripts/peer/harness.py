@@ -1,0 +1,80 @@
+"""Runs bench and keeps score. Imports no PyTorch, so that a benchmark's own process stays small and idle."""
+
+import gzip
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+BENCH = os.environ.get("BENCH_PROGRAM", "build/bench")
+Json = dict[str, Any]
+
+
+def flags(**values: object) -> list[str]:
+    words: list[str] = []
+    for name, value in values.items():
+        words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+    return words
+
+
+def run_for_json(command: Sequence[str], environment: dict[str, str] | None = None) -> tuple[Json, int]:
+    """The command's JSON output, and the peak resident bytes of its largest process."""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env={**os.environ, **(environment or {})}
+    ) as child:
+        assert child.stdout is not None
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        raise SystemExit(f"failed: {' '.join(command)}")
+    return json.loads(output), usage.ru_maxrss * 1024
+
+
+def bench_command(*words: str, **values: object) -> list[str]:
+    return [BENCH, *words, *flags(**values), "--quiet", "--json", "-"]
+
+
+def bench(*words: str, **values: object) -> Json:
+    """One run's result."""
+    run: Json = run_for_json(bench_command(*words, **values))[0]["runs"][0]
+    return run
+
+
+def unpack_fashion(folder: Path) -> Path:
+    """Lays Fashion-MNIST out under `folder` as torchvision does, and returns `folder`."""
+    raw = folder / "FashionMNIST" / "raw"
+    raw.mkdir(parents=True)
+    listing = subprocess.run(
+        [BENCH, "data", "fetch", "fashion"], stdout=subprocess.PIPE, text=True, check=False
+    )
+    if listing.returncode != 0:
+        raise SystemExit(listing.returncode)
+    for line in listing.stdout.splitlines():
+        path = Path(line.split(maxsplit=2)[2])
+        content = path.read_bytes()
+        name = path.name.removesuffix(".gz").replace(".idx", "-idx")
+        (raw / name).write_bytes(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content)
+    return folder
+
+
+class Checks:
+    def __init__(self) -> None:
+        self.passed = 0
+        self.failed = 0
+
+    def that(self, holds: bool, text: str) -> None:
+        self.passed += holds
+        self.failed += not holds
+        print(f"{'ok  ' if holds else 'FAIL'} {text}", flush=True)
+
+    def at_most(self, what: str, value: float, limit: float) -> None:
+        self.that(value <= limit, f"{what}: {value:.3g} (at most {limit:g})")
+
+    def at_least(self, what: str, value: float, limit: float) -> None:
+        self.that(value >= limit, f"{what}: {value:.4g} (at least {limit:g})")
+
+    def finish(self) -> None:
+        print(f"{self.passed} passed, {self.failed} failed")
+        raise SystemExit(1 if self.failed else 0)

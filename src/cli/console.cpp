@@ -1,0 +1,123 @@
+#include "console.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ostream>
+#include <utility>
+
+#include "bench/core/clock.h"
+#include "bench/core/text.h"
+#include "bench/report/table.h"
+
+namespace bench::cli {
+namespace {
+
+constexpr double kLogLineSeconds = 30;
+constexpr double kLongRunSeconds = 3600;
+constexpr int64_t kBarWidth = 20;
+
+size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string progress_text(const Progress& progress, bool with_bar) {
+  std::string text =
+      progress.epoch > 0 ? fmt::format("epoch {} {}", progress.epoch, progress.phase) : progress.phase;
+  if (with_bar) {
+    const int64_t filled = kBarWidth * progress.step / std::max(progress.steps, progress.step);
+    text += fmt::format(" [{:<{}}]", std::string(filled, '#'), kBarWidth);
+  }
+  text += fmt::format(" {}/{}", progress.step, progress.steps);
+  if (progress.samples_per_s) text += fmt::format(", {} samples/s", report::rate(progress.samples_per_s));
+  if (progress.remaining_s) text += ", ETA " + duration_text(*progress.remaining_s);
+  return text;
+}
+
+}  // namespace
+
+void Console::begin(const std::string& title, const std::vector<Note>& notes, size_t runs_after) {
+  title_ = printable(title);
+  runs_after_ = runs_after;
+  so_far_.reset();
+  next_line_s_ = steady_s() + kLogLineSeconds / 3;
+  show_once(notes);
+}
+
+void Console::show_once(const std::vector<Note>& notes) {
+  for (const Note& note : notes) {
+    // The table says which cases each warning is about.
+    if (notes_shown_.insert(note.doubtful ? note.code : note.text).second)
+      context_.err << report::note_line(note);
+  }
+}
+
+void Console::started(const Result& header) {
+  so_far_ = header;
+  if (style_ != nullptr) print(style_->header(header));
+}
+
+void Console::progress(const Progress& progress) {
+  warn_if_long(progress);
+  if (quiet_) return;
+  const std::string prefix = title_.empty() ? "" : title_.substr(0, title_.find(' ') + 1);
+  if (context_.terminal) {
+    context_.err << "\r\x1b[K" + (prefix + progress_text(progress, true)).substr(0, terminal_columns() - 1)
+                 << std::flush;
+    bar_shown_ = true;
+  } else if (steady_s() >= next_line_s_) {
+    next_line_s_ = steady_s() + kLogLineSeconds;
+    context_.err << prefix + progress_text(progress, false) + "\n";
+  }
+}
+
+void Console::warn_if_long(const Progress& progress) {
+  const double remaining_s = progress.remaining_s.value_or(0) * static_cast<double>(1 + runs_after_);
+  if (warned_long_ || remaining_s < kLongRunSeconds) return;
+  warned_long_ = true;
+  clear_bar();
+  const bool eager = so_far_ && so_far_->spec.engine == "eager";
+  context_.err << fmt::format(
+      "note: {} will take about {}; --epochs, --steps, --time or --limit shortens it{}, and Ctrl-C keeps "
+      "what is "
+      "measured\n",
+      runs_after_ == 0 ? "this run" : "if its runs are all like this one, the sweep",
+      duration_text(remaining_s), eager ? ", as does --engine tuned" : "");
+}
+
+void Console::epoch_ended(const Epoch& epoch) {
+  if (style_ == nullptr || !so_far_) return;
+  so_far_->epochs.push_back(epoch);
+  print(style_->epoch(*so_far_, so_far_->epochs.size() - 1));
+  next_line_s_ = steady_s() + kLogLineSeconds;
+}
+
+void Console::end(const Result& result) {
+  clear_bar();
+  if (style_ != nullptr && so_far_) print(style_->summary(result));
+  if (title_.empty()) {
+    // Again, even if it was shown at the start: a warning belongs beside the figures that it is about.
+    for (const Note& note : result.notes) context_.err << report::note_line(note);
+    return;
+  }
+  if (!quiet_ || !result.finished()) {
+    const std::string outcome = result.finished() ? report::rate(result.summary.samples_per_s) + " samples/s"
+                                                  : to_string(result.status);
+    context_.err << fmt::format("{}: {}\n", title_, outcome);
+  }
+  show_once(result.notes);
+}
+
+void Console::clear_bar() {
+  if (std::exchange(bar_shown_, false)) context_.err << "\r\x1b[K" << std::flush;
+}
+
+void Console::print(const std::string& text) {
+  clear_bar();
+  context_.out << text << std::flush;
+}
+
+}  // namespace bench::cli

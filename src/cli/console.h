@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+
+#include "bench/cli/cli.h"
+#include "bench/report/run_text.h"
+
+namespace bench::cli {
+
+/// Shows runs as they go: progress and notes on stderr and, given a style, the run itself on stdout.
+class Console : public Observer {
+ public:
+  Console(Context& context, bool quiet, const report::RunStyle* style)
+      : context_(context), quiet_(quiet), style_(style) {}
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() override { clear_bar(); }
+
+  /// `title` tells the run from the others of a sweep, and is empty for a run on its own.
+  void begin(const std::string& title, const std::vector<Note>& notes, size_t runs_after);
+  void started(const Result& header) override;
+  void progress(const Progress& progress) override;
+  void epoch_ended(const Epoch& epoch) override;
+  void end(const Result& result);
+
+ private:
+  void show_once(const std::vector<Note>& notes);
+  void clear_bar();
+  void print(const std::string& text);
+  void warn_if_long(const Progress& progress);
+
+  Context& context_;
+  bool quiet_;
+  const report::RunStyle* style_;
+  std::string title_;
+  size_t runs_after_ = 0;
+  std::optional<Result> so_far_;
+  std::set<std::string> notes_shown_;
+  bool bar_shown_ = false;
+  bool warned_long_ = false;
+  double next_line_s_ = 0;
+};
+
+}  // namespace bench::cli

@@ -1,0 +1,46 @@
+#include <fmt/format.h>
+
+#include <ostream>
+
+#include "bench/core/text.h"
+#include "bench/io/datasets.h"
+#include "commands.h"
+#include "plan.h"
+
+namespace bench::cli {
+
+Exit data_command(const Arguments& arguments, Context& context) {
+  Flags flags("bench data", "Gets or checks data sets ahead of time. fetch also replaces damaged files.",
+              "Examples:\n  bench data fetch fashion\n  bench data check mnist --data-dir ~/datasets\n");
+  const Arguments& words = flags.add_words("WORDS", "fetch or check, then the data sets [all]");
+  const Flag& data = flags.add("data", "LIST", "", "The data sets, as for training");
+  const DataOptions options{flags};
+  if (!flags.parse(arguments, context.out)) return Exit::ok;
+  if (words.empty() || (lower(words[0]) != "fetch" && lower(words[0]) != "check")) {
+    throw Error("say 'bench data fetch' or 'bench data check'");
+  }
+  const io::Fetch fetch = lower(words[0]) == "fetch" ? io::Fetch::if_missing_or_bad : io::Fetch::never;
+
+  Arguments names(words.begin() + 1, words.end());
+  if (data.given) names.push_back(data.text);
+  if (names.empty()) {
+    for (const io::Dataset& dataset : io::datasets()) names.push_back(dataset.name);
+  }
+  const Places places = options.places();
+  Exit status = Exit::ok;
+  for (const std::string& name : Flag{"data", join(names, ",")}.choices(dataset_choices())) {
+    try {
+      for (size_t index = 0; index < io::kIdxFiles.size(); ++index) {
+        const io::DataFile file = io::obtain_file(*io::find_dataset(name), index, places, fetch);
+        context.out << fmt::format("{:<8} ok  {}\n", name, printable(file.path.string())) << std::flush;
+      }
+    } catch (const Error& error) {  // the other sets may still be fine
+      if (error.status() != Exit::bad_input) throw;
+      context.err << "bench: " << printable(error.what()) << "\n";
+      status = error.status();
+    }
+  }
+  return status;
+}
+
+}  // namespace bench::cli

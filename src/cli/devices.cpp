@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include <ostream>
+
+#include "bench/core/json.h"
+#include "bench/core/text.h"
+#include "bench/io/files.h"
+#include "bench/report/table.h"
+#include "bench/run/ceilings.h"
+#include "commands.h"
+#include "plan.h"
+
+namespace bench::cli {
+namespace {
+
+std::string line(const std::string& name, const std::string& text) {
+  return fmt::format("  {:<17} {}\n", name, printable(text));
+}
+
+std::string text_of(const Ceilings& ceilings, const Placement& placement, const Host& host) {
+  const Machine& machine = ceilings.machine;
+  std::string text =
+      placement.gpu ? fmt::format("{}: {}, {}, sm_{}\n", placement.device, printable(placement.gpu->name),
+                                  bytes_text(static_cast<double>(placement.gpu->memory_bytes)),
+                                  placement.gpu->capability)
+                    : fmt::format("cpu: {}, {} cores, {}; measured with {} threads\n", printable(machine.cpu),
+                                  machine.cores, bytes_text(static_cast<double>(machine.memory_bytes)),
+                                  ceilings.threads);
+  for (const MatrixRate& rate : ceilings.matrix) {
+    const bool emulated = support_for(rate.precision, placement, host) == Support::emulated;
+    text += line("matrix, " + rate.precision,
+                 report::rate(rate.flops_per_s / 1e9) + (emulated ? " GFLOP/s (emulated)" : " GFLOP/s"));
+  }
+  text += line("memory", report::rate(ceilings.memory_bytes_per_s / 1e9) + " GB/s, read plus written");
+  if (ceilings.transfer_bytes_per_s)
+    text += line("host to device", report::rate(*ceilings.transfer_bytes_per_s / 1e9) + " GB/s, pinned");
+  return text + line("launch", report::figure(1e6 * ceilings.launch_s, 2, " us an operator"));
+}
+
+}  // namespace
+
+Exit devices_command(const Arguments& arguments, Context& context) {
+  Flags flags("bench devices",
+              "Lists the CPU and GPUs and measures their ceilings, which later runs then compare with.",
+              "Examples:\n  bench devices\n  bench devices --threads 8 --json devices.json\n");
+  const Flag& threads = flags.add("threads", "N", "", "Compute threads [the cores that may be used]");
+  const Flag& json = flags.add("json", "FILE", "", "Save the figures; - prints only JSON");
+  if (!flags.parse(arguments, context.out)) return Exit::ok;
+  const Host host = this_host(context.executor);
+  const int64_t thread_count = threads.optional_integer(1, 1024).value_or(host.cores);
+  const std::string path = json.path();
+  if (json.given && path != "-") io::check_writable(path);
+  const auto print = [&](const std::string& text) {
+    if (path != "-") context.out << text << std::flush;
+  };
+
+  DeviceReport report{.cuda = host.gpus()};
+  const GpuSurvey& survey = report.cuda;
+  std::vector<Placement> placements = {{"cpu"}};
+  for (size_t i = 0; i < survey.gpus.size(); ++i)
+    placements.push_back({fmt::format("cuda:{}", i), survey.gpus[i]});
+  for (const Placement& placement : placements) {
+    if (placement.gpu && !placement.gpu->problem.empty()) {
+      print(fmt::format("{} is unusable: {}\n", placement.device, printable(placement.gpu->problem)));
+      continue;
+    }
+    std::vector<std::string> precisions = names_of(precision_choices());
+    std::erase_if(precisions, [&](const std::string& name) {
+      return support_for(name, placement, host) == Support::absent;
+    });
+    Ceilings& ceilings =
+        report.devices.emplace_back(context.executor.ceilings(placement.device, thread_count, precisions));
+    ceilings.device = placement.device;
+    print(text_of(ceilings, placement, host));
+    try {
+      save_ceilings(ceilings);
+    } catch (const Error& error) {
+      context.err << "warning: runs will not show their share of these ceilings: " << printable(error.what())
+                  << " as BENCH_CACHE\n";
+    }
+  }
+  if (survey.gpus.empty()) print("CUDA is unusable: " + printable(survey.problem) + "\n");
+  print(fmt::format("LibTorch {}, CUDA {}, cuDNN {}, driver {}\n", report.devices[0].machine.libtorch,
+                    survey.cuda.value_or("none"), survey.cudnn.value_or("none"),
+                    survey.driver.value_or("none")));
+  if (path == "-") {
+    context.out << to_json(report) << "\n";
+  } else if (json.given) {
+    io::replace_file(path, to_json(report) + "\n");
+  }
+  return Exit::ok;
+}
+
+}  // namespace bench::cli

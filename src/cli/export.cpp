@@ -1,0 +1,40 @@
+#include <ostream>
+#include <set>
+
+#include "bench/report/formats.h"
+#include "bench/report/run_text.h"
+#include "commands.h"
+#include "flags.h"
+
+namespace bench::cli {
+
+Exit export_command(const Arguments& arguments, Context& context) {
+  Flags flags("bench export", "Prints a saved result in another format.",
+              "Examples:\n  bench export sweep.json --format csv > sweep.csv\n  bench export sweep.json "
+              "--mat sweep.mat\n");
+  const Arguments& files = flags.add_words("FILE", "A file written by --json");
+  const Flag& format = flags.add("format", "NAME", "text", "text, classic, json, csv, markdown or github");
+  const Flag& mat = flags.add("mat", "FILE", "", "Write a MAT file for MATLAB or SciPy");
+  if (!flags.parse(arguments, context.out)) return Exit::ok;
+  if (files.size() != 1) throw Error("export takes one result file; see 'bench export --help'");
+  const std::string name = format.choice(choices_of(report::format_names()));
+  const report::ResultFile file = report::ResultFile::read(files[0]);
+
+  if (mat.given) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(mat.path(), files[0], absent))
+      throw mat.unfit("another file than the one that is read");
+    io::check_writable(mat.path());
+    report::write_mat(mat.path(), file.runs());
+  }
+  if (!mat.given || format.given) context.out << report::render(file, name);
+  std::set<std::string> shown;
+  for (const Result& run : file.runs()) {
+    for (const Note& note : run.notes) {
+      if (shown.insert(note.code).second) context.err << report::note_line(note);
+    }
+  }
+  return Exit::ok;
+}
+
+}  // namespace bench::cli

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "bench/cli/cli.h"
+#include "flag.h"
+
+namespace CLI {
+class App;
+}
+
+namespace bench::cli {
+
+/// A command's flags. CLI11 is slow to compile, so this is the one file that uses it.
+class Flags {
+ public:
+  Flags(const std::string& usage, const std::string& description, std::string footer);
+  ~Flags();
+
+  // What these return is filled in by parse().
+  const Flag& add(const std::string& name, const std::string& placeholder, const std::string& fallback,
+                  const std::string& help);
+  const Flag& add_switch(const std::string& name, const std::string& help);
+  const Arguments& add_words(const std::string& placeholder, const std::string& help);
+
+  /// False if it printed the help. A flag named "config" is a file of defaults for the others.
+  bool parse(const Arguments& arguments, std::ostream& out);
+
+ private:
+  /// Takes _ and - as the same letter.
+  Flag& find(const std::string& name, const std::string& where);
+  Arguments spelled_as_declared(const Arguments& arguments);
+  void read_config(const std::string& path);
+
+  std::unique_ptr<CLI::App> app_;
+  std::string footer_;  // kept from CLI11, which would wrap it anew
+  std::deque<Flag> flags_;
+  Arguments words_;
+};
+
+}  // namespace bench::cli

@@ -1,0 +1,46 @@
+#include "gate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ostream>
+
+#include "bench/core/text.h"
+
+namespace bench::cli {
+namespace {
+
+const std::vector<Choice> kFormats = {{"text"}, {"markdown", {"md"}}, {"json"}};
+
+}  // namespace
+
+report::CompareOptions GateOptions::compare_options() const {
+  format.choice(kFormats);
+  report::CompareOptions options;
+  if (const auto percent = fail_slower.percentage()) options.fail_slower = *percent / 100;
+  std::vector<Choice> fields;
+  for (const Field& field : fields_of(Spec())) {
+    if (field.name != "suite") fields.push_back({field.name, {replace_all(field.name, "_", "-")}});
+  }
+  if (vary.given) options.vary = vary.choices(fields);
+  return options;
+}
+
+Exit GateOptions::conclude(const std::vector<report::Comparison>& comparisons, Context& context) const {
+  for (const report::Comparison& comparison : comparisons) {
+    if (comparison.unlike.empty() || fail_slower.given) continue;  // under a gate, these are missing cases
+    throw Error(
+        fmt::format("'{}' and '{}' have no case in common, since they differ in {}; to compare them anyway, "
+                    "give --vary {}",
+                    comparison.name_a, comparison.name_b, join(comparison.unlike, " and "),
+                    join(comparison.unlike, ",")));
+  }
+  context.out << report::render(comparisons, format.choice(kFormats));
+  if (std::ranges::any_of(comparisons, &report::Comparison::fails_gate)) return Exit::regression;
+  const bool doubtful =
+      std::ranges::any_of(comparisons, [](const auto& comparison) { return !comparison.warnings.empty(); });
+  if (doubtful && strict.on()) throw Error("failed under --strict, because of the warnings", Exit::failed);
+  return Exit::ok;
+}
+
+}  // namespace bench::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "bench/report/comparison.h"
+#include "flags.h"
+
+namespace bench::cli {
+
+/// The flags that `compare` and `ab` share.
+struct GateOptions {
+  Flags& flags;
+  const Flag& fail_slower =
+      flags.add("fail-slower", "P%", "", "Exit 3 if B is significantly slower, by P% or more");
+  const Flag& vary =
+      flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as engine");
+  const Flag& format = flags.add("format", "NAME", "text", "text, markdown or json");
+  const Flag& strict = flags.add_switch("strict", "Exit 1 on any warning that makes a number doubtful");
+
+  /// Checks all of the flags.
+  report::CompareOptions compare_options() const;
+
+  /// Prints the comparisons and gives the exit status.
+  Exit conclude(const std::vector<report::Comparison>& comparisons, Context& context) const;
+};
+
+}  // namespace bench::cli

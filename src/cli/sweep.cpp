@@ -1,0 +1,224 @@
+#include "sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ostream>
+#include <set>
+
+#include "bench/core/clock.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/text.h"
+#include "bench/core/version.h"
+#include "bench/io/datasets.h"
+#include "bench/io/host.h"
+#include "bench/report/formats.h"
+#include "console.h"
+
+namespace bench::cli {
+namespace {
+
+using RunKey = std::pair<std::string, int64_t>;  // case id and repeat
+
+struct Job {
+  const Request* request;
+  RunKey key;
+};
+
+/// Round by round, every other one backwards, so that drift falls on all cases alike.
+std::vector<Job> interleave(const std::vector<Request>& cases, int64_t repeats) {
+  if (cases.size() * repeats > kMaxRuns)
+    throw Error(fmt::format("that makes more than {} runs; lower --repeat", kMaxRuns));
+  std::vector<Job> jobs;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    for (size_t i = 0; i < cases.size(); ++i) {
+      const Request& request = cases[repeat % 2 == 0 ? i : cases.size() - 1 - i];
+      jobs.push_back({&request, {io::sha256(to_json(request.spec)).substr(0, 16), repeat}});
+    }
+  }
+  return jobs;
+}
+
+struct Outputs {
+  explicit Outputs(const OutputOptions& options)
+      : format(options.format.choice(choices_of(report::format_names()))),
+        json(options.json.path()),
+        mat(options.mat.path()) {
+    if (json != "-") return;
+    if (options.format.given && format != "json")
+      throw Error("--json - and --format both want stdout; give --json a file");
+    json.clear();
+    format = "json";
+  }
+
+  std::string format, json, mat;
+};
+
+void check_outputs(const Outputs& outputs, const Places& places, const OutputOptions& options) {
+  std::set<io::Path> taken;
+  const auto claim = [&](const std::string& path) {
+    std::error_code ignored;
+    return taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored)).second;
+  };
+  if (options.config.given) claim(options.config.path());
+  if (!places.init.empty() && places.save.empty()) claim(places.init);
+  for (const std::string& path : {places.save, places.trace, outputs.json, outputs.mat}) {
+    if (path.empty()) continue;
+    io::check_writable(path);
+    if (!claim(path) && path != "/dev/null")
+      throw Error(fmt::format("'{}' is given for two purposes; use another name for one", path));
+  }
+}
+
+/// What `path` holds of this sweep, without the runs that are to be tried again.
+report::ResultFile resumed(const std::string& path, const std::vector<Job>& jobs) {
+  if (path.empty()) throw Error("--resume needs the sweep's --json FILE");
+  if (!std::filesystem::exists(path)) return {};
+  report::ResultFile file = report::ResultFile::read(path);
+  const auto refuse = [&](const char* problem) {
+    return Error(
+        fmt::format("cannot resume '{}': {}; repeat the command that made it, or give --json another file",
+                    path, problem));
+  };
+  if (to_json(file.tool()) != to_json(this_tool())) throw refuse("another build of bench wrote it");
+  std::set<RunKey> planned;
+  for (const Job& job : jobs) planned.insert(job.key);
+  for (size_t i = file.runs().size(); i-- > 0;) {
+    const Result& run = file.runs()[i];
+    if (!planned.contains({run.case_id, run.repeat}))
+      throw refuse("it holds runs that these flags do not ask for");
+    if (!run.machine.cpu.empty() && run.machine.cpu != io::cpu_name())
+      throw refuse("it was measured on another machine");
+    if (run.status == Status::interrupted || run.status == Status::failed) file.remove(i);
+  }
+  return file;
+}
+
+/// A worker would find a bad file too, but perhaps only after hours of other cases.
+void check_data(const std::vector<Request>& cases) {
+  std::set<std::string> names;
+  for (const Request& request : cases) names.insert(request.spec.data);
+  for (const std::string& name : names) {
+    if (names.size() > 1 && io::find_dataset(name) != nullptr)
+      io::load_images({.data = name}, cases[0].places);
+  }
+}
+
+const Note* first_doubt(const std::vector<Note>& notes) {
+  const auto found = std::ranges::find_if(notes, &Note::doubtful);
+  return found == notes.end() ? nullptr : &*found;
+}
+
+Exit status_of(const report::Runs& runs, bool strict, Context& context) {
+  if (interrupts() > 0 || std::ranges::count(runs, Status::interrupted, &Result::status) > 0)
+    return Exit::interrupted;
+  if (!std::ranges::all_of(runs, &Result::finished)) return Exit::failed;
+  for (const Result& run : runs) {
+    if (const Note* doubt = strict ? first_doubt(run.notes) : nullptr) {
+      context.err << fmt::format("bench: failed under --strict, because of the warning '{}'\n",
+                                 printable(doubt->code));
+      return Exit::failed;
+    }
+  }
+  return Exit::ok;
+}
+
+class Sweep {
+ public:
+  Sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options, Context& context)
+      : jobs_(interleave(cases, repeats)), outputs_(options), options_(options), context_(context) {
+    const Places& places = cases[0].places;
+    if (jobs_.size() > 1 && !(places.save.empty() && places.trace.empty())) {
+      throw Error(fmt::format("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat",
+                              places.save.empty() ? "trace" : "save", jobs_.size()));
+    }
+    std::vector<Spec> specs;
+    for (const Request& request : cases) {
+      specs.push_back(request.spec);
+      if (const Note* doubt = options.strict.on() ? first_doubt(request.notes) : nullptr) {
+        throw Error("--strict refuses this run: " + doubt->text, Exit::failed);
+      }
+    }
+    title_fields_ = report::distinguishing_fields({specs});
+    check_outputs(outputs_, places, options);
+    if (options.resume.on()) file_ = resumed(outputs_.json, jobs_);
+    check_data(cases);
+  }
+
+  Exit run(const report::LayerView& view) {
+    const report::RunStyle* live = nullptr;  // the style in which runs are printed as they go
+    if (outputs_.format == "classic") live = &report::kClassicStyle;
+    if (outputs_.format == "text" && jobs_.size() == 1) live = &report::kTextStyle;
+    if (!file_.runs().empty()) live = nullptr;
+    run_remaining(live);
+
+    if (live == nullptr) context_.out << report::render(file_, outputs_.format, view);
+    if (live == &report::kTextStyle) context_.out << report::layer_tables(file_.runs(), view);
+    if (!outputs_.mat.empty()) report::write_mat(outputs_.mat, file_.runs());
+    if (save_error_) throw Error(save_error_->what(), save_error_->status());
+    const Exit status = status_of(file_.runs(), options_.strict.on(), context_);
+    if (status == Exit::interrupted && jobs_.size() > 1 && !outputs_.json.empty()) {
+      context_.err << "note: the same command with --resume finishes this sweep\n";
+    }
+    return status;
+  }
+
+ private:
+  void run_remaining(const report::RunStyle* live) {
+    std::set<RunKey> done;
+    for (const Result& run : file_.runs()) done.emplace(run.case_id, run.repeat);
+    // An older file stays until there is something to put in its place.
+    if (jobs_.size() > 1 && !std::filesystem::exists(outputs_.json)) save();
+
+    Console console(context_, options_.quiet.on(), live);
+    const double began_s = steady_s();
+    for (const Job& job : jobs_) {
+      if (interrupts() > 0 || save_error_) break;
+      if (done.contains(job.key)) continue;
+      const std::string title = fmt::format("[{}/{}] {}", file_.runs().size() + 1, jobs_.size(),
+                                            report::describe(job.request->spec, title_fields_));
+      console.begin(jobs_.size() > 1 ? trim(title) : "", job.request->notes,
+                    jobs_.size() - file_.runs().size() - 1);
+      Result result = context_.executor.run(*job.request, console);
+      std::tie(result.case_id, result.repeat) = job.key;
+      file_.add(result);
+      save();
+      console.end(result);
+      if (result.status == Status::interrupted) break;
+    }
+    if (jobs_.size() > 1 && !options_.quiet.on() && !outputs_.json.empty()) {
+      context_.err << fmt::format("the sweep took {:.1f} s, of which saving took {:.2f} s\n",
+                                  steady_s() - began_s, saving_s_);
+    }
+  }
+
+  /// A failure ends the sweep, but only after what was measured has been printed.
+  void save() {
+    if (outputs_.json.empty()) return;
+    const double began_s = steady_s();
+    try {
+      io::replace_file(outputs_.json, file_.json());
+    } catch (const Error& error) {
+      save_error_ = error;
+    }
+    saving_s_ += steady_s() - began_s;
+  }
+
+  std::vector<Job> jobs_;
+  Outputs outputs_;
+  const OutputOptions& options_;
+  Context& context_;
+  report::FieldNames title_fields_;
+  report::ResultFile file_;
+  std::optional<Error> save_error_;
+  double saving_s_ = 0;
+};
+
+}  // namespace
+
+Exit run_sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options,
+               Context& context, const report::LayerView& view) {
+  return Sweep(cases, repeats, options, context).run(view);
+}
+
+}  // namespace bench::cli

@@ -1,0 +1,54 @@
+#include <fmt/format.h>
+
+#include "bench/core/text.h"
+#include "bench/io/datasets.h"
+#include "bench/report/run_text.h"
+#include "bench/report/table.h"
+
+namespace bench::report {
+namespace {
+
+std::string info(const std::string& text) { return "[INFO] " + printable(text) + "\n"; }
+std::string seconds(Reading value) { return figure(value, 3, " s"); }
+
+std::string header(const Result& result) {
+  const io::Dataset* dataset = io::find_dataset(result.spec.data);
+  const std::string device = result.spec.device == "cpu"
+                                 ? info("Using CPU...")
+                                 : info("Using GPU...") +
+                                       info("Device Name: " + result.machine.gpu.value_or("")) +
+                                       info("Number of devices: 1");  // those in use
+  return device + info("Using Dataset: " + (dataset != nullptr ? dataset->torchvision : result.spec.data)) +
+         info(fmt::format("Batch Size: {}", result.spec.batch_size)) +
+         info("Training " + result.model.title + " model");
+}
+
+std::string epoch(const Result& result, size_t index) {
+  double mean_loss = 0;
+  for (size_t i = 0; i <= index; ++i)
+    mean_loss += result.epochs[i].train_loss.value_or(NAN) / static_cast<double>(index + 1);
+  const Epoch& e = result.epochs[index];
+  return info(fmt::format("Epoch: {}", e.epoch)) +
+         info("Epoch Training Loss: " + figure(e.train_loss.value_or(NAN), 3)) +
+         info("Epoch Training Accuracy: " + figure(e.train_accuracy, 3)) +
+         info("Epoch Data Loading Time: " + seconds(e.data_s + e.transfer_s)) +
+         info("Epoch Training Time: " + seconds(e.compute_s)) +
+         "[UPDATE] Average Training Loss: " + figure(mean_loss, 3) + "\n";
+}
+
+std::string summary(const Result& result) {
+  const Summary& s = result.summary;
+  if (!s.train_s) return "";
+  const double loading_s = s.data_s.value_or(0) + s.transfer_s.value_or(0);
+  return info("Best Training Accuracy: " + figure(s.best_train_accuracy, 3)) +
+         info("Total Data Loading Time: " + seconds(loading_s)) +
+         info("Total Epoch Training Time: " + seconds(s.compute_s)) +
+         info("Total Training Time: " + seconds(loading_s + s.compute_s.value_or(0))) +
+         info("Total Training Epoch Time: " + seconds(s.train_s));
+}
+
+}  // namespace
+
+const RunStyle kClassicStyle = {header, epoch, summary};
+
+}  // namespace bench::report

@@ -1,0 +1,114 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "bench/core/text.h"
+#include "bench/report/comparison.h"
+#include "bench/report/table.h"
+
+namespace bench::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Row = Comparison::Row;
+
+Reading centre(const std::vector<double>& speeds) {
+  return speeds.empty() ? Reading() : stats::geometric_mean(speeds);
+}
+
+std::string verdict_text(const Row& row, bool paired) {
+  if (!row.judgement) return row.problem;
+  std::string text = to_string(row.judgement->verdict);
+  if (const auto more = row.judgement->more_repeats) {
+    text += fmt::format(": about {} more {}{}", *more, paired ? "pair" : "repeat", *more == 1 ? "" : "s");
+  } else if (!row.judgement->interval) {
+    text += paired ? ": one pair" : ": a single run; use --repeat 5";
+  }
+  return text;
+}
+
+Table table_of(const Comparison& comparison) {
+  Table table({"case", "A samples/s", "B samples/s", "runs", "B/A", "interval", "verdict"}, 1,
+              /*last_is_text=*/true);
+  for (const Row& row : comparison.rows) {
+    const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
+    table.add({row.name, rate(centre(row.a)), rate(centre(row.b)),
+               fmt::format("{}+{}", row.a.size(), row.b.size()),
+               row.judgement ? figure(row.judgement->ratio, 3) : "-",
+               interval ? fmt::format("{:.3f} to {:.3f}", interval->low, interval->high) : "no interval",
+               verdict_text(row, comparison.options.paired) + (row.fails_gate ? " (fails the gate)" : "")});
+  }
+  return table;
+}
+
+std::string gate_text(const Comparison& comparison) {
+  const double percent = 100 * *comparison.options.fail_slower;
+  if (comparison.fails_gate())
+    return fmt::format("Gate failed: a case is at least {:g}% slower, failed or missing.", percent);
+  const auto open = std::ranges::count_if(comparison.rows, [&](const Row& row) {
+    return row.judgement && (!row.judgement->interval || row.judgement->interval->low < 1 - percent / 100);
+  });
+  return fmt::format("Gate passed: no case is shown to be {:g}% slower{}.", percent,
+                     open == 0 ? "" : fmt::format(", though that is not ruled out for {}", open));
+}
+
+std::string text_of(const Comparison& comparison, bool markdown) {
+  const Table table = table_of(comparison);
+  std::vector<std::string> lines;
+  if (!comparison.unlike.empty()) {
+    lines.push_back(fmt::format("No case matches. To compare them anyway, give --vary {}.",
+                                join(comparison.unlike, ",")));
+  }
+  for (const std::string& difference : comparison.differences) lines.push_back("differs in " + difference);
+  for (const std::string& warning : comparison.warnings) lines.push_back("warning: " + warning);
+  if (comparison.options.fail_slower) lines.push_back(gate_text(comparison));
+  return paragraph({"A: " + comparison.name_a, "B: " + comparison.name_b, comparison.shared}, markdown) +
+         "\n" + (markdown ? table.markdown() : table.text()) +
+         (lines.empty() ? "" : "\n" + paragraph(lines, markdown));
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json json_of(const Comparison& comparison) {
+  Json cases = Json::array();
+  for (const Row& row : comparison.rows) {
+    const stats::Judgement judgement = row.judgement.value_or(stats::Judgement{.ratio = NAN});
+    cases.push_back(
+        {{"name", row.name},
+         {"a", row.a},
+         {"b", row.b},
+         {"ratio", judgement.ratio},
+         {"interval", judgement.interval ? Json{judgement.interval->low, judgement.interval->high} : Json()},
+         {"verdict", row.judgement ? to_string(judgement.verdict) : row.problem},
+         {"more_repeats", or_null(judgement.more_repeats)},
+         {"fails_gate", row.fails_gate}});
+  }
+  return {{"a", comparison.name_a},
+          {"b", comparison.name_b},
+          {"shared", comparison.shared},
+          {"cases", cases},
+          {"differences", comparison.differences},
+          {"warnings", comparison.warnings},
+          {"fails_gate", comparison.fails_gate()}};
+}
+
+}  // namespace
+
+std::string render(const std::vector<Comparison>& comparisons, const std::string& format) {
+  Json list = Json::array();
+  std::vector<std::string> texts;
+  for (const Comparison& comparison : comparisons) {
+    list.push_back(json_of(comparison));
+    texts.push_back(text_of(comparison, format == "markdown"));
+  }
+  return format == "json"
+             ? Json{{"comparisons", list}}.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
+             : join(texts, "\n");
+}
+
+}  // namespace bench::report

@@ -1,0 +1,129 @@
+#include <matio.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory>
+
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+#include "bench/report/formats.h"
+
+namespace bench::report {
+namespace {
+
+using Variable = std::unique_ptr<matvar_t, void (*)(matvar_t*)>;
+using Members = std::vector<std::pair<std::string, Variable>>;
+
+Error failure() {
+  return Error("could not build the MAT file; check the free space in $TMPDIR", Exit::failed);
+}
+
+Variable own(matvar_t* variable) {
+  if (variable == nullptr) throw failure();
+  return {variable, Mat_VarFree};
+}
+
+Variable column(std::vector<double> values) {
+  std::array<size_t, 2> shape = {values.size(), 1};
+  return own(Mat_VarCreate(nullptr, MAT_C_DOUBLE, MAT_T_DOUBLE, 2, shape.data(), values.data(), 0));
+}
+
+Variable characters(const std::string& raw) {
+  std::string text = printable(raw);
+  std::array<size_t, 2> shape = {1, character_count(text)};
+  return own(Mat_VarCreate(nullptr, MAT_C_CHAR, MAT_T_UTF8, 2, shape.data(), text.data(), 0));
+}
+
+/// MATLAB's null is NaN.
+double number(const Field& field) {
+  return std::visit(
+      []<class T>(const T& value) -> double {
+        if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(value);
+        return NAN;
+      },
+      field.value);
+}
+
+/// A 1 x N struct array. `blank` has the same members as each element.
+Variable structs(const char* name, const Members& blank, std::vector<Members> elements) {
+  std::vector<const char*> names;
+  for (const auto& member : blank) names.push_back(member.first.c_str());
+  names.push_back(nullptr);
+  std::array<size_t, 2> shape = {1, elements.size()};
+#if MATIO_VERSION >= 1529
+  Variable array = own(Mat_VarCreateStruct2(name, 2, shape.data(), names.data()));
+#else
+  Variable array = own(Mat_VarCreateStruct(name, 2, shape.data(), names.data(), blank.size()));
+#endif
+  for (size_t i = 0; i < elements.size(); ++i) {
+    for (size_t j = 0; j < blank.size(); ++j)
+      Mat_VarSetStructFieldByIndex(array.get(), j, i, elements[i][j].second.release());
+  }
+  return array;
+}
+
+Variable record(Members members) {
+  Members names;
+  for (const auto& member : members) names.emplace_back(member.first, Variable(nullptr, Mat_VarFree));
+  std::vector<Members> elements;
+  elements.push_back(std::move(members));
+  return structs(nullptr, names, std::move(elements));
+}
+
+Variable record(const std::vector<Field>& fields) {
+  Members members;
+  for (const Field& field : fields) {
+    members.emplace_back(field.name, std::holds_alternative<std::string>(field.value)
+                                         ? characters(field.text())
+                                         : column({number(field)}));
+  }
+  return record(std::move(members));
+}
+
+/// One column for each of an epoch's figures, which is what plotting wants.
+Variable epoch_columns(const std::vector<Epoch>& epochs) {
+  const std::vector<Field> names = fields_of(Epoch());
+  std::vector<std::vector<double>> columns(names.size());
+  for (const Epoch& epoch : epochs) {
+    auto values = columns.begin();
+    for (const Field& field : fields_of(epoch)) (values++)->push_back(number(field));
+  }
+  Members members;
+  for (size_t i = 0; i < names.size(); ++i) members.emplace_back(names[i].name, column(columns[i]));
+  return record(std::move(members));
+}
+
+Members members_of(const Result& run) {
+  std::vector<std::string> notes;
+  for (const Note& note : run.notes) notes.push_back(note.code + ": " + note.text);
+  Members members;
+  members.emplace_back("status", characters(to_string(run.status)));
+  members.emplace_back("repeat", column({static_cast<double>(run.repeat)}));
+  members.emplace_back("spec", record(fields_of(run.spec)));
+  members.emplace_back("machine", record(fields_of(run.machine)));
+  members.emplace_back("model", record(fields_of(run.model)));
+  members.emplace_back("summary", record(fields_of(run.summary)));
+  members.emplace_back("epochs", epoch_columns(run.epochs));
+  members.emplace_back("step_loss", column(run.step_loss));
+  members.emplace_back("step_ms", column(run.step_ms));
+  members.emplace_back("notes", characters(join(notes, " | ")));
+  return members;
+}
+
+}  // namespace
+
+void write_mat(const io::Path& path, const Runs& runs) {
+  std::vector<Members> elements(runs.size());
+  std::ranges::transform(runs, elements.begin(), members_of);
+  const Variable array = structs("runs", members_of({}), std::move(elements));
+
+  const io::TemporaryFile draft;  // matio writes only to a file, and not atomically
+  mat_t* file = Mat_CreateVer(draft.path().c_str(), nullptr, MAT_FT_MAT5);
+  if (file == nullptr) throw failure();
+  const int written = Mat_VarWrite(file, array.get(), MAT_COMPRESSION_NONE);
+  if (Mat_Close(file) != 0 || written != 0) throw failure();
+  io::replace_file(path, io::read_file(draft.path(), SIZE_MAX));
+}
+
+}  // namespace bench::report

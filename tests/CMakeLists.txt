@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+
+# bench_tests(NAME FOLDERS... [TORCH] USES parts...): one test program from the sources in the folders.
+function(bench_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 tests TORCH "" "FOLDERS;USES")
+  list(TRANSFORM tests_FOLDERS APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${tests_FOLDERS})
+  add_executable(${name}_tests ${sources})
+  list(TRANSFORM tests_USES PREPEND bench_)
+  target_link_libraries(${name}_tests PRIVATE ${tests_USES} fmt::fmt GTest::gmock GTest::gtest_main Threads::Threads)
+  target_include_directories(${name}_tests PRIVATE .)
+  if(tests_TORCH)
+    bench_use_torch(${name}_tests)
+  else()
+    target_compile_options(${name}_tests PRIVATE -O0)  # halves the time to compile
+  endif()
+  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "BENCH_OFFLINE=1;BENCH_PROGRAM=$<TARGET_FILE:bench>" TIMEOUT 900)
+endfunction()
+
+bench_tests(plain FOLDERS core stats io report USES report)
+target_link_libraries(plain_tests PRIVATE ZLIB::ZLIB)
+bench_tests(cli FOLDERS cli USES cli)
+add_dependencies(cli_tests bench)
+bench_tests(torch FOLDERS support device data models engine run TORCH USES run)

@@ -1,0 +1,167 @@
+// What must hold on any accelerator. These run on the simulator, and on a GPU when $BENCH_TEST_DEVICE names
+// one.
+#include "bench/engine/engine.h"
+#include "bench/models/catalogue.h"
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+/// The simulator has the CPU's kernels. A GPU rounds otherwise, and ResNet-18 magnifies that with every step.
+double loss_tolerance(const Spec& spec) {
+  if (accelerator_is_simulated()) return 1e-6;
+  return spec.model == "resnet" ? 2e-2 : 1e-3;
+}
+
+/// Computes with LibTorch's kernels under either engine, as accelerators do.
+struct LibraryCpu : Device {
+  bool runs_host_kernels() const override { return false; }
+};
+
+struct Case {
+  std::string model, engine, optimizer;
+};
+
+std::vector<Case> every_case() {
+  std::vector<Case> cases;
+  for (const Model& model : catalogue()) {
+    for (const char* engine : {"eager", "tuned"}) {
+      for (const char* optimizer : {"sgd", "adam"}) cases.push_back({model.name, engine, optimizer});
+    }
+  }
+  return cases;
+}
+
+class AcceleratorCase : public testing::TestWithParam<Case> {};
+
+// Three epochs with a falling learning rate, a new order each time, and partial batches in both passes.
+TEST_P(AcceleratorCase, TrainsAndTestsWithTheCpusLosses) {
+  const Spec spec = small_spec(GetParam().model, GetParam().engine, GetParam().optimizer);
+  LibraryCpu cpu;
+  const Result expected = run_on(cpu, spec);
+  const Result result = run_on(*open_accelerator(), spec);
+  ASSERT_EQ(result.status, Status::ok) << notes_of(result);
+  ASSERT_EQ(result.epochs.size(), 3U);
+  EXPECT_THAT(result.step_loss, near(expected.step_loss, loss_tolerance(spec)));
+  for (size_t i = 0; i < 3; ++i) {
+    EXPECT_NEAR(*result.epochs[i].test_loss, *expected.epochs[i].test_loss, loss_tolerance(spec));
+    if (accelerator_is_simulated()) {
+      EXPECT_EQ(result.epochs[i].test_accuracy, expected.epochs[i].test_accuracy);
+      EXPECT_EQ(result.epochs[i].train_accuracy, expected.epochs[i].train_accuracy);
+    }
+  }
+  EXPECT_EQ(std::ranges::count(result.optimisations, "graph-replay"), spec.engine == "tuned" ? 1 : 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Accelerator, AcceleratorCase, testing::ValuesIn(every_case()), [](const auto& test) {
+  return test.param.model + "_" + test.param.engine + "_" + test.param.optimizer;
+});
+
+TEST(Accelerator, ReplaysSeeNewInputs) {
+  const auto device = open_accelerator();
+  const torch::Tensor input = torch::ones({3}).to(device->handle());
+  const torch::Tensor total = torch::zeros_like(input);
+  const Step add = [&] { total.add_(input * 2); };
+  for (int64_t i = 0; i < Device::kRehearsals; ++i) add();
+  total.zero_();
+  const Step replay = device->capture(add);
+  replay();
+  input.fill_(10);
+  replay();
+  EXPECT_EQ(total[2].item<float>(), 22);
+}
+
+/// fc3's bias after each of a tuned LeNet's one-step epochs, which have the given learning rates.
+std::vector<torch::Tensor> biases_after(Device& device, const std::string& optimizer,
+                                        const std::vector<double>& rates) {
+  Spec spec = small_spec("lenet", "tuned", optimizer);
+  configure_process(spec);
+  const io::ImageSet data = io::synthetic_images(0, spec.batch_size);
+  torch::manual_seed(0);
+  const auto network = find_model("lenet").build(data.classes);
+  const auto bias = [&] { return network->named_parameters()["fc3.bias"].detach().cpu().clone(); };
+  std::vector<torch::Tensor> biases = {bias()};
+  Engine engine(*network, data, spec, device);
+  engine.warm_up([] { return true; });
+  for (const double lr : rates) {
+    engine.set_lr(lr);
+    engine.train_pass().begin(0);
+    engine.train_pass().compute(0);
+    biases.push_back(bias());
+  }
+  return biases;
+}
+
+TEST(Accelerator, ReplaysFollowTheLearningRate) {
+  for (const char* optimizer : {"sgd", "adam"}) {
+    const auto biases = biases_after(*open_accelerator(), optimizer, {0, 0.01, 0});
+    EXPECT_TRUE(biases[1].equal(biases[0])) << optimizer;
+    EXPECT_FALSE(biases[2].equal(biases[1])) << optimizer;
+    EXPECT_TRUE(biases[3].equal(biases[2])) << optimizer;
+  }
+}
+
+TEST(Accelerator, ReplaysAdvanceAdamsStep) {
+  // While the gradient stays the same, Adam moves by exactly the learning rate, but only with the right bias
+  // correction: at step 4 with a count stuck at 1 it would move 1.7 times as far.
+  const auto biases = biases_after(*open_accelerator(), "adam", {0, 0, 0, 0.01});
+  EXPECT_TRUE((biases[4] - biases[3]).abs().allclose(torch::full({10}, 0.01), 1e-3));
+}
+
+TEST(Accelerator, WarmUpIsUndone) {
+  for (const char* engine : {"eager", "tuned"}) {
+    Spec spec = small_spec("lenet", engine, "adam");
+    spec.warmup = 0;
+    const Result cold = run_on(*open_accelerator(), spec);
+    spec.warmup = 30;
+    ASSERT_EQ(cold.step_loss.size(), 15U) << notes_of(cold);
+    EXPECT_THAT(run_on(*open_accelerator(), spec).step_loss, near(cold.step_loss, loss_tolerance(spec)))
+        << engine;
+  }
+}
+
+TEST(Accelerator, MarksAddUpToTheWallClock) {
+  for (const char* engine : {"eager", "tuned"}) {
+    Spec spec = small_spec("lenet", engine);
+    spec.limit = accelerator_is_simulated() ? 3200 : 60000;
+    spec.epochs = 1;
+    const Result result = run_on(*open_accelerator(), spec);
+    ASSERT_EQ(result.status, Status::ok) << notes_of(result);
+    const Epoch& epoch = result.epochs[0];
+    // Loose enough for a busy machine, and far from what a wrong unit or a missed wait would give.
+    EXPECT_NEAR((epoch.data_s + epoch.transfer_s + epoch.compute_s) / epoch.train_s, 1, 0.1) << engine;
+    EXPECT_EQ(epoch.transfer_s > 0, spec.engine == "eager");
+  }
+}
+
+TEST(Accelerator, DivergenceIsNoticedWithoutWaitingForTheEpoch) {
+  Spec spec = small_spec("lenet", "tuned");
+  spec.lr = 1e20;
+  spec.limit = 32000;
+  const Result result = run_on(*open_accelerator(), spec);
+  EXPECT_EQ(result.status, Status::diverged);
+  EXPECT_LT(result.summary.steps, 100);
+}
+
+TEST(Accelerator, SavesTheWeightsThatItTrained) {
+  const Scratch scratch;
+  Spec spec = small_spec("lenet", "tuned");
+  const Result trained = run_on(*open_accelerator(), spec, {.save = scratch.path("w")});
+  spec.engine = "eager";
+  spec.lr = 1e-30;
+  const Result loaded = run_on_cpu(spec, {.init = scratch.path("w")});
+  EXPECT_NEAR(*loaded.epochs.at(0).test_loss, *trained.epochs.at(2).test_loss, 1e-4);
+}
+
+TEST(Simulated, TunedStepsAreOneReplayEach) {
+  SimulatedDevice device;
+  const Result result = run_on(device, small_spec("lenet", "tuned"));
+  ASSERT_EQ(result.status, Status::ok) << notes_of(result);
+  const int64_t warm_up_launches = 4;  // one for each shape
+  EXPECT_EQ(device.graph_launches(), warm_up_launches + 3 * (5 + 2));
+  // All that is left is rewinding the ledger and the window at the start of each pass.
+  EXPECT_EQ(device.timed_launches(), 3 * 2 * 2);
+}
+
+}  // namespace
+}  // namespace bench

@@ -1,0 +1,145 @@
+#include "bench/io/datasets.h"
+
+#include <zlib.h>
+
+#include <future>
+
+#include "loopback_server.h"
+#include "support/scratch.h"
+
+namespace bench::io {
+namespace {
+
+using namespace std::string_literals;
+
+const std::string kLabels = "\0\0\x08\x01\0\0\0\x03\x01\x02\x09"s;
+const std::string kName = "train-labels-idx1-ubyte";
+
+std::string gzipped(const std::string& content) {
+  const Scratch scratch;
+  gzFile file = gzopen(scratch.path("f").c_str(), "wb");
+  gzwrite(file, content.data(), static_cast<unsigned>(content.size()));
+  gzclose(file);
+  return read_file(scratch.path("f"), 1000);
+}
+
+/// A made-up data set whose mirrors are only ever the test's own servers.
+class Datasets : public testing::Test {
+ protected:
+  DataFile labels(Fetch fetch = Fetch::if_missing) const { return obtain_file(dataset, 1, places, fetch, 1); }
+
+  Scratch folder;
+  Dataset dataset{"tiny", "Tiny", "TinyMNIST", "tiny-mnist", {}, {"", sha256(kLabels), "", ""}};
+  Places places{.data_dir = folder.path()};
+};
+
+TEST_F(Datasets, FindsFilesHoweverPeopleKeepThem) {
+  for (const std::string& name :
+       {kName, kName + ".gz", "train-labels.idx1-ubyte"s, kName + "/" + kName,
+        kName + "/train-labels.idx1-ubyte", "TinyMNIST/raw/" + kName, "tiny/" + kName + ".gz"}) {
+    for (const std::string& content : {kLabels, gzipped(kLabels)}) {
+      const Scratch place;
+      place.write(name, content);
+      places.data_dir = place.path();
+      EXPECT_EQ(labels().content, kLabels) << name;
+    }
+  }
+}
+
+TEST_F(Datasets, SearchesTheCacheTorchvisionAndDebianUnlessGivenAFolder) {
+  const Path start = std::filesystem::current_path();
+  const std::string cache = cache_dir();
+  for (const char* name : {"cache/data/tiny/", "data/TinyMNIST/raw/", ".data/TinyMNIST/raw/",
+                           "cache/debian-data/usr/share/datasets/tiny-mnist/"}) {
+    const Scratch place;
+    place.write(name + kName, kLabels);
+    std::filesystem::current_path(place.path());
+    setenv("BENCH_CACHE", place.path("cache").c_str(), 1);
+    places.data_dir = "";
+    EXPECT_EQ(error_of([&] { labels(Fetch::never); }), "nothing was thrown") << name;
+    places.data_dir = folder.path();
+    EXPECT_THAT(error_of([&] { labels(Fetch::never); }), HasSubstr("is missing"));
+    std::filesystem::current_path(start);
+  }
+  setenv("BENCH_CACHE", cache.c_str(), 1);
+}
+
+TEST_F(Datasets, SaysWhatIsWrongWithAFile) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "is empty"},
+      {kLabels.substr(0, 10), "is truncated"},
+      {gzipped(kLabels).substr(0, 15), "is truncated"},
+      {kLabels + "x", "is too long"},
+      {"\n<!DOCTYPE html><html>403</html>", "is an HTML page"},
+      {"label,pixel1,pixel2", "is not an IDX file"},
+      {"\0\0\x08\x01\xff\xff\xff\xff"s, "its header says 4,294,967,295"},
+      {kLabels.substr(0, 10) + "\x0a", "label out of range: 10 at sample 2"},
+      {kLabels.substr(0, 10) + "\x03", "hash differs"}};
+  for (const auto& [content, cause] : cases) {
+    folder.write(kName + ".gz", content);
+    EXPECT_THAT(error_of([&] { labels(); }), AllOf(HasSubstr(cause), HasSubstr("bench data fetch tiny")));
+  }
+}
+
+TEST_F(Datasets, RecognisesTheOtherSetsFile) {
+  std::string fashion;
+  try {
+    fashion = obtain_file(*find_dataset("fashion"), 1, {}, Fetch::never).content;
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  folder.write(kName, fashion);
+  EXPECT_THAT(error_of([&] { obtain_file(*find_dataset("mnist"), 1, places, Fetch::never); }),
+              HasSubstr("belongs to Fashion-MNIST (--data fashion), not MNIST"));
+}
+
+TEST_F(Datasets, TriesMirrorsUntilOneGivesTheRightFile) {
+  const std::string good = LoopbackServer::response(gzipped(kLabels));
+  const LoopbackServer forbidden(LoopbackServer::response("no", "403 Forbidden"));
+  const LoopbackServer portal(LoopbackServer::response("<html>log in</html>"));
+  const LoopbackServer cut(good.substr(0, good.size() - 5));
+  const LoopbackServer stalled(good.substr(0, good.size() - 5), /*stall=*/true);
+  dataset.mirrors = {forbidden.url, portal.url, cut.url, stalled.url};
+  EXPECT_THAT(error_of([&] { labels(); }),
+              AllOf(HasSubstr("403"), HasSubstr("HTML page"), HasSubstr("--mirror")));
+  EXPECT_EQ(folder.files(), 0);
+
+  const LoopbackServer sound(good);
+  dataset.mirrors = {portal.url, sound.url};
+  EXPECT_EQ(labels().content, kLabels);
+  EXPECT_EQ(labels().content, kLabels);
+  EXPECT_EQ(sound.requests, 1);
+  EXPECT_EQ(folder.files(), 1);
+}
+
+TEST_F(Datasets, RunsThatStartTogetherDownloadOnce) {
+  const LoopbackServer server(LoopbackServer::response(gzipped(kLabels)));
+  places.mirror = server.url;
+  auto other = std::async(std::launch::async, [&] { return labels().content; });
+  EXPECT_EQ(labels().content, kLabels);
+  EXPECT_EQ(other.get(), kLabels);
+  EXPECT_EQ(server.requests, 1);
+}
+
+TEST_F(Datasets, OfflineNeverConnectsAndFetchRepairs) {
+  const LoopbackServer server(LoopbackServer::response(gzipped(kLabels)));
+  places.mirror = server.url;
+  places.offline = true;
+  EXPECT_THAT(error_of([&] { labels(); }), HasSubstr("is missing"));
+  EXPECT_EQ(server.requests, 0);
+  places.offline = false;
+  folder.write("TinyMNIST/raw/" + kName + ".gz", "damaged");
+  EXPECT_EQ(labels(Fetch::if_missing_or_bad).content, kLabels);
+  EXPECT_EQ(labels(Fetch::never).content, kLabels);
+}
+
+TEST(Synthetic, DependsOnTheSeedAndNotOnTheLimit) {
+  const ImageSet few = synthetic_images(1, 5);
+  EXPECT_EQ(few.train.pixels.size(), 5U * 28 * 28);
+  EXPECT_TRUE(synthetic_images(1, 9).train.pixels.starts_with(few.train.pixels));
+  EXPECT_NE(synthetic_images(2, 5).train.pixels, few.train.pixels);
+  EXPECT_NE(few.test.pixels, few.train.pixels);
+}
+
+}  // namespace
+}  // namespace bench::io

@@ -1,0 +1,104 @@
+#include "bench/run/loop.h"
+
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+/// A host and a device with clocks of their own. Queued work starts when both have got to it.
+struct FakeTimeline : Timeline {
+  void queue(double seconds) { device_s = std::max(device_s, host_s) + seconds; }
+
+  void reset(size_t /*count*/) override { marks.clear(); }
+  Mark mark() override {
+    queue(0);
+    marks.push_back(device_s);
+    return marks.size() - 1;
+  }
+  void wait_for(Mark mark) override { host_s = std::max(host_s, marks[mark]); }
+  void synchronize() override { host_s = std::max(host_s, device_s); }
+  double seconds(Mark from, Mark to) const override {
+    EXPECT_GE(host_s, marks[to]) << "read a mark that the device has not passed";
+    return marks[to] - marks[from];
+  }
+  int64_t queue_depth() const override { return 4; }
+  double wall_s() const override { return host_s; }
+
+  double host_s = 0;
+  double device_s = 0;
+  std::vector<double> marks;
+};
+
+/// 20 steps. Fetching takes the host's time; the copy and the computation take only the device's.
+struct FakePass : Pass {
+  FakePass(FakeTimeline& fake, double fetch, double copy, double compute)
+      : Pass(195, 10), timeline(fake), fetch_s(fetch), copy_s(copy), compute_s(compute) {}
+
+  void begin(int64_t /*epoch*/) override {}
+  void fetch() override { timeline.host_s += fetch_s; }
+  bool transfer() override {
+    timeline.queue(copy_s);
+    return true;
+  }
+  void compute(int64_t /*step*/) override { timeline.queue(compute_s); }
+  void end() override {}
+  void post_loss(int64_t /*step*/) override {}
+  double posted_loss() const override { return 1; }
+  std::vector<StepMetrics> metrics(int64_t steps) override { return std::vector<StepMetrics>(steps); }
+
+  FakeTimeline& timeline;
+  double fetch_s, copy_s, compute_s;
+};
+
+PassTimes measure(double fetch_s, double copy_s, double compute_s, double limit_s = INFINITY) {
+  FakeTimeline timeline;
+  timeline.queue(1000);  // left over from before, and not this pass's to pay for
+  FakePass pass(timeline, fetch_s, copy_s, compute_s);
+  return measure_pass(pass, 0, timeline, [&](int64_t, double elapsed_s) { return elapsed_s < limit_s; });
+}
+
+TEST(Loop, ChargesQueuedWorkToItsPhaseAlthoughTheCallsReturnAtOnce) {
+  const PassTimes times = measure(1, 2, 8);
+  EXPECT_EQ(times.data_s, 1) << "only the first fetch starves the device";
+  EXPECT_EQ(times.transfer_s, 40);
+  EXPECT_EQ(times.compute_s, 160);
+  EXPECT_EQ(times.wall_s, 201);
+  EXPECT_EQ(times.samples, 195);
+  EXPECT_EQ(times.step_ms[1], 10000);
+}
+
+TEST(Loop, ChargesToDataOnlyTheTimeThatTheDeviceStarved) {
+  const PassTimes times = measure(16, 2, 8);
+  EXPECT_EQ(times.data_s, 16 + 19 * 6);
+  EXPECT_EQ(times.compute_s, 160);
+  EXPECT_EQ(times.wall_s, times.data_s + times.transfer_s + times.compute_s);
+}
+
+TEST(Loop, KeepsTheHostNearEnoughToStopInTime) {
+  const PassTimes times = measure(0, 0, 1, /*limit_s=*/3);
+  EXPECT_EQ(times.steps, 8);
+  EXPECT_EQ(times.wall_s, 8);
+}
+
+TEST(Loop, ADelayInTheRealLoaderIsDataTimeAndNotComputeTime) {
+  struct SlowLoading : Device {
+    torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const override {
+      if (shape.size() == 4) std::this_thread::sleep_for(std::chrono::milliseconds(400));
+      return torch::empty(shape, type);
+    }
+  } device;
+  for (const int64_t workers : {0, 1}) {
+    Spec spec = small_spec();
+    spec.num_workers = workers;
+    spec.threads = 1;
+    spec.steps = 3;
+    spec.warmup = 0;
+    const Epoch epoch = run_on(device, spec).epochs.at(0);
+    // A worker loads while the step computes, so that much of its delay is hidden.
+    EXPECT_GE(epoch.data_s + (workers == 0 ? 0 : epoch.compute_s), 1.2);
+    EXPECT_LT(epoch.compute_s, epoch.data_s / 3);
+  }
+}
+
+}  // namespace
+}  // namespace bench

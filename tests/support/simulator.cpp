@@ -1,0 +1,300 @@
+#include "simulator.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/autocast_mode.h>
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/view_native.h>
+#include <c10/core/impl/alloc_cpu.h>
+#include <torch/library.h>
+
+namespace bench {
+namespace {
+
+using at::Tensor;
+
+const c10::Device kDevice(c10::kPrivateUse1, 0);
+
+struct Capture {
+  std::vector<Step> calls;
+  std::map<const void*, std::pair<c10::Storage, std::string>> before;  // each storage as capture first saw it
+};
+
+struct State {
+  std::optional<Capture> capture;
+  bool timed = false;
+  std::vector<Step> arriving;  // copies to the host that nobody has waited for
+  std::mutex pinned_mutex;
+  std::set<const void*> pinned;
+  int64_t graph_launches = 0;
+  int64_t timed_launches = 0;
+} state;
+
+void land_copies() {
+  for (const Step& copy : std::exchange(state.arriving, {})) copy();
+}
+
+bool on_device(const Tensor& tensor) { return tensor.defined() && tensor.is_privateuseone(); }
+
+/// A CPU tensor on the same memory, which it keeps alive. As in a graph, it is the address that is held.
+Tensor host_view(const Tensor& tensor) {
+  if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.scalar_type());
+  const c10::Storage& storage = tensor.storage();
+  if (state.capture && !state.capture->before.contains(storage.data())) {
+    state.capture->before[storage.data()] = {storage,
+                                             {static_cast<const char*>(storage.data()), storage.nbytes()}};
+  }
+  return at::from_blob(
+      tensor.data_ptr(), tensor.sizes(), tensor.strides(), [storage](void*) {}, tensor.scalar_type());
+}
+
+void launched(Step call) {
+  if (state.capture) state.capture->calls.push_back(std::move(call));
+  state.timed_launches += state.timed ? 1 : 0;
+}
+
+void check_read_back() {
+  TORCH_CHECK(!state.capture, "simulator: read-back during capture");
+  TORCH_CHECK(!state.timed, "simulator: read-back inside a timed step");
+}
+
+Tensor for_cpu_kernel(const Tensor& tensor, const c10::OperatorHandle& op) {
+  if (on_device(tensor)) return host_view(tensor);
+  if (!tensor.defined() || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return tensor;
+  TORCH_CHECK(tensor.dim() == 0, "simulator: ", op.schema().name(), " was given a tensor left on the host");
+  return tensor.clone();  // a kernel takes a host scalar by value
+}
+
+void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
+  std::vector<c10::IValue> arguments = given;
+  for (c10::IValue& argument : arguments) {
+    if (argument.isTensor()) {
+      argument = for_cpu_kernel(argument.toTensor(), op);
+    } else if (argument.isTensorList()) {
+      std::vector<Tensor> tensors = argument.toTensorVector();
+      for (Tensor& tensor : tensors) tensor = for_cpu_kernel(tensor, op);
+      argument = tensors;
+    } else if (argument.isDevice()) {
+      argument = c10::Device(c10::kCPU);
+    }
+  }
+  const auto call = [op, arguments] {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    torch::jit::Stack results = arguments;
+    op.callBoxed(results);
+    return results;
+  };
+
+  std::vector<std::pair<size_t, Tensor>> new_outputs;
+  torch::jit::Stack results = call();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (const c10::AliasInfo* alias = schema.returns()[i].alias_info()) {
+      TORCH_CHECK(alias->isWrite(), "simulator: the view ", schema.name(), " is not implemented");
+      const auto same = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
+        return argument.alias_info() != nullptr && *argument.alias_info() == *alias;
+      });
+      const c10::IValue& written = given[same - schema.arguments().begin()];
+      TORCH_CHECK(written.toTensor().sizes() == results[i].toTensor().sizes(), "simulator: ", schema.name(),
+                  " resizes");
+      results[i] = written;
+    } else if (results[i].isTensor() && results[i].toTensor().defined()) {
+      const Tensor host = results[i].toTensor();
+      const Tensor output = at::empty_strided(host.sizes(), host.strides(), host.options().device(kDevice));
+      new_outputs.emplace_back(i, host_view(output).copy_(host));
+      results[i] = output;
+    }
+  }
+  launched([call, new_outputs] {
+    const torch::jit::Stack again = call();
+    for (const auto& [i, output] : new_outputs) output.copy_(again[i].toTensor());
+  });
+  stack->insert(stack->end(), results.begin(), results.end());
+}
+
+bool is_pinned(const Tensor& tensor) {
+  const std::scoped_lock lock(state.pinned_mutex);
+  return state.pinned.contains(tensor.storage().data());
+}
+
+Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) {
+  if (on_device(source) && on_device(target)) {
+    const Step copy = [from = host_view(source), to = host_view(target)] { to.copy_(from); };
+    copy();
+    launched(copy);
+    return target;
+  }
+  TORCH_CHECK(!state.capture, "simulator: copy from or to the host during capture");
+  if (on_device(target)) {
+    TORCH_CHECK(!non_blocking || is_pinned(source),
+                "simulator: asynchronous copy from memory that is not pinned");
+    host_view(target).copy_(source);
+  } else if (non_blocking && is_pinned(target)) {
+    state.arriving.emplace_back([target, value = host_view(source).clone()] { target.copy_(value); });
+    target.fill_(NAN);
+  } else {
+    check_read_back();
+    target.copy_(host_view(source));
+  }
+  return target;
+}
+
+struct Allocator : c10::Allocator {
+  c10::DataPtr allocate(size_t bytes) override {
+    void* memory = c10::alloc_cpu(bytes);
+    if (bytes > 0) std::memset(memory, 0xff, bytes);  // NaN, so that reading what nobody wrote shows
+    return {memory, memory, c10::free_cpu, kDevice};
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+} allocator;
+
+struct Guard : c10::impl::NoOpDeviceGuardImpl<c10::kPrivateUse1> {
+  c10::Device exchangeDevice(c10::Device /*device*/) const override { return kDevice; }
+  c10::Device getDevice() const override { return kDevice; }
+  c10::Stream getStream(c10::Device /*device*/) const noexcept override {
+    return c10::Stream(c10::Stream::DEFAULT, kDevice);
+  }
+  c10::Stream exchangeStream(c10::Stream /*stream*/) const noexcept override { return getStream(kDevice); }
+  void record(void** /*event*/, const c10::Stream& /*stream*/, c10::DeviceIndex /*index*/,
+              c10::EventFlag /*flag*/) const override {}
+  void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
+} guard;
+
+struct Hooks : at::PrivateUse1HooksInterface {
+  bool hasPrimaryContext(c10::DeviceIndex /*index*/) const override { return true; }
+} hooks;
+
+// Autograd counts devices at its first backward pass, so this cannot wait until a test wants the simulator.
+// It stays out of a run on a real GPU, where LibTorch would take it for the machine's accelerator.
+[[maybe_unused]] const bool registered = [] {
+  if (!accelerator_is_simulated()) return false;
+  c10::register_privateuse1_backend("simulated");
+  at::RegisterPrivateUse1HooksInterface(&hooks);
+  const c10::impl::DeviceGuardImplRegistrar registrar(c10::kPrivateUse1, &guard);
+  c10::SetAllocator(c10::kPrivateUse1, &allocator);
+  return true;
+}();
+
+constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
+
+Tensor empty(c10::IntArrayRef shape, std::optional<c10::ScalarType> type,
+             std::optional<c10::Layout> /*layout*/, std::optional<c10::Device> /*device*/,
+             std::optional<bool> /*pinned*/, std::optional<c10::MemoryFormat> format) {
+  return at::detail::empty_generic(shape, &allocator, kKeys, c10::dtype_or_default(type), format);
+}
+
+Tensor empty_strided(c10::IntArrayRef shape, c10::IntArrayRef strides, std::optional<c10::ScalarType> type,
+                     std::optional<c10::Layout> /*layout*/, std::optional<c10::Device> /*device*/,
+                     std::optional<bool> /*pinned*/) {
+  return at::detail::empty_strided_generic(shape, strides, &allocator, kKeys, c10::dtype_or_default(type));
+}
+
+c10::Scalar item(const Tensor& tensor) {
+  check_read_back();
+  return host_view(tensor).item();
+}
+
+bool shallow_copy_is_fine(const Tensor& /*self*/, const Tensor& /*from*/) { return true; }
+
+class SimulatedTimeline : public HostTimeline {
+  Mark mark() override {
+    state.timed = true;
+    return HostTimeline::mark();
+  }
+  void wait_for(Mark /*mark*/) override { land_copies(); }
+  void synchronize() override {
+    land_copies();
+    state.timed = false;
+  }
+  int64_t queue_depth() const override { return 2; }
+};
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  library.impl("empty.memory_format", empty);
+  library.impl("empty_strided", empty_strided);
+  library.impl("_copy_from", copy_from);
+  library.impl("_local_scalar_dense", item);
+  library.impl("_has_compatible_shallow_copy_type", shallow_copy_is_fine);
+  library.impl("as_strided", at::native::as_strided_tensorimpl);
+  library.impl("view", at::native::view);
+  library.impl("_reshape_alias", at::native::_reshape_alias);
+  // These have generic kernels, which the fallback would not replace.
+  for (const char* name : {"convolution", "convolution_backward"}) {
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+  }
+}
+
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+}
+
+TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFallthrough());
+}
+
+TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m){KERNEL_PRIVATEUSEONE(conv2d, lower_precision_fp)
+                                                     KERNEL_PRIVATEUSEONE(linear, lower_precision_fp)
+                                                         KERNEL_PRIVATEUSEONE(cross_entropy_loss, fp32)}
+
+SimulatedDevice::SimulatedDevice() {
+  state.graph_launches = state.timed_launches = 0;
+}
+
+SimulatedDevice::~SimulatedDevice() {
+  state.capture.reset();
+  state.timed = false;
+  state.arriving.clear();
+}
+
+std::unique_ptr<Timeline> SimulatedDevice::make_timeline() { return std::make_unique<SimulatedTimeline>(); }
+
+void SimulatedDevice::synchronize() {
+  check_read_back();
+  land_copies();
+}
+
+Tensor SimulatedDevice::host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const {
+  const Tensor memory = at::empty(shape, type);
+  const std::scoped_lock lock(state.pinned_mutex);
+  state.pinned.insert(memory.data_ptr());
+  return at::from_blob(
+      memory.data_ptr(), shape,
+      [memory](void* address) {
+        const std::scoped_lock unpinning(state.pinned_mutex);
+        state.pinned.erase(address);
+      },
+      type);
+}
+
+Step SimulatedDevice::capture(const Step& step) {
+  state.capture.emplace();
+  step();
+  const Capture capture = *std::exchange(state.capture, std::nullopt);
+  TORCH_CHECK(!capture.calls.empty(), "simulator: the graph is empty");
+  for (const auto& [address, saved] : capture.before) {
+    std::memcpy(saved.first.mutable_data(), saved.second.data(), saved.second.size());
+  }
+  return [calls = capture.calls] {
+    ++state.graph_launches;
+    for (const Step& call : calls) call();
+  };
+}
+
+int64_t SimulatedDevice::graph_launches() const { return state.graph_launches; }
+
+int64_t SimulatedDevice::timed_launches() const { return state.timed_launches; }
+
+bool accelerator_is_simulated() { return std::getenv("BENCH_TEST_DEVICE") == nullptr; }
+
+std::unique_ptr<Device> open_accelerator() {
+  return accelerator_is_simulated() ? std::make_unique<SimulatedDevice>()
+                                    : open_device(std::getenv("BENCH_TEST_DEVICE"));
+}
+
+}  // namespace bench

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <torch/torch.h>
+
+#include "bench/device/device.h"
+
+namespace bench {
+
+/// A stand-in for a GPU, as LibTorch's PrivateUse1 device, that computes with the CPU's kernels and is as
+/// strict as CUDA or stricter. It throws on
+///  - an operator that is given a tensor left on the host;
+///  - a read-back, or a copy from unpinned memory, between a time mark and the next synchronisation;
+///  - any use of host memory during capture.
+/// A graph freezes host values and capturing runs nothing. An asynchronous copy to the host lands only when
+/// it is waited for, and backward runs on another thread.
+class SimulatedDevice : public Device {
+ public:
+  SimulatedDevice();
+  ~SimulatedDevice() override;
+
+  torch::Device handle() const override { return {torch::kPrivateUse1, 0}; }
+  std::unique_ptr<Timeline> make_timeline() override;
+  void synchronize() override;
+  torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const override;
+  bool replays() const override { return true; }
+  Step capture(const Step& step) override;
+
+  int64_t graph_launches() const;
+  /// Operators that ran on their own, not as part of a graph, between a mark and the next synchronisation.
+  int64_t timed_launches() const;
+};
+
+/// The device that $BENCH_TEST_DEVICE names, such as cuda:0, or else the simulated one.
+std::unique_ptr<Device> open_accelerator();
+bool accelerator_is_simulated();
+
+}  // namespace bench
