@@ -63,3 +63,6 @@ target_include_directories(LibTorch::CUDA INTERFACE ${cuda_includes})
 target_link_libraries(LibTorch::CUDA INTERFACE
   -Wl,--push-state,--no-as-needed "${torch_lib}/libtorch_cuda.so" -Wl,--pop-state
   "${torch_lib}/libc10_cuda.so" "${CUDA_RUNTIME_LIBRARY}" LibTorch::CPU)
+# NVRTC opens its builtins by name, and only Python would have loaded them beforehand.
+file(GLOB nvrtc_lib "${torch_lib}/../../nvidia/cuda_nvrtc/lib")
+target_link_directories(LibTorch::CUDA INTERFACE ${nvrtc_lib})

@@ -87,7 +87,14 @@ class ImageDataset : public torch::data::datasets::BatchDataset<ImageDataset, Ba
 class LoaderFeed : public Feed {
  public:
   LoaderFeed(const io::Images& images, const FeedOptions& options, const Device& device)
-      : dataset_(images, device), options_(options), device_(device.handle()) {}
+      : dataset_(images, device), options_(options), device_(device.handle()) {
+    if (device_.is_cpu()) return;
+    // Pinning memory is slow, so fill the allocator's cache with as many batches as can be under way at once.
+    const int64_t size = std::min(options.batch_size, images.count());
+    const int64_t under_way = 2 * device.queue_depth() + 2 * options.workers + 2;
+    std::vector<Batch> batches(std::min(under_way, images.count() / size));
+    for (Batch& batch : batches) batch = dataset_.get_batch(in_order(size));
+  }
 
   /// A loader an epoch, as in Python. One that is left early cannot be started again.
   void begin(int64_t epoch) override {

@@ -159,6 +159,15 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
     for (const auto& [pass, size] : shapes) pass->capture(size);
   }
 
+  if (device_.peak_memory_bytes() && wanted) {
+    // Autotuning tried algorithms with huge workspaces. Giving those back empties the allocator's cache,
+    // which steps that run outside a graph must then fill again before they are timed.
+    device_.reset_peak_memory();
+    Watcher outside_graphs;
+    const Scoped<Watcher*> watching(active_watcher, spec_.command == "profile" ? &outside_graphs : nullptr);
+    for (const auto& [pass, size] : shapes) pass->rehearse(size);
+  }
+
   for (const auto& [tensor, before] : saved) tensor.copy_(before);
   trainer_.reset_optimizer();
   device_.synchronize();

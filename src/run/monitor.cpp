@@ -31,12 +31,16 @@ Reading quantile_of(const std::vector<SensorReading>& readings, Reading SensorRe
 void Monitor::start() {
   if (!sensor_) return;
   energy_at_start_j_ = sensor_->read().energy_j;
+  if (!due_) due_ = std::chrono::steady_clock::now() + kPeriod;
   sampler_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any alarm;
-    while (!alarm.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); }))
+    // The deadline outlives the pass, so that a run of many short passes is sampled too.
+    while (!alarm.wait_until(lock, stop, *due_, [&] { return stop.stop_requested(); })) {
       under_load_.push_back(sensor_->read());
+      due_ = std::chrono::steady_clock::now() + kPeriod;
+    }
   });
 }
 

@@ -96,7 +96,6 @@ class Run {
     observer_.started(result_);
 
     warm_up(engine, *timeline, observer_, result_);
-    device_.reset_peak_memory();  // autotuning tries algorithms with huge workspaces
     const RunEpochs timed_epochs = [&](Job& job) {
       const io::CpuUsage before = io::cpu_usage();
       const double began_s = steady_s();
@@ -118,7 +117,7 @@ class Run {
     note_skipped_steps(engine.skipped_steps().value_or(0));
     rate_arithmetic(result_, saved_ceilings(result_.machine, spec_.threads));
     if (!request_.places.save.empty()) save(*network);
-    const bool queued = timeline->queue_depth() > 1;
+    const bool queued = device_.queue_depth() > 1;
     if (summary_.steps > 0)
       name_bottleneck(result_, {engine.probe_host_s(queued ? spec_.batch_size : 1), queued});
   }

@@ -33,6 +33,7 @@ class StepWatcher : public Watcher {
   virtual void open(size_t row, bool backward) = 0;
   virtual void close(bool backward) = 0;
 
+  Device& device() const { return device_; }
   /// In the order in which they first ran.
   const std::vector<Row>& rows() const { return rows_; }
 

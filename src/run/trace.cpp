@@ -26,7 +26,11 @@ class Tracer : public StepWatcher {
   }
 
   void begin_step() override {
-    if (steps == 0) kineto::enableProfiler(config_, activities_);
+    if (steps == 0) {
+      if (device().has_traced_kernels())
+        device().synchronize();  // or earlier steps' kernels would count as these steps'
+      kineto::enableProfiler(config_, activities_);
+    }
     ++steps;
     StepWatcher::begin_step();
     push("step");
@@ -54,11 +58,11 @@ class Tracer : public StepWatcher {
   std::vector<std::unique_ptr<at::RecordFunction>> spans_;
 };
 
-/// Where there are device kernels, those. Otherwise the host's operators, without the time of those they
-/// call.
-std::vector<Operator> operators_of(const std::vector<kineto::KinetoEvent>& all, const Tracer& tracer) {
-  const auto on_host = [](const kineto::KinetoEvent& event) { return event.deviceType() == c10::kCPU; };
-  const bool host = std::ranges::all_of(all, on_host);
+bool on_host(const kineto::KinetoEvent& event) { return event.deviceType() == c10::kCPU; }
+
+/// The device's kernels, or the host's operators without the time of those that they call.
+std::vector<Operator> operators_of(const std::vector<kineto::KinetoEvent>& all, const Tracer& tracer,
+                                   bool host) {
   std::vector<const kineto::KinetoEvent*> events;
   for (const kineto::KinetoEvent& event : all) {
     if (on_host(event) == host && !tracer.span_names.contains(event.name())) events.push_back(&event);
@@ -114,7 +118,11 @@ std::vector<Operator> trace_steps(Job& job, const Network& network, Device& devi
   if (tracer.steps == 0) return {};
   const std::unique_ptr<kineto::ProfilerResult> trace = kineto::disableProfiler();
   if (!path.empty()) save(*trace, path);
-  return operators_of(trace->events(), tracer);
+  if (device.has_traced_kernels() && std::ranges::all_of(trace->events(), on_host)) {
+    throw Error("Kineto saw no GPU kernels, as happens under another profiler; KINETO_LOG_LEVEL=1 shows why",
+                Exit::failed);
+  }
+  return operators_of(trace->events(), tracer, /*host=*/!device.has_traced_kernels());
 }
 
 }  // namespace bench

@@ -85,8 +85,10 @@ Judgement judge_independent(Speeds a, Speeds b, const Rules& rules) {
     const double total = variance_a / count_a + variance_b / count_b;
     if (total == 0) return 0.0;
     const double share_a = variance_a / count_a / total;
-    const double degrees =
-        1 / (share_a * share_a / (count_a - 1) + (1 - share_a) * (1 - share_a) / (count_b - 1));
+    double degrees = 1 / (share_a * share_a / (count_a - 1) + (1 - share_a) * (1 - share_a) / (count_b - 1));
+    // Welch's approximation overstates what two or three runs know when the other side has many. The smaller
+    // side's own degrees of freedom are always safe.
+    if (count_a != count_b && std::min(count_a, count_b) < 5) degrees = std::min(count_a, count_b) - 1;
     return critical_t(degrees, kAlpha / static_cast<double>(rules.comparisons)) * std::sqrt(total);
   };
   return judge(difference, half_width, rules.margin);

@@ -125,6 +125,7 @@ TEST(Accelerator, MarksAddUpToTheWallClock) {
     Spec spec = small_spec("lenet", engine);
     spec.limit = accelerator_is_simulated() ? 3200 : 60000;
     spec.epochs = 1;
+    spec.lr = 0.001;
     const Result result = run_on(*open_accelerator(), spec);
     ASSERT_EQ(result.status, Status::ok) << notes_of(result);
     const Epoch& epoch = result.epochs[0];
@@ -157,8 +158,7 @@ TEST(Simulated, TunedStepsAreOneReplayEach) {
   SimulatedDevice device;
   const Result result = run_on(device, small_spec("lenet", "tuned"));
   ASSERT_EQ(result.status, Status::ok) << notes_of(result);
-  const int64_t warm_up_launches = 4;  // one for each shape
-  EXPECT_EQ(device.graph_launches(), warm_up_launches + 3 * (5 + 2));
+  EXPECT_EQ(device.graph_launches(), 3 * (5 + 2));
   // All that is left is rewinding the ledger and the window at the start of each pass.
   EXPECT_EQ(device.timed_launches(), 3 * 2 * 2);
 }

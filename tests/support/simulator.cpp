@@ -24,6 +24,7 @@ struct Capture {
 struct State {
   std::optional<Capture> capture;
   bool timed = false;
+  std::chrono::milliseconds copy_delay{0};
   std::vector<Step> arriving;  // copies to the host that nobody has waited for
   std::mutex pinned_mutex;
   std::set<const void*> pinned;
@@ -130,6 +131,7 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) 
   if (on_device(target)) {
     TORCH_CHECK(!non_blocking || is_pinned(source),
                 "simulator: asynchronous copy from memory that is not pinned");
+    if (state.timed) std::this_thread::sleep_for(state.copy_delay);
     host_view(target).copy_(source);
   } else if (non_blocking && is_pinned(target)) {
     state.arriving.emplace_back([target, value = host_view(source).clone()] { target.copy_(value); });
@@ -239,10 +241,12 @@ TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) {
 }
 
 TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m){KERNEL_PRIVATEUSEONE(conv2d, lower_precision_fp)
-                                                     KERNEL_PRIVATEUSEONE(linear, lower_precision_fp)
+                                                     KERNEL_PRIVATEUSEONE(addmm, lower_precision_fp)
                                                          KERNEL_PRIVATEUSEONE(cross_entropy_loss, fp32)}
 
 SimulatedDevice::SimulatedDevice() {
+  if (!accelerator_is_simulated())
+    throw std::logic_error("with $BENCH_TEST_DEVICE, run only --gtest_filter=Accelerator*");
   state.graph_launches = state.timed_launches = 0;
 }
 
@@ -250,6 +254,11 @@ SimulatedDevice::~SimulatedDevice() {
   state.capture.reset();
   state.timed = false;
   state.arriving.clear();
+  state.copy_delay = {};
+}
+
+void SimulatedDevice::set_copy_delay_ms(int milliseconds) {
+  state.copy_delay = std::chrono::milliseconds(milliseconds);
 }
 
 std::unique_ptr<Timeline> SimulatedDevice::make_timeline() { return std::make_unique<SimulatedTimeline>(); }
@@ -281,7 +290,7 @@ Step SimulatedDevice::capture(const Step& step) {
     std::memcpy(saved.first.mutable_data(), saved.second.data(), saved.second.size());
   }
   return [calls = capture.calls] {
-    ++state.graph_launches;
+    state.graph_launches += state.timed ? 1 : 0;
     for (const Step& call : calls) call();
   };
 }

@@ -22,11 +22,18 @@ class SimulatedDevice : public Device {
   std::unique_ptr<Timeline> make_timeline() override;
   void synchronize() override;
   torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const override;
+  int64_t queue_depth() const override { return 2; }
   bool replays() const override { return true; }
   Step capture(const Step& step) override;
 
+  std::unique_ptr<Sensor> open_sensor() const override { return nullptr; }
+  std::optional<int64_t> peak_memory_bytes() const override { return 0; }
+
+  /// Makes every copy from the host this slow.
+  void set_copy_delay_ms(int milliseconds);
+
+  // Launches between a mark and the next synchronisation: of graphs, and of operators on their own.
   int64_t graph_launches() const;
-  /// Operators that ran on their own, not as part of a graph, between a mark and the next synchronisation.
   int64_t timed_launches() const;
 };
 

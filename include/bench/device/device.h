@@ -22,6 +22,8 @@ class Device {
   virtual torch::Device handle() const { return torch::kCPU; }
   virtual std::unique_ptr<Timeline> make_timeline() { return std::make_unique<HostTimeline>(); }
   virtual void synchronize() {}
+  /// As its timelines have it.
+  virtual int64_t queue_depth() const { return 1; }
 
   /// Host memory that the device can copy from and to without making the host wait. Callable from any thread.
   virtual torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const {

@@ -17,8 +17,8 @@ using Modules = c10::ArrayRef<const torch::nn::Module*>;
 class Watcher {
  public:
   virtual ~Watcher() = default;
-  virtual void enter(Modules modules, const torch::Tensor& input) = 0;
-  virtual void leave(Modules modules, const torch::Tensor& output) = 0;
+  virtual void enter(Modules /*modules*/, const torch::Tensor& /*input*/) {}
+  virtual void leave(Modules /*modules*/, const torch::Tensor& /*output*/) {}
   /// The step moves on to a part outside the network ("loss", "optimizer", ...), or to "forward" or
   /// "backward".
   virtual void phase(const char* /*name*/) {}

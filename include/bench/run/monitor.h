@@ -23,6 +23,7 @@ class Monitor {
   std::vector<SensorReading> under_load_;
   Reading energy_at_start_j_;
   Reading energy_j_ = 0.0;
+  std::optional<std::chrono::steady_clock::time_point> due_;
   std::jthread sampler_;
 };
 

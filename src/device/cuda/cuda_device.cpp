@@ -18,6 +18,8 @@
 namespace bench {
 namespace {
 
+constexpr int64_t kQueueDepth = 32;
+
 class EventTimeline : public Timeline {
  public:
   explicit EventTimeline(c10::cuda::CUDAStream stream) : stream_(stream) {}
@@ -38,7 +40,7 @@ class EventTimeline : public Timeline {
     C10_CUDA_CHECK(cudaEventElapsedTime(&elapsed_ms, events_.at(from).get(), events_.at(to).get()));
     return elapsed_ms / 1e3;
   }
-  int64_t queue_depth() const override { return 32; }
+  int64_t queue_depth() const override { return kQueueDepth; }
 
  private:
   void add_event() {
@@ -104,6 +106,7 @@ class CudaDevice : public Device {
     return torch::empty(shape, torch::dtype(type).pinned_memory(true));
   }
 
+  int64_t queue_depth() const override { return kQueueDepth; }
   bool replays() const override { return true; }
 
   Step capture(const Step& step) override {
@@ -118,9 +121,11 @@ class CudaDevice : public Device {
       step();
     } catch (...) {
       // End the capture, or destructors on the way up would fail and hide the cause.
-      cudaGraph_t abandoned = nullptr;
-      static_cast<void>(cudaStreamEndCapture(stream_, &abandoned));
-      static_cast<void>(cudaGetLastError());
+      try {
+        graph->capture_end();
+      } catch (const c10::Error&) {
+        static_cast<void>(cudaGetLastError());
+      }
       throw;
     }
     graph->capture_end();

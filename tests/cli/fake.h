@@ -1,0 +1,99 @@
+#pragma once
+
+#include <sstream>
+
+#include "bench/cli/cli.h"
+#include "bench/core/text.h"
+#include "bench/report/result_file.h"
+#include "support/scratch.h"
+
+namespace bench::cli {
+
+/// Runs nothing, and answers with figures that a test can predict.
+struct FakeExecutor : Executor {
+  Result run(const Request& request, Observer& observer) override {
+    requests.push_back(request);
+    Result result{.spec = request.spec,
+                  .machine = {.cpu = cpu},
+                  .model = {.title = "LeNet", .revision = 1},
+                  .epochs = {{1, 0.1, 10, 1000, true, 0.5, 80, 0.4, 85, 0.25, 0.5, 1, 0.25, 2, 0.1}},
+                  .summary = {.samples = 1000,
+                              .data_s = 0.25,
+                              .transfer_s = 0.5,
+                              .compute_s = 1,
+                              .train_s = 2,
+                              .best_train_accuracy = 80,
+                              .best_test_accuracy = 85,
+                              .learned = true},
+                  .notes = request.notes};
+    // 1% of noise, in a cycle of three.
+    result.summary.samples_per_s = speed * static_cast<double>(request.spec.batch_size) *
+                                   (0.99 + 0.01 * static_cast<double>(requests.size() % 3));
+    if (adjust) adjust(result);
+    observer.started(result.epochs.empty()
+                         ? result
+                         : Result{.spec = result.spec, .machine = result.machine, .model = result.model});
+    if (remaining_s) observer.progress({"warm-up", 0, 2, 2, 40, remaining_s});
+    for (const Epoch& epoch : result.epochs) observer.epoch_ended(epoch);
+    return result;
+  }
+  GpuSurvey survey() override { return gpus; }
+  Verification verify(const Spec& spec) override {
+    return {spec, {}, {spec.engine == faulty_engine ? 1.0 : 0.0, 0.1, "fc1.bias"}};
+  }
+  Ceilings ceilings(const std::string& /*device*/, int64_t threads,
+                    const std::vector<std::string>& precisions) override {
+    Ceilings ceilings{.machine = {.cpu = "a CPU that no run has"}, .threads = threads};
+    for (const std::string& precision : precisions) ceilings.matrix.push_back({precision, 5e12});
+    return ceilings;
+  }
+
+  std::vector<Request> requests;
+  GpuSurvey gpus{.problem = "no NVIDIA driver is installed"};
+  std::string cpu;
+  double speed = 100;
+  Reading remaining_s;
+  std::string faulty_engine;
+  std::function<void(Result&)> adjust;
+};
+
+class Cli : public testing::Test {
+ protected:
+  /// `line` is split at spaces, and a word that starts with @ names a file in the scratch folder.
+  int bench(const std::string& line, const Arguments& more = {}) {
+    Arguments arguments = line.empty() ? Arguments() : split(line, ' ');
+    for (std::string& word : arguments) {
+      if (word.starts_with('@')) word = scratch.path(word.substr(1));
+    }
+    arguments.insert(arguments.end(), more.begin(), more.end());
+    fake.requests.clear();
+    std::ostringstream out_stream;
+    std::ostringstream err_stream;
+    Context context{fake, out_stream, err_stream, terminal};
+    const int status = cli::main(arguments, context);
+    out = out_stream.str();
+    err = err_stream.str();
+    return status;
+  }
+
+  void expect_refusal(const std::string& line, const std::string& cause) {
+    EXPECT_EQ(bench(line), 2) << line;
+    EXPECT_THAT(err, HasSubstr(cause)) << line;
+    EXPECT_EQ(std::ranges::count(err, '\n'), 1) << err;
+    EXPECT_EQ(out, "");
+    EXPECT_TRUE(fake.requests.empty()) << line;
+  }
+
+  const Spec& spec() const { return fake.requests.at(0).spec; }
+  std::vector<Result> saved(const std::string& name) const {
+    return report::ResultFile::read(scratch.path(name)).runs();
+  }
+
+  Scratch scratch;
+  FakeExecutor fake;
+  bool terminal = false;
+  std::string out;
+  std::string err;
+};
+
+}  // namespace bench::cli

@@ -1,0 +1,80 @@
+// The real executable, with real workers and real signals.
+
+#include "bench/run/process.h"
+#include "fake.h"
+
+namespace bench::cli {
+namespace {
+
+class Program : public Cli {
+ protected:
+  /// Runs a shell script in the scratch folder, where `$B` is bench with the flags of a small, endless run.
+  int shell(const std::string& script) {
+    out.clear();
+    const std::string start =
+        "cd \"$0\"; ln -sf \"$BENCH_PROGRAM\" bench; B='./bench --model lenet --data synthetic --device cpu "
+        "--limit 256 --epochs 1000000';"
+        "await() { for _ in $(seq 1200); do grep -qs \"$1\" \"$2\" && return; sleep 0.05; done; };";
+    return run_process({"bash", "-c", start + script, scratch.path()}, Listen::output,
+                       [&](const std::string& line) { out += line + "\n"; })
+        .status;
+  }
+};
+
+TEST_F(Program, StdoutHoldsOnlyJsonAndNoPaths) {
+  ASSERT_EQ(shell("$B --epochs 1 --save \"$PWD/w\" && env -i $B --epochs 1 --init \"$PWD/w\" --json - > r"),
+            0)
+      << out;
+  EXPECT_EQ(saved("r").at(0).spec.init, "w");
+  EXPECT_THAT(io::read_file(scratch.path("r"), 1 << 20), Not(HasSubstr(scratch.path())));
+}
+
+TEST_F(Program, AnInterruptReportsAndSavesWhatWasMeasured) {
+  for (const std::string signal : {"INT", "TERM"}) {
+    EXPECT_EQ(shell("rm -f log; $B --json r --save w > log & await '^    2 ' log; kill -" + signal +
+                    " $!; wait $!"),
+              130)
+        << out;
+    EXPECT_EQ(saved("r").at(0).status, Status::interrupted);
+    EXPECT_GE(saved("r")[0].summary.samples, 512);
+    EXPECT_THAT(io::read_file(scratch.path("log"), 1 << 24), HasSubstr("throughput"));
+    EXPECT_TRUE(std::filesystem::remove(scratch.path("w")));
+  }
+}
+
+TEST_F(Program, AKilledWorkerIsAFailedRunThatKeepsItsEpochs) {
+  EXPECT_EQ(shell("$B --json r > log & await '^    2 ' log; kill -KILL $(grep -ls \"^PPid:.$!$\" "
+                  "/proc/*/status | cut -d/ -f3); wait $!"),
+            1);
+  EXPECT_THAT(out, HasSubstr("lenet at batch size 128 on cpu was killed"));
+  EXPECT_EQ(saved("r").at(0).status, Status::failed);
+  EXPECT_GE(saved("r")[0].epochs.size(), 2U);
+}
+
+TEST_F(Program, AKilledSweepResumes) {
+  ASSERT_EQ(shell("S=\"$B --steps 3 --batch_size 1:4 --json r\"; $S & await case_id r; kill -KILL $!; wait; "
+                  "cp r before; $S --resume"),
+            0)
+      << out;
+  EXPECT_LT(saved("before").size(), 4U);
+  ASSERT_EQ(saved("r").size(), 4U);
+  EXPECT_EQ(saved("r")[0].step_ms, saved("before").at(0).step_ms);
+}
+
+TEST_F(Program, AClosedPipeDoesNotCostTheFile) {
+  shell("$B --epochs 3 --json r | true");
+  EXPECT_EQ(saved("r").at(0).epochs.size(), 3U);
+}
+
+TEST_F(Program, AWorkersRefusalIsOneLineAndLeavesAnOldFileAlone) {
+  scratch.write("r", "old");
+  scratch.write("train-images-idx3-ubyte.gz", "<html>");
+  EXPECT_EQ(shell("$B --data mnist --data-dir . --offline --json r"), 2);
+  EXPECT_THAT(out, testing::MatchesRegex("bench: [^\n]*is an HTML page[^\n]*\n"));
+  EXPECT_EQ(shell("$B --init r --json out"), 2);
+  EXPECT_THAT(out, testing::MatchesRegex("bench: cannot load weights[^\n]*\n"));
+  EXPECT_EQ(io::read_file(scratch.path("r"), 9), "old");
+}
+
+}  // namespace
+}  // namespace bench::cli

@@ -1,0 +1,194 @@
+#include "fake.h"
+
+namespace bench::cli {
+namespace {
+
+const Gpu kH100{"NVIDIA H100", int64_t{80} << 30, 90};
+
+TEST_F(Cli, DefaultsAreTheContract) {
+  fake.gpus = {{kH100}};
+  ASSERT_EQ(bench("--threads 3"), 0);
+  EXPECT_EQ(spec(), (Spec{"train",
+                          "resnet",
+                          "mnist",
+                          "cuda:0",
+                          "eager",
+                          "fp32",
+                          "sgd",
+                          0.1,
+                          128,
+                          2,
+                          3,
+                          10,
+                          10,
+                          {},
+                          {},
+                          {},
+                          20,
+                          0,
+                          true}));
+  bench("--optimizer adam --epochs 3");
+  EXPECT_EQ(spec().lr, 0.001);
+  EXPECT_EQ(spec().t_max, 3);
+  bench("--time 60");
+  EXPECT_FALSE(spec().epochs);
+}
+
+TEST_F(Cli, UnderstandsOtherSpellings) {
+  fake.gpus = {{kH100, kH100}};
+  ASSERT_EQ(bench("train --model ResNet-18 --data Fashion-MNIST --device GPU:1 --batch-size=32 --no_shuffle "
+                  "--data_dir d --t-max 200"),
+            0)
+      << err;
+  EXPECT_EQ(spec().model + spec().data + spec().device, "resnetfashioncuda:1");
+  EXPECT_EQ(spec().batch_size, 32);
+  EXPECT_FALSE(spec().shuffle);
+  EXPECT_EQ(fake.requests[0].places.data_dir, "d");
+}
+
+TEST_F(Cli, BadInputIsOneLineAndNoWork) {
+  expect_refusal("--model resnte", "did you mean 'resnet'");
+  expect_refusal("--data fasion", "did you mean 'fashion'");
+  expect_refusal("--epoch 3", "did you mean '--epochs'");
+  expect_refusal("comapre a b", "did you mean 'compare'");
+  expect_refusal("--model lenet stray", "stray");
+  expect_refusal("--json --quiet", "--json needs a value");
+  for (const char* flag : {"--batch_size", "--epochs", "--threads", "--steps", "--limit", "--t_max", "--lr",
+                           "--time", "--repeat"}) {
+    for (const char* value : {" 0", " -1", " x", " nan", " 1e999"})
+      expect_refusal(flag + std::string(value), flag);
+  }
+  expect_refusal("--batch_size 1,024", "thousands separator");
+  expect_refusal("--batch_size 8:1", "rising range");
+  expect_refusal("--batch_size 1:8:x1", "rising range");
+  expect_refusal("--batch_size 1:1000000000", "at most");
+  expect_refusal("--json @absent/r.json", "cannot write");
+  expect_refusal("--save @", "Is a directory");
+  expect_refusal("--save @w --json @w", "two purposes");
+  expect_refusal("--save @w --repeat 2", "--save keeps one run's");
+  expect_refusal("--device cuda:0", "no NVIDIA driver");
+  expect_refusal("--device cpu --precision tf32", "has no tf32");
+  expect_refusal("--target-accuracy 90 --steps 5", "needs the test pass");
+  expect_refusal("--target-accuracy 0.9", "write 90%");
+  expect_refusal("--mirror ftp://localhost", "https://");
+  expect_refusal("profile --window 5:5", "A below B");
+  expect_refusal("profile --trace @absent/t.json", "cannot write");
+  expect_refusal("data", "bench data fetch");
+}
+
+TEST_F(Cli, FallingBackToCpuIsLoudAndLabelled) {
+  ASSERT_EQ(bench("--json @r"), 0);
+  EXPECT_THAT(err, HasSubstr("warning: NOT ON A GPU: no NVIDIA driver"));
+  EXPECT_THAT(out, HasSubstr("CPU"));
+  EXPECT_EQ(saved("r").at(0).spec.device, "cpu");
+  EXPECT_EQ(saved("r")[0].notes.at(0).code, "cpu_fallback");
+  EXPECT_EQ(bench("--strict"), 1);
+  EXPECT_TRUE(fake.requests.empty());
+  EXPECT_EQ(bench("--device auto --strict"), 0);
+  EXPECT_EQ(err, "");
+
+  fake.gpus = {{{"Old", 1, 35, "this LibTorch has no kernels for the Old (sm_35)"}}};
+  bench("");
+  EXPECT_THAT(err, HasSubstr("no kernels"));
+  expect_refusal("--device cuda:1", "the last GPU here is cuda:0");
+}
+
+TEST_F(Cli, APrecisionIsRefusedOrNotedAsTheGpuHasIt) {
+  fake.gpus = {{kH100, {"Tesla T4", 1, 75}}};
+  EXPECT_EQ(bench("--precision tf32,bf16,fp16 --strict"), 0);
+  expect_refusal("--device cuda:1 --precision tf32", "the Tesla T4 has no tf32");
+  EXPECT_EQ(bench("--device cuda:1 --precision bf16"), 0);
+  EXPECT_THAT(err, HasSubstr("emulated"));
+}
+
+TEST_F(Cli, AConfigFileGivesDefaultsHoweverItWasSaved) {
+  scratch.write("c",
+                "\xef\xbb\xbf# mine\r\n[bench]\r\nModel = LeNet\r\nbatch-size = [8, 16]  # two\r\nlabel = "
+                "\"a # b\"\r\nno_shuffle = yes\r\nepochs=4");
+  ASSERT_EQ(bench("--config @c --epochs 2 --device cpu"), 0) << err;
+  ASSERT_EQ(fake.requests.size(), 2U);
+  EXPECT_EQ(spec().model + spec().label, "leneta # b");
+  EXPECT_EQ(spec().epochs, 2);
+  EXPECT_FALSE(spec().shuffle);
+  for (const auto& [text, cause] :
+       {std::pair("epocs = 1", "did you mean '--epochs'"), std::pair("\nepochs: 1", "line 2"),
+        std::pair("lr=1\nlr=2", "again"), std::pair("label = \"x", "quote")}) {
+    scratch.write("c", text);
+    expect_refusal("--config @c", cause);
+  }
+}
+
+TEST_F(Cli, ClassicHasTheOldLabels) {
+  bench("--model lenet --data fashion --device cpu --format classic");
+  EXPECT_EQ(out,
+            "[INFO] Using CPU...\n[INFO] Using Dataset: FashionMNIST\n[INFO] Batch Size: 128\n[INFO] "
+            "Training LeNet model\n"
+            "[INFO] Epoch: 1\n[INFO] Epoch Training Loss: 0.500\n[INFO] Epoch Training Accuracy: 80.000\n"
+            "[INFO] Epoch Data Loading Time: 0.750 s\n[INFO] Epoch Training Time: 1.000 s\n[UPDATE] Average "
+            "Training Loss: 0.500\n"
+            "[INFO] Best Training Accuracy: 80.000\n[INFO] Total Data Loading Time: 0.750 s\n"
+            "[INFO] Total Epoch Training Time: 1.000 s\n[INFO] Total Training Time: 1.750 s\n[INFO] Total "
+            "Training Epoch Time: 2.000 s\n");
+}
+
+TEST_F(Cli, StatusesGiveTheirExitCodes) {
+  for (const auto& [status, code] : {std::pair(Status::stalled, 0), std::pair(Status::diverged, 1),
+                                     std::pair(Status::failed, 1), std::pair(Status::interrupted, 130)}) {
+    fake.adjust = [chosen = status](Result& result) { result.status = chosen; };
+    EXPECT_EQ(bench("--device cpu --json @r"), code);
+    EXPECT_EQ(saved("r").at(0).status, status);
+  }
+  fake.adjust = [](Result& result) { result.notes = {{"drift", "it drifted", true}}; };
+  EXPECT_EQ(bench("--device cpu"), 0);
+  EXPECT_EQ(bench("--device cpu --strict"), 1);
+}
+
+TEST_F(Cli, ALongRunSaysSoAndOnlyATerminalGetsABar) {
+  fake.remaining_s = 15000;
+  bench("--device cpu");
+  EXPECT_THAT(err, AllOf(HasSubstr("about 4.2 h"), HasSubstr("--steps"), Not(HasSubstr("\r"))));
+  terminal = true;
+  bench("--device cpu");
+  EXPECT_THAT(err, HasSubstr("[####################] 2/2, 40 samples/s, ETA 4.2 h"));
+}
+
+TEST_F(Cli, AFullDiskStillPrintsTheResult) {
+  EXPECT_EQ(bench("--device cpu --json /dev/full"), 1);
+  EXPECT_THAT(out, HasSubstr("throughput"));
+  EXPECT_THAT(err, HasSubstr("No space left"));
+}
+
+TEST_F(Cli, VerifyFailsOnAMismatch) {
+  EXPECT_EQ(bench("verify --device cpu"), 0);
+  fake.faulty_engine = "tuned";
+  EXPECT_EQ(bench("verify --device cpu"), 1);
+  EXPECT_THAT(out, HasSubstr("MISMATCH in fc1.bias"));
+}
+
+TEST_F(Cli, DevicesSaysWhyCudaIsUnusable) {
+  setenv("BENCH_CACHE", scratch.path().c_str(), 1);
+  EXPECT_EQ(bench("devices"), 0);
+  EXPECT_THAT(out, AllOf(HasSubstr("CUDA is unusable: no NVIDIA driver"), Not(HasSubstr("tf32"))));
+  fake.gpus = {{kH100}};
+  bench("devices");
+  EXPECT_THAT(out, AllOf(HasSubstr("cuda:0: NVIDIA H100, 80.00 GiB, sm_90"),
+                         HasSubstr("matrix, tf32      5,000 GFLOP/s")));
+  unsetenv("BENCH_CACHE");
+}
+
+TEST_F(Cli, ProfileTrimsAndSortsTheTree) {
+  fake.adjust = [](Result& result) {
+    result.profile = {2, 4e-3, 4e-3, 0.01};
+    result.layers = {{"quick", "Linear", 1e-3},
+                     {"block", "Block", 1e-3, 2e-3, 0, 0, {}, {{"block.inner", "Linear", 1e-3, 2e-3}}}};
+  };
+  bench("profile --device cpu");
+  EXPECT_THAT(out, AllOf(HasSubstr("\n  block.inner"), HasSubstr("75.0%"), HasSubstr("overhead +1.0%")));
+  EXPECT_LT(out.find("quick"), out.find("block"));
+  bench("profile --device cpu --depth 1 --sort time");
+  EXPECT_THAT(out, Not(HasSubstr("inner")));
+  EXPECT_GT(out.find("quick"), out.find("block"));
+}
+
+}  // namespace
+}  // namespace bench::cli

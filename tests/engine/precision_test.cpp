@@ -1,0 +1,86 @@
+#include "bench/engine/trainer.h"
+#include "bench/models/catalogue.h"
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+// Stale cast weights, as from autocast's cache, would leave the losses where they started.
+TEST(Accelerator, HalfPrecisionsFollowFloat32) {
+  for (const char* engine : {"eager", "tuned"}) {
+    Spec spec = small_spec("lenet", engine, "adam");
+    spec.limit = 100;
+    spec.batch_size = 40;
+    spec.lr = 0.003;
+    spec.epochs = 4;
+    spec.t_max = 100;
+    const Result full = run_on(*open_accelerator(), spec);
+    ASSERT_GT(full.step_loss.front() - full.step_loss.at(9), 0.06);
+    for (const char* precision : {"bf16", "fp16"}) {
+      spec.precision = precision;
+      const Result half = run_on(*open_accelerator(), spec);
+      ASSERT_EQ(half.status, Status::ok) << notes_of(half);
+      EXPECT_THAT(half.step_loss, near(full.step_loss, 0.02)) << engine << " " << precision;
+      EXPECT_NE(half.step_loss, full.step_loss);
+      EXPECT_EQ(std::ranges::count(half.optimisations, "loss-scaling"), spec.precision == "fp16" ? 1 : 0);
+    }
+  }
+}
+
+TEST(Accelerator, LossScalingSkipsOverflowsInsideAGraph) {
+  for (const char* optimizer : {"sgd", "adam"}) {
+    Spec spec = small_spec("lenet", "tuned", optimizer);
+    spec.precision = "fp16";
+    configure_process(spec);
+    const auto device = open_accelerator();
+    torch::manual_seed(0);
+    const auto network = find_model("lenet").build(10);
+    Trainer trainer(*network, spec, *device);
+    const torch::Tensor bias = network->named_parameters()["fc3.bias"].detach();
+    // Inputs this large overflow the first layers' gradients until the scale has halved several times.
+    const Batch batch{(300 * torch::rand({2, 1, 28, 28})).to(device->handle()),
+                      torch::arange(2).to(device->handle())};
+    trainer.set_lr(0);
+    for (int64_t i = 0; i < Device::kRehearsals; ++i) trainer.train(batch);
+    const Step replay = device->capture([&] { trainer.train(batch); });
+    trainer.reset_optimizer();
+    trainer.set_lr(0.001);
+
+    const torch::Tensor before = bias.cpu().clone();
+    int64_t steps = 0;
+    for (; bias.cpu().equal(before) && steps < 20; ++steps) replay();
+    EXPECT_THAT(steps, testing::AllOf(testing::Gt(1), testing::Lt(20)));
+    EXPECT_EQ(trainer.skipped_steps(), steps - 1);
+    // A first step: for Adam one of the full learning rate, had the skipped ones not counted.
+    const float moved = (bias.cpu() - before).abs().max().item<float>();
+    EXPECT_NEAR(moved, spec.optimizer == "adam" ? 0.001 : 0.0005, spec.optimizer == "adam" ? 1e-6 : 0.0005);
+  }
+}
+
+TEST(Precision, Tf32IsOnOnlyWhenAskedFor) {
+  for (const char* precision : {"tf32", "fp32"}) {
+    configure_process({.precision = precision, .threads = 2});
+    EXPECT_EQ(at::globalContext().allowTF32CuDNN(), precision == std::string("tf32"));
+    EXPECT_EQ(at::globalContext().allowTF32CuBLAS(), precision == std::string("tf32"));
+  }
+}
+
+TEST(Precision, KernelsAreListedOnlyWhereTheyRan) {
+  Spec spec = small_spec("lenet", "tuned");
+  spec.steps = 1;
+  EXPECT_THAT(run_on_cpu(spec).optimisations, testing::Contains("conv-relu-pool"));
+  spec.precision = "bf16";
+  EXPECT_THAT(run_on_cpu(spec).optimisations,
+              testing::ElementsAre("resident-data", "channels-last", "fused-optimizer"));
+}
+
+TEST(Threads, ThePoolReallyHasThem) {
+  configure_process({.threads = 3});
+  std::array<std::thread::id, 3> ids;
+  at::parallel_for(0, 3, 1,
+                   [&](int64_t begin, int64_t /*end*/) { ids.at(begin) = std::this_thread::get_id(); });
+  EXPECT_EQ(std::set(ids.begin(), ids.end()).size(), 3U);
+}
+
+}  // namespace
+}  // namespace bench

@@ -1,0 +1,300 @@
+// Every kernel against a plain float64 loop, on each SIMD target that this machine has.
+#include "bench/kernels/kernels.h"
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <thread>
+
+namespace bench::kernels {
+namespace {
+
+using Floats = std::vector<float>;
+using Doubles = std::vector<double>;
+
+/// The largest difference over the expected values' root mean square. NaN, as in an output never written,
+/// wins.
+double error_of(const Floats& actual, const Doubles& expected) {
+  double squares = 0;
+  double worst = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    squares += expected[i] * expected[i];
+    worst = std::isnan(actual.at(i)) ? INFINITY : std::max(worst, std::abs(actual[i] - expected[i]));
+  }
+  return worst == 0 ? 0 : worst / std::sqrt(squares / static_cast<double>(expected.size()));
+}
+
+Floats unwritten(size_t count) {
+  Floats values(count, NAN);
+  return values;
+}
+
+/// Calls visit(output, input, weight) with the three indices of every product in a convolution.
+template <class Visit>
+void for_each_product(const ConvShape& s, const Visit& visit) {
+  for (int64_t pixel = 0; pixel < s.batch * s.out_height() * s.out_width(); ++pixel) {
+    const int64_t image = pixel / s.out_width() / s.out_height();
+    for (int64_t tap = 0; tap < s.size * s.size; ++tap) {
+      const int64_t y = pixel / s.out_width() % s.out_height() * s.stride + tap / s.size - s.padding;
+      const int64_t x = pixel % s.out_width() * s.stride + tap % s.size - s.padding;
+      if (y < 0 || y >= s.height || x < 0 || x >= s.width) continue;
+      for (int64_t o = 0; o < s.out; ++o) {
+        for (int64_t i = 0; i < s.in; ++i) {
+          visit(pixel * s.out + o, ((image * s.height + y) * s.width + x) * s.in + i,
+                (o * s.size * s.size + tap) * s.in + i);
+        }
+      }
+    }
+  }
+}
+
+class Kernels : public testing::TestWithParam<int64_t> {
+ protected:
+  Kernels() { hwy::SetSupportedTargetsForTest(GetParam()); }
+  ~Kernels() override { hwy::SetSupportedTargetsForTest(0); }
+
+  int64_t pick(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(engine_); }
+  Floats normal(int64_t count, float mean = 0) {
+    Floats values(count);
+    std::ranges::generate(values, [&] { return std::normal_distribution(mean, 1.0F)(engine_); });
+    return values;
+  }
+
+  /// Runs `test` for batches of 1, 7, 129 and others, each on another number of threads.
+  template <class Test>
+  void for_each_batch(const Test& test) {
+    for (const int64_t batch : {1, 7, 129, 1, 7, 129, 2, 3, 16, 33}) {
+      const Pool pool{pick(1, 7), [](int64_t parts, const std::function<void(int64_t)>& task) {
+                        std::vector<std::jthread> threads(parts);
+                        for (int64_t part = 0; part < parts; ++part) threads[part] = std::jthread(task, part);
+                      }};
+      SCOPED_TRACE(testing::Message() << "batch " << batch << " on " << pool.threads << " threads");
+      test(pool, batch);
+    }
+  }
+
+  struct Convolution {
+    Floats x, weight, dy;
+    Doubles y, dx, dweight;
+
+    void differentiate(const ConvShape& s, const Floats& gradient) {
+      dx.assign(x.size(), 0);
+      dweight.assign(weight.size(), 0);
+      for_each_product(s, [&](int64_t out, int64_t in, int64_t tap) {
+        dx[in] += double{gradient[out]} * weight[tap];
+        dweight[tap] += double{gradient[out]} * x[in];
+      });
+    }
+  };
+
+  Convolution convolution(const ConvShape& s) {
+    const int64_t outputs = s.batch * s.out_height() * s.out_width() * s.out;
+    Convolution c{normal(s.batch * s.height * s.width * s.in), normal(s.out * s.size * s.size * s.in),
+                  normal(outputs), Doubles(outputs)};
+    for_each_product(
+        s, [&](int64_t out, int64_t in, int64_t tap) { c.y[out] += double{c.x[in]} * c.weight[tap]; });
+    c.differentiate(s, c.dy);
+    return c;
+  }
+
+ private:
+  std::mt19937_64 engine_{20240607};  // NOLINT(bugprone-random-generator-seed): the shapes must repeat
+};
+
+TEST_P(Kernels, Winograd) {
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    const int64_t channels = batch > 3 ? 2 : 18;  // past a block of the product's depth and columns
+    const ConvShape s{batch, pick(1, 10), pick(1, 10), 16 * pick(1, channels), 16 * pick(1, channels)};
+    const Convolution c = convolution(s);
+    Floats filters = unwritten(winograd_filter_floats(s));
+    Floats y = unwritten(c.y.size());
+    Floats dx = unwritten(c.x.size());
+    Floats dweight = unwritten(c.weight.size());
+    winograd_forward(pool, s, c.x.data(), c.weight.data(), filters.data(), y.data());
+    winograd_backward(pool, s, c.x.data(), filters.data(), c.dy.data(), dx.data(), dweight.data());
+    EXPECT_LT(error_of(y, c.y), 5e-5);
+    EXPECT_LT(error_of(dx, c.dx), 5e-5);
+    EXPECT_LT(error_of(dweight, c.dweight), 5e-5);
+  });
+}
+
+TEST_P(Kernels, Unfolded) {
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    const ConvShape s{batch,       pick(3, 11), pick(3, 11), pick(1, 35),
+                      pick(1, 35), pick(1, 3),  pick(1, 2),  pick(0, 2)};
+    const Convolution c = convolution(s);
+    Floats y = unwritten(c.y.size());
+    Floats dx = unwritten(c.x.size());
+    Floats dweight = unwritten(c.weight.size());
+    unfolded_forward(pool, s, c.x.data(), c.weight.data(), y.data());
+    unfolded_backward(pool, s, c.x.data(), c.weight.data(), c.dy.data(), dx.data(), dweight.data());
+    EXPECT_LT(error_of(y, c.y), 1e-5);
+    EXPECT_LT(error_of(dx, c.dx), 1e-5);
+    EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
+  });
+}
+
+TEST_P(Kernels, ConvPool) {
+  std::vector<ConvShape> shapes = {{7, 28, 28, 1, 6, 5, 1, 2}, {7, 14, 14, 6, 16, 5, 1, 0}};  // LeNet's first
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    ConvShape s{batch, pick(6, 11), pick(6, 11), pick(1, 10), pick(1, 19), 5, 1, pick(0, 2)};
+    if (batch == 7) s = shapes.back(), shapes.pop_back();
+    ASSERT_TRUE(conv_pool_fits(s));
+    Convolution c = convolution(s);
+    const Floats bias = normal(s.out);
+    const int64_t across = s.out_width() / 2;
+    const int64_t down = s.out_height() / 2;
+    Doubles pooled(s.batch * down * across * s.out);
+    const Floats dy = normal(std::ssize(pooled));
+    Floats dconv(c.y.size());
+    Doubles dbias(s.out);
+    for (int64_t i = 0; i < std::ssize(pooled); ++i) {
+      const int64_t window = i / s.out;
+      const int64_t corner =
+          (window / across / down * s.out_height() + window / across % down * 2) * s.out_width() +
+          window % across * 2;
+      const int64_t best =
+          std::ranges::max({corner, corner + 1, corner + s.out_width(), corner + s.out_width() + 1}, {},
+                           [&](int64_t pixel) { return c.y[pixel * s.out + i % s.out]; }) *
+              s.out +
+          i % s.out;
+      pooled[i] = std::max(0.0, c.y[best] + bias[i % s.out]);
+      dconv[best] = pooled[i] > 0 ? dy[i] : 0;
+      dbias[i % s.out] += dconv[best];
+    }
+    c.differentiate(s, dconv);
+
+    Floats y = unwritten(pooled.size());
+    std::vector<uint16_t> winners(pooled.size());
+    Floats dx = unwritten(c.x.size());
+    Floats dweight = unwritten(c.weight.size());
+    Floats db = unwritten(s.out);
+    conv_pool_forward(pool, s, c.x.data(), c.weight.data(), bias.data(), y.data(), winners.data());
+    conv_pool_backward(pool, s, c.x.data(), c.weight.data(), y.data(), winners.data(), dy.data(), dx.data(),
+                       dweight.data(), db.data());
+    EXPECT_LT(error_of(y, pooled), 1e-5);
+    EXPECT_LT(error_of(dx, c.dx), 1e-5);
+    EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
+    EXPECT_LT(error_of(db, dbias), 1e-5);
+  });
+}
+
+TEST_P(Kernels, Linear) {
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    const LinearShape s{batch, pick(1, 600), pick(1, 300), pick(0, 1) == 1};
+    Convolution c = convolution({batch, 1, 1, s.in, s.out, 1, 1, 0});  // the same products
+    const Floats bias = normal(s.out);
+    Floats passed = c.dy;
+    Doubles dbias(s.out);
+    for (size_t i = 0; i < c.y.size(); ++i) {
+      c.y[i] += bias[i % s.out];
+      if (s.relu && c.y[i] <= 0) c.y[i] = passed[i] = 0;
+      dbias[i % s.out] += passed[i];
+    }
+    c.differentiate({batch, 1, 1, s.in, s.out, 1, 1, 0}, passed);
+
+    Floats y = unwritten(c.y.size());
+    Floats dx = unwritten(c.x.size());
+    Floats dweight = unwritten(c.weight.size());
+    Floats db = unwritten(s.out);
+    linear_forward(pool, s, c.x.data(), c.weight.data(), bias.data(), y.data());
+    linear_backward(pool, s, c.x.data(), c.weight.data(), s.relu ? y.data() : nullptr, c.dy.data(), dx.data(),
+                    dweight.data(), db.data());
+    EXPECT_LT(error_of(y, c.y), 1e-5);
+    EXPECT_LT(error_of(dx, c.dx), 1e-5);
+    EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
+    EXPECT_LT(error_of(db, dbias), 1e-5);
+  });
+}
+
+TEST_P(Kernels, Norm) {
+  int variant = 0;
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    const bool relu = variant % 2 == 0;
+    const bool with_shortcut = variant++ / 2 % 2 == 0;
+    const int64_t rows = batch * pick(4, 20);
+    const int64_t channels = 16 * pick(1, 5);
+    const int64_t count = rows * channels;
+    const Floats x = normal(count, /*mean=*/20);  // far from zero, where a careless variance loses its digits
+    const Floats shortcut = with_shortcut ? normal(count) : Floats(count);
+    const Floats dy = normal(count);
+    const Floats weight = normal(channels);
+    const Floats bias = normal(channels);
+
+    Floats mean = unwritten(channels), variance = mean, dweight = mean, dbias = mean;
+    Floats y = unwritten(count), dx = y, dshortcut = y;
+    channel_moments(pool, rows, channels, x.data(), mean.data(), variance.data());
+    const Norm norm{rows, channels, relu, weight.data(), bias.data(), mean.data(), variance.data(), 1e-5};
+    norm_forward(pool, norm, x.data(), with_shortcut ? shortcut.data() : nullptr, y.data());
+    norm_backward(pool, norm, x.data(), with_shortcut ? y.data() : nullptr, dy.data(), dx.data(),
+                  with_shortcut ? dshortcut.data() : nullptr, dweight.data(), dbias.data());
+
+    Doubles true_mean(channels), true_variance(channels), true_dweight(channels), true_dbias(channels);
+    Doubles true_y(count), passed(count), true_dx(count);
+    const auto n = static_cast<double>(rows);
+    const auto deviation = [&](int64_t i) { return std::sqrt(true_variance[i % channels] + 1e-5); };
+    const auto standard = [&](int64_t i) { return (x[i] - true_mean[i % channels]) / deviation(i); };
+    for (int64_t i = 0; i < count; ++i) true_mean[i % channels] += x[i] / n;
+    for (int64_t i = 0; i < count; ++i)
+      true_variance[i % channels] += std::pow(x[i] - true_mean[i % channels], 2) / n;
+    for (int64_t i = 0; i < count; ++i) {
+      true_y[i] =
+          std::max(standard(i) * weight[i % channels] + bias[i % channels] + shortcut[i], relu ? 0.0 : -1e30);
+      passed[i] = relu && y[i] == 0 ? 0 : dy[i];  // rounding may decide either way at zero
+      true_dbias[i % channels] += passed[i];
+      true_dweight[i % channels] += passed[i] * standard(i);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      true_dx[i] = (passed[i] - (true_dbias[i % channels] + standard(i) * true_dweight[i % channels]) / n) *
+                   weight[i % channels] / deviation(i);
+    }
+    EXPECT_LT(error_of(mean, true_mean), 1e-6);
+    EXPECT_LT(error_of(variance, true_variance), 1e-5);
+    EXPECT_LT(error_of(y, true_y), 2e-5);
+    EXPECT_LT(error_of(dx, true_dx), 5e-5);
+    EXPECT_LT(error_of(dweight, true_dweight), 2e-5);
+    EXPECT_LT(error_of(dbias, true_dbias), 1e-5);
+    if (with_shortcut) {
+      EXPECT_EQ(error_of(dshortcut, passed), 0);
+    }
+  });
+}
+
+// A ReLU or a maximum that swallowed NaN would hide a run that has diverged.
+TEST_P(Kernels, KeepNan) {
+  const Pool pool;
+  const Floats ones(400, 1);
+  Floats x = ones;
+  x[35] = NAN;  // seen only by the last of the window's four positions
+  Floats y(16);
+  uint16_t winner = 0;
+  conv_pool_forward(pool, {1, 6, 6, 1, 1, 5, 1, 0}, x.data(), ones.data(), ones.data(), y.data(), &winner);
+  EXPECT_TRUE(std::isnan(y[0]));
+  linear_forward(pool, {1, 36, 2, true}, x.data(), ones.data(), ones.data(), y.data());
+  EXPECT_TRUE(std::isnan(y[1]));
+  norm_forward(pool, {1, 16, true, ones.data(), ones.data(), ones.data(), ones.data(), 0}, &x[32], nullptr,
+               y.data());
+  EXPECT_TRUE(std::isnan(y[3]));
+}
+
+std::vector<int64_t> targets() {
+  std::vector<int64_t> found = {HWY_EMU128 | HWY_SCALAR};  // whichever of the two was compiled
+  for (const int64_t target : {HWY_AVX2, HWY_AVX3, HWY_NEON}) {
+    if ((hwy::SupportedTargets() & target) != 0) found.push_back(target);
+  }
+  return found;
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Kernels, testing::ValuesIn(targets()), [](const auto& test) {
+  return std::string(test.index == 0 ? "Portable" : hwy::TargetName(test.param));
+});
+
+TEST_P(Kernels, RunOnTheTargetThatTheTestChose) {
+  EXPECT_EQ(simd_target(), GetParam() == (HWY_EMU128 | HWY_SCALAR) ? "" : hwy::TargetName(GetParam()));
+}
+
+}  // namespace
+}  // namespace bench::kernels
