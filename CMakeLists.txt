@@ -65,7 +65,7 @@ bench_part(stats src/stats)
 target_include_directories(bench_stats SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
 bench_part(kernels src/kernels LIBRARIES hwy::hwy)
 target_include_directories(bench_kernels PRIVATE src/kernels)  # Highway includes each file again for each target
-target_compile_options(bench_kernels PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-trapping-math)
+target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
 bench_part(io src/io USES core LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
            Iconv::Iconv)
 bench_part(report src/report USES core stats io LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2030,SC2031  # all that reads APT_WORK runs inside with_private_apt
 # Unpacks Debian packages into the cache. Needs no root and changes nothing in the system. Part of setup.sh.
 
 private_apt() {

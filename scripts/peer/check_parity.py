@@ -12,13 +12,14 @@ from networks import fashion_tensors, make_network, make_optimizer
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.utils.flop_counter import FlopCounterMode
 
 State = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Job:
-    """`update_error` is the distance between the two trained models over the distance that training moved them.
+    """`update_error` is the distance between the two trained models over how far training moved them.
 
     Adam needs more room than SGD: it turns the sign of a gradient that is only rounding into a full step.
     ResNet-18 magnifies rounding so fast that PyTorch's own float32 is 6% to 15% from its float64 after two
@@ -84,9 +85,9 @@ def check(job: Job, optimizer: str, device: str, folder: Path, checks: Checks) -
     for engine in ("eager", "tuned"):
         what = f"{job.model} {optimizer} {engine}"
         run = bench(
-            model=job.model, optimizer=optimizer, engine=engine, device=device, data="fashion", data_dir=folder,
+            model=job.model, optimizer=optimizer, engine=engine, device=device, data="fashion",
             limit=job.limit, batch_size=job.batch_size, epochs=job.epochs, warmup=1, no_shuffle=True,
-            init=folder / "start", save=folder / "end",
+            data_dir=folder, init=folder / "start", save=folder / "end",
         )  # fmt: skip
         errors = [abs(ours / theirs - 1) for ours, theirs in zip(run["step_loss"], losses, strict=True)]
         checks.at_most(f"{what}, first loss", errors[0], 1e-5)
@@ -105,6 +106,28 @@ def check(job: Job, optimizer: str, device: str, folder: Path, checks: Checks) -
         checks.at_most(f"{what}, test accuracy", abs(run["epochs"][-1]["test_accuracy"] - accuracy), 1e-6)
 
 
+def check_flops(model: str, device: str, checks: Checks) -> None:
+    with FlopCounterMode(display=False) as counter:
+        network = make_network(model)
+        network(torch.rand(2, 1, 28, 28)).sum().backward()
+    # Its names start with the network's class, and it counts the whole batch.
+    expected = {
+        name.partition(".")[2]: sum(ops.values()) // 2 for name, ops in counter.get_flop_counts().items()
+    }
+    run = bench("profile", model=model, device=device, data="synthetic", batch_size=2, steps=1, warmup=0)
+    total = run["model"]["flops_per_sample"]
+    checks.that(
+        total == counter.get_total_flops() // 2,
+        f"{model}, {total:,} FLOPs a sample as FlopCounterMode has it",
+    )
+    rows = run["layers"]
+    for row in rows:
+        rows += row["children"]
+    counted = {row["name"]: row["flops_per_sample"] for row in rows if row["type"] in ("Conv2d", "Linear")}
+    wrong = [name for name, flops in counted.items() if flops != expected[name]]
+    checks.that(bool(counted) and not wrong, f"{model}, the FLOPs of {len(counted)} layers {wrong or ''}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", help="bench's device; PyTorch stays on CPU")
@@ -114,6 +137,8 @@ def main() -> None:
         folder = unpack_fashion(Path(scratch))
         for job, optimizer in itertools.product(JOBS, ("sgd", "adam")):
             check(job, optimizer, args.device, folder, checks)
+    for model in ("lenet", "resnet"):
+        check_flops(model, args.device, checks)
     checks.finish()
 
 

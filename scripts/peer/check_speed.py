@@ -59,7 +59,8 @@ def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) 
         speeds = [run["speed"] for run in runs[name]]
         title = f"bench {name}" if name in ("eager", "tuned") else f"PyTorch {name}"
         print(
-            f"  {title:16} {statistics.median(speeds):10,.1f} samples/s ({min(speeds):,.1f} to {max(speeds):,.1f}),"
+            f"  {title:16} {statistics.median(speeds):10,.1f} samples/s"
+            f" ({min(speeds):,.1f} to {max(speeds):,.1f}),"
             f" peak host memory {max(run['memory'] for run in runs[name]) / 2**20:,.0f} MiB"
         )
     for engine, setup, least in (target[1:] for target in TARGETS if target[0] == model):
@@ -68,6 +69,8 @@ def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) 
         ]
         what = f"{model} {engine} over PyTorch {setup}"
         print(f"  {what}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
+        if args.no_targets:
+            continue
         if args.device == "cpu" and args.batch_size == 128:
             checks.at_least(f"{what}, speed", statistics.median(ratios), least)
             memory = max(run["memory"] for run in runs[engine]) / max(run["memory"] for run in runs[setup])
@@ -83,6 +86,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="add torch.compile")
+    parser.add_argument("--no_targets", action="store_true", help="only report the figures")
     args = parser.parse_args()
     checks = Checks()
     with tempfile.TemporaryDirectory() as scratch:
