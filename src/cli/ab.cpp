@@ -36,6 +36,11 @@ Arguments words_of(const std::string& command) {
   Arguments words(expansion.we_wordv, expansion.we_wordv + expansion.we_wordc);
   wordfree(&expansion);
   if (words.empty()) throw Error("a command is empty; see 'bench ab --help'");
+  if (std::ranges::any_of(words, [](const std::string& word) {
+        return split(word, '=')[0] == "--json" || word == "--resume";
+      })) {
+    throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
+  }
   if (words[0] == "bench" && !is_on_path("bench")) words[0] = std::filesystem::read_symlink("/proc/self/exe");
   return words;
 }
@@ -56,11 +61,16 @@ class Contender {
     const Ending ending =
         run_process(words, Listen::output, [&](const std::string& line) { last_line = line; });
     if (interrupts() > 0) return {};
-    if (std::filesystem::file_size(output.path()) > 0) return report::ResultFile::read(output.path()).runs();
+    if (std::filesystem::file_size(output.path()) > 0) {
+      report::Runs runs = report::ResultFile::read(output.path()).runs();
+      // A failed run is the comparison's to judge. Any other failure, such as --strict's, is not in the file.
+      if ((ending.status == 0 && ending.signal == 0) || !std::ranges::all_of(runs, &Result::finished))
+        return runs;
+    }
     const bool misused = ending.signal == 0 && ending.status != static_cast<int>(Exit::failed);
-    throw Error(fmt::format("'{}' wrote no result: {}", command_,
-                            last_line.empty() ? "it " + to_string(ending) : last_line),
-                misused ? Exit::bad_input : Exit::failed);
+    throw Error(
+        fmt::format("'{}' failed: {}", command_, last_line.empty() ? "it " + to_string(ending) : last_line),
+        misused ? Exit::bad_input : Exit::failed);
   }
 
   void keep(const report::Runs& runs, int64_t round) {
@@ -121,7 +131,8 @@ Exit ab_command(const Arguments& arguments, Context& context) {
   const GateOptions gate{flags};
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   if (commands.size() != 2) throw Error("ab takes two command lines, each in quotes; see 'bench ab --help'");
-  if (json_a.given && json_a.text == json_b.text) throw json_b.unfit("another file than --json-a");
+  if (json_a.given && json_b.given && io::identity(json_a.path()) == io::identity(json_b.path()))
+    throw json_b.unfit("another file than --json-a");
   report::CompareOptions options = gate.compare_options();
   options.paired = true;
   const double budget_s = budget.positive();
@@ -134,8 +145,13 @@ Exit ab_command(const Arguments& arguments, Context& context) {
        !comparison || (!is_settled(*comparison) && steady_s() - began_s + longest_s < budget_s); ++round) {
     const double round_began_s = steady_s();
     std::array<report::Runs, 2> runs;
-    for (const int64_t turn : {round % 2, 1 - round % 2}) {  // A B, B A: a steady drift cancels
-      if (interrupts() == 0) runs.at(turn) = sides.at(turn).measure();
+    try {
+      for (const int64_t turn : {round % 2, 1 - round % 2}) {  // A B, B A: a steady drift cancels
+        if (interrupts() == 0) runs.at(turn) = sides.at(turn).measure();
+      }
+    } catch (const Error&) {
+      if (comparison) context.err << report::render({*comparison}, "text");  // the pairs so far
+      throw;
     }
     if (interrupts() > 0) break;
     if (round == 0) vary_what_was_typed(runs[0], runs[1], options.vary);
@@ -148,6 +164,7 @@ Exit ab_command(const Arguments& arguments, Context& context) {
     }
   }
   if (!comparison) return Exit::interrupted;
+  if (interrupts() > 0) comparison->options.fail_slower.reset();  // figures, but no gate
   const Exit status = gate.conclude({*comparison}, context);
   if (interrupts() > 0) return Exit::interrupted;
   const bool a_run_failed = std::ranges::any_of(

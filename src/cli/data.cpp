@@ -23,6 +23,9 @@ Exit data_command(const Arguments& arguments, Context& context) {
 
   Arguments names(words.begin() + 1, words.end());
   if (data.given) names.push_back(data.text);
+  if (names.empty() && options.data_dir.given && fetch == io::Fetch::never) {
+    throw Error("name the data set that is in that folder, as in 'bench data check mnist --data-dir ...'");
+  }
   if (names.empty()) {
     for (const io::Dataset& dataset : io::datasets()) names.push_back(dataset.name);
   }

@@ -21,8 +21,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
   const report::ResultFile file = report::ResultFile::read(files[0]);
 
   if (mat.given) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(mat.path(), files[0], absent))
+    if (io::identity(mat.path()) == io::identity(files[0]))
       throw mat.unfit("another file than the one that is read");
     io::check_writable(mat.path());
     report::write_mat(mat.path(), file.runs());
@@ -31,7 +30,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
   std::set<std::string> shown;
   for (const Result& run : file.runs()) {
     for (const Note& note : run.notes) {
-      if (shown.insert(note.code).second) context.err << report::note_line(note);
+      if (shown.insert(note.doubtful ? note.code : note.text).second) context.err << report::note_line(note);
     }
   }
   return Exit::ok;

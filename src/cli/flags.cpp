@@ -149,6 +149,10 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   } catch (const CLI::CallForHelp&) {
     out << trim(app_->help()) << "\n\n" << footer_;
     return false;
+  } catch (const CLI::ExtrasError&) {
+    throw Error(
+        fmt::format("did not expect '{}'; a list takes commas and no spaces, and '{} --help' shows the flags",
+                    join(app_->remaining(), " "), app_->get_name()));
   } catch (const CLI::ParseError& error) {
     throw Error(fmt::format("{}; see '{} --help'", trim(error.what()), app_->get_name()));
   }

@@ -37,6 +37,11 @@ Exit GateOptions::conclude(const std::vector<report::Comparison>& comparisons, C
   }
   context.out << report::render(comparisons, format.choice(kFormats));
   if (std::ranges::any_of(comparisons, &report::Comparison::fails_gate)) return Exit::regression;
+  if (std::ranges::any_of(comparisons, &report::Comparison::gate_undecided)) {
+    throw Error(fmt::format("there are too few runs for the gate ever to fail; {}",
+                            comparisons[0].options.paired ? "raise --budget or shorten the runs"
+                                                          : "measure both sides with --repeat 5"));
+  }
   const bool doubtful =
       std::ranges::any_of(comparisons, [](const auto& comparison) { return !comparison.warnings.empty(); });
   if (doubtful && strict.on()) throw Error("failed under --strict, because of the warnings", Exit::failed);

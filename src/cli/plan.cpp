@@ -75,8 +75,11 @@ void check_precision(Request& request, const Placement& placement, const Host& h
   }
 }
 
+int64_t train_samples(const Spec& spec) { return std::min(spec.limit.value_or(kMost), io::kTrainSamples); }
+
 /// The values that depend on others.
-void resolve(Spec& spec, const CaseOptions& options) {
+void resolve(Request& request, const CaseOptions& options) {
+  Spec& spec = request.spec;
   const Recipe& recipe = find_model(spec.model).recipe;
   spec.lr =
       options.lr.optional_positive().value_or(spec.optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr);
@@ -86,6 +89,18 @@ void resolve(Spec& spec, const CaseOptions& options) {
   spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device == "cpu" ? recipe.cpu_warmup
                                                                                         : kGpuWarmup);
   if (spec.engine == "tuned") spec.num_workers = 0;  // it has no loader
+  if (spec.lr > 1e30) throw options.lr.unfit("at most 1e30, to fit float32");
+  if (const int64_t samples = train_samples(spec); spec.batch_size > samples) {
+    request.notes.push_back(
+        {"batch_reduced", fmt::format("a --batch_size above the {0} training samples runs as {0}", samples),
+         true});
+    spec.batch_size = samples;
+  }
+  if (const int64_t steps = most_steps(spec); spec.steps > steps) {
+    request.notes.push_back(
+        {"ended_by_epochs",
+         fmt::format("--epochs ends the run after {} of the {} --steps", steps, *spec.steps)});
+  }
 }
 
 }  // namespace
@@ -100,6 +115,11 @@ Places DataOptions::places() const {
     throw mirror.unfit("a URL that starts with https://, http:// or file://");
   }
   return places;
+}
+
+int64_t most_steps(const Spec& spec) {
+  const int64_t epoch_steps = (train_samples(spec) + spec.batch_size - 1) / spec.batch_size;
+  return std::min(spec.steps.value_or(INT64_MAX), spec.epochs ? *spec.epochs * epoch_steps : INT64_MAX);
 }
 
 std::vector<Choice> precision_choices() {
@@ -131,6 +151,8 @@ std::vector<Request> plan(const CaseOptions& options, const Places& places, cons
   if (options.init.given && cases.front().spec.model != cases.back().spec.model) {
     throw Error("--init holds one model's weights; give a single --model");
   }
+  if (options.data.text.find('/') != std::string::npos)
+    throw options.data.unfit("a data set's name; its folder goes in --data-dir");
   std::vector<Choice> data = dataset_choices();
   data.push_back({"synthetic"});
   if (options.data.given) vary(cases, &Spec::data, options.data.choices(data));
@@ -157,7 +179,7 @@ std::vector<Request> plan(const CaseOptions& options, const Places& places, cons
   std::vector<Request> distinct;
   std::map<std::string, size_t> positions;
   for (Request& request : cases) {
-    resolve(request.spec, options);
+    resolve(request, options);
     const auto [entry, added] = positions.emplace(to_json(request.spec), distinct.size());
     if (added) {
       distinct.push_back(request);

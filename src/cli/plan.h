@@ -29,6 +29,9 @@ Placement place(const Flag& device, const Host& host);
 enum class Support { native, emulated, absent };
 Support support_for(const std::string& precision, const Placement& placement, const Host& host);
 
+/// The training steps that a planned run takes, unless --time ends it sooner.
+int64_t most_steps(const Spec& spec);
+
 std::vector<Choice> precision_choices();
 std::vector<Choice> model_choices();
 std::vector<Choice> dataset_choices();

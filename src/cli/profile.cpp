@@ -61,6 +61,10 @@ Exit profile_command(const Arguments& arguments, Context& context) {
       spec.steps = std::max(steps, spec.window_end.value_or(0));
       spec.epochs.reset();
     }
+    if (spec.window_end > most_steps(spec)) {
+      throw Error(fmt::format("--window {} is outside the run's {} steps; move it or run longer", window.text,
+                              most_steps(spec)));
+    }
   }
   return run_sweep(cases, repeats, output, context, view);
 }

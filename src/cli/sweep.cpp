@@ -56,17 +56,18 @@ struct Outputs {
 
 void check_outputs(const Outputs& outputs, const Places& places, const OutputOptions& options) {
   std::set<io::Path> taken;
-  const auto claim = [&](const std::string& path) {
-    std::error_code ignored;
-    return taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored)).second;
-  };
-  if (options.config.given) claim(options.config.path());
-  if (!places.init.empty() && places.save.empty()) claim(places.init);
+  if (options.config.given) taken.insert(io::identity(options.config.path()));
+  if (!places.init.empty()) taken.insert(io::identity(places.init));
+  if (!places.save.empty() && !places.init.empty() &&
+      io::identity(places.save) == io::identity(places.init)) {
+    taken.erase(io::identity(places.init));  // training weights further, in place
+  }
   for (const std::string& path : {places.save, places.trace, outputs.json, outputs.mat}) {
     if (path.empty()) continue;
     io::check_writable(path);
-    if (!claim(path) && path != "/dev/null")
+    if (!taken.insert(io::identity(path)).second && path != "/dev/null") {
       throw Error(fmt::format("'{}' is given for two purposes; use another name for one", path));
+    }
   }
 }
 
@@ -179,16 +180,30 @@ class Sweep {
                                             report::describe(job.request->spec, title_fields_));
       console.begin(jobs_.size() > 1 ? trim(title) : "", job.request->notes,
                     jobs_.size() - file_.runs().size() - 1);
-      Result result = context_.executor.run(*job.request, console);
+      Result result = run_one(*job.request, console);
       std::tie(result.case_id, result.repeat) = job.key;
       file_.add(result);
-      save();
+      const bool nothing_measured =
+          file_.runs().size() == 1 && result.status == Status::interrupted && result.epochs.empty();
+      if (!nothing_measured || !std::filesystem::exists(outputs_.json)) save();
       console.end(result);
       if (result.status == Status::interrupted) break;
     }
     if (jobs_.size() > 1 && !options_.quiet.on() && !outputs_.json.empty()) {
       context_.err << fmt::format("the sweep took {:.1f} s, of which saving took {:.2f} s\n",
                                   steady_s() - began_s, saving_s_);
+    }
+  }
+
+  /// Bad input ends a sweep that has not begun. Later it is one failed row.
+  Result run_one(const Request& request, Console& console) {
+    try {
+      return context_.executor.run(request, console);
+    } catch (const Error& error) {
+      if (file_.runs().empty()) throw;
+      return {.status = interrupts() > 0 ? Status::interrupted : Status::failed,
+              .spec = request.spec,
+              .notes = {{"failed", error.what()}}};
     }
   }
 

@@ -208,7 +208,8 @@ DataFile obtain_file(const Dataset& dataset, size_t index, const Places& places,
   const std::string remedy = fmt::format("run 'bench data fetch {}{}'{}", dataset.name,
                                          places.data_dir.empty() ? "" : " --data-dir " + places.data_dir,
                                          places.offline ? " online" : "");
-  if (!found.problem.empty()) throw Error(fmt::format("{}; replace the file, or {}", found.problem, remedy));
+  if (!found.problem.empty())
+    throw Error(fmt::format("{}; give --data-dir a sound copy, or {}", found.problem, remedy));
   throw Error(fmt::format("{}'s {} is missing from '{}'{}; {}, or use --data synthetic", dataset.title,
                           kIdxFiles.at(index), download_folder(dataset, places).string(),
                           places.data_dir.empty() ? " and the other usual places" : "", remedy));

@@ -160,7 +160,14 @@ std::optional<std::string> read_if_present(const Path& path) {
   return content;
 }
 
+Path identity(const Path& path) {
+  std::error_code unresolved;
+  const Path resolved = fs::weakly_canonical(fs::absolute(path), unresolved);
+  return unresolved ? path : resolved;
+}
+
 void check_writable(const Path& path) {
+  if (path == "-") throw Error("only --json can write to stdout as '-'; give a file's name");
   std::error_code ignored;
   int error = 0;
   if (fs::is_directory(path, ignored) || !path.has_filename()) {

@@ -42,7 +42,7 @@ ImageSet synthetic_images(int64_t seed, int64_t limit) {
       dot = row * kSide + kMargin + random.below(kSide - 2 * kMargin);
     }
   }
-  return {draw(patterns, Random(seed, kStreams + 1), std::min<int64_t>(limit, 60000)),
+  return {draw(patterns, Random(seed, kStreams + 1), std::min(limit, kTrainSamples)),
           draw(patterns, Random(seed, kStreams + 2), std::min<int64_t>(limit, 10000)), kClasses};
 }
 

@@ -54,30 +54,28 @@ class Matcher {
     for (const std::string& field : fields_) {
       std::set<std::string> values;
       for (const Cases* side : {&a, &b}) {
-        for (const Case& one : *side) values.insert(values_of(matched_spec(one)).at(field));
+        for (const Case& one : *side) values.insert(values_of(matched(one.spec())).at(field));
       }
       (values.size() > 1 ? naming_ : shared_).push_back(field);
     }
     std::erase(shared_, "command");
   }
 
-  std::string key(const Case& one) const { return describe(matched_spec(one), fields_); }
+  std::string key(const Spec& spec) const { return describe(matched(spec), fields_); }
   std::string name(const Case& one) const {
-    return describe(matched_spec(one), naming_.empty() ? FieldNames{"model"} : naming_);
+    return describe(matched(one.spec()), naming_.empty() ? FieldNames{"model"} : naming_);
   }
-  std::string shared(const Case& one) const { return describe(matched_spec(one), shared_); }
+  std::string shared(const Case& one) const { return describe(matched(one.spec()), shared_); }
 
   FieldNames unlike(const Case& a, const Case& b) const {
     FieldNames names = fields_;
-    std::erase_if(names, [&, x = values_of(matched_spec(a)), y = values_of(matched_spec(b))](
+    std::erase_if(names, [&, x = values_of(matched(a.spec())), y = values_of(matched(b.spec()))](
                              const std::string& field) { return x.at(field) == y.at(field); });
     return names;
   }
 
  private:
-  Spec matched_spec(const Case& one) const {
-    return several_gpus_ ? one.spec() : without_gpu_number(one.spec());
-  }
+  Spec matched(const Spec& spec) const { return several_gpus_ ? spec : without_gpu_number(spec); }
 
   FieldNames fields_, naming_, shared_;
   bool several_gpus_ = false;
@@ -145,16 +143,15 @@ void judge_rows(Comparison& comparison) {
   const CompareOptions& options = comparison.options;
   const stats::Rules rules{
       options.candidates * std::ranges::count(comparison.rows, "", &Comparison::Row::problem),
-      options.fail_slower.value_or(stats::Rules().margin)};
+      comparison.margin()};
   for (Comparison::Row& row : comparison.rows) {
     if (row.problem.empty())
       row.judgement = (options.paired ? stats::judge_paired : stats::judge_independent)(row.a, row.b, rules);
     if (!options.fail_slower) continue;
     row.fails_gate = row.judgement ? row.judgement->slower_by(*options.fail_slower)
                                    : row.problem == "failed in B" || row.problem == "missing in B";
-    if (row.judgement ? !row.judgement->interval : row.problem == "failed in A") {
-      add_once(comparison.warnings, "the gate cannot fail a case that has no interval; give it more runs");
-    }
+    if (row.problem == "failed in A")
+      add_once(comparison.warnings, "the gate has no baseline for a case that failed in A");
   }
 }
 
@@ -174,6 +171,11 @@ void add_warnings(const char* letter, const Side& side, Comparison& comparison) 
 }  // namespace
 
 bool Comparison::fails_gate() const { return std::ranges::any_of(rows, &Row::fails_gate); }
+
+bool Comparison::gate_undecided() const {
+  return options.fail_slower &&
+         std::ranges::any_of(rows, [](const Row& row) { return row.judgement && !row.judgement->interval; });
+}
 
 FieldNames unlike_fields(const Spec& a, const Spec& b) {
   FieldNames names;
@@ -198,10 +200,19 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
       .name_a = a.name, .name_b = b.name, .shared = matcher.shared(cases_a[0]), .options = options};
 
   std::map<std::string, const Case*> unmatched;
-  for (const Case& one : cases_b) unmatched[matcher.key(one)] = &one;
+  for (const Case& one : cases_b) unmatched[matcher.key(one.spec())] = &one;
+  const auto by_key = unmatched;
   for (const Case& one : cases_a) {
-    const auto match = unmatched.extract(matcher.key(one));
-    comparison.rows.push_back(row_for(one, match ? match.mapped() : nullptr, matcher.name(one), comparison));
+    auto match = by_key.find(matcher.key(one.spec()));
+    if (match == by_key.end()) {  // the tuned engine has no workers, so it stands against any number of them
+      Spec without_workers = one.spec();
+      without_workers.num_workers = 0;
+      match = by_key.find(matcher.key(without_workers));
+      if (match != by_key.end() && match->second->spec().engine != "tuned") match = by_key.end();
+    }
+    if (match != by_key.end()) unmatched.erase(match->first);
+    comparison.rows.push_back(
+        row_for(one, match != by_key.end() ? match->second : nullptr, matcher.name(one), comparison));
   }
   const bool none_matched = unmatched.size() == cases_b.size();
   for (const auto& [key, one] : unmatched) {

@@ -18,9 +18,12 @@ Reading centre(const std::vector<double>& speeds) {
   return speeds.empty() ? Reading() : stats::geometric_mean(speeds);
 }
 
-std::string verdict_text(const Row& row, bool paired) {
+std::string verdict_text(const Row& row, const Comparison& comparison) {
+  const bool paired = comparison.options.paired;
   if (!row.judgement) return row.problem;
   std::string text = to_string(row.judgement->verdict);
+  if (row.judgement->verdict == stats::Verdict::same)
+    text += fmt::format(" within {:g}%", 100 * comparison.margin());
   if (const auto more = row.judgement->more_repeats) {
     text += fmt::format(": about {} more {}{}", *more, paired ? "pair" : "repeat", *more == 1 ? "" : "s");
   } else if (!row.judgement->interval) {
@@ -38,7 +41,7 @@ Table table_of(const Comparison& comparison) {
                fmt::format("{}+{}", row.a.size(), row.b.size()),
                row.judgement ? figure(row.judgement->ratio, 3) : "-",
                interval ? fmt::format("{:.3f} to {:.3f}", interval->low, interval->high) : "no interval",
-               verdict_text(row, comparison.options.paired) + (row.fails_gate ? " (fails the gate)" : "")});
+               verdict_text(row, comparison) + (row.fails_gate ? " (fails the gate)" : "")});
   }
   return table;
 }
@@ -47,8 +50,9 @@ std::string gate_text(const Comparison& comparison) {
   const double percent = 100 * *comparison.options.fail_slower;
   if (comparison.fails_gate())
     return fmt::format("Gate failed: a case is at least {:g}% slower, failed or missing.", percent);
+  if (comparison.gate_undecided()) return "Gate not decided: a case has no interval.";
   const auto open = std::ranges::count_if(comparison.rows, [&](const Row& row) {
-    return row.judgement && (!row.judgement->interval || row.judgement->interval->low < 1 - percent / 100);
+    return row.judgement && row.judgement->interval->low < 1 - percent / 100;
   });
   return fmt::format("Gate passed: no case is shown to be {:g}% slower{}.", percent,
                      open == 0 ? "" : fmt::format(", though that is not ruled out for {}", open));
@@ -91,6 +95,7 @@ Json json_of(const Comparison& comparison) {
   return {{"a", comparison.name_a},
           {"b", comparison.name_b},
           {"shared", comparison.shared},
+          {"margin", comparison.margin()},
           {"cases", cases},
           {"differences", comparison.differences},
           {"warnings", comparison.warnings},

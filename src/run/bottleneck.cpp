@@ -28,7 +28,8 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
             "--engine tuned"};
   }
 
-  const double step_s = *summary.compute_s / static_cast<double>(summary.steps);
+  const double step_s =
+      *summary.compute_s * static_cast<double>(spec.batch_size) / static_cast<double>(summary.samples);
   const std::string cost =
       fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
                   host.queued ? "queuing a step takes the host" : "a step of one sample takes",

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "bench/run/loop.h"
 #include "bench/stats/summary.h"
 
 namespace bench {
@@ -12,13 +13,7 @@ namespace {
 /// How much longer the typical full-sized step took in the last third than in the first. None for a short
 /// run.
 std::optional<double> drift_of(const Result& result) {
-  std::vector<double> steps_ms;
-  auto first = result.step_ms.begin();
-  for (const Epoch& epoch : result.epochs) {
-    const bool ends_short = epoch.samples < epoch.steps * result.spec.batch_size;
-    steps_ms.insert(steps_ms.end(), first, first + epoch.steps - (ends_short ? 1 : 0));
-    first += epoch.steps;
-  }
+  const std::vector<double> steps_ms = whole_steps_ms(result);
   const size_t third = steps_ms.size() / 3;
   if (third < 10) return std::nullopt;
   return stats::median(std::span(steps_ms).last(third)) / stats::median(std::span(steps_ms).first(third)) - 1;

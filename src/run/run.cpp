@@ -55,22 +55,6 @@ class Run {
     const double began_s = steady_s();
     data_ = io::load_images(spec_, request_.places);
     summary_.load_s = steady_s() - began_s;
-    const int64_t samples = data_.train.count();
-    if (spec_.batch_size > samples) {
-      result_.notes.push_back(
-          {"batch_reduced",
-           fmt::format("--batch_size {} is more than the {} training samples, so that is the batch size",
-                       spec_.batch_size, samples),
-           true});
-      result_.spec.batch_size = samples;
-    }
-    const int64_t epoch_steps = (samples + spec_.batch_size - 1) / spec_.batch_size;
-    const int64_t steps =
-        std::min(spec_.steps.value_or(INT64_MAX), spec_.epochs ? *spec_.epochs * epoch_steps : INT64_MAX);
-    if (spec_.window_end > steps) {
-      throw Error(fmt::format("--window {}:{} is outside the run's {} steps; move it or run longer",
-                              *spec_.window_begin, *spec_.window_end, steps));
-    }
   }
 
   std::shared_ptr<Network> build_network() const {
@@ -118,7 +102,7 @@ class Run {
     rate_arithmetic(result_, saved_ceilings(result_.machine, spec_.threads));
     if (!request_.places.save.empty()) save(*network);
     const bool queued = device_.queue_depth() > 1;
-    if (summary_.steps > 0)
+    if (summary_.steps > 0 && result_.status != Status::diverged)
       name_bottleneck(result_, {engine.probe_host_s(queued ? spec_.batch_size : 1), queued});
   }
 

@@ -8,6 +8,18 @@
 
 namespace bench {
 
+std::vector<double> whole_steps_ms(const Result& result) {
+  std::vector<double> steps_ms;
+  if (result.step_ms.empty()) return steps_ms;  // a worker that was killed leaves only its epochs
+  auto first = result.step_ms.begin();
+  for (const Epoch& epoch : result.epochs) {
+    const bool ends_short = epoch.samples < epoch.steps * result.spec.batch_size;
+    steps_ms.insert(steps_ms.end(), first, first + epoch.steps - (ends_short ? 1 : 0));
+    first += epoch.steps;
+  }
+  return steps_ms;
+}
+
 void summarise(Result& result) {
   Summary& summary = result.summary;
   const auto add = [](Reading& total, Reading value) {
@@ -30,9 +42,9 @@ void summarise(Result& result) {
     summary.best_test_accuracy = std::max(summary.best_test_accuracy, epoch.test_accuracy);
   }
   if (summary.train_s) summary.samples_per_s = static_cast<double>(summary.samples) / *summary.train_s;
-  if (!result.step_ms.empty()) {
-    summary.step_ms_median = stats::median(result.step_ms);
-    summary.step_ms_p95 = stats::quantile(result.step_ms, 0.95);
+  if (const std::vector<double> steps_ms = whole_steps_ms(result); !steps_ms.empty()) {
+    summary.step_ms_median = stats::median(steps_ms);
+    summary.step_ms_p95 = stats::quantile(steps_ms, 0.95);
   }
 }
 

@@ -34,6 +34,28 @@ TEST_F(Cli, AFailedRowSpoilsNoOtherAndOnlyLearnersAreRecommended) {
                  HasSubstr("Fastest that learned: batch_size=2.")));
 }
 
+TEST_F(Cli, BatchesLargerThanTheDataAreOneCaseAndNoRepeats) {
+  bench("--device cpu --limit 256 --batch_size 256,512,1024");
+  EXPECT_THAT(batch_sizes(fake), ElementsAre(256));
+  EXPECT_THAT(err, HasSubstr("runs as 256"));
+}
+
+TEST_F(Cli, AnErrorInALaterCaseIsOneFailedRow) {
+  fake.adjust = [](Result& result) {
+    if (result.spec.batch_size == 2) throw Error("the data went away");
+  };
+  EXPECT_EQ(bench("--device cpu --batch_size 1:3 --json @r"), 1);
+  EXPECT_EQ(saved("r").at(1).status, Status::failed);
+  EXPECT_EQ(saved("r").at(2).status, Status::ok);
+}
+
+TEST_F(Cli, AnInterruptBeforeAnyStepLeavesAnOldFileAlone) {
+  bench("--device cpu --repeat 3 --json @r");
+  fake.adjust = [](Result& result) { result = {.status = Status::interrupted, .spec = result.spec}; };
+  EXPECT_EQ(bench("--device cpu --repeat 3 --json @r"), 130);
+  EXPECT_EQ(saved("r").size(), 3U);
+}
+
 TEST_F(Cli, ATargetAccuracyRanksByTheTimeToReachIt) {
   fake.adjust = [](Result& result) {
     if (result.spec.batch_size < 4)
@@ -106,9 +128,16 @@ TEST_F(Compare, TheGateWantsASlowdownBothSureAndLarge) {
 TEST_F(Compare, OneRepeatGivesARatioAndNoInterval) {
   measure("a", 100, "--repeat 1");
   measure("b", 50, "--repeat 1");
-  EXPECT_EQ(bench("compare @a @b --fail-slower 5%"), 0);
-  EXPECT_THAT(out, AllOf(ContainsRegex("0.500 +no interval"), HasSubstr("the gate cannot fail")));
-  EXPECT_EQ(bench("compare @a @b --fail-slower 5% --strict"), 1);
+  EXPECT_EQ(bench("compare @a @b"), 0);
+  EXPECT_THAT(out, ContainsRegex("0.500 +no interval"));
+  EXPECT_EQ(bench("compare @a @b --fail-slower 5%"), 2) << "a gate that cannot fail must not pass";
+  EXPECT_THAT(out, HasSubstr("Gate not decided"));
+}
+
+TEST_F(Compare, TunedStandsAgainstEveryNumberOfWorkers) {
+  measure("sweep", 100, "--engine eager,tuned --num_workers 0,2 --repeat 3");
+  EXPECT_EQ(bench("compare @sweep --vary engine --fail-slower 10%"), 0);
+  EXPECT_THAT(out, AllOf(HasSubstr("num_workers=2"), Not(HasSubstr("missing"))));
 }
 
 TEST_F(Compare, AFailedOrMissingCaseFailsTheGate) {
@@ -177,6 +206,9 @@ TEST_F(Ab, RunsNoShellAndNamesWhatWentWrong) {
   }
   EXPECT_EQ(bench("ab", {command("a"), "./no-such-bench"}), 2);
   EXPECT_THAT(err, HasSubstr("cannot run './no-such-bench'"));
+  EXPECT_EQ(bench("ab", {command("a"), "bench --json x"}), 2);
+  EXPECT_THAT(err, HasSubstr("--json-a"));
+  EXPECT_EQ(bench("ab", {command("a"), "sh -c 'cp \"$0\" \"$3\"; exit 1' '" + scratch.path("a") + "'"}), 1);
   measure("other", 100, "--model lenet");
   EXPECT_EQ(bench("ab", {command("a"), command("other")}), 2);
   EXPECT_THAT(err, HasSubstr("--vary model"));

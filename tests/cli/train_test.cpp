@@ -73,6 +73,10 @@ TEST_F(Cli, BadInputIsOneLineAndNoWork) {
   expect_refusal("--mirror ftp://localhost", "https://");
   expect_refusal("profile --window 5:5", "A below B");
   expect_refusal("profile --trace @absent/t.json", "cannot write");
+  expect_refusal("profile --steps 5 --window 2:6 --device cpu", "outside the run's 5 steps");
+  expect_refusal("--init @w --save @other --json @w", "two purposes");
+  expect_refusal("--mat -", "only --json");
+  expect_refusal("--lr 1e39", "float32");
   expect_refusal("data", "bench data fetch");
 }
 

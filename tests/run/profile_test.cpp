@@ -140,15 +140,13 @@ TEST(Accelerator, ProfilesBetweenReplays) {
   }
 }
 
-TEST(Profile, TakesTheWindowsStepsAndRefusesOneOutsideTheRun) {
+TEST(Profile, TakesTheWindowsSteps) {
   Spec spec = profile_spec("lenet", "tuned");
   spec.window_begin = 5;
   spec.window_end = 7;
   const Result result = run_on_cpu(spec);
   EXPECT_EQ(result.profile->steps, 2);
   EXPECT_DOUBLE_EQ(result.profile->step_s, (result.step_ms[5] + result.step_ms[6]) / 2e3);
-  spec.window_end = 16;
-  EXPECT_THAT(error_of([&] { run_on_cpu(spec); }), HasSubstr("outside the run's 15 steps"));
 }
 
 TEST(Profile, PhasesAreRangesForTheDevicesProfiler) {

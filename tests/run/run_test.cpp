@@ -43,6 +43,7 @@ TEST(Run, FollowsTheCosineAndWeighsTheLastBatchByItsSize) {
   EXPECT_NEAR(*result.epochs[0].train_loss,
               (32 * (loss[0] + loss[1] + loss[2] + loss[3]) + 2 * loss[4]) / 130, 1e-12);
   EXPECT_EQ(result.summary.samples, 390);
+  EXPECT_EQ(whole_steps_ms(result).size(), 12U);
   EXPECT_DOUBLE_EQ(*result.summary.samples_per_s,
                    390 / (result.epochs[0].train_s + result.epochs[1].train_s + result.epochs[2].train_s));
 }
@@ -118,14 +119,6 @@ TEST(Run, OutOfMemoryNamesTheBatchSize) {
     EXPECT_EQ(result.status, Status::failed);
     EXPECT_THAT(notes_of(result), HasSubstr("out_of_memory: lenet at batch size 32"));
   }
-}
-
-TEST(Run, ReportsTheBatchSizeThatRan) {
-  Spec spec = small_spec();
-  spec.batch_size = 1000;
-  const Result result = run_on_cpu(spec);
-  EXPECT_EQ(result.spec.batch_size, 130);
-  EXPECT_THAT(notes_of(result), HasSubstr("batch_reduced"));
 }
 
 TEST(Run, RefusesWeightsThatDoNotFit) {

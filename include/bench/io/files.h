@@ -21,6 +21,9 @@ std::string read_unpacked(const Path& path, size_t max_bytes);
 /// A small system file such as /proc/stat, or nothing.
 std::optional<std::string> read_if_present(const Path& path);
 
+/// The same for all names of one file, which need not exist.
+Path identity(const Path& path);
+
 /// Throws Error unless replace_file would be allowed to write `path`. Changes nothing.
 void check_writable(const Path& path);
 

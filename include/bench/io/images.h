@@ -5,6 +5,9 @@
 
 namespace bench::io {
 
+/// Of every data set.
+inline constexpr int64_t kTrainSamples = 60000;
+
 /// Labelled one-channel images, a byte a pixel and a byte a label.
 struct Images {
   int64_t rows = 28;

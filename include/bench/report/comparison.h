@@ -34,6 +34,10 @@ struct Comparison {
   CompareOptions options;
 
   bool fails_gate() const;
+  /// There is a gate, and a case with too few runs for it ever to fail.
+  bool gate_undecided() const;
+  /// The loss of speed that "same" rules out.
+  double margin() const { return options.fail_slower.value_or(stats::Rules().margin); }
 };
 
 /// Throws Error for sides that may never be compared: other suite versions, or other revisions of a model.

@@ -30,6 +30,9 @@ void warm_up(Job& job, Timeline& timeline, Observer& observer, Result& result);
 /// Runs the epochs that `result.spec` asks for, adding each to `result` as it ends.
 void run_epochs(Job& job, Timeline& timeline, Monitor& monitor, Observer& observer, Result& result);
 
+/// The times of the steps that had a whole batch.
+std::vector<double> whole_steps_ms(const Result& result);
+
 /// Fills in the summary's totals from the epochs and steps.
 void summarise(Result& result);
 
