@@ -16,6 +16,7 @@ using AveragePool2d = torch::nn::AdaptiveAvgPool2dImpl;
 using Flatten = torch::nn::FlattenImpl;
 
 // LibTorch's modules, except that under the tuned engine on a CPU they run this project's kernels.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): forward is not virtual in LibTorch
 struct Conv2d : torch::nn::Conv2dImpl {
   using Conv2dImpl::Conv2dImpl;
   Tensor forward(const Tensor& x);
@@ -30,6 +31,8 @@ struct BatchNorm2d : torch::nn::BatchNorm2dImpl {
   using BatchNorm2dImpl::BatchNorm2dImpl;
   Tensor forward(const Tensor& x);
 };
+
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 /// In place, as in torchvision.
 struct ReLU : torch::nn::Module {

@@ -1,40 +1,48 @@
 """Runs clang-tidy once on each source file of the given build folders: tidy.py CLANG_TIDY FOLDER..."""
 
+import functools
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
-def clang_flags(command: str) -> list[str]:
-    """The build's command without its precompiled header, which only that very compiler can read."""
-    words = shlex.split(command)[1:]
-    dropped = {"-o", "-c", "-Xclang"}
-    return [
-        word for previous, word in zip(["", *words], words, strict=False) if not {previous, word} & dropped
-    ]
+@functools.cache
+def version_of(program: str) -> str:
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=True).stdout
+    return str(re.findall(r"\d+\.\d+\.\d+", banner)[0])
+
+
+def usable_command(command: str, tidy: str) -> str:
+    """The precompiled header halves the time, but only the version of Clang that made it can read it."""
+    if version_of(shlex.split(command)[0]) == version_of(tidy):
+        return command
+    return re.sub(r" -Xclang \S+", "", command)
 
 
 def main() -> None:
     tidy, *folders = sys.argv[1:]
-    commands: dict[str, str] = {}
+    entries: dict[str, dict[str, str]] = {}
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
         for entry in json.loads((folder / "compile_commands.json").read_text()):
             if not Path(entry["file"]).is_relative_to(folder):
-                commands.setdefault(entry["file"], entry["command"])
+                entries.setdefault(entry["file"], entry | {"command": usable_command(entry["command"], tidy)})
 
-    def is_clean(file: str) -> bool:
-        command = [tidy, "--quiet", file, "--", *clang_flags(commands[file])]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
-        return result.returncode == 0
+    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        Path(database, "compile_commands.json").write_text(json.dumps(list(entries.values())))
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = list(pool.map(is_clean, commands))
+        def is_clean(file: str) -> bool:
+            result = subprocess.run([tidy, "--quiet", "-p", database, file], capture_output=True, text=True)
+            if result.returncode != 0:
+                print(result.stdout or result.stderr, flush=True)
+            return result.returncode == 0
+
+        clean = list(pool.map(is_clean, entries))
     print(f"clang-tidy: {sum(clean)} of {len(clean)} files are clean")
     sys.exit(0 if clean and all(clean) else 1)
 

@@ -37,7 +37,14 @@ def check_durations(checks: Checks) -> None:
 def check_saving(checks: Checks) -> None:
     with tempfile.TemporaryDirectory(dir=".") as scratch:  # on a disk, which the temporary folder may not be
         job = flags(
-            model="lenet", engine="tuned", data="synthetic", device="cpu", limit=1000, steps=3, warmup=0
+            model="lenet",
+            engine="tuned",
+            data="synthetic",
+            device="cpu",
+            limit=1000,
+            steps=3,
+            warmup=0,
+            threads=1,
         )
         command = [BENCH, *job, *flags(batch_size="1:1000", json=Path(scratch) / "sweep.json")]
         log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
