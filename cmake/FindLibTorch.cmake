@@ -40,12 +40,12 @@ endif()
 # The CUDA that came with LibTorch goes before any toolkit on the system.
 set(cuda_roots "")
 foreach(prefix "${torch_lib}/.." "${torch_lib}/../.." ${CMAKE_PREFIX_PATH})
-  file(GLOB found "${prefix}/targets/*" "${prefix}/nvidia/cu[0-9]*" "${prefix}/nvidia/cuda_*" "${prefix}/nvidia/nv*")
+  file(GLOB found "${prefix}/targets/*" "${prefix}/nvidia/cu[0-9]*" "${prefix}/nvidia/cuda_*" "${prefix}/nvidia/n*")
   list(APPEND cuda_roots ${found})
 endforeach()
 list(APPEND cuda_roots "${torch_lib}/.." ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} /usr/local/cuda)
 set(cuda_includes "")
-foreach(header cuda_runtime_api.h crt/host_defines.h nvml.h nvtx3/nvToolsExt.h)
+foreach(header cuda_runtime_api.h crt/host_defines.h cuda.h nvml.h nvrtc.h nvtx3/nvToolsExt.h)
   string(MAKE_C_IDENTIFIER "CUDA_${header}" variable)
   find_path(${variable} ${header} HINTS ${cuda_roots} PATH_SUFFIXES include)
   if(NOT ${variable})
@@ -57,12 +57,22 @@ endforeach()
 find_library(CUDA_RUNTIME_LIBRARY NAMES libcudart.so.13 libcudart.so.12 cudart NAMES_PER_DIR
              HINTS ${cuda_roots} PATH_SUFFIXES lib lib64 REQUIRED)
 
+find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 nvrtc NAMES_PER_DIR
+             HINTS ${cuda_roots} PATH_SUFFIXES lib lib64 REQUIRED)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cuda_roots} PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES libnccl.so.2 nccl NAMES_PER_DIR HINTS ${cuda_roots} PATH_SUFFIXES lib lib64)
+if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  add_library(LibTorch::NCCL INTERFACE IMPORTED)
+  target_include_directories(LibTorch::NCCL INTERFACE "${NCCL_INCLUDE_DIR}")
+  target_link_libraries(LibTorch::NCCL INTERFACE "${NCCL_LIBRARY}")
+endif()
+
 add_library(LibTorch::CUDA INTERFACE IMPORTED)
 target_include_directories(LibTorch::CUDA INTERFACE ${cuda_includes})
 # libtorch_cuda registers itself when it is loaded. If --as-needed dropped it, no GPU would ever be found.
 target_link_libraries(LibTorch::CUDA INTERFACE
   -Wl,--push-state,--no-as-needed "${torch_lib}/libtorch_cuda.so" -Wl,--pop-state
-  "${torch_lib}/libc10_cuda.so" "${CUDA_RUNTIME_LIBRARY}" LibTorch::CPU)
+  "${torch_lib}/libc10_cuda.so" "${CUDA_RUNTIME_LIBRARY}" "${NVRTC_LIBRARY}" LibTorch::CPU)
 # NVRTC opens its builtins by name, and only Python would have loaded them beforehand.
 file(GLOB nvrtc_lib "${torch_lib}/../../nvidia/cuda_nvrtc/lib")
 target_link_directories(LibTorch::CUDA INTERFACE ${nvrtc_lib})

@@ -3,6 +3,7 @@
 
 #include <torch/nn.h>
 
+#include "bench/data/data.h"
 #include "bench/models/catalogue.h"
 #include "bench/models/network.h"
 #include "bench/models/watch.h"
@@ -60,10 +61,17 @@ class Layer {
 
   Module* get() const { return module_.get(); }
   Module& operator*() const { return *module_; }
+  Module* operator->() const { return get(); }
 
  private:
   std::shared_ptr<Module> module_;
 };
+
+/// For Model::build.
+template <class Type>
+std::shared_ptr<Network> build(const Spec& spec, const Places& /*places*/, const Data& data) {
+  return std::make_shared<Type>(spec, data);
+}
 
 // chain() applies layers in turn. These are the runs of layers that the tuned engine may fuse.
 Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<ReLU>& relu,

@@ -5,7 +5,7 @@ namespace bench {
 namespace {
 
 struct LeNet : Network {
-  explicit LeNet(int64_t classes) : fc3(*this, "fc3", 84, classes) {}
+  LeNet(const Spec& /*spec*/, const Data& data) : fc3(*this, "fc3", 84, data.classes) {}
 
   Tensor forward(Tensor x) override {
     x = chain(x, conv1, relu1, pool1);  // 6 x 14 x 14
@@ -32,12 +32,12 @@ struct LeNet : Network {
 }  // namespace
 
 Model lenet() {
-  return {
-      .name = "lenet",
-      .title = "LeNet",
-      .aliases = {"lenet5", "lenet-5"},
-      .revision = 1,
-      .build = [](int64_t classes) -> std::shared_ptr<Network> { return std::make_shared<LeNet>(classes); }};
+  return {.name = "lenet",
+          .title = "LeNet",
+          .aliases = {"lenet5", "lenet-5"},
+          .revision = 1,
+          .load = load_images,
+          .build = build<LeNet>};
 }
 
 }  // namespace bench

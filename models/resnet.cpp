@@ -50,7 +50,7 @@ struct Stage : torch::nn::Module {
 };
 
 struct ResNet18 : Network {
-  explicit ResNet18(int64_t classes) : fc(*this, "fc", 512, classes) {
+  ResNet18(const Spec& /*spec*/, const Data& data) : fc(*this, "fc", 512, data.classes) {
     for (const auto& module : modules(/*include_self=*/false)) {
       if (const auto* layer = module->as<torch::nn::Conv2d>()) {
         torch::nn::init::kaiming_normal_(layer->weight, 0, torch::kFanOut, torch::kReLU);
@@ -86,10 +86,9 @@ Model resnet() {
           .title = "ResNet-18",
           .aliases = {"resnet18", "resnet-18"},
           .revision = 1,
-          .recipe = {.cpu_warmup = 2, .cpu_profile_steps = 8, .verify_batch_size = 2},
-          .build = [](int64_t classes) -> std::shared_ptr<Network> {
-            return std::make_shared<ResNet18>(classes);
-          }};
+          .recipes = {{.cpu_warmup = 2, .cpu_profile_steps = 8, .verify_batch_size = 2}},
+          .load = load_images,
+          .build = build<ResNet18>};
 }
 
 }  // namespace bench

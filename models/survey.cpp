@@ -1,43 +1,116 @@
-#include <torch/nn.h>
+#include <ATen/SequenceNumber.h>
+#include <ATen/record_function.h>
 
+#include "backends.h"
+#include "bench/data/data.h"
 #include "bench/models/network.h"
 #include "bench/models/watch.h"
 
 namespace bench {
 namespace {
 
-int64_t multiply_adds_per_output(const torch::nn::Module& module) {
-  if (const auto* conv = module.as<torch::nn::Conv2d>()) return conv->weight.numel() / conv->weight.size(0);
-  if (const auto* linear = module.as<torch::nn::Linear>()) return linear->weight.size(1);
-  return 0;
+using Values = c10::ArrayRef<const c10::IValue>;
+
+int64_t product_multiply_adds(const c10::IValue& a, const c10::IValue& b) {
+  return a.toTensor().numel() * (b.toTensor().dim() > 1 ? b.toTensor().size(-1) : 1);
 }
 
+/// `slides` is the output, or the input of a transposed convolution.
+int64_t convolution_multiply_adds(const torch::Tensor& slides, const torch::Tensor& weight) {
+  return slides.numel() * (weight.numel() / weight.size(0));
+}
+
+/// Charges each operator to the layer that is running, or in the backward pass to the one that made its node.
 class Survey : public Watcher {
  public:
-  void enter(Modules /*modules*/, const torch::Tensor& input) override {
-    // Forward, the weights' gradient, and the input's gradient unless the input is data.
-    products_ = input.requires_grad() ? 3 : 2;
+  explicit Survey(const Network& network) : open_{&network} {
+    current = this;
+    handle_ = at::addThreadLocalCallback(
+        at::RecordFunctionCallback(began, ended).needsInputs(true).needsOutputs(true));
   }
+  Survey(const Survey&) = delete;
+  Survey& operator=(const Survey&) = delete;
+  ~Survey() override { at::removeCallback(handle_); }
+
+  void enter(Modules modules, const torch::Tensor& /*input*/) override {
+    open_.push_back(modules.front());
+    makers_[at::sequence_number::peek()] = open_.back();
+  }
+
   void leave(Modules modules, const torch::Tensor& output) override {
-    LayerFacts& layer = facts[modules.front()];
-    layer.flops_per_sample += 2 * products_ * multiply_adds_per_output(*modules.front()) * output.numel();
-    layer.output_shape = output.sizes().slice(1).vec();
+    facts[modules.front()].output_shape = output.sizes().vec();
+    std::vector<int64_t>& shape = facts[modules.front()].output_shape;
+    if (const auto batch = std::ranges::find(shape, 1); batch != shape.end()) shape.erase(batch);
+    open_.pop_back();
+    makers_[at::sequence_number::peek()] = open_.back();
   }
 
   LayerSurvey facts;
 
  private:
-  int64_t products_ = 0;
+  static std::unique_ptr<at::ObserverContext> began(const at::RecordFunction& call) {
+    if (call.scope() == at::RecordScope::BACKWARD_FUNCTION) {
+      const auto after = current->makers_.upper_bound(call.seqNr());
+      current->maker_ = after == current->makers_.begin() ? current->open_[0] : std::prev(after)->second;
+    } else {
+      current->count(call.name(), call.inputs());
+    }
+    return nullptr;
+  }
+
+  static void ended(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
+    if (call.name() != std::string_view("aten::_convolution") || call.outputs().empty()) return;
+    const torch::Tensor weight = std::exchange(current->weight_, {});
+    if (weight.defined()) current->add(convolution_multiply_adds(call.outputs()[0].toTensor(), weight));
+  }
+
+  void count(std::string_view name, Values in) {
+    if (name == "aten::mm" || name == "aten::bmm") {
+      add(product_multiply_adds(in[0], in[1]));
+    } else if (name == "aten::addmm" || name == "aten::baddbmm") {
+      add(product_multiply_adds(in[1], in[2]));
+    } else if (name == "aten::_convolution" && in[6].toBool()) {
+      add(convolution_multiply_adds(in[0].toTensor(), in[1].toTensor()));
+    } else if (name == "aten::_convolution") {
+      weight_ = in[1].toTensor();  // counted when the output's size is known
+    } else if (name == "aten::convolution_backward") {
+      const c10::List<bool> wanted = in[10].toBoolList();
+      const int64_t gradients = (wanted.get(0) ? 1 : 0) + (wanted.get(1) ? 1 : 0);
+      add(gradients * convolution_multiply_adds(in[in[7].toBool() ? 1 : 0].toTensor(), in[2].toTensor()));
+    }
+  }
+
+  void add(int64_t multiply_adds) {
+    facts[open_.size() == 1 && maker_ != nullptr ? maker_ : open_.back()].flops_per_sample +=
+        2 * multiply_adds;
+  }
+
+  static inline thread_local Survey* current = nullptr;  // the callbacks are plain functions
+  at::CallbackHandle handle_;
+  std::vector<const torch::nn::Module*> open_;
+  std::map<uint64_t, const torch::nn::Module*> makers_;  // from each of autograd's sequence numbers on
+  const torch::nn::Module* maker_ = nullptr;
+  torch::Tensor weight_;
 };
 
 }  // namespace
 
-LayerSurvey survey_layers(Network& network, const torch::Tensor& sample) {
-  Survey survey;
+LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward) {
+  // These two would hide their products inside one operator.
+  const WithoutOneDnn plain_lstm;
+  const WithoutFlashAttention plain_attention;
+  const torch::AutoGradMode gradients(backward);
+  Survey survey(network);
   const Scoped<Watcher*> watching(active_watcher, &survey);
   const bool training = network.is_training();
   network.eval();
-  network.forward(sample);
+  const torch::Tensor outputs = network.forward(sample.inputs);
+  if (backward) {
+    network.loss(outputs, sample.targets).backward();
+    for (torch::Tensor& parameter : network.parameters())
+      parameter.requires_grad_(parameter.grad().defined());
+    network.zero_grad();
+  }
   network.train(training);
   return std::move(survey.facts);
 }

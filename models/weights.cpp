@@ -21,6 +21,12 @@ torch::Tensor to_tensor(const io::StoredTensor& stored) {
 
 }  // namespace
 
+std::vector<torch::Tensor> trained_parameters(const Network& network) {
+  std::vector<torch::Tensor> parameters = network.parameters();
+  std::erase_if(parameters, [](const torch::Tensor& parameter) { return !parameter.requires_grad(); });
+  return parameters;
+}
+
 torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network) {
   auto state = network.named_parameters();
   state.update(network.named_buffers());

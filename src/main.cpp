@@ -5,17 +5,24 @@
 
 #include "bench/cli/cli.h"
 #include "bench/core/interrupt.h"
+#include "bench/run/launcher.h"
 
 int main(int argc, char** argv) {
   bench::catch_interrupts();
-  std::signal(SIGPIPE, SIG_IGN);  // a reader that goes away must not cost the result file
+  // A reader that goes away, or a limit on file sizes, is an error to report, and must not cost the result
+  // file.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   const bench::cli::Arguments arguments(argv + 1, argv + argc);
   if (!arguments.empty() && arguments[0] == bench::kWorkerCommand)
     bench::serve({arguments.begin() + 1, arguments.end()});
 
+  const auto command = [&](bench::Executor& executor) {
+    bench::cli::Context context{executor, std::cout, std::cerr,
+                                bench::cli::terminal_for(isatty(STDERR_FILENO) != 0)};
+    return bench::cli::main(arguments, context);
+  };
+  if (const auto place = bench::launched_as()) return bench::join_launched_job(*place, command);
   bench::WorkerExecutor executor;
-  const char* term = std::getenv("TERM");
-  const bool terminal = isatty(STDERR_FILENO) != 0 && term != nullptr && std::string_view(term) != "dumb";
-  bench::cli::Context context{executor, std::cout, std::cerr, terminal};
-  return bench::cli::main(arguments, context);
+  return command(executor);
 }

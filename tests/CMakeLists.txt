@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_program(MPIEXEC NAMES mpiexec.hydra mpiexec HINTS "${MPI_INCLUDE_DIR}/../bin")
 
 # bench_tests(NAME FOLDERS folders... [TORCH] [OPTIMISED] USES parts...): one test program from the sources in the folders.
 function(bench_tests name)
@@ -15,14 +16,26 @@ function(bench_tests name)
     target_compile_options(${name}_tests PRIVATE -O0)  # halves the time to compile
   endif()
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "BENCH_OFFLINE=1;KINETO_LOG_LEVEL=6;BENCH_PROGRAM=$<TARGET_FILE:bench>" TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "BENCH_OFFLINE=1;KINETO_LOG_LEVEL=6;BENCH_PROGRAM=$<TARGET_FILE:bench>;BENCH_MPIEXEC=${MPIEXEC}" TIMEOUT 900)
 endfunction()
 
 bench_tests(plain FOLDERS core stats io report USES report)
-target_link_libraries(plain_tests PRIVATE ZLIB::ZLIB)
-bench_tests(cli FOLDERS cli USES cli)
+target_link_libraries(plain_tests PRIVATE ZLIB::ZLIB "${TURBOJPEG_LIBRARY}")
+target_include_directories(plain_tests SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}")
+bench_tests(cli FOLDERS cli fuzz USES cli)
 add_dependencies(cli_tests bench)
-bench_tests(torch FOLDERS support device data engine run TORCH USES run)
+bench_tests(torch FOLDERS support device data models engine run TORCH USES run)
+if(TARGET Optional::CasADi)
+  add_library(bench_random_function STATIC function/random/random_function.cpp)  # CasADi cannot meet LibTorch
+  target_link_libraries(bench_random_function PRIVATE Optional::CasADi)
+  target_compile_options(bench_random_function PRIVATE -O0)
+  target_sources(torch_tests PRIVATE function/methods_test.cpp)
+  target_link_libraries(torch_tests PRIVATE bench_random_function ${CMAKE_DL_LIBS})
+  set_target_properties(torch_tests PROPERTIES ENABLE_EXPORTS ON)  # generated code calls back for erfinv
+  if(TARGET LibTorch::CUDA)
+    bench_tests(cuda FOLDERS cuda USES function random_function)
+  endif()
+endif()
 bench_tests(kernels FOLDERS kernels OPTIMISED USES kernels)
 target_link_libraries(kernels_tests PRIVATE hwy::hwy)
 
@@ -43,4 +56,11 @@ if(NVML_INCLUDE_DIR)
   endforeach()
 else()
   message(WARNING "nvml.h was not found, so the NVML tests are left out")
+endif()
+
+option(BENCH_FUZZ "Build the fuzzer; see scripts/fuzz" OFF)
+if(BENCH_FUZZ)
+  add_executable(fuzzer fuzz/main/main.cpp ../src/cli/flag.cpp)
+  target_link_libraries(fuzzer PRIVATE bench_report fmt::fmt)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

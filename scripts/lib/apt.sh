@@ -33,6 +33,16 @@ unpack_packages() {
   done
 }
 
+unpack_chromium() {
+  unpack_packages "$1" chromium fonts-dejavu-core || return
+  echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$1/usr/share/fonts</dir><cachedir>$1</cachedir></fontconfig>" >"$1/fonts.conf"
+  # shellcheck disable=SC2016  # expanded when it is launched
+  printf '%s\n' '#!/bin/sh' 'here=$(dirname "$0") lib=lib/$(uname -m)-linux-gnu' \
+    'export FONTCONFIG_FILE=$here/fonts.conf LD_LIBRARY_PATH=$here/usr/$lib:$here/usr/$lib/pulseaudio:$here/$lib' \
+    'exec "$here/usr/lib/chromium/chromium" "$@"' >"$1/launch"
+  chmod +x "$1/launch"
+}
+
 unpack_fashion() {
   cd "$APT_WORK" && private_apt download dataset-fashion-mnist && dpkg-deb --extract ./*.deb "$1"
 }

@@ -29,10 +29,11 @@ conda_toolchain() {
   # Clang compiles a file that includes LibTorch eight times as fast as GCC, which supplies the standard library.
   # The mutex makes LibTorch share Clang's OpenMP threads.
   local packages=(clangxx=22 compiler-rt=22 "gxx_$platform=14" llvm-openmp '_openmp_mutex=*=*_llvm' cmake ninja cli11
-    fmt gtest gmock nlohmann_json libcurl openssl zlib libhwy libmatio libboost-headers cuda-nvml-dev)
+    fmt gtest gmock nlohmann_json libcurl openssl zlib libhwy libmatio libboost-headers cuda-nvml-dev
+    libpng libjpeg-turbo mpich casadi)
   if [ -n "$cuda" ]; then
     CONDA_OVERRIDE_CUDA=$cuda conda_env cuda "libtorch[version='>=2.10,<2.15',build='cuda${cuda%%.*}*_${blas}_*']" \
-      cuda-cudart-dev "cuda-crt-dev_$platform" cuda-nvtx-dev "${packages[@]}"
+      cuda-cudart-dev "cuda-crt-dev_$platform" cuda-nvtx-dev cuda-nvrtc-dev nccl "${packages[@]}"
   else
     conda_env cpu "libtorch[version='>=2.10,<2.15',build='cpu_${blas}_*']" "${packages[@]}"
   fi

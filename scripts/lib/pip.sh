@@ -32,7 +32,7 @@ if (2, 10) <= tuple(map(int, torch.version.split(".")[:2])) <= (2, 14):
 
 pip_toolchain() {
   local prefixes cuda libraries=(libcli11-dev libfmt-dev libgtest-dev libgmock-dev nlohmann-json3-dev zlib1g-dev
-    libcurl4-openssl-dev libssl-dev libhwy-dev libmatio-dev libboost-dev)
+    libcurl4-openssl-dev libssl-dev libhwy-dev libmatio-dev libboost-dev libpng-dev libturbojpeg0-dev libmpich-dev)
   have "${CXX:-c++}" || die "found no C++ compiler; install g++ 11 or later, or micromamba"
   find_pytorch
   prefixes=$TORCH_SITE/torch
@@ -48,6 +48,8 @@ pip_toolchain() {
     prefixes+=";$PIP_PREFIX"
   fi
 
+  pip_folder casadi --no-deps 'casadi==3.7.*'
+  prefixes+=";$PIP_PREFIX/casadi"
   if have apt-get; then
     local sysroot
     sysroot=$CACHE/debian-$(digest "${libraries[@]}")

@@ -70,6 +70,16 @@ peer_python() {
   export PEER_PYTHON
 }
 
+# Gives the peer Python Playwright, and sets BENCH_CHROMIUM: the machine's, or else Debian's from the cache.
+headless_chromium() {
+  local folder=$CACHE/chromium
+  PYTHON=$PEER_PYTHON pip_folder browser playwright
+  export PYTHONPATH=$PIP_PREFIX BENCH_CHROMIUM=${BENCH_CHROMIUM:-$(command -v chromium || true)}
+  [ -z "$BENCH_CHROMIUM" ] || return 0
+  install_once "$folder" with_private_apt unpack_chromium "$folder" || die "apt has no Chromium; set BENCH_CHROMIUM"
+  BENCH_CHROMIUM=$folder/launch
+}
+
 # build FOLDER TARGET [CMAKE FLAGS]: configures when the flags or the checkout's place change, then builds.
 build() {
   local folder=$1 target=$2 stamp jobs

@@ -76,6 +76,22 @@ def check_exports(folder: Path, saved: Json, checks: Checks) -> None:
     )
 
 
+def check_function_mat(folder: Path, checks: Checks) -> None:
+    mat = scipy.io.loadmat(folder / "function.mat", simplify_cells=True)
+    runs = [
+        run
+        for run in json.loads((folder / "function").read_text())["runs"]
+        if run["spec"]["method"] == "serial"
+    ]
+    seconds = [[step_ms / 1e3 for step_ms in run["step_ms"]] for run in runs]
+    checks.that(
+        mat["n_1e1"]["serial_cpu"].tolist() == seconds, "SciPy reads a function's batch sizes x repeats"
+    )
+    fields = ("cusadi", "pytorch", "serial_cpu_transfer", "parallel_cpu", "parallel_cpu_transfer")
+    checks.that(all(mat["n_1e1"][field].shape == (2, 3) for field in fields), "for every method")
+    checks.that((mat["N_ENVS_SWEEP"].tolist(), mat["N_INSTRUCTIONS"]) == ([1, 4], 55), "and the two rows")
+
+
 def main() -> None:
     checks = Checks()
     schema = closed(json.loads((ROOT / "docs/result.schema.json").read_text()))
@@ -87,7 +103,12 @@ def main() -> None:
             "sweep": [*job, *sweep],
             "diverged": [*job, *flags(model="lenet", lr=1e20)],
             "profile": ["profile", *job, *flags(window="1:3", ops=True, trace=folder / "trace")],
-            "suite": ["suite", *flags(quick=True, device="cpu", repeat=2)],
+            "infer": ["infer", *job, *flags(model="mlp", ranks=2)],
+            "function": [
+                "function",
+                *flags(builtin="1e1", batch_size="1,4", steps=3, mat=folder / "function.mat"),
+            ],
+            "suite": ["suite", *flags(quick=True, device="cpu", repeat=1)],
         }
         for name, words in commands.items():
             output_of(*words, *flags(json=folder / name))
@@ -97,6 +118,7 @@ def main() -> None:
             problem = next((error.message[:200] for error in errors), "")
             checks.that(not problem, f"the {name} result fits the schema {problem}")
         check_exports(folder, json.loads((folder / "sweep").read_text()), checks)
+        check_function_mat(folder, checks)
         check_trace(folder / "trace", checks)
     checks.finish()
 

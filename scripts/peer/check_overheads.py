@@ -14,7 +14,7 @@ def check_profiles(checks: Checks) -> None:
     for model, engine, steps in [
         ("lenet", "eager", 400),
         ("lenet", "tuned", 1200),
-        ("resnet", "eager", 8),
+        ("resnet", "eager", 24),
         ("resnet", "tuned", 12),
     ]:
         run = bench("profile", model=model, engine=engine, data="synthetic", device="cpu", steps=steps)

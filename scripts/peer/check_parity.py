@@ -110,10 +110,17 @@ def check_flops(model: str, device: str, checks: Checks) -> None:
     with FlopCounterMode(display=False) as counter:
         network = make_network(model)
         network(torch.rand(2, 1, 28, 28)).sum().backward()
-    # Its names start with the network's class, and it counts the whole batch.
-    expected = {
-        name.partition(".")[2]: sum(ops.values()) // 2 for name, ops in counter.get_flop_counts().items()
-    }
+    # Its tally by module mixes up layers whose backward passes overlap, so each layer is counted alone.
+    calls: dict[str, tuple[torch.nn.Module, Tensor]] = {}
+    for name, layer in network.named_modules():
+        layer.register_forward_pre_hook(lambda module, x, name=name: calls.update({name: (module, x[0])}))
+    network(torch.rand(1, 1, 28, 28))
+    expected = {}
+    for name, (layer, x) in dict(calls).items():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            with FlopCounterMode(display=False) as alone:
+                layer(x.detach().requires_grad_(x.requires_grad)).sum().backward()
+            expected[name] = alone.get_total_flops()
     run = bench("profile", model=model, device=device, data="synthetic", batch_size=2, steps=1, warmup=0)
     total = run["model"]["flops_per_sample"]
     checks.that(

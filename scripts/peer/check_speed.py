@@ -7,10 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import Checks, bench_command, flags, run_for_json, unpack_fashion
+from harness import TUNED_MALLOC, Checks, bench_command, flags, run_for_json, unpack_fashion
 
-# What bench sets for itself. PyTorch's best set-ups get it too.
-TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 WARMUP_AND_STEPS = {
     "cpu": {"lenet": (20, 468), "resnet": (2, 3)},
     "cuda": {"lenet": (20, 936), "resnet": (20, 200)},

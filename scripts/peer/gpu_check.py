@@ -8,9 +8,14 @@ import sys
 import time
 from pathlib import Path
 
-from harness import BENCH, Checks, flags
+from harness import BENCH, Checks, bench, flags
 
 TOTAL_S = 470
+
+
+def usable_gpus() -> int:
+    run = bench(model="lenet", data="synthetic", device="cuda:all", independent=True, steps=1, warmup=0)
+    return int(run["spec"]["ranks"])
 
 
 def stages(args: argparse.Namespace) -> list[tuple[str, list[str], int]]:
@@ -28,12 +33,34 @@ def stages(args: argparse.Namespace) -> list[tuple[str, list[str], int]]:
 
     profile = flags(model="resnet" if gpu else "lenet", depth=2, ops=True, trace=out / "trace.json")
     sweep = flags(engine="eager,tuned", precision=precisions, json=out / "precisions.json")
+    others = flags(
+        model="lstm,mlp,image,pinn,nerf",
+        data="synthetic",
+        engine="eager,tuned",
+        time=0.5,
+        json=out / "models.json",
+    )
+    functions = flags(builtin="1e3", batch_size="1,32768", time=0.2, json=out / "functions.json")
+    # On one GPU a second rank cannot be had, and NCCL is left to the device tests.
+    count = usable_gpus() if gpu else 2
+    ranks = flags(
+        device="cuda:all" if gpu else "cpu",
+        ranks=f"1,{count}",
+        scaling="weak",
+        engine="tuned",
+        json=out / "ranks.json",
+    )
+    both = flags(device=args.device, ranks_device="cuda:0+1" if gpu and count > 1 else "cpu")
     return [
         ("devices", [BENCH, "devices", *flags(json=out / "devices.json")], 40),
         ("device tests", [*tests, args.tests, "--gtest_filter=Accelerator*"], 120),
         ("verify", [BENCH, "verify", *flags(device=args.device)], 60),
         ("engines and precisions", [BENCH, *job, *short, *sweep], 130),
+        ("the other models", [BENCH, *flags(device=args.device, quiet=True), *others], 60),
+        ("functions", [BENCH, "function", *flags(device=args.device, quiet=True), *functions], 60),
+        ("ranks", [BENCH, *job, *short, *ranks], 70),
         ("profile", [BENCH, "profile", *job, *profile, *flags(steps=40, json=out / "profile.json")], 40),
+        ("the other models and two ranks as PyTorch", peer("check_workloads.py", *both), 90),
         ("beside PyTorch", peer("check_speed.py", *speed, *flags(no_targets=True)), 240),
         ("the same training as PyTorch", peer("check_parity.py", *flags(device=args.device)), 120),
     ]

@@ -10,6 +10,8 @@ from typing import Any
 
 BENCH = os.environ.get("BENCH_PROGRAM", "build/bench")
 Json = dict[str, Any]
+# What bench sets for itself. PyTorch's best set-ups get it too.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 
 def flags(**values: object) -> list[str]:

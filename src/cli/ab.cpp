@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <unistd.h>
+
 #include <wordexp.h>
 
 #include <algorithm>
@@ -16,13 +16,6 @@
 
 namespace bench::cli {
 namespace {
-
-bool is_on_path(const std::string& program) {
-  const char* path = std::getenv("PATH");
-  return std::ranges::any_of(split(path != nullptr ? path : "", ':'), [&](const std::string& folder) {
-    return access((io::Path(folder) / program).c_str(), X_OK) == 0;
-  });
-}
 
 /// Quotes, ~ and $VARIABLES work as in a shell, but no shell runs.
 Arguments words_of(const std::string& command) {
@@ -41,7 +34,7 @@ Arguments words_of(const std::string& command) {
       })) {
     throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
   }
-  if (words[0] == "bench" && !is_on_path("bench")) words[0] = std::filesystem::read_symlink("/proc/self/exe");
+  if (words[0] == "bench" && !can_run("bench")) words[0] = std::filesystem::read_symlink("/proc/self/exe");
   return words;
 }
 
@@ -58,8 +51,7 @@ class Contender {
     Arguments words = words_;
     words.insert(words.end(), {"--quiet", "--json", output.path()});
     std::string last_line;
-    const Ending ending =
-        run_process(words, Listen::output, [&](const std::string& line) { last_line = line; });
+    const Ending ending = run_process(words, [&](const std::string& line) { last_line = line; });
     if (interrupts() > 0) return {};
     if (std::filesystem::file_size(output.path()) > 0) {
       report::Runs runs = report::ResultFile::read(output.path()).runs();

@@ -39,6 +39,23 @@ std::string progress_text(const Progress& progress, bool with_bar) {
 
 }  // namespace
 
+Terminal terminal_for(bool is_terminal) {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string(value != nullptr ? value : "");
+  };
+  if (!is_terminal || variable("TERM").empty() || variable("TERM") == "dumb") return Terminal::none;
+  return variable("NO_COLOR").empty() ? Terminal::colour : Terminal::plain;
+}
+
+void print_note(Context& context, const Note& note) {
+  std::string line = report::note_line(note);
+  if (context.terminal == Terminal::colour && !line.starts_with("note"))
+    line.insert(line.find(':') + 1, "\x1b[0m")
+        .insert(0, line.starts_with("error") ? "\x1b[1;31m" : "\x1b[1;33m");
+  context.err << line;
+}
+
 void Console::begin(const std::string& title, const std::vector<Note>& notes, size_t runs_after) {
   title_ = printable(title);
   runs_after_ = runs_after;
@@ -50,8 +67,7 @@ void Console::begin(const std::string& title, const std::vector<Note>& notes, si
 void Console::show_once(const std::vector<Note>& notes) {
   for (const Note& note : notes) {
     // The table says which cases each warning is about.
-    if (notes_shown_.insert(note.doubtful ? note.code : note.text).second)
-      context_.err << report::note_line(note);
+    if (notes_shown_.insert(note.doubtful ? note.code : note.text).second) print_note(context_, note);
   }
 }
 
@@ -64,10 +80,10 @@ void Console::progress(const Progress& progress) {
   warn_if_long(progress);
   if (quiet_) return;
   const std::string prefix = title_.empty() ? "" : title_.substr(0, title_.find(' ') + 1);
-  if (context_.terminal) {
-    context_.err << "\r\x1b[K" + (prefix + progress_text(progress, true)).substr(0, terminal_columns() - 1)
-                 << std::flush;
-    bar_shown_ = true;
+  if (context_.terminal != Terminal::none) {
+    const std::string bar = (prefix + progress_text(progress, true)).substr(0, terminal_columns() - 1);
+    bar_columns_ = std::max(bar_columns_, bar.size());
+    context_.err << fmt::format("\r{:<{}}", bar, bar_columns_) << std::flush;
   } else if (steady_s() >= next_line_s_) {
     next_line_s_ = steady_s() + kLogLineSeconds;
     context_.err << prefix + progress_text(progress, false) + "\n";
@@ -89,10 +105,21 @@ void Console::warn_if_long(const Progress& progress) {
 }
 
 void Console::epoch_ended(const Epoch& epoch) {
-  if (style_ == nullptr || !so_far_) return;
+  if (!so_far_) return;
   so_far_->epochs.push_back(epoch);
+  if (on_epoch) on_epoch(*so_far_);
+  if (style_ == nullptr) return;
   print(style_->epoch(*so_far_, so_far_->epochs.size() - 1));
   next_line_s_ = steady_s() + kLogLineSeconds;
+}
+
+void Console::logged(const StepLog& log) {
+  clear_bar();
+  const std::optional<int64_t> window = so_far_ ? so_far_->spec.num_steps : std::nullopt;
+  context_.err << fmt::format(
+      "epoch {} step {}: reader cost {:.3f} ms, batch cost {:.3f} ms, {} samples/s{}\n", log.epoch, log.step,
+      1e3 * log.reader_s, 1e3 * log.batch_s, report::rate(log.samples_per_s),
+      window ? ", " + report::rate(log.samples_per_s * static_cast<double>(*window)) + " tokens/s" : "");
 }
 
 void Console::end(const Result& result) {
@@ -100,19 +127,21 @@ void Console::end(const Result& result) {
   if (style_ != nullptr && so_far_) print(style_->summary(result));
   if (title_.empty()) {
     // Again, even if it was shown at the start: a warning belongs beside the figures that it is about.
-    for (const Note& note : result.notes) context_.err << report::note_line(note);
+    for (const Note& note : result.notes) print_note(context_, note);
     return;
   }
   if (!quiet_ || !result.finished()) {
-    const std::string outcome = result.finished() ? report::rate(result.summary.samples_per_s) + " samples/s"
-                                                  : to_string(result.status);
+    const std::string outcome =
+        result.finished() ? report::rate(result.summary.samples_per_s) + " " + report::speed_unit(result.spec)
+                          : to_string(result.status);
     context_.err << fmt::format("{}: {}\n", title_, outcome);
   }
   show_once(result.notes);
 }
 
 void Console::clear_bar() {
-  if (std::exchange(bar_shown_, false)) context_.err << "\r\x1b[K" << std::flush;
+  if (bar_columns_ > 0)
+    context_.err << "\r" + std::string(std::exchange(bar_columns_, 0), ' ') + "\r" << std::flush;
 }
 
 void Console::print(const std::string& text) {

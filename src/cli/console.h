@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "bench/cli/cli.h"
 #include "bench/report/run_text.h"
 
 namespace bench::cli {
+
+void print_note(Context& context, const Note& note);
 
 /// Shows runs as they go: progress and notes on stderr and, given a style, the run itself on stdout.
 class Console : public Observer {
@@ -21,7 +24,10 @@ class Console : public Observer {
   void started(const Result& header) override;
   void progress(const Progress& progress) override;
   void epoch_ended(const Epoch& epoch) override;
+  void logged(const StepLog& log) override;
   void end(const Result& result);
+
+  std::function<void(const Result& so_far)> on_epoch;
 
  private:
   void show_once(const std::vector<Note>& notes);
@@ -36,7 +42,7 @@ class Console : public Observer {
   size_t runs_after_ = 0;
   std::optional<Result> so_far_;
   std::set<std::string> notes_shown_;
-  bool bar_shown_ = false;
+  size_t bar_columns_ = 0;
   bool warned_long_ = false;
   double next_line_s_ = 0;
 };

@@ -33,7 +33,7 @@ Exit data_command(const Arguments& arguments, Context& context) {
   Exit status = Exit::ok;
   for (const std::string& name : Flag{"data", join(names, ",")}.choices(dataset_choices())) {
     try {
-      for (size_t index = 0; index < io::kIdxFiles.size(); ++index) {
+      for (size_t index = 0; index < io::find_dataset(name)->files.size(); ++index) {
         const io::DataFile file = io::obtain_file(*io::find_dataset(name), index, places, fetch);
         context.out << fmt::format("{:<8} ok  {}\n", name, printable(file.path.string())) << std::flush;
       }

@@ -37,6 +37,22 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
   return text + line("launch", report::figure(1e6 * ceilings.launch_s, 2, " us an operator"));
 }
 
+/// Measures it, and adds it to the report.
+std::string all_reduce_text(const std::vector<std::string>& devices, Executor& executor,
+                            DeviceReport& report) {
+  const std::string title =
+      fmt::format("all-reduce over {} {} ranks", devices.size(), devices[0] == "cpu" ? "CPU" : "GPU");
+  try {
+    const AllReduce& sums = report.all_reduce.emplace_back(executor.all_reduce(devices));
+    return fmt::format("{}, by {}\n", title, sums.library) +
+           line("latency", report::figure(1e6 * sums.latency_s, 2, " us")) +
+           line("bandwidth", report::rate(sums.bytes_per_s / 1e9) + " GB/s, for 32 MiB");
+  } catch (const Error& error) {
+    if (error.status() == Exit::interrupted) throw;
+    return fmt::format("{} is unusable: {}\n", title, printable(error.what()));
+  }
+}
+
 }  // namespace
 
 Exit devices_command(const Arguments& arguments, Context& context) {
@@ -44,10 +60,12 @@ Exit devices_command(const Arguments& arguments, Context& context) {
               "Lists the CPU and GPUs and measures their ceilings, which later runs then compare with.",
               "Examples:\n  bench devices\n  bench devices --threads 8 --json devices.json\n");
   const Flag& threads = flags.add("threads", "N", "", "Compute threads [the cores that may be used]");
+  const Flag& ranks = flags.add("ranks", "N", "2", "CPU ranks to measure all-reduce with; 1 skips it");
   const Flag& json = flags.add("json", "FILE", "", "Save the figures; - prints only JSON");
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   const Host host = this_host(context.executor);
   const int64_t thread_count = threads.optional_integer(1, 1024).value_or(host.cores);
+  const int64_t cpu_ranks = ranks.integer(1, 256);
   const std::string path = json.path();
   if (json.given && path != "-") io::check_writable(path);
   const auto print = [&](const std::string& text) {
@@ -78,6 +96,10 @@ Exit devices_command(const Arguments& arguments, Context& context) {
       context.err << "warning: runs will not show their share of these ceilings: " << printable(error.what())
                   << " as BENCH_CACHE\n";
     }
+  }
+  for (const auto& devices :
+       {std::vector<std::string>(cpu_ranks, "cpu"), place({"device", "auto"}, host).gpus}) {
+    if (devices.size() > 1) print(all_reduce_text(devices, context.executor, report));
   }
   if (survey.gpus.empty()) print("CUDA is unusable: " + printable(survey.problem) + "\n");
   print(fmt::format("LibTorch {}, CUDA {}, cuDNN {}, driver {}\n", report.devices[0].machine.libtorch,

@@ -2,8 +2,9 @@
 #include <set>
 
 #include "bench/report/formats.h"
-#include "bench/report/run_text.h"
+
 #include "commands.h"
+#include "console.h"
 #include "flags.h"
 
 namespace bench::cli {
@@ -30,7 +31,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
   std::set<std::string> shown;
   for (const Result& run : file.runs()) {
     for (const Note& note : run.notes) {
-      if (shown.insert(note.doubtful ? note.code : note.text).second) context.err << report::note_line(note);
+      if (shown.insert(note.doubtful ? note.code : note.text).second) print_note(context, note);
     }
   }
   return Exit::ok;

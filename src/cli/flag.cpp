@@ -79,14 +79,19 @@ std::optional<double> Flag::percentage() const {
   return value;
 }
 
-std::string Flag::choice(const std::vector<Choice>& choices) const {
+std::optional<std::string> Flag::match(const std::vector<Choice>& choices) const {
   const std::string wanted = replace_all(lower(trim(text)), "_", "-");
   for (const Choice& choice : choices) {
     if (wanted == choice.name || std::ranges::count(choice.aliases, wanted) > 0) return choice.name;
   }
+  return std::nullopt;
+}
+
+std::string Flag::choice(const std::vector<Choice>& choices) const {
+  if (const auto found = match(choices)) return *found;
   const std::vector<std::string> names = names_of(choices);
   throw Error(fmt::format("unknown --{} '{}'; did you mean '{}'? It can be {}", name, text,
-                          nearest(wanted, names), one_of(names)));
+                          nearest(trim(text), names), one_of(names)));
 }
 
 std::string Flag::path() const {

@@ -34,6 +34,7 @@ struct Flag {
   std::optional<double> optional_positive() const;
   /// "5%" or "5" as 5.
   std::optional<double> percentage() const;
+  std::optional<std::string> match(const std::vector<Choice>& choices) const;
   std::string choice(const std::vector<Choice>& choices) const;
   /// Empty if the flag was not given.
   std::string path() const;

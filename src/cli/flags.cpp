@@ -8,11 +8,10 @@
 
 #include "bench/core/text.h"
 #include "bench/io/files.h"
+#include "bench/io/limits.h"
 
 namespace bench::cli {
 namespace {
-
-constexpr size_t kMaxConfigBytes = 1 << 20;
 
 std::string folded(const std::string& name) { return replace_all(lower(name), "_", "-"); }
 
@@ -70,6 +69,11 @@ const Arguments& Flags::add_words(const std::string& placeholder, const std::str
   return words_;
 }
 
+void Flags::withdraw(const Flag& flag, const std::string& reason) {
+  app_->get_option("--" + flag.name)->group("");
+  withdrawn_[flag.name] = reason;
+}
+
 Flag& Flags::find(const std::string& name, const std::string& where) {
   std::vector<std::string> names;
   for (Flag& flag : flags_) {
@@ -95,6 +99,8 @@ Arguments Flags::spelled_as_declared(const Arguments& arguments) {
     }
     const size_t equals = word->find('=');
     const Flag& flag = find(word->substr(2, equals - 2), "");
+    if (withdrawn_.contains(flag.name))
+      throw Error(fmt::format("--{} {}; drop it", flag.name, withdrawn_[flag.name]));
     if (equals != std::string::npos) {
       const Flag value{flag.name, word->substr(equals + 1)};
       if (!flag.is_switch) {
@@ -113,7 +119,7 @@ Arguments Flags::spelled_as_declared(const Arguments& arguments) {
 }
 
 void Flags::read_config(const std::string& path) {
-  const std::string text = io::read_text(path, kMaxConfigBytes);
+  const std::string text = io::read_text(path, io::kMaxConfigBytes);
   const std::string where = fmt::format(" in '{}'", path);
   std::set<const Flag*> seen;
   int number = 0;
@@ -132,7 +138,7 @@ void Flags::read_config(const std::string& path) {
     if (flag.name == "config") throw refuse("names another config file; put its lines in this one");
     if (!seen.insert(&flag).second)
       throw refuse(fmt::format("sets '{}' again; keep one of the lines", flag.name));
-    if (flag.given) continue;
+    if (flag.given || withdrawn_.contains(flag.name)) continue;  // one file may serve several commands
     const auto value = config_value(trim(line.substr(equals + 1)));
     if (!value) throw refuse("has a quote that is not closed, or text after it");
     flag.text = *value;
@@ -142,6 +148,15 @@ void Flags::read_config(const std::string& path) {
 }
 
 bool Flags::parse(const Arguments& arguments, std::ostream& out) {
+  if (arguments == Arguments{kListFlags}) {
+    for (const Flag& flag : flags_) {
+      const CLI::Option& option = *app_->get_option("--" + flag.name);
+      if (!withdrawn_.contains(flag.name))
+        out << fmt::format("{}\t{}\t{}\n", flag.name, flag.is_switch ? "" : option.get_type_name(),
+                           option.get_description());
+    }
+    return false;
+  }
   Arguments reversed = spelled_as_declared(arguments);
   std::ranges::reverse(reversed);
   try {

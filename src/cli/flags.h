@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 
 #include "bench/cli/cli.h"
@@ -11,6 +12,9 @@ class App;
 }
 
 namespace bench::cli {
+
+/// As a command's only argument, makes it print "NAME PLACEHOLDER HELP" for each flag, with tabs between.
+inline constexpr const char* kListFlags = "--internal-list-flags";
 
 /// A command's flags. CLI11 is slow to compile, so this is the one file that uses it.
 class Flags {
@@ -23,6 +27,8 @@ class Flags {
                   const std::string& help);
   const Flag& add_switch(const std::string& name, const std::string& help);
   const Arguments& add_words(const std::string& placeholder, const std::string& help);
+  /// Takes a flag out of the help, and refuses it with `reason` on the command line.
+  void withdraw(const Flag& flag, const std::string& reason);
 
   /// False if it printed the help. A flag named "config" is a file of defaults for the others.
   bool parse(const Arguments& arguments, std::ostream& out);
@@ -36,6 +42,7 @@ class Flags {
   std::unique_ptr<CLI::App> app_;
   std::string footer_;  // kept from CLI11, which would wrap it anew
   std::deque<Flag> flags_;
+  std::map<std::string, std::string> withdrawn_;
   Arguments words_;
 };
 

@@ -14,15 +14,19 @@ const std::vector<Choice> kFormats = {{"text"}, {"markdown", {"md"}}, {"json"}};
 
 }  // namespace
 
-report::CompareOptions GateOptions::compare_options() const {
-  format.choice(kFormats);
-  report::CompareOptions options;
-  if (const auto percent = fail_slower.percentage()) options.fail_slower = *percent / 100;
+report::FieldNames varied_fields(const Flag& vary) {
   std::vector<Choice> fields;
   for (const Field& field : fields_of(Spec())) {
     if (field.name != "suite") fields.push_back({field.name, {replace_all(field.name, "_", "-")}});
   }
-  if (vary.given) options.vary = vary.choices(fields);
+  return vary.given ? vary.choices(fields) : report::FieldNames();
+}
+
+report::CompareOptions GateOptions::compare_options() const {
+  format.choice(kFormats);
+  report::CompareOptions options;
+  if (const auto percent = fail_slower.percentage()) options.fail_slower = *percent / 100;
+  options.vary = varied_fields(vary);
   return options;
 }
 

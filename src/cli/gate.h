@@ -5,6 +5,8 @@
 
 namespace bench::cli {
 
+report::FieldNames varied_fields(const Flag& vary);
+
 /// The flags that `compare` and `ab` share.
 struct GateOptions {
   Flags& flags;

@@ -9,17 +9,20 @@ namespace bench::cli {
 /// What to run.
 struct CaseOptions {
   Flags& flags;
-  const Flag& model = flags.add("model", "LIST", "resnet", "resnet or lenet");
-  const Flag& data = flags.add("data", "LIST", "", "mnist, fashion or synthetic [mnist]");
-  const Flag& device = flags.add("device", "LIST", "cuda", "cpu, cuda, cuda:N or auto");
+  const Flag& model =
+      flags.add("model", "LIST", "resnet", "resnet, lenet, lstm, mlp, deep, image, pinn, nerf or FILE.pt");
+  const Flag& data = flags.add("data", "LIST", "", "mnist, fashion, ptb, synthetic or a path [the model's]");
+  const Flag& device = flags.add("device", "LIST", "cuda", "cpu, cuda, auto, cuda:N, cuda:0+1 or cuda:all");
   const Flag& engine = flags.add("engine", "LIST", "eager", "eager (plain LibTorch) or tuned");
   const Flag& precision = flags.add("precision", "LIST", "fp32", "fp32, tf32, bf16 or fp16");
-  const Flag& optimizer = flags.add("optimizer", "LIST", "", "sgd or adam [sgd]");
-  const Flag& lr = flags.add("lr", "X", "", "Learning rate [0.1 for sgd, 0.001 for adam]");
-  const Flag& batch_size = flags.add("batch_size", "LIST", "", "Samples in a step [128]");
+  const Flag& optimizer = flags.add("optimizer", "LIST", "", "sgd or adam [the model's]");
+  const Flag& lr = flags.add("lr", "X", "", "Learning rate [the model's]");
+  const Flag& batch_size =
+      flags.add("batch_size", "LIST", "", "Samples in a step, over all ranks [the model's]");
   const Flag& num_workers = flags.add("num_workers", "LIST", "2", "The eager engine's loader threads");
-  const Flag& threads = flags.add("threads", "LIST", "", "Compute threads [the cores that may be used]");
-  const Flag& epochs = flags.add("epochs", "N", "", "Epochs [10, or as many as --steps or --time take]");
+  const Flag& threads =
+      flags.add("threads", "LIST", "", "Compute threads of a rank [its share of the cores]");
+  const Flag& epochs = flags.add("epochs", "N", "", "Epochs [the model's, or what --steps or --time take]");
   const Flag& t_max = flags.add("t_max", "N", "", "The cosine schedule's half period [the epochs]");
   const Flag& steps = flags.add("steps", "N", "", "Stop after N timed steps; no test pass");
   const Flag& time = flags.add("time", "S", "", "Stop after S timed seconds; no test pass");
@@ -33,6 +36,33 @@ struct CaseOptions {
       flags.add("target-accuracy", "P", "", "Report the time to reach P% on the test set");
   const Flag& label = flags.add("label", "TEXT", "", "A name for these runs in results");
   const Flag& repeat = flags.add("repeat", "N", "1", "Runs of each case, each in a fresh process");
+  const Flag& log_every =
+      flags.add("log-every", "N", "", "Print reader cost, batch cost and throughput every N steps");
+
+  const Flag& preset =
+      flags.add("preset", "LIST", "", "lstm: small, medium or large; MLPs: default or reference");
+  const Flag& hidden_size = flags.add("hidden_size", "LIST", "", "lstm: units in a layer");
+  const Flag& num_steps = flags.add("num_steps", "LIST", "", "lstm: words in a window");
+  const Flag& num_layers = flags.add("num_layers", "LIST", "", "lstm: layers");
+  const Flag& dropout = flags.add("dropout", "X", "", "lstm: the share of values dropped");
+  const Flag& init_scale = flags.add("init_scale", "X", "", "lstm: weights start within X of 0");
+  const Flag& vocab_size = flags.add("vocab_size", "LIST", "", "lstm: the most words to tell apart [10000]");
+  const Flag& width = flags.add("width", "LIST", "", "MLPs: units in a layer");
+  const Flag& depth = flags.add("depth", "LIST", "", "MLPs: hidden layers");
+  const Flag& activation = flags.add("activation", "LIST", "", "MLPs: relu, sigmoid, tanh or linear");
+  const Flag& pictures = flags.add("pictures", "DIR", "", "image, nerf: save pictures into this folder");
+  const Flag& picture_steps =
+      flags.add("picture-steps", "LIST", "0,10,100,1000", "image, nerf: when to, beside the end");
+  const Flag& input_shape =
+      flags.add("input-shape", "CxHxW", "", "FILE.pt: use synthetic samples of this shape");
+
+  const Flag& ranks = flags.add("ranks", "LIST", "", "Processes that train together [1, or one a GPU named]");
+  const Flag& scaling =
+      flags.add("scaling", "NAME", "strong", "strong, or weak for a --batch_size on each rank");
+  const Flag& independent =
+      flags.add_switch("independent", "Ranks exchange nothing: a machine's total throughput");
+  const Flag& timeout =
+      flags.add("timeout", "S", "120", "End the job if a rank keeps the others waiting this long");
 };
 
 /// Where data comes from.

@@ -10,12 +10,28 @@ namespace bench::cli {
 namespace {
 
 Placement on_gpu(const GpuSurvey& survey, size_t index) {
-  return {fmt::format("cuda:{}", index), survey.gpus[index]};
+  const std::string name = fmt::format("cuda:{}", index);
+  return {name, survey.gpus[index], {}, {name}};
+}
+
+/// The first usable GPU, with the others behind it.
+std::optional<Placement> on_usable_gpus(const GpuSurvey& survey) {
+  std::optional<Placement> placement;
+  for (size_t index = 0; index < survey.gpus.size(); ++index) {
+    if (!survey.gpus[index].problem.empty()) continue;
+    if (placement) {
+      placement->gpus.push_back(on_gpu(survey, index).device);
+    } else {
+      placement = on_gpu(survey, index);
+    }
+  }
+  return placement;
 }
 
 Placement place_on_numbered_gpu(const Flag& device, const std::string& number, const Host& host) {
   const auto index = parse_integer(number);
-  if (!index || *index < 0) throw device.unfit("cpu, cuda, auto, or cuda:N with N from 0");
+  if (!index || *index < 0)
+    throw device.unfit("cpu, cuda, auto, cuda:all, or cuda:N with N from 0, as in cuda:0+1");
   const GpuSurvey& survey = host.gpus();
   std::string problem = survey.problem;
   if (*index < std::ssize(survey.gpus)) {
@@ -27,14 +43,41 @@ Placement place_on_numbered_gpu(const Flag& device, const std::string& number, c
   throw Error(fmt::format("cannot use cuda:{}: {}; choose another --device", *index, problem));
 }
 
+Placement place_on_named_gpus(const Flag& device, const std::string& names, const Host& host) {
+  std::optional<Placement> placement;
+  if (lower(names) == "all") {
+    placement = on_usable_gpus(host.gpus());
+    if (!placement)
+      throw Error(fmt::format("cannot use cuda:all: {}; choose another --device", why_no_gpu(host.gpus())));
+  } else {
+    for (const std::string& number : split(names, '+')) {
+      const Placement next = place_on_numbered_gpu(device, number, host);
+      if (!placement) {
+        placement = next;
+      } else if (std::ranges::count(placement->gpus, next.device) > 0) {
+        throw device.unfit("a list of different GPUs");
+      } else {
+        placement->gpus.push_back(next.device);
+      }
+    }
+  }
+  placement->all_wanted = true;
+  return *placement;
+}
+
 }  // namespace
+
+std::string why_no_gpu(const GpuSurvey& survey) {
+  return survey.gpus.empty() ? survey.problem : survey.gpus[0].problem;
+}
 
 Host this_host(Executor& executor) {
   return {io::usable_cores(), io::cpu_features(),
           [&executor, survey = std::optional<GpuSurvey>()]() mutable -> const GpuSurvey& {
             if (!survey) survey = executor.survey();
             return *survey;
-          }};
+          },
+          executor.launched_ranks()};
 }
 
 Support support_for(const std::string& precision, const Placement& placement, const Host& host) {
@@ -57,14 +100,12 @@ Placement place(const Flag& device, const Host& host) {
   const std::vector<std::string> parts = split(device.text, ':');
   const std::string kind = Flag{device.name, parts[0]}.choice({{"cpu"}, {"cuda", {"gpu"}}, {"auto"}});
   if (parts.size() > 1)
-    return place_on_numbered_gpu(device, kind == "cuda" && parts.size() == 2 ? parts[1] : "", host);
+    return place_on_named_gpus(device, kind == "cuda" && parts.size() == 2 ? parts[1] : "", host);
   if (kind == "cpu") return {"cpu"};
 
-  const GpuSurvey& survey = host.gpus();
-  const auto usable = std::ranges::find(survey.gpus, "", &Gpu::problem);
-  if (usable != survey.gpus.end()) return on_gpu(survey, usable - survey.gpus.begin());
+  if (const auto placement = on_usable_gpus(host.gpus())) return *placement;
   if (kind == "auto") return {"cpu"};
-  const std::string& problem = survey.gpus.empty() ? survey.problem : survey.gpus[0].problem;
+  const std::string problem = why_no_gpu(host.gpus());
   return {
       "cpu",
       std::nullopt,

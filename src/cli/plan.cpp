@@ -8,8 +8,10 @@
 
 #include "bench/core/json.h"
 #include "bench/core/text.h"
+#include "bench/device/group.h"
 #include "bench/io/datasets.h"
 #include "bench/models/catalogue.h"
+#include "expand.h"
 
 namespace bench::cli {
 namespace {
@@ -18,33 +20,27 @@ constexpr int64_t kMost = 1'000'000'000;
 constexpr int64_t kMostThreads = 1024;
 constexpr int64_t kGpuWarmup = 20;
 
-/// Replaces each case by one for every value.
-template <class Value, class Apply>
-void expand(std::vector<Request>& cases, const std::vector<Value>& values, const Apply& apply) {
-  if (cases.size() * values.size() > kMaxRuns) {
-    throw Error(fmt::format("the lists make more than {} cases; shorten them", kMaxRuns));
-  }
-  std::vector<Request> expanded;
-  for (const Request& request : cases) {
-    for (const Value& value : values) apply(expanded.emplace_back(request), value);
-  }
-  cases = std::move(expanded);
-}
-
-template <class Value>
-void vary(std::vector<Request>& cases, Value Spec::* field, const std::vector<Value>& values) {
-  expand(cases, values, [&](Request& request, const Value& value) { request.spec.*field = value; });
-}
+constexpr int64_t kMostRanks = 256;
+constexpr double kInferSeconds = 3;
 
 /// The flags that take one value.
-Request common_request(const CaseOptions& options, const Places& places, const Host& host) {
-  Request request{.places = places};
+Request common_request(const CaseOptions& options, const Places& places, const std::string& command) {
+  Request request{.spec = {.command = command}, .places = places};
+  request.log_every = options.log_every.optional_integer(1, kMost).value_or(0);
+  request.timeout_s = options.timeout.positive();
+  request.places.pictures = options.pictures.path();
+  if (options.picture_steps.given && !options.pictures.given)
+    throw Error("--picture-steps needs a folder; add --pictures DIR");
+  if (options.pictures.given) request.picture_steps = options.picture_steps.integers(0, kMost);
+  if (request.picture_steps.size() > 1000) throw options.picture_steps.unfit("at most 1000 steps");
   request.places.init = options.init.path();
   request.places.save = options.save.path();
   Spec& spec = request.spec;
-  spec.threads = host.cores;
+  spec.scaling = options.scaling.choice({{"strong"}, {"weak"}});
+  spec.independent = options.independent.on();
   spec.steps = options.steps.optional_integer(1, kMost);
   spec.time = options.time.optional_positive();
+  if (!spec.trains() && !spec.steps && !spec.time && !options.epochs.given) spec.time = kInferSeconds;
   spec.limit = options.limit.optional_integer(1, kMost);
   spec.seed = options.seed.integer(0, int64_t{1} << 53);  // JSON readers keep no more bits
   spec.shuffle = !options.no_shuffle.on();
@@ -75,27 +71,109 @@ void check_precision(Request& request, const Placement& placement, const Host& h
   }
 }
 
-int64_t train_samples(const Spec& spec) { return std::min(spec.limit.value_or(kMost), io::kTrainSamples); }
+/// None unless it is known without reading anything.
+std::optional<int64_t> train_samples(const Spec& spec) {
+  const bool fixed = find_model(spec.model).reads == Reads::images && !spec.input_shape &&
+                     (spec.data == "synthetic" || io::find_dataset(spec.data) != nullptr);
+  return fixed ? std::optional(std::min(spec.limit.value_or(kMost), io::kTrainSamples)) : std::nullopt;
+}
+
+/// Gives the ranks their devices. `most` is the largest count in the sweep, which decides everyone's threads,
+/// so that more ranks also means more cores.
+void seat_ranks(Request& request, int64_t ranks, int64_t most, const Placement& placement, const Host& host) {
+  Spec& spec = request.spec;
+  spec.ranks = ranks;
+  spec.threads = std::max<int64_t>(1, host.cores / most);
+  if (ranks == 1) return;
+  if (const std::string problem = mpi_problem(); !problem.empty())
+    throw Error(fmt::format("cannot run {} ranks: {}", ranks, problem));
+  if (!placement.gpu) return;
+  request.rank_devices = placement.gpus;
+  if (ranks > std::ssize(placement.gpus) && !host.launched_ranks) {
+    throw Error(
+        fmt::format("{} ranks need a GPU each, and --device gives {}; lower --ranks, or use --device cpu",
+                    ranks, placement.gpus.size()));
+  }
+  request.rank_devices.resize(std::min<size_t>(ranks, placement.gpus.size()));
+  spec.device = replace_all(join(request.rank_devices, "+"), "+cuda:", "+");
+}
+
+/// Where a setting changes which implementation runs, a difference in speed is not that setting's alone.
+void note_gpu_caveats(Request& request, bool beside_one_rank) {
+  const Spec& spec = request.spec;
+  if (spec.ranks > 1 && spec.engine == "tuned" && spec.trains() && !spec.independent) {
+    request.notes.push_back({"not_replayed",
+                             "ranks that exchange gradients run without a CUDA graph, which one rank has; "
+                             "--engine eager shows the scaling alone",
+                             beside_one_rank});
+  }
+  if (spec.precision == "bf16" && spec.model == "lstm") {
+    request.notes.push_back({"lstm_without_cudnn",
+                             "in bf16 the LSTM runs as plain products, since cuDNN's would compute in fp16; "
+                             "fp16 and fp32 use cuDNN",
+                             true});
+  } else if (spec.precision == "bf16" && !request.places.model.empty()) {
+    request.notes.push_back(
+        {"rnn_in_fp16", "any recurrent layers in this model run in fp16, whatever --precision says"});
+  }
+}
+
+std::vector<int64_t> rank_counts(const Flag& ranks, const Placement& placement, const Host& host) {
+  if (ranks.automatic())
+    return {host.launched_ranks.value_or(placement.all_wanted ? std::ssize(placement.gpus) : 1)};
+  std::vector<int64_t> counts = ranks.integers(1, host.launched_ranks.value_or(kMostRanks));
+  if (host.launched_ranks && counts != std::vector{*host.launched_ranks})
+    throw ranks.unfit(fmt::format("left out, since the launcher has started {} ranks", *host.launched_ranks));
+  return counts;
+}
+
+void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const Host& host) {
+  std::vector<Request> placed;
+  for (const Flag& device : options.device.items()) {
+    const Placement placement = place(device, host);
+    std::vector<Request> here = cases;
+    const std::vector<int64_t> counts = rank_counts(options.ranks, placement, host);
+    expand(here, counts, [&](Request& request, int64_t ranks) {
+      request.spec.device = placement.device;
+      request.notes = placement.notes;
+      request.share_cores = host.launched_ranks && options.threads.automatic();
+      seat_ranks(request, ranks, std::ranges::max(counts), placement, host);
+    });
+    vary(here, &Spec::engine, options.engine.choices({{"eager"}, {"tuned"}}));
+    expand(here, options.precision.choices(precision_choices()),
+           [&](Request& request, const std::string& precision) {
+             request.spec.precision = precision;
+             check_precision(request, placement, host);
+             if (placement.gpu) note_gpu_caveats(request, std::ranges::count(counts, 1) > 0);
+           });
+    placed.insert(placed.end(), here.begin(), here.end());
+  }
+  // A model's cases stay together, in the order of --model.
+  std::map<std::string, size_t> order;
+  for (const Request& request : cases) order.emplace(request.spec.model, order.size());
+  std::ranges::stable_sort(placed, {}, [&](const Request& request) { return order.at(request.spec.model); });
+  cases = std::move(placed);
+  if (options.independent.on() && options.save.given && cases[0].spec.ranks > 1)
+    throw Error(
+        "--independent ranks each train a model of their own, so there is no one to --save; drop one of the "
+        "two");
+}
 
 /// The values that depend on others.
 void resolve(Request& request, const CaseOptions& options) {
   Spec& spec = request.spec;
-  const Recipe& recipe = find_model(spec.model).recipe;
+  const Recipe& recipe = recipe_of(spec);
   spec.lr =
       options.lr.optional_positive().value_or(spec.optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr);
   spec.epochs = options.epochs.optional_integer(1, kMost);
-  if (!spec.epochs && spec.has_test_pass()) spec.epochs = recipe.epochs;
-  spec.t_max = options.t_max.optional_integer(1, kMost).value_or(spec.epochs.value_or(recipe.epochs));
+  if (!spec.epochs && spec.has_test_pass()) spec.epochs = *recipe.defaults.epochs;
+  spec.t_max =
+      options.t_max.optional_integer(1, kMost).value_or(spec.epochs.value_or(*recipe.defaults.epochs));
   spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device == "cpu" ? recipe.cpu_warmup
                                                                                         : kGpuWarmup);
   if (spec.engine == "tuned") spec.num_workers = 0;  // it has no loader
   if (spec.lr > 1e30) throw options.lr.unfit("at most 1e30, to fit float32");
-  if (const int64_t samples = train_samples(spec); spec.batch_size > samples) {
-    request.notes.push_back(
-        {"batch_reduced", fmt::format("a --batch_size above the {0} training samples runs as {0}", samples),
-         true});
-    spec.batch_size = samples;
-  }
+  fit_batch(spec, train_samples(spec).value_or(INT64_MAX), request.notes);
   if (const int64_t steps = most_steps(spec); spec.steps > steps) {
     request.notes.push_back(
         {"ended_by_epochs",
@@ -118,7 +196,8 @@ Places DataOptions::places() const {
 }
 
 int64_t most_steps(const Spec& spec) {
-  const int64_t epoch_steps = (train_samples(spec) + spec.batch_size - 1) / spec.batch_size;
+  const int64_t epoch_steps =
+      (train_samples(spec).value_or(kMost) + spec.global_batch() - 1) / spec.global_batch();
   return std::min(spec.steps.value_or(INT64_MAX), spec.epochs ? *spec.epochs * epoch_steps : INT64_MAX);
 }
 
@@ -135,59 +214,41 @@ std::vector<Choice> model_choices() {
 std::vector<Choice> dataset_choices() {
   std::vector<Choice> choices;
   for (const io::Dataset& set : io::datasets())
-    choices.push_back({set.name, {lower(set.title), lower(set.torchvision)}});
+    choices.push_back({set.name, {replace_all(lower(set.title), " ", "-"), lower(set.torchvision)}});
   return choices;
 }
 
-std::vector<Request> plan(const CaseOptions& options, const Places& places, const Host& host) {
-  std::vector<Request> cases = {common_request(options, places, host)};
-  expand(cases, options.model.choices(model_choices()), [](Request& request, const std::string& name) {
-    const Recipe& recipe = find_model(name).recipe;
-    request.spec.model = name;
-    request.spec.data = recipe.data;
-    request.spec.optimizer = recipe.optimizer;
-    request.spec.batch_size = recipe.batch_size;
-  });
-  if (options.init.given && cases.front().spec.model != cases.back().spec.model) {
-    throw Error("--init holds one model's weights; give a single --model");
+std::vector<Request> distinct(const std::vector<Request>& cases) {
+  std::vector<Request> kept;
+  std::map<std::string, size_t> positions;
+  for (const Request& request : cases) {
+    const auto [entry, added] = positions.emplace(to_json(request.spec), kept.size());
+    if (added) {
+      kept.push_back(request);
+      continue;
+    }
+    Request& first = kept[entry->second];
+    if (io::identity(first.places.model + "/.") != io::identity(request.places.model + "/.") ||
+        io::identity(first.places.data + "/.") != io::identity(request.places.data + "/.")) {
+      throw Error("two of the files have the same name, so results could not tell them apart; rename one");
+    }
+    if (request.notes.size() > first.notes.size()) first.notes = request.notes;
   }
-  if (options.data.text.find('/') != std::string::npos)
-    throw options.data.unfit("a data set's name; its folder goes in --data-dir");
-  std::vector<Choice> data = dataset_choices();
-  data.push_back({"synthetic"});
-  if (options.data.given) vary(cases, &Spec::data, options.data.choices(data));
+  return kept;
+}
 
-  std::map<std::string, Placement> placements;
-  expand(cases, options.device.items(), [&](Request& request, const Flag& device) {
-    const Placement placement = place(device, host);
-    request.spec.device = placement.device;
-    request.notes = placement.notes;
-    placements[placement.device] = placement;
-  });
-  vary(cases, &Spec::engine, options.engine.choices({{"eager"}, {"tuned"}}));
-  expand(cases, options.precision.choices(precision_choices()),
-         [&](Request& request, const std::string& precision) {
-           request.spec.precision = precision;
-           check_precision(request, placements.at(request.spec.device), host);
-         });
+std::vector<Request> plan(const CaseOptions& options, const Places& places, const Host& host,
+                          const std::string& command) {
+  std::vector<Request> cases = {common_request(options, places, command)};
+  plan_models(cases, options);
+  plan_devices(cases, options, host);
   if (options.optimizer.given) vary(cases, &Spec::optimizer, options.optimizer.choices({{"sgd"}, {"adam"}}));
   if (!options.batch_size.automatic()) vary(cases, &Spec::batch_size, options.batch_size.integers(1, kMost));
   vary(cases, &Spec::num_workers, options.num_workers.integers(0, kMostThreads));
   if (!options.threads.automatic()) vary(cases, &Spec::threads, options.threads.integers(1, kMostThreads));
 
-  // Cases can coincide, as cpu and cuda do on a machine without a GPU. The one that stays gets both's notes.
-  std::vector<Request> distinct;
-  std::map<std::string, size_t> positions;
-  for (Request& request : cases) {
-    resolve(request, options);
-    const auto [entry, added] = positions.emplace(to_json(request.spec), distinct.size());
-    if (added) {
-      distinct.push_back(request);
-    } else if (request.notes.size() > distinct[entry->second].notes.size()) {
-      distinct[entry->second].notes = request.notes;
-    }
-  }
-  return distinct;
+  for (Request& request : cases) resolve(request, options);
+  return distinct(cases);
 }
 
 }  // namespace bench::cli

@@ -35,7 +35,8 @@ Exit profile_command(const Arguments& arguments, Context& context) {
               "  bench profile --model lenet --window 100:110 --trace trace.json --ops\n");
   const Flag& window =
       flags.add("window", "A:B", "", "Profile steps A to B-1, counted from 0 [half of all steps]");
-  const Flag& depth = flags.add("depth", "N", "", "Levels of the tree to show [all]");
+  const Flag& levels =
+      flags.add("levels", "N", "", "Levels of the tree to show [all]; so is --depth, except for an MLP");
   const Flag& sort = flags.add("sort", "BY", "model", "model (as it runs), time, forward, backward or flops");
   const Flag& trace = flags.add("trace", "FILE", "", "Write a trace for Perfetto or chrome://tracing");
   const Flag& ops = flags.add_switch("ops", "List the operators that take longest");
@@ -44,20 +45,21 @@ Exit profile_command(const Arguments& arguments, Context& context) {
   const OutputOptions output{flags};
   if (!flags.parse(arguments, context.out)) return Exit::ok;
 
-  const report::LayerView view{
-      depth.optional_integer(1, 100).value_or(100),
-      sort.choice({{"model", {"order"}}, {"time", {"total"}}, {"forward"}, {"backward"}, {"flops"}})};
   const int64_t repeats = options.repeat.integer(1, kMaxRuns);
-  std::vector<Request> cases = plan(options, data.places(), this_host(context.executor));
+  std::vector<Request> cases = plan(options, data.places(), this_host(context.executor), "profile");
+  const bool has_depth =
+      std::ranges::any_of(cases, [](const Request& request) { return request.spec.depth.has_value(); });
+  const report::LayerView view{
+      (levels.given || has_depth ? levels : options.depth).optional_integer(1, 100).value_or(100),
+      sort.choice({{"model", {"order"}}, {"time", {"total"}}, {"forward"}, {"backward"}, {"flops"}})};
   for (Request& request : cases) {
     Spec& spec = request.spec;
-    spec.command = "profile";
+
     request.places.trace = trace.path();
     request.list_operators = ops.on();
     if (window.given) set_window(spec, window);
     if (spec.has_test_pass() && !options.epochs.given && !spec.target_accuracy) {
-      const int64_t steps =
-          spec.device == "cpu" ? find_model(spec.model).recipe.cpu_profile_steps : kGpuSteps;
+      const int64_t steps = spec.device == "cpu" ? recipe_of(spec).cpu_profile_steps : kGpuSteps;
       spec.steps = std::max(steps, spec.window_end.value_or(0));
       spec.epochs.reset();
     }

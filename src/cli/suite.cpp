@@ -20,12 +20,15 @@ Request plan_entry(const Suite& suite, const Suite::Entry& entry, const Argument
                          "--time",       fmt::format("{}", entry.time),
                          "--warmup",     std::to_string(entry.warmup),
                          "--lr",         "0.01"};  // well clear of divergence, which would cost the score
+  arguments.insert(arguments.end(), entry.flags.begin(), entry.flags.end());
   arguments.insert(arguments.end(), chosen.begin(), chosen.end());
   Flags flags("bench suite", "", "");
   const CaseOptions options{flags};
   flags.parse(arguments, context.out);
   std::vector<Request> cases = plan(options, {.offline = true}, host);
-  if (cases.size() != 1) throw Error("a suite has one score, so --device and --threads take one value here");
+  if (cases.size() != 1 || cases[0].spec.ranks > 1)
+    throw Error(
+        "a suite scores one device, so --device and --threads take one value here, and there is one rank");
   cases[0].spec.suite = suite.version;
   return cases[0];
 }

@@ -13,6 +13,7 @@
 #include "bench/io/datasets.h"
 #include "bench/io/host.h"
 #include "bench/report/formats.h"
+#include "bench/run/loop.h"
 #include "console.h"
 
 namespace bench::cli {
@@ -54,13 +55,24 @@ struct Outputs {
   std::string format, json, mat;
 };
 
-void check_outputs(const Outputs& outputs, const Places& places, const OutputOptions& options) {
+void check_outputs(const Outputs& outputs, const Request& first, const OutputOptions& options) {
+  const Places& places = first.places;
   std::set<io::Path> taken;
   if (options.config.given) taken.insert(io::identity(options.config.path()));
   if (!places.init.empty()) taken.insert(io::identity(places.init));
   if (!places.save.empty() && !places.init.empty() &&
       io::identity(places.save) == io::identity(places.init)) {
     taken.erase(io::identity(places.init));  // training weights further, in place
+  }
+  for (const std::string& input : {places.model, places.data}) {
+    if (!input.empty()) taken.insert(io::identity(input));
+  }
+  if (std::error_code ignored; !places.pictures.empty()) {
+    std::filesystem::create_directories(places.pictures, ignored);
+    const io::Path target = io::Path(places.pictures) / (first.spec.model + "-target.png");
+    io::check_writable(target);
+    if (taken.contains(io::identity(target)))
+      throw Error("--pictures would replace the --data picture; give another folder");
   }
   for (const std::string& path : {places.save, places.trace, outputs.json, outputs.mat}) {
     if (path.empty()) continue;
@@ -97,11 +109,12 @@ report::ResultFile resumed(const std::string& path, const std::vector<Job>& jobs
 
 /// A worker would find a bad file too, but perhaps only after hours of other cases.
 void check_data(const std::vector<Request>& cases) {
-  std::set<std::string> names;
-  for (const Request& request : cases) names.insert(request.spec.data);
-  for (const std::string& name : names) {
-    if (names.size() > 1 && io::find_dataset(name) != nullptr)
-      io::load_images({.data = name}, cases[0].places);
+  std::map<std::string, const Request*> users;
+  for (const Request& request : cases) users.emplace(request.spec.data, &request);
+  for (const auto& [name, request] : users) {
+    const io::Dataset* dataset = io::find_dataset(name);
+    for (size_t file = 0; users.size() > 1 && dataset != nullptr && file < dataset->files.size(); ++file)
+      io::obtain_file(*dataset, file, request->places, io::Fetch::if_missing);
   }
 }
 
@@ -129,9 +142,11 @@ class Sweep {
   Sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options, Context& context)
       : jobs_(interleave(cases, repeats)), outputs_(options), options_(options), context_(context) {
     const Places& places = cases[0].places;
-    if (jobs_.size() > 1 && !(places.save.empty() && places.trace.empty())) {
-      throw Error(fmt::format("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat",
-                              places.save.empty() ? "trace" : "save", jobs_.size()));
+    for (const auto& [flag, path] :
+         {std::pair("save", places.save), {"trace", places.trace}, {"pictures", places.pictures}}) {
+      if (jobs_.size() > 1 && !path.empty())
+        throw Error(fmt::format("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat",
+                                flag, jobs_.size()));
     }
     std::vector<Spec> specs;
     for (const Request& request : cases) {
@@ -141,7 +156,10 @@ class Sweep {
       }
     }
     title_fields_ = report::distinguishing_fields({specs});
-    check_outputs(outputs_, places, options);
+    for (const Request& request : cases) {
+      if (&request == cases.data() || !request.places.model.empty() || !request.places.data.empty())
+        check_outputs(outputs_, request, options);
+    }
     if (options.resume.on()) file_ = resumed(outputs_.json, jobs_);
     check_data(cases);
   }
@@ -149,7 +167,8 @@ class Sweep {
   Exit run(const report::LayerView& view) {
     const report::RunStyle* live = nullptr;  // the style in which runs are printed as they go
     if (outputs_.format == "classic") live = &report::kClassicStyle;
-    if (outputs_.format == "text" && jobs_.size() == 1) live = &report::kTextStyle;
+    if (outputs_.format == "text" && jobs_.size() == 1 && !jobs_[0].request->spec.method)
+      live = &report::kTextStyle;
     if (!file_.runs().empty()) live = nullptr;
     run_remaining(live);
 
@@ -180,6 +199,8 @@ class Sweep {
                                             report::describe(job.request->spec, title_fields_));
       console.begin(jobs_.size() > 1 ? trim(title) : "", job.request->notes,
                     jobs_.size() - file_.runs().size() - 1);
+      if (context_.executor.launched_ranks())
+        console.on_epoch = [&](const Result& so_far) { checkpoint(so_far, job); };
       Result result = run_one(*job.request, console);
       std::tie(result.case_id, result.repeat) = job.key;
       file_.add(result);
@@ -207,6 +228,20 @@ class Sweep {
     }
   }
 
+  /// When a rank dies, a launcher kills the others, so what has been measured must be on disk by then.
+  void checkpoint(Result so_far, const Job& job) {
+    if (steady_s() < next_checkpoint_s_) return;
+    const double began_s = steady_s();
+    std::tie(so_far.case_id, so_far.repeat) = job.key;
+    so_far.status = Status::failed;
+    so_far.notes.push_back({"failed", "the job ended before this run did"});
+    summarise(so_far);
+    file_.add(so_far);
+    save();
+    file_.remove(file_.runs().size() - 1);
+    next_checkpoint_s_ = steady_s() + 100 * (steady_s() - began_s);  // at most a hundredth of the time
+  }
+
   /// A failure ends the sweep, but only after what was measured has been printed.
   void save() {
     if (outputs_.json.empty()) return;
@@ -227,6 +262,7 @@ class Sweep {
   report::ResultFile file_;
   std::optional<Error> save_error_;
   double saving_s_ = 0;
+  double next_checkpoint_s_ = 0;
 };
 
 }  // namespace

@@ -5,8 +5,10 @@
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
 #include "bench/models/catalogue.h"
-#include "bench/report/run_text.h"
+
+#include "bench/run/verify.h"
 #include "commands.h"
+#include "console.h"
 #include "plan.h"
 
 namespace bench::cli {
@@ -19,7 +21,6 @@ std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag&
   std::vector<Spec> specs;
   for (const std::string& model :
        models.given ? models.choices(model_choices()) : names_of(model_choices())) {
-    const Recipe& recipe = find_model(model).recipe;
     for (const std::string& precision :
          precisions.given ? precisions.choices(precision_choices()) : names_of(precision_choices())) {
       const Support support = support_for(precision, placement, host);
@@ -29,15 +30,11 @@ std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag&
         // The optimizers work in float32 in every precision, so one emulated step is enough.
         for (const std::string optimizer : {"sgd", "adam"}) {
           if (support == Support::absent || (support == Support::emulated && optimizer == "adam")) continue;
-          specs.push_back({.model = model,
-                           .data = "synthetic",
-                           .device = placement.device,
-                           .engine = engine,
-                           .precision = precision,
-                           .optimizer = optimizer,
-                           .lr = optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr,
-                           .batch_size = recipe.verify_batch_size,
-                           .threads = host.cores});
+          Spec& spec = specs.emplace_back(verification_spec(find_model(model), optimizer));
+          spec.device = placement.device;
+          spec.engine = engine;
+          spec.precision = precision;
+          spec.threads = host.cores;
         }
       }
     }
@@ -75,7 +72,7 @@ Exit verify_command(const Arguments& arguments, Context& context) {
   const std::vector<Spec> specs = specs_for(model, engine, precision, placement, host);
   for (const Note& note : placement.notes) {
     if (strict.on()) throw Error("--strict refuses this run: " + note.text, Exit::failed);
-    context.err << report::note_line(note);
+    print_note(context, note);
   }
 
   context.out << fmt::format("Relative error (and tolerance) against float64, on {}\n\n",

@@ -23,6 +23,9 @@ void visit_fields(Is<Places> auto& record, auto&& visit) {
   BENCH_FIELD(init);
   BENCH_FIELD(save);
   BENCH_FIELD(trace);
+  BENCH_FIELD(model);
+  BENCH_FIELD(data);
+  BENCH_FIELD(pictures);
 }
 
 void visit_fields(Is<Note> auto& record, auto&& visit) {
@@ -60,6 +63,8 @@ void visit_fields(Is<ModelFacts> auto& record, auto&& visit) {
   BENCH_FIELD(parameters);
   BENCH_FIELD(flops_per_sample);
   BENCH_FIELD(revision);
+  BENCH_FIELD(metric);
+  BENCH_FIELD(instructions);
 }
 
 void visit_fields(Is<Epoch> auto& record, auto&& visit) {
@@ -78,6 +83,11 @@ void visit_fields(Is<Epoch> auto& record, auto&& visit) {
   BENCH_FIELD(other_s);
   BENCH_FIELD(train_s);
   BENCH_FIELD(test_s);
+  BENCH_FIELD(comm_s);
+  BENCH_FIELD(valid_loss);
+  BENCH_FIELD(train_metric);
+  BENCH_FIELD(valid_metric);
+  BENCH_FIELD(test_metric);
 }
 
 void visit_fields(Is<Summary> auto& record, auto&& visit) {
@@ -104,6 +114,28 @@ void visit_fields(Is<Summary> auto& record, auto&& visit) {
   BENCH_FIELD(warmup_s);
   BENCH_FIELD(peak_memory_bytes);
   BENCH_FIELD(peak_device_memory_bytes);
+  BENCH_FIELD(tokens_per_s);
+  BENCH_FIELD(modelled_bytes_per_s);
+  BENCH_FIELD(comm_s);
+  BENCH_FIELD(latency_ms_p50);
+  BENCH_FIELD(latency_ms_p95);
+  BENCH_FIELD(latency_ms_p99);
+  BENCH_FIELD(train_metric);
+  BENCH_FIELD(valid_metric);
+  BENCH_FIELD(test_metric);
+  BENCH_FIELD(slowest_rank);
+  BENCH_FIELD(compile_s);
+  BENCH_FIELD(max_error);
+}
+
+void visit_fields(Is<RankResult> auto& record, auto&& visit) {
+  BENCH_FIELD(rank);
+  BENCH_FIELD(device);
+  BENCH_FIELD(hardware);
+  BENCH_FIELD(samples);
+  BENCH_FIELD(samples_per_s);
+  BENCH_FIELD(comm_s);
+  BENCH_FIELD(peak_memory_bytes);
 }
 
 void visit_fields(Is<Verdict> auto& record, auto&& visit) {
@@ -158,7 +190,9 @@ void visit_fields(Is<Result> auto& record, auto&& visit) {
   BENCH_FIELD(epochs);
   BENCH_FIELD(step_loss);
   BENCH_FIELD(step_ms);
+  BENCH_FIELD(latency_ms);
   BENCH_FIELD(summary);
+  BENCH_FIELD(ranks);
   BENCH_FIELD(verdict);
   BENCH_FIELD(telemetry);
   BENCH_FIELD(profile);
@@ -176,11 +210,25 @@ void visit_fields(Is<Progress> auto& record, auto&& visit) {
   BENCH_FIELD(remaining_s);
 }
 
+void visit_fields(Is<StepLog> auto& record, auto&& visit) {
+  BENCH_FIELD(epoch);
+  BENCH_FIELD(step);
+  BENCH_FIELD(reader_s);
+  BENCH_FIELD(batch_s);
+  BENCH_FIELD(samples_per_s);
+}
+
 void visit_fields(Is<Request> auto& record, auto&& visit) {
   BENCH_FIELD(spec);
   BENCH_FIELD(places);
   BENCH_FIELD(notes);
   BENCH_FIELD(list_operators);
+  BENCH_FIELD(log_every);
+  BENCH_FIELD(picture_steps);
+  BENCH_FIELD(rank_devices);
+  BENCH_FIELD(share_cores);
+  BENCH_FIELD(timeout_s);
+  BENCH_FIELD(compile_timeout_s);
   BENCH_FIELD(launched_s);
 }
 
@@ -214,9 +262,17 @@ void visit_fields(Is<Ceilings> auto& record, auto&& visit) {
   BENCH_FIELD(launch_s);
 }
 
+void visit_fields(Is<AllReduce> auto& record, auto&& visit) {
+  BENCH_FIELD(library);
+  BENCH_FIELD(ranks);
+  BENCH_FIELD(latency_s);
+  BENCH_FIELD(bytes_per_s);
+}
+
 void visit_fields(Is<DeviceReport> auto& record, auto&& visit) {
   BENCH_FIELD(cuda);
   BENCH_FIELD(devices);
+  BENCH_FIELD(all_reduce);
 }
 
 #undef BENCH_FIELD

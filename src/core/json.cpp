@@ -143,6 +143,8 @@ BENCH_JSON(Epoch);
 BENCH_JSON(Note);
 BENCH_JSON(Tool);
 BENCH_JSON(Progress);
+BENCH_JSON(StepLog);
+BENCH_JSON(AllReduce);
 BENCH_JSON(Request);
 BENCH_JSON(GpuSurvey);
 BENCH_JSON(Ceilings);

@@ -55,44 +55,57 @@ class OrderSampler : public torch::data::samplers::Sampler<Indices> {
   size_t position_ = 0;
 };
 
-class ImageDataset : public torch::data::datasets::BatchDataset<ImageDataset, Batch, Indices> {
+class SplitDataset : public torch::data::datasets::BatchDataset<SplitDataset, Batch, Indices> {
  public:
-  ImageDataset(const io::Images& images, const Device& device) : images_(&images), device_(&device) {}
+  SplitDataset(Split split, const Device& device, Shard shard = {})
+      : split_(std::move(split)), device_(&device), shard_(shard) {}
 
+  /// Is given the whole batch's indices, since the loader allows no empty list, and a shard may be empty.
+  Batch get_batch(Indices indices) override {
+    const auto own =
+        std::span(indices).subspan(shard_.begin(std::ssize(indices)), shard_.count(std::ssize(indices)));
+    return {gather(split_.inputs, own), gather(split_.targets, own)};
+  }
+  std::optional<size_t> size() const override { return split_.count(); }
+
+ private:
   /// Plain loops straight into the buffer that is copied from: tensor operations would make every worker
   /// start a thread pool of its own.
-  Batch get_batch(Indices indices) override {
-    const auto count = static_cast<int64_t>(indices.size());
-    const int64_t area = images_->rows * images_->columns;
-    Batch batch{device_->host_buffer({count, 1, images_->rows, images_->columns}, torch::kFloat),
-                device_->host_buffer({count}, torch::kLong)};
-    auto* input = batch.inputs.data_ptr<float>();
-    auto* target = batch.targets.data_ptr<int64_t>();
-    for (const int64_t index : indices) {
-      const auto* pixels = reinterpret_cast<const uint8_t*>(images_->pixels.data()) + index * area;
+  torch::Tensor gather(const torch::Tensor& rows, std::span<const int64_t> indices) const {
+    const bool pixels = rows.scalar_type() == torch::kByte;
+    std::vector<int64_t> shape = rows.sizes().vec();
+    shape[0] = std::ssize(indices);
+    torch::Tensor batch = device_->host_buffer(shape, pixels ? torch::kFloat : rows.scalar_type());
+    const int64_t bytes = static_cast<int64_t>(rows.nbytes()) / rows.size(0);
+    const auto* all = static_cast<const uint8_t*>(rows.data_ptr());
+    void* memory = batch.data_ptr();
+    for (int64_t row = 0; row < shape[0]; ++row) {
+      const uint8_t* from = all + indices[row] * bytes;
+      if (pixels) {
+        float* to = static_cast<float*>(memory) + row * bytes;
 #pragma omp simd
-      for (int64_t i = 0; i < area; ++i) input[i] = static_cast<float>(pixels[i]) / 255.0F;
-      input += area;
-      *target++ = static_cast<uint8_t>(images_->labels[index]);
+        for (int64_t i = 0; i < bytes; ++i) to[i] = static_cast<float>(from[i]) / 255.0F;
+      } else {
+        std::memcpy(static_cast<uint8_t*>(memory) + row * bytes, from, bytes);
+      }
     }
     return batch;
   }
-  std::optional<size_t> size() const override { return images_->count(); }
 
- private:
-  const io::Images* images_;
+  Split split_;
   const Device* device_;
+  Shard shard_;
 };
 
 class LoaderFeed : public Feed {
  public:
-  LoaderFeed(const io::Images& images, const FeedOptions& options, const Device& device)
-      : dataset_(images, device), options_(options), device_(device.handle()) {
+  LoaderFeed(const Split& split, const FeedOptions& options, const Device& device)
+      : dataset_(split, device, options.shard), options_(options), device_(device.handle()) {
     if (device_.is_cpu()) return;
     // Pinning memory is slow, so fill the allocator's cache with as many batches as can be under way at once.
-    const int64_t size = std::min(options.batch_size, images.count());
+    const int64_t size = std::min(options.batch_size, split.count());
     const int64_t under_way = 2 * device.queue_depth() + 2 * options.workers + 2;
-    std::vector<Batch> batches(std::min(under_way, images.count() / size));
+    std::vector<Batch> batches(std::min(under_way, split.count() / size));
     for (Batch& batch : batches) batch = dataset_.get_batch(in_order(size));
   }
 
@@ -125,27 +138,27 @@ class LoaderFeed : public Feed {
   void fetch_for_rehearsal(int64_t size) override { batch_ = dataset_.get_batch(in_order(size)); }
 
  private:
-  ImageDataset dataset_;
+  SplitDataset dataset_;
   FeedOptions options_;
   torch::Device device_;
-  std::unique_ptr<torch::data::StatelessDataLoader<ImageDataset, OrderSampler>> loader_;
+  std::unique_ptr<torch::data::StatelessDataLoader<SplitDataset, OrderSampler>> loader_;
   std::optional<torch::data::Iterator<Batch>> cursor_;
   Batch batch_;
 };
 
-torch::Tensor view_of(const std::string& bytes, torch::IntArrayRef shape) {
-  return torch::from_blob(const_cast<char*>(bytes.data()), shape, torch::kByte);
-}
-
 class ResidentFeed : public Feed {
  public:
-  ResidentFeed(const io::Images& images, const FeedOptions& options, const Device& device)
+  ResidentFeed(const Split& split, const FeedOptions& options, const Device& device)
       : options_(options),
-        pixels_(view_of(images.pixels, {images.count(), images.rows, images.columns, 1}).to(device.handle())),
-        labels_(view_of(images.labels, {images.count()}).to(torch::kLong).to(device.handle())),
-        order_(torch::arange(images.count()).to(device.handle())),
-        first_window_(torch::arange(std::min(options.batch_size, images.count())).to(device.handle())),
-        window_(first_window_.clone()) {}
+        permuted_(split.inputs.dim() == 4 && options.channels_last),
+        inputs_(
+            (permuted_ ? split.inputs.permute({0, 2, 3, 1}).contiguous() : split.inputs).to(device.handle())),
+        targets_(split.targets.to(device.handle())) {
+    if (!options.shuffle && !device.replays()) return;
+    order_ = torch::arange(split.count()).to(device.handle());
+    first_window_ = torch::arange(std::min(options.batch_size, split.count())).to(device.handle());
+    window_ = first_window_.clone();
+  }
 
   /// In place, because a graph holds these tensors' addresses.
   void begin(int64_t epoch) override {
@@ -153,23 +166,45 @@ class ResidentFeed : public Feed {
       Indices order = epoch_order(order_.size(0), options_, epoch);
       order_.copy_(torch::from_blob(order.data(), order_.sizes(), torch::kLong));
     }
-    window_.copy_(first_window_);
+    rewind();
   }
+
   void fetch() override {}
   bool transfer() override { return false; }
+
   Batch take(int64_t size) override {
-    const torch::Tensor indices = order_.index_select(0, window_.narrow(0, 0, size));
-    window_.add_(size);
-    return {pixels_.index_select(0, indices).to(torch::kFloat).div_(255).permute({0, 3, 1, 2}),
-            labels_.index_select(0, indices)};
+    Batch batch = next_rows(size);
+    if (batch.inputs.scalar_type() == torch::kByte) batch.inputs = batch.inputs.to(torch::kFloat).div_(255);
+    if (permuted_) batch.inputs = batch.inputs.permute({0, 3, 1, 2});
+    return batch;
   }
+
   void end() override {}
-  void fetch_for_rehearsal(int64_t /*size*/) override { window_.copy_(first_window_); }
+  void fetch_for_rehearsal(int64_t /*size*/) override { rewind(); }
 
  private:
+  void rewind() {
+    position_ = 0;
+    if (window_.defined()) window_.copy_(first_window_);
+  }
+
+  Batch next_rows(int64_t size) {
+    const int64_t begin = options_.shard.begin(size);
+    const int64_t count = options_.shard.count(size);
+    if (!window_.defined()) {  // rows in order need no copy
+      const int64_t first = std::exchange(position_, position_ + size) + begin;
+      return {inputs_.narrow(0, first, count), targets_.narrow(0, first, count)};
+    }
+    const torch::Tensor indices = order_.index_select(0, window_.narrow(0, begin, count));
+    window_.add_(size);
+    return {inputs_.index_select(0, indices), targets_.index_select(0, indices)};
+  }
+
   FeedOptions options_;
-  torch::Tensor pixels_;
-  torch::Tensor labels_;
+  bool permuted_;
+  torch::Tensor inputs_;
+  torch::Tensor targets_;
+  int64_t position_ = 0;
   torch::Tensor order_;
   torch::Tensor first_window_;
   torch::Tensor window_;  // the next batch's positions in order_
@@ -177,19 +212,18 @@ class ResidentFeed : public Feed {
 
 }  // namespace
 
-std::unique_ptr<Feed> make_loader_feed(const io::Images& images, const FeedOptions& options,
-                                       const Device& device) {
-  return std::make_unique<LoaderFeed>(images, options, device);
+std::unique_ptr<Feed> make_loader_feed(const Split& split, const FeedOptions& options, const Device& device) {
+  return std::make_unique<LoaderFeed>(split, options, device);
 }
 
-std::unique_ptr<Feed> make_resident_feed(const io::Images& images, const FeedOptions& options,
+std::unique_ptr<Feed> make_resident_feed(const Split& split, const FeedOptions& options,
                                          const Device& device) {
-  return std::make_unique<ResidentFeed>(images, options, device);
+  return std::make_unique<ResidentFeed>(split, options, device);
 }
 
-Batch first_samples(const io::Images& images, int64_t size) {
+Batch first_samples(const Split& split, int64_t size) {
   const Device cpu;
-  return ImageDataset(images, cpu).get_batch(in_order(size));
+  return SplitDataset(split, cpu).get_batch(in_order(size));
 }
 
 }  // namespace bench

@@ -1,139 +1,115 @@
 #include "bench/engine/engine.h"
 
-#include <algorithm>
+#include <ATen/CPUGeneratorImpl.h>
 
+#include <algorithm>
+#include <numbers>
+
+#include "bench/core/text.h"
+#include "bench/models/catalogue.h"
 #include "bench/models/watch.h"
+#include "fed_pass.h"
 
 namespace bench {
-namespace {
 
-constexpr int64_t kTestBatchSize = 100;
-
-/// Each step's metrics, kept on the device along with the count of steps, so that a replay fills the next
-/// row.
-class Ledger {
- public:
-  Ledger(int64_t steps, const Device& device)
-      : rows_(torch::zeros({steps, 2}).to(device.handle())),
-        next_(torch::zeros({1}, torch::kLong).to(device.handle())),
-        posted_(device.host_buffer({2}, torch::kFloat)) {}
-
-  void rewind() { next_.zero_(); }
-  void record(const torch::Tensor& loss, const torch::Tensor& correct) {
-    rows_.index_copy_(0, next_, torch::stack({loss, correct}).unsqueeze(0));
-    next_.add_(1);
+Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group)
+    : network_(network), spec_(spec), device_(device), group_(group), trainer_(network, spec, device) {
+  if (group.shard().ranks > 1 && spec.trains() && !spec.independent) {
+    follow_leader(state_of(network).values());  // other processors may round the same draws otherwise
+    reducer_ = device.open_reducer(group);
+    trainer_.exchange_through(reducer_.get());
   }
-  void post(int64_t step) { posted_.copy_(rows_[step], /*non_blocking=*/true); }
-  double posted_loss() const { return *posted_.data_ptr<float>(); }
-
-  std::vector<StepMetrics> read(int64_t steps) const {
-    const torch::Tensor host = rows_.cpu();
-    const auto values = host.accessor<float, 2>();
-    std::vector<StepMetrics> metrics(steps);
-    for (int64_t step = 0; step < steps; ++step) metrics[step] = {values[step][0], values[step][1]};
-    return metrics;
-  }
-
- private:
-  torch::Tensor rows_;
-  torch::Tensor next_;
-  torch::Tensor posted_;
-};
-
-}  // namespace
-
-class Engine::FedPass : public Pass {
- public:
-  using Mathematics = StepOutput (Trainer::*)(const Batch&);
-
-  FedPass(Engine& engine, const io::Images& images, const FeedOptions& options, Mathematics mathematics)
-      : Pass(images.count(), options.batch_size),
-        engine_(engine),
-        mathematics_(mathematics),
-        feed_((engine.tuned() ? make_resident_feed : make_loader_feed)(images, options, engine.device_)),
-        ledger_(steps(), engine.device_) {}
-
-  void begin(int64_t epoch) override {
-    ledger_.rewind();
-    feed_->begin(epoch);
-  }
-  void fetch() override { feed_->fetch(); }
-  bool transfer() override { return feed_->transfer(); }
-  void compute(int64_t step) override { replay_or_run(size_of(step)); }
-  void end() override { feed_->end(); }
-  void post_loss(int64_t step) override { ledger_.post(step); }
-  double posted_loss() const override { return ledger_.posted_loss(); }
-  std::vector<StepMetrics> metrics(int64_t steps) override { return ledger_.read(steps); }
-
-  /// The batch sizes that the first `limit` steps have.
-  std::set<int64_t> sizes(std::optional<int64_t> limit) const {
-    return {size_of(0), size_of(std::min(steps(), limit.value_or(steps())) - 1)};
-  }
-
-  /// A step outside any epoch, on an idle device. Returns the seconds for which it kept the host busy.
-  double rehearse(int64_t size) {
-    prepare_rehearsal(size);
-    const double began_s = steady_s();
-    replay_or_run(size);
-    const double host_s = steady_s() - began_s;
-    engine_.device_.synchronize();
-    return host_s;
-  }
-
-  void capture(int64_t size) {
-    prepare_rehearsal(size);
-    graphs_[size] = engine_.device_.capture([this, size] { run(size); });
-    graphs_[size]();  // a graph's first launch uploads it, which belongs to warm-up too
-  }
-
- private:
-  void prepare_rehearsal(int64_t size) {
-    ledger_.rewind();
-    feed_->fetch_for_rehearsal(size);
-    feed_->transfer();
-  }
-
-  void replay_or_run(int64_t size) {
-    // A watcher has to see the layers run, which a replay hides.
-    const auto graph = active_watcher == nullptr ? graphs_.find(size) : graphs_.end();
-    if (graph == graphs_.end()) {
-      run(size);
-    } else {
-      graph->second();
-    }
-  }
-
-  void run(int64_t size) {
-    announce_phase("data");
-    const Batch batch = feed_->take(size);
-    const StepOutput output = (engine_.trainer_.*mathematics_)(batch);
-    announce_phase("metrics");
-    ledger_.record(output.loss, engine_.network_.correct(output.outputs, batch.targets));
-  }
-
-  Engine& engine_;
-  Mathematics mathematics_;
-  std::unique_ptr<Feed> feed_;
-  Ledger ledger_;
-  std::map<int64_t, Step> graphs_;  // by batch size
-};
-
-Engine::Engine(Network& network, const io::ImageSet& data, const Spec& spec, Device& device)
-    : network_(network), spec_(spec), device_(device), trainer_(network, spec, device) {
-  const FeedOptions train{spec.batch_size, spec.num_workers, spec.shuffle, spec.seed};
-  train_ = std::make_unique<FedPass>(*this, data.train, train, &Trainer::train);
-  test_ = std::make_unique<FedPass>(*this, data.test, FeedOptions{kTestBatchSize, spec.num_workers},
-                                    &Trainer::test);
+  const auto pass = [&](const Split& split, int64_t batch_size, bool shuffle, FedPass::Work work) {
+    const FeedOptions options{batch_size, spec.num_workers, shuffle,
+                              spec.seed,  group.shard(),    network.takes_channels_last()};
+    return std::make_unique<FedPass>(*this, split, options, work);
+  };
+  train_ = pass(data.train, spec.global_batch(), spec.shuffle,
+                spec.trains() ? FedPass::Work::train : FedPass::Work::infer);
+  if (!spec.has_test_pass()) return;
+  if (data.valid) valid_ = pass(*data.valid, data.valid->batch_size, false, FedPass::Work::test);
+  test_ = pass(data.test, data.test.batch_size, false, FedPass::Work::test);
 }
 
 Engine::~Engine() = default;
 
 Pass& Engine::train_pass() { return *train_; }
 
-Pass& Engine::test_pass() { return *test_; }
+std::vector<FedPass*> Engine::tested() const {
+  std::vector<FedPass*> passes = {valid_.get(), test_.get()};
+  std::erase(passes, nullptr);
+  return passes;
+}
+
+std::vector<Pass*> Engine::test_passes() {
+  // Each rank's BatchNorm has seen only its own samples. As in PyTorch, the first rank's is the model's.
+  if (reducer_) follow_leader(network_.buffers());
+  const std::vector<FedPass*> passes = tested();
+  return {passes.begin(), passes.end()};
+}
+
+double Engine::schedule(int64_t epoch) {
+  if (!spec_.trains()) return 0;
+  const std::optional<Recipe::Decay>& decay = recipe_of(spec_).decay;
+  const double turned = std::numbers::pi * static_cast<double>(epoch) / static_cast<double>(spec_.t_max);
+  const double lr =
+      decay ? spec_.lr * std::pow(decay->factor, std::max<int64_t>(0, epoch + 1 - decay->after_epochs))
+            : spec_.lr * (1 + std::cos(turned)) / 2;
+  set_lr(lr);
+  return lr;
+}
+
+void Engine::follow_leader(const std::vector<torch::Tensor>& tensors) {
+  for (const torch::Tensor& tensor : tensors) {
+    if (!tensor.is_floating_point()) continue;
+    const torch::Tensor host = torch::zeros(tensor.sizes(), torch::kFloat);
+    if (group_.leads()) host.copy_(tensor.detach());
+    group_.start_sum({host.data_ptr<float>(), static_cast<size_t>(host.numel())});
+    group_.finish_sums();
+    tensor.detach().copy_(host);
+  }
+}
+
+void Engine::keep_weights_at(const std::vector<int64_t>& steps) {
+  for (const int64_t step : steps) {
+    kept_[step].clear();
+    for (const torch::Tensor& parameter : network_.parameters())
+      kept_[step].push_back(torch::zeros_like(parameter));
+  }
+}
+
+void Engine::count_step() {
+  const auto wanted = kept_.find(steps_++);
+  if (wanted == kept_.end()) return;
+  auto copy = wanted->second.begin();
+  for (const torch::Tensor& parameter : network_.parameters()) (copy++)->copy_(parameter.detach());
+}
+
+std::map<int64_t, torch::Tensor> Engine::outputs_by_step(const Split& split) {
+  const auto outputs = [&] {
+    std::vector<torch::Tensor> parts;
+    for (const torch::Tensor& inputs : split.inputs.split(split.batch_size)) {
+      parts.push_back(trainer_.infer(inputs.to(device_.handle())).cpu());
+      group_.attend();
+    }
+    return torch::cat(parts);
+  };
+  std::map<int64_t, torch::Tensor> by_step = {{steps_, outputs()}};
+  for (const auto& [step, weights] : kept_) {
+    if (step >= steps_) break;
+    auto copy = weights.begin();
+    for (const torch::Tensor& parameter : network_.parameters()) parameter.detach().copy_(*copy++);
+    by_step[step] = outputs();
+  }
+  return by_step;
+}
 
 void Engine::warm_up(const std::function<bool()>& after_step) {
   if (warmup_steps() == 0) return;
+  // Dropout's draws. A GPU's are left where they get to: seeding it again would break a graph with cuDNN's
+  // LSTM.
+  at::Generator random = at::detail::getDefaultCPUGenerator();
+  const torch::Tensor random_state = random.get_state();
   std::vector<std::pair<torch::Tensor, torch::Tensor>> saved;
   for (const auto& item : state_of(network_)) {
     saved.emplace_back(item->detach(), item->detach().to(torch::kCPU, /*non_blocking=*/false, /*copy=*/true));
@@ -145,7 +121,7 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
     for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) shapes.emplace_back(&pass, *size);
   };
   add_shapes(*train_, train_->sizes(spec_.steps));
-  if (spec_.has_test_pass()) add_shapes(*test_, test_->sizes(std::nullopt));
+  for (FedPass* pass : tested()) add_shapes(*pass, pass->sizes(std::nullopt));
 
   bool wanted = true;
   for (int64_t step = 0; step < warmup_steps() && wanted; ++step) {
@@ -170,10 +146,13 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
 
   for (const auto& [tensor, before] : saved) tensor.copy_(before);
   trainer_.reset_optimizer();
+  random.set_state(random_state);
   device_.synchronize();
 }
 
 double Engine::probe_host_s(int64_t size) {
+  trainer_.exchange_through(nullptr);  // ranks would not take the same number of tries
+  size = std::min(size * group_.shard().ranks, train_->size_of(0));
   train_->rehearse(size);  // a new shape's first step is slow
   double best_s = INFINITY;
   const double began_s = steady_s();
@@ -185,8 +164,9 @@ double Engine::probe_host_s(int64_t size) {
 std::vector<std::string> Engine::optimisations() const {
   std::vector<std::string> names = device_.optimisations();
   if (tuned()) names.emplace_back("resident-data");
-  names.insert(names.end(), trainer_.optimisations().begin(), trainer_.optimisations().end());
+  for (const std::string& name : trainer_.optimisations()) names.push_back(name);
   if (replayed()) names.emplace_back("graph-replay");
+  if (reducer_) names.push_back(lower(reducer_->library()) + "-buckets");
   return names;
 }
 

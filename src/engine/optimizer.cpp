@@ -2,9 +2,7 @@
 
 #include <torch/optim.h>
 
-#include <numbers>
-
-#include "bench/engine/job.h"
+#include "bench/models/catalogue.h"
 
 namespace bench {
 namespace {
@@ -12,24 +10,47 @@ namespace {
 using torch::Tensor;
 using Tensors = std::vector<Tensor>;
 
-constexpr double kMomentum = 0.9;
-constexpr double kWeightDecay = 5e-4;  // SGD only
 constexpr double kBeta1 = 0.9;
 constexpr double kBeta2 = 0.999;
 constexpr double kEpsilon = 1e-8;
 
+/// What gradients with these norms must be divided by to bring their joint norm down to `clip`. It stays on
+/// the device, where LibTorch's clip_grad_norm_ would read it back.
+Tensor excess(const Tensors& norms, double clip) {
+  return ((torch::stack(norms).norm() + 1e-6) / clip).clamp_min(1);
+}
+
+/// On a CPU, LibTorch's norm uses one thread and a dot product all of them.
+Tensors quick_norms(const Tensors& gradients) {
+  if (!gradients[0].is_cpu()) return at::_foreach_norm(gradients, 2);
+  Tensors norms(gradients.size());
+  std::ranges::transform(gradients, norms.begin(), [](const Tensor& gradient) {
+    return gradient.flatten().dot(gradient.flatten()).sqrt();
+  });
+  return norms;
+}
+
 class PlainOptimizer : public Optimizer {
  public:
-  explicit PlainOptimizer(std::unique_ptr<torch::optim::Optimizer> optimizer)
-      : optimizer_(std::move(optimizer)) {}
+  PlainOptimizer(std::unique_ptr<torch::optim::Optimizer> optimizer, std::optional<double> clip)
+      : optimizer_(std::move(optimizer)), clip_(clip) {}
 
   void zero_grad() override { optimizer_->zero_grad(); }
-  void step() override { optimizer_->step(); }
+  void step() override {
+    if (clip_) {
+      Tensors gradients;
+      for (const Tensor& parameter : optimizer_->param_groups()[0].params())
+        gradients.push_back(parameter.grad());
+      at::_foreach_mul_(gradients, excess(at::_foreach_norm(gradients, 2), *clip_).reciprocal());
+    }
+    optimizer_->step();
+  }
   void set_lr(double lr) override { optimizer_->param_groups()[0].options().set_lr(lr); }
   void reset() override { optimizer_->state().clear(); }
 
  private:
   std::unique_ptr<torch::optim::Optimizer> optimizer_;
+  std::optional<double> clip_;
 };
 
 /// PyTorch's GradScaler with all its state on the device. Small fp16 gradients would vanish, so the loss is
@@ -70,10 +91,13 @@ class LossScaler {
 class FusedOptimizer : public Optimizer {
  public:
   FusedOptimizer(Tensors parameters, const Spec& spec)
-      : parameters_(std::move(parameters)), adam_(spec.optimizer == "adam"), lr_(scalar(spec.lr)) {
+      : parameters_(std::move(parameters)),
+        recipe_(recipe_of(spec)),
+        adam_(spec.optimizer == "adam"),
+        lr_(scalar(spec.lr)) {
     for (const Tensor& parameter : parameters_) {
       // From zeros, SGD's first step needs no special case, which a graph could not have.
-      first_moments_.push_back(torch::zeros_like(parameter));
+      if (adam_ || recipe_.momentum != 0) first_moments_.push_back(torch::zeros_like(parameter));
       if (adam_) second_moments_.push_back(torch::zeros_like(parameter));
     }
     if (spec.precision == "fp16") scaler_.emplace(lr_.options());
@@ -89,15 +113,18 @@ class FusedOptimizer : public Optimizer {
     const torch::NoGradGuard no_grad;
     const Tensors gradients = gradients_like_parameters();
     const auto skip = scaler_ ? std::optional(scaler_->unscale(gradients)) : std::nullopt;
+    const auto divisor =
+        recipe_.clip ? std::optional(excess(quick_norms(gradients), *recipe_.clip)) : std::nullopt;
     if (adam_) {
       step_.add_(1);  // the fused operator reads its step counts but leaves advancing them to the caller
       at::_fused_adam_(parameters_, gradients, first_moments_, second_moments_, {},
                        Tensors(parameters_.size(), step_), lr_, kBeta1, kBeta2, /*weight_decay=*/0, kEpsilon,
-                       /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/{}, skip);
+                       /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/divisor, skip);
       if (skip) step_.sub_(*skip);
     } else {
-      at::_fused_sgd_(parameters_, gradients, first_moments_, kWeightDecay, kMomentum, lr_, /*dampening=*/0,
-                      /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/{},
+      at::_fused_sgd_(parameters_, gradients, first_moments_, recipe_.weight_decay, recipe_.momentum, lr_,
+                      /*dampening=*/0,
+                      /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/divisor,
                       skip);
     }
   }
@@ -136,6 +163,7 @@ class FusedOptimizer : public Optimizer {
   }
 
   Tensors parameters_;
+  const Recipe& recipe_;
   bool adam_;
   Tensor lr_;
   Tensor step_ = scalar(0);
@@ -147,22 +175,22 @@ class FusedOptimizer : public Optimizer {
 }  // namespace
 
 std::unique_ptr<Optimizer> make_plain_optimizer(Tensors parameters, const Spec& spec) {
+  const Recipe& recipe = recipe_of(spec);
   if (spec.optimizer == "adam") {
-    return std::make_unique<PlainOptimizer>(std::make_unique<torch::optim::Adam>(
-        std::move(parameters), torch::optim::AdamOptions(spec.lr).betas({kBeta1, kBeta2}).eps(kEpsilon)));
+    return std::make_unique<PlainOptimizer>(
+        std::make_unique<torch::optim::Adam>(
+            std::move(parameters), torch::optim::AdamOptions(spec.lr).betas({kBeta1, kBeta2}).eps(kEpsilon)),
+        recipe.clip);
   }
-  return std::make_unique<PlainOptimizer>(std::make_unique<torch::optim::SGD>(
-      std::move(parameters),
-      torch::optim::SGDOptions(spec.lr).momentum(kMomentum).weight_decay(kWeightDecay)));
+  return std::make_unique<PlainOptimizer>(
+      std::make_unique<torch::optim::SGD>(
+          std::move(parameters),
+          torch::optim::SGDOptions(spec.lr).momentum(recipe.momentum).weight_decay(recipe.weight_decay)),
+      recipe.clip);
 }
 
 std::unique_ptr<Optimizer> make_fused_optimizer(Tensors parameters, const Spec& spec) {
   return std::make_unique<FusedOptimizer>(std::move(parameters), spec);
-}
-
-double scheduled_lr(const Spec& spec, int64_t epoch) {
-  return spec.lr *
-         (1 + std::cos(std::numbers::pi * static_cast<double>(epoch) / static_cast<double>(spec.t_max))) / 2;
 }
 
 }  // namespace bench

@@ -2,10 +2,10 @@
 
 #include <ATen/autocast_mode.h>
 
-#include "bench/core/text.h"
 #include "bench/kernels/kernels.h"
 #include "bench/models/fused.h"
 #include "bench/models/watch.h"
+#include "gradient_exchange.h"
 #include "optimizer.h"
 
 namespace bench {
@@ -42,47 +42,63 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device)
   const bool tuned = spec.engine == "tuned";
   if (tuned) {
     for (torch::Tensor& parameter : network.parameters()) {
-      if (parameter.dim() != 4) continue;
+      if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
       const auto options = parameter.options().memory_format(torch::MemoryFormat::ChannelsLast);
       parameter.set_data(torch::empty(parameter.sizes(), options).copy_(parameter.detach()));
       optimisations_.insert("channels-last");
     }
     own_kernels_ = device.runs_host_kernels() && !autocast_ && !kernels::simd_target().empty();
-    if (own_kernels_)
-      optimisations_.insert(kernels::simd_target() == "AVX3" ? "avx512" : lower(kernels::simd_target()));
   }
+  if (!spec.trains()) return;
   // Only a fused optimizer can skip a step that overflowed without the host looking.
   if (tuned || autocast_ == torch::kHalf) {
-    optimizer_ = make_fused_optimizer(network.parameters(), spec);
+    optimizer_ = make_fused_optimizer(trained_parameters(network), spec);
     optimisations_.insert("fused-optimizer");
     if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
   } else {
-    optimizer_ = make_plain_optimizer(network.parameters(), spec);
+    optimizer_ = make_plain_optimizer(trained_parameters(network), spec);
   }
 }
 
 Trainer::~Trainer() = default;
 
+void Trainer::exchange_through(Reducer* reducer) {
+  exchange_ = reducer != nullptr ? std::make_unique<GradientExchange>(trained_parameters(network_), *reducer)
+                                 : nullptr;
+}
+
 StepOutput Trainer::forward(const Batch& batch) {
+  if (batch.inputs.size(0) == 0) return {};
   const Autocast autocast(device_type_, autocast_);
-  const Scoped own_kernels(fused::in_use, own_kernels_ ? &optimisations_ : nullptr);
+  const Scoped own_kernels(fused::in_use, own_kernels_ ? &kernels_ : nullptr);
   announce_phase("forward");
+  if (!batch.targets.defined()) return {network_.forward(batch.inputs)};
+  if (const auto output = network_.fused_step(batch.inputs, batch.targets)) return *output;
   const torch::Tensor outputs = network_.forward(batch.inputs);
   announce_phase("loss");
   return {outputs, network_.loss(outputs, batch.targets)};
 }
 
-StepOutput Trainer::train(const Batch& batch) {
+StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark_wait) {
   announce_phase("optimizer");
   if (!network_.is_training()) network_.train();
   optimizer_->zero_grad();
-  const StepOutput output = forward(batch);
-  const torch::Tensor objective = optimizer_->scaled(output.loss);
-  announce_phase("backward");
-  objective.backward();
+  StepOutput output = forward(batch);
+  if (output.loss.defined()) {
+    const torch::Tensor objective = optimizer_->scaled(exchange_ ? output.loss * share : output.loss);
+    announce_phase("backward");
+    objective.backward();
+    output = {output.outputs.detach(), output.loss.detach()};
+  }
+  if (exchange_) {
+    announce_phase("communication");
+    if (mark_wait) mark_wait();
+    exchange_->finish();
+    if (mark_wait) mark_wait();
+  }
   announce_phase("optimizer");
-  optimizer_->step();
-  return {output.outputs.detach(), output.loss.detach()};
+  if (exchange_ || output.loss.defined()) optimizer_->step();
+  return output;
 }
 
 StepOutput Trainer::test(const Batch& batch) {
@@ -91,10 +107,23 @@ StepOutput Trainer::test(const Batch& batch) {
   return forward(batch);
 }
 
+torch::Tensor Trainer::infer(const torch::Tensor& inputs) { return test({inputs}).outputs; }
+
 void Trainer::set_lr(double lr) { optimizer_->set_lr(lr); }
 
-std::optional<int64_t> Trainer::skipped_steps() const { return optimizer_->skipped_steps(); }
+std::optional<int64_t> Trainer::skipped_steps() const {
+  return optimizer_ ? optimizer_->skipped_steps() : std::nullopt;
+}
 
-void Trainer::reset_optimizer() { optimizer_->reset(); }
+void Trainer::reset_optimizer() {
+  if (optimizer_) optimizer_->reset();
+}
+
+std::set<std::string> Trainer::optimisations() const {
+  std::set<std::string> names = optimisations_;
+  names.insert(kernels_.begin(), kernels_.end());
+  if (!kernels_.empty()) names.insert(kernels::simd_target());
+  return names;
+}
 
 }  // namespace bench

@@ -2,7 +2,9 @@
 
 #include <curl/curl.h>
 #include <fmt/format.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <array>
 #include <memory>
@@ -39,7 +41,7 @@ int show_progress(void* context, curl_off_t total, curl_off_t received, curl_off
     const std::string whole = total > 0 ? fmt::format(" of {:.1f}", megabytes(total)) : "";
     const std::string line =
         fmt::format("downloading {}: {:.1f}{} MB", transfer.name, megabytes(received), whole);
-    std::fputs((transfer.terminal ? "\r\x1b[K" + line : line + "\n").c_str(), stderr);
+    std::fputs((transfer.terminal ? fmt::format("\r{:<70}", line) : line + "\n").c_str(), stderr);
   }
   return interrupts();
 }
@@ -64,17 +66,28 @@ std::string download(const std::string& url, const DownloadLimits& limits) {
   curl_easy_setopt(curl.get(), CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, show_progress);
   curl_easy_setopt(curl.get(), CURLOPT_XFERINFODATA, &transfer);
+  // An installed copy of the library looks for certificates where it was built, which may not be on this
+  // machine.
+  for (const char* bundle : {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"}) {
+    if (access(bundle, R_OK) == 0) curl_easy_setopt(curl.get(), CURLOPT_CAINFO, bundle);
+  }
   // The curl command honours these; the library leaves it to its caller.
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const char* bundle = std::getenv(variable)) curl_easy_setopt(curl.get(), CURLOPT_CAINFO, bundle);
   }
 
   const CURLcode code = curl_easy_perform(curl.get());
-  if (transfer.terminal) std::fputs("\r\x1b[K", stderr);
+  if (transfer.terminal) std::fputs(fmt::format("\r{:70}\r", "").c_str(), stderr);
   if (code == CURLE_ABORTED_BY_CALLBACK) throw Error("interrupted", Exit::interrupted);
   if (code == CURLE_WRITE_ERROR) throw Error("it sent more than the file can hold");
   if (code != CURLE_OK) throw Error(reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
   return std::move(transfer.body);
+}
+
+Libraries libraries() {
+  return {{"libcurl", curl_version_info(CURLVERSION_NOW)->version},
+          {"OpenSSL", OpenSSL_version(OPENSSL_VERSION_STRING)},
+          {"zlib", zlibVersion()}};
 }
 
 }  // namespace bench::io

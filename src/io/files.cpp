@@ -90,6 +90,24 @@ int write_and_close(int file, std::string_view content, bool durable) {
   return error;
 }
 
+/// Hands over the unpacked content in blocks, until `take` returns false.
+void unpack(const Path& path, const std::function<bool(std::string_view)>& take) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw cannot_read(path, std::strerror(errno));
+  std::string block(size_t{1} << 18U, '\0');
+  gzbuffer(file.get(), block.size());
+  for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
+    if (!take(std::string_view(block).substr(0, count))) return;
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_ERRNO) throw cannot_read(path, std::strerror(errno));
+  if (status != Z_OK) {
+    throw Error(fmt::format("'{}' is {}", path.string(),
+                            status == Z_BUF_ERROR ? "truncated" : "a damaged gzip file"));
+  }
+}
+
 int create(const Path& path) { return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); }
 
 }  // namespace
@@ -110,47 +128,57 @@ std::string read_file(const Path& path, size_t max_bytes) {
   return bytes;
 }
 
+std::string read_unpacked(const Path& path, size_t max_bytes) {
+  std::error_code unsized;
+  const auto packed = fs::file_size(path, unsized);
+  if (!unsized && packed > max_bytes) throw too_large(path, max_bytes);
+  // Past this much, a file is measured before it is kept, so one that unpacks without end takes no memory.
+  // A pipe cannot be read twice.
+  const size_t trusted = unsized ? max_bytes : std::max<size_t>(packed, size_t{64} << 20U);
+  std::string bytes;
+  bytes.reserve(unsized ? 0 : std::min(trusted, max_bytes));  // untouched pages cost nothing
+  size_t size = 0;
+  unpack(path, [&](std::string_view block) {
+    size += block.size();
+    if (size <= trusted) bytes += block;
+    return size <= max_bytes;
+  });
+  if (size > max_bytes) throw too_large(path, max_bytes);
+  if (size == bytes.size()) return bytes;
+  std::string().swap(bytes);
+  bytes.reserve(size);
+  unpack(path, [&](std::string_view block) { return (bytes += block).size() <= size; });
+  return bytes;
+}
+
 std::string read_text(const Path& path, size_t max_bytes) {
-  std::string text = read_file(path, max_bytes);
+  std::string text = read_unpacked(path, max_bytes);
   if (text.starts_with("\xff\xfe") || (text.size() > 1 && text[0] != 0 && text[1] == 0)) {
     text = from_utf16(path, text, "UTF-16LE");
   } else if (text.starts_with("\xfe\xff") || (text.size() > 1 && text[0] == 0 && text[1] != 0)) {
     text = from_utf16(path, text, "UTF-16BE");
   }
-  std::string result;
-  result.reserve(text.size());
+  size_t kept = 0;
   for (size_t i = text.starts_with("\xef\xbb\xbf") ? 3 : 0; i < text.size(); ++i) {
-    if (text[i] != '\r') {
-      result += text[i];
-    } else if (text[i + 1] != '\n') {
-      result += '\n';
-    }
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i] == '\r' ? '\n' : text[i];
   }
-  return result;
+  text.resize(kept);
+  return text;
 }
 
-std::string read_unpacked(const Path& path, size_t max_bytes) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
-  if (!file) throw cannot_read(path, std::strerror(errno));
-  constexpr unsigned kBlock = 1U << 20U;
-  gzbuffer(file.get(), kBlock);
-  std::string bytes;
-  bytes.reserve(max_bytes + kBlock);  // untouched pages cost nothing, and growing would double the peak
-  for (int count = 1; count > 0;) {
-    const size_t size = bytes.size();
-    bytes.resize(size + kBlock);
-    count = gzread(file.get(), &bytes[size], kBlock);
-    bytes.resize(size + std::max(count, 0));
-    if (bytes.size() > max_bytes) throw too_large(path, max_bytes);
+std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted) {
+  std::vector<Path> files;
+  std::error_code error;
+  fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+  for (; !error && entry != fs::end(entry); entry.increment(error)) {
+    const std::string name = lower(entry->path().filename().string());
+    if (entry.depth() > 0 || name.starts_with('.')) entry.disable_recursion_pending();
+    std::error_code dangling;
+    if (entry->is_regular_file(dangling) && !name.starts_with('.') && wanted(name)) files.push_back(*entry);
   }
-  int status = Z_OK;
-  gzerror(file.get(), &status);
-  if (status == Z_ERRNO) throw cannot_read(path, std::strerror(errno));
-  if (status != Z_OK) {
-    throw Error(fmt::format("'{}' is {}", path.string(),
-                            status == Z_BUF_ERROR ? "truncated" : "a damaged gzip file"));
-  }
-  return bytes;
+  if (error) throw cannot_read(folder, error.message());
+  std::ranges::sort(files);
+  return files;
 }
 
 std::optional<std::string> read_if_present(const Path& path) {

@@ -100,6 +100,11 @@ CpuUsage cpu_usage(const Path& root) {
   return usage;
 }
 
+std::string affinity_key() {
+  return read_if_present("/proc/sys/kernel/random/boot_id").value_or("") +
+         value_in("/proc/self/status", "Cpus_allowed");
+}
+
 int64_t usable_cores() {
   const cpu_set_t cores = affinity();
   const double allowed = std::min<double>(CPU_COUNT(&cores), quota_cores().value_or(INFINITY));

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "bench/core/error.h"
+#include "bench/io/limits.h"
 
 namespace bench::io {
 namespace {
@@ -16,7 +18,6 @@ static_assert(std::endian::native == std::endian::little);
 
 using Json = nlohmann::json;
 
-constexpr size_t kMaxFileBytes = size_t{4} << 30U;
 constexpr size_t kPrefixBytes = sizeof(uint64_t);
 
 int element_bytes(const std::string& dtype) {
@@ -30,7 +31,7 @@ StoredTensor read_tensor(const std::string& name, const Json& entry, std::string
   StoredTensor tensor{entry.at("dtype").get<std::string>(), entry.at("shape").get<std::vector<int64_t>>()};
   double bytes = element_bytes(tensor.dtype);
   if (bytes == 0) throw Error(fmt::format("'{}' has the unsupported type {}", name, tensor.dtype));
-  for (const int64_t size : tensor.shape) bytes *= static_cast<double>(size);
+  for (const int64_t size : tensor.shape) bytes *= size < 0 ? NAN : static_cast<double>(size);
   const auto begin = entry.at("data_offsets").at(0).get<uint64_t>();
   const auto end = entry.at("data_offsets").at(1).get<uint64_t>();
   if (end > data.size()) throw Error("it is truncated");
@@ -41,7 +42,9 @@ StoredTensor read_tensor(const std::string& name, const Json& entry, std::string
   return tensor;
 }
 
-StoredTensors parse(std::string_view content) {
+}  // namespace
+
+StoredTensors parse_safetensors(std::string_view content) {
   if (content.starts_with("PK\x03\x04")) throw Error("it is a torch.save archive");
   if (content.size() <= kPrefixBytes || content[kPrefixBytes] != '{')
     throw Error("it has no safetensors header");
@@ -52,7 +55,11 @@ StoredTensors parse(std::string_view content) {
   StoredTensors tensors;
   size_t total = 0;
   try {
-    const Json header = Json::parse(content.substr(0, header_bytes));
+    const Json header =
+        Json::parse(content.substr(0, header_bytes), [](int depth, Json::parse_event_t, Json&) {
+          if (depth > kMaxJsonDepth) throw Error("its header is nested too deeply");
+          return true;
+        });
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
       tensors[name] = read_tensor(name, entry, content.substr(header_bytes));
@@ -65,12 +72,10 @@ StoredTensors parse(std::string_view content) {
   return tensors;
 }
 
-}  // namespace
-
 StoredTensors read_safetensors(const Path& path) {
-  const std::string content = read_file(path, kMaxFileBytes);
+  const std::string content = read_file(path, kMaxWeightBytes);
   try {
-    return parse(content);
+    return parse_safetensors(content);
   } catch (const Error& error) {
     throw Error(fmt::format(
         "cannot load weights from '{}': {}; write them with --save or safetensors.torch.save_file",

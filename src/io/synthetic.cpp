@@ -3,8 +3,10 @@
 // drives the gradients so near to zero that arithmetic on them slows down.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "bench/core/random.h"
+#include "bench/io/corpus.h"
 #include "bench/io/images.h"
 
 namespace bench::io {
@@ -13,6 +15,7 @@ namespace {
 constexpr int64_t kSide = 28;
 constexpr int64_t kMargin = 4;
 constexpr int64_t kClasses = 10;
+constexpr uint64_t kStreams = uint64_t{1} << 62U;  // clear of the epochs' streams
 
 using Patterns = std::array<std::array<int64_t, 20>, kClasses>;
 
@@ -33,7 +36,6 @@ Images draw(const Patterns& patterns, Random random, int64_t count) {
 }  // namespace
 
 ImageSet synthetic_images(int64_t seed, int64_t limit) {
-  constexpr uint64_t kStreams = uint64_t{1} << 62U;  // clear of the epochs' streams
   Random random(seed, kStreams);
   Patterns patterns{};
   for (auto& pattern : patterns) {
@@ -44,6 +46,23 @@ ImageSet synthetic_images(int64_t seed, int64_t limit) {
   }
   return {draw(patterns, Random(seed, kStreams + 1), std::min(limit, kTrainSamples)),
           draw(patterns, Random(seed, kStreams + 2), std::min<int64_t>(limit, 10000)), kClasses};
+}
+
+Corpus synthetic_corpus(int64_t seed, int64_t vocabulary) {
+  Random random(seed, kStreams);
+  const auto common_word = [&] {  // Zipf's law
+    const double exponent = static_cast<double>(random.below(1 << 20)) / (1 << 20);
+    return static_cast<int32_t>(std::pow(static_cast<double>(vocabulary + 1), exponent)) - 1;
+  };
+  std::vector<std::array<int32_t, 2>> followers(vocabulary);
+  for (auto& pair : followers) pair = {common_word(), common_word()};
+  const auto write = [&](size_t count) {
+    std::vector<int32_t> tokens = {0};
+    while (tokens.size() < count)
+      tokens.push_back(random.below(2) == 0 ? common_word() : followers[tokens.back()].at(random.below(2)));
+    return tokens;
+  };
+  return {write(929589), write(73760), write(82430), vocabulary};
 }
 
 }  // namespace bench::io

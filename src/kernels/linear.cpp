@@ -36,22 +36,25 @@ void linear_forward(const Pool& pool, const LinearShape& shape, const float* x, 
 
 void linear_backward(const Pool& pool, const LinearShape& shape, const float* x, const float* weight,
                      const float* y, const float* dy, float* dx, float* dweight, float* dbias) {
-  const Buffer passed(shape.batch * shape.out);
-  std::fill_n(dbias, shape.out, 0.0F);
+  const Pool used = sized_for(pool, shape);
   const bool relu = shape.relu;
-  for (int64_t at = 0; at < shape.batch * shape.out; at += shape.out) {
-    for (int64_t i = 0; i < shape.out; ++i) {
-      const float arriving = dy[at + i];
-      const float gradient = relu && y[at + i] <= 0 ? 0 : arriving;
-      passed[at + i] = gradient;
-      dbias[i] += gradient;
+  const Buffer passed(relu ? shape.batch * shape.out : 0);
+  // Threads that shared short rows would share their cache lines too.
+  share_out({shape.out < 512 ? 1 : used.threads, used.run}, shape.out, [&](const Share share) {
+    std::fill(dbias + share.begin, dbias + share.end, 0.0F);
+    for (int64_t at = 0; at < shape.batch * shape.out; at += shape.out) {
+      for (int64_t i = share.begin; relu && i < share.end; ++i) {
+        const float arriving = dy[at + i];
+        passed[at + i] = y[at + i] <= 0 ? 0 : arriving;
+      }
+      const float* row = (relu ? passed.get() : dy) + at;
+      for (int64_t i = share.begin; i < share.end; ++i) dbias[i] += row[i];
     }
-  }
-  const Matrix gradient{passed.get(), shape.out};
+  });
+  const Matrix gradient{relu ? passed.get() : dy, shape.out};
   const Product for_weight{shape.out,     shape.in, shape.batch, gradient.transposed(),
                            {x, shape.in}, dweight,  shape.in};
   const Product for_input{shape.batch, shape.in, shape.out, gradient, {weight, shape.in}, dx, shape.in};
-  const Pool used = sized_for(pool, shape);
   for_each(used, used.threads, [&](int64_t index) {
     multiply(slice(for_weight, index, used.threads));
     if (dx != nullptr) multiply(slice(for_input, index, used.threads));

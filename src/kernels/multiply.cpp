@@ -1,5 +1,7 @@
 // The matrix product under the other kernels. B is packed into panels two vectors wide that stay in the L2
 // cache; six rows of A at a time are broadcast against them, into twelve accumulators.
+#include <cstring>
+
 #include "support.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,7 +21,9 @@ constexpr int64_t kLanes = hn::MaxLanes(Tag());
 constexpr int64_t kPanel = 2 * kLanes;
 constexpr int64_t kRows = 6;
 constexpr int64_t kDepthBlock = 256;
-constexpr int64_t kPackedFloats = 128 * kDepthBlock;
+constexpr int64_t kPackedFloats = 208 * kDepthBlock;
+constexpr int64_t kRowBlock = 8 * kRows;
+constexpr int64_t kScatteredStride = 768;
 
 /// Four columns of B that each lie along memory, four values of each, into a panel's rows.
 HWY_INLINE void pack_transposed_4x4(const float* from, int64_t stride, float* to) {
@@ -129,21 +133,41 @@ HWY_NOINLINE void multiply_rows(const Product& block) {
   }
 }
 
+/// `rows` rows of an A that lies along its columns, so that a tile of kRows is read straight through.
+/// Otherwise each step of a tile would use a few values of a cache line, and of a page.
+void pack_rows(const Matrix& a, int64_t rows, int64_t depth, float* HWY_RESTRICT packed) {
+  for (int64_t k = 0; k < depth; ++k) {
+    const float* HWY_RESTRICT column = a.from(0, k).values;
+    for (int64_t ahead = 0; k + 8 < depth && ahead < rows; ahead += kLineFloats)
+      __builtin_prefetch(column + 8 * a.column_stride + ahead);
+    int64_t row = 0;
+    for (; row + kRows <= rows; row += kRows)
+      std::memcpy(packed + row * depth + k * kRows, column + row, kRows * sizeof(float));
+    std::copy(column + row, column + rows, packed + row * depth + k * kRows);
+  }
+}
+
 void multiply_blocked(const Product& p) {
   const int64_t depth_block = round_up(ceil_div(p.depth, ceil_div(p.depth, kDepthBlock)), 4);
-  const int64_t column_block =
-      std::min(round_up(p.columns, kPanel), kPackedFloats / depth_block / kPanel * kPanel);
+  const int64_t column_blocks = ceil_div(p.columns, kPackedFloats / depth_block / kPanel * kPanel);
+  const int64_t column_block = round_up(ceil_div(p.columns, column_blocks), kPanel);
+  const bool scattered = p.a.column_stride >= kScatteredStride;
   const Buffer packed(depth_block * column_block);
+  const Buffer packed_rows(scattered ? depth_block * kRowBlock : 0);
   for (int64_t k = 0; k < p.depth; k += depth_block) {
     const int64_t depth = std::min(depth_block, p.depth - k);
     for (int64_t column = 0; column < p.columns; column += column_block) {
       const int64_t columns = std::min(column_block, p.columns - column);
       pack(p.b.from(k, column), depth, columns, packed.get());
       for (int64_t row = 0; row < p.rows; row += kRows) {
+        if (scattered && row % kRowBlock == 0)
+          pack_rows(p.a.from(row, k), std::min(kRowBlock, p.rows - row), depth, packed_rows.get());
+        const Matrix a =
+            scattered ? Matrix{&packed_rows[row % kRowBlock * depth], 1, kRows} : p.a.from(row, k);
         multiply_rows<kRows>({p.rows - row,
                               columns,
                               depth,
-                              p.a.from(row, k),
+                              a,
                               {packed.get(), kPanel},
                               p.c + row * p.c_stride + column,
                               p.c_stride,
@@ -153,8 +177,31 @@ void multiply_blocked(const Product& p) {
   }
 }
 
+/// B is packed already. Each panel is read from memory once, and the rows are cut into tiles of even height.
+void multiply_packed(const Product& p) {
+  const int64_t tiles = ceil_div(p.rows, kRows);
+  for (int64_t column = 0; column < p.columns; column += kPanel) {
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      const int64_t row = p.rows * tile / tiles;
+      multiply_rows<kRows>({p.rows * (tile + 1) / tiles - row,
+                            std::min(kPanel, p.columns - column),
+                            p.depth,
+                            p.a.from(row, 0),
+                            {p.b.values + column * p.depth, kPanel},
+                            p.c + row * p.c_stride + column,
+                            p.c_stride,
+                            p.accumulate});
+    }
+  }
+}
+
+int64_t panel_columns() { return kPanel; }
+
 const char* target_name() {
-  return HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 ? "" : hwy::TargetName(HWY_TARGET);
+  return HWY_TARGET == HWY_AVX2   ? "avx2"
+         : HWY_TARGET == HWY_AVX3 ? "avx512"
+         : HWY_TARGET == HWY_NEON ? "neon"
+                                  : "";
 }
 
 }  // namespace
@@ -165,6 +212,9 @@ HWY_AFTER_NAMESPACE();
 namespace bench::kernels {
 
 HWY_EXPORT(multiply_blocked);
+HWY_EXPORT(multiply_packed);
+HWY_EXPORT(pack);
+HWY_EXPORT(panel_columns);
 HWY_EXPORT(target_name);
 
 void multiply(const Product& product) {
@@ -187,6 +237,32 @@ Product slice(const Product& product, int64_t index, int64_t count) {
     part.c += edge(index);
   }
   return part;
+}
+
+PackedMatrix::PackedMatrix(const Pool& pool, const Matrix& b, int64_t depth, int64_t columns)
+    : depth_(depth),
+      columns_(columns),
+      panel_(HWY_DYNAMIC_DISPATCH(panel_columns)()),
+      values_(depth * round_up(columns, panel_)) {
+  share_out(pool, ceil_div(columns, panel_), [&](const Share& share) {
+    const int64_t first = share.begin * panel_;
+    HWY_DYNAMIC_DISPATCH(pack)(b.from(0, first), depth, std::min(columns, share.end * panel_) - first,
+                               &values_[first * depth]);
+  });
+}
+
+void PackedMatrix::add_product(const Pool& pool, int64_t rows, const Matrix& a, float* c) const {
+  share_out(pool, ceil_div(columns_, panel_), [&](const Share& share) {
+    const int64_t first = share.begin * panel_;
+    HWY_DYNAMIC_DISPATCH(multiply_packed)({rows,
+                                           std::min(columns_, share.end * panel_) - first,
+                                           depth_,
+                                           a,
+                                           {&values_[first * depth_], panel_},
+                                           c + first,
+                                           columns_,
+                                           /*accumulate=*/true});
+  });
 }
 
 std::string simd_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

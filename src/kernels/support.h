@@ -95,4 +95,17 @@ inline void multiply(const Pool& pool, const Product& product) {
   for_each(pool, pool.threads, [&](int64_t index) { multiply(slice(product, index, pool.threads)); });
 }
 
+/// A B that is packed once for many products with a few rows each. A thread always has the same columns, so
+/// they stay in its cache.
+class PackedMatrix {
+ public:
+  PackedMatrix(const Pool& pool, const Matrix& b, int64_t depth, int64_t columns);
+  /// C += A B, for a dense C.
+  void add_product(const Pool& pool, int64_t rows, const Matrix& a, float* c) const;
+
+ private:
+  int64_t depth_, columns_, panel_;
+  Buffer<> values_;
+};
+
 }  // namespace bench::kernels

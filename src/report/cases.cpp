@@ -7,6 +7,7 @@
 #include "bench/core/suite.h"
 #include "bench/core/text.h"
 #include "bench/report/table.h"
+#include "bench/stats/summary.h"
 
 namespace bench::report {
 
@@ -26,6 +27,16 @@ std::vector<double> Case::speeds() const {
     if (const auto speed = speed_of(*run)) speeds.push_back(*speed);
   }
   return speeds;
+}
+
+Reading Case::median(Reading Summary::* figure) const {
+  std::vector<double> values;
+  for (const Result* run : runs) {
+    if (!speed_of(*run)) continue;
+    if (!(run->summary.*figure)) return std::nullopt;
+    values.push_back(*(run->summary.*figure));
+  }
+  return values.empty() ? Reading() : stats::median(values);
 }
 
 bool Case::failed() const {
@@ -83,14 +94,37 @@ FieldNames distinguishing_fields(const std::vector<std::vector<Spec>>& groups, F
 }
 
 std::string describe(const Spec& spec, const FieldNames& fields) {
-  static const std::set<std::string> self_evident = {"command", "model",     "data",     "device",
-                                                     "engine",  "precision", "optimizer"};
+  static const std::set<std::string> self_evident = {"command", "model",     "data",      "device",
+                                                     "engine",  "precision", "optimizer", "method"};
   std::vector<std::string> words;
   for (const Field& field : fields_of(spec)) {
     if (std::ranges::count(fields, field.name) == 0 || field.text().empty()) continue;
-    words.push_back((self_evident.contains(field.name) ? "" : field.name + "=") + field.text());
+    const std::string word = field.name + "=" + field.text();
+    if (fields.size() > 3 && (word == "ranks=1" || word == "scaling=strong" || word == "independent=false"))
+      continue;
+    if (field.name == "optimizer" && !spec.trains()) continue;
+    words.push_back(self_evident.contains(field.name) ? field.text() : word);
   }
   return join(words, " ");
+}
+
+std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& cases) {
+  const auto work = [](Spec spec) {
+    spec.ranks = 1;
+    spec.device = split(spec.device, ':')[0];
+    return spec;
+  };
+  const Case* fewest = &one;
+  bool swept = false;
+  for (const Case& other : cases) {
+    if (other.spec().ranks == one.spec().ranks || work(other.spec()) != work(one.spec())) continue;
+    swept = true;
+    if (other.spec().ranks < fewest->spec().ranks) fewest = &other;
+  }
+  if (!swept || !one.speed() || !fewest->speed()) return std::nullopt;
+  const double speed_up = *one.speed() / *fewest->speed();
+  return Scaling{
+      speed_up, speed_up * static_cast<double>(fewest->spec().ranks) / static_cast<double>(one.spec().ranks)};
 }
 
 std::string interval_text(const std::optional<stats::Interval>& interval) {

@@ -59,7 +59,7 @@ std::string csv(const Runs& runs) {
 
 std::string github_json(const Runs& runs) {
   auto entries = nlohmann::ordered_json::array();
-  const auto add = [&](const std::string& name, const char* unit, double value,
+  const auto add = [&](const std::string& name, const std::string& unit, double value,
                        const std::optional<stats::Interval>& interval, const std::string& extra) {
     auto& entry = entries.emplace_back(
         nlohmann::ordered_json{{"name", printable(name)}, {"unit", unit}, {"value", value}});
@@ -76,7 +76,8 @@ std::string github_json(const Runs& runs) {
   for (const Case& one : cases) {
     const std::vector<double> speeds = one.speeds();
     if (speeds.empty()) continue;
-    add(describe(one.spec(), fields), "samples/s", stats::median(speeds), stats::median_interval(speeds),
+    add(describe(one.spec(), fields), speed_unit(one.spec()), stats::median(speeds),
+        stats::median_interval(speeds),
         trim(fmt::format("median of {} on {} {}", speeds.size(), device_title(one.typical()),
                          one.spec().label)));
   }
@@ -103,7 +104,8 @@ std::string render(const ResultFile& file, const std::string& format, const Laye
     return text;
   }
   const bool markdown = format == "markdown";
-  return (!markdown && runs.size() == 1 ? kTextStyle.whole(runs[0]) : sweep_table(runs, markdown)) +
+  return (!markdown && runs.size() == 1 && !runs[0].spec.method ? kTextStyle.whole(runs[0])
+                                                                : sweep_table(runs, markdown)) +
          layer_tables(runs, view, markdown);
 }
 

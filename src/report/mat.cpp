@@ -1,13 +1,17 @@
+#include <fmt/format.h>
 #include <matio.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <memory>
+#include <set>
+#include <utility>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
+#include "bench/report/functions.h"
 
 namespace bench::report {
 namespace {
@@ -24,10 +28,13 @@ Variable own(matvar_t* variable) {
   return {variable, Mat_VarFree};
 }
 
-Variable column(std::vector<double> values) {
-  std::array<size_t, 2> shape = {values.size(), 1};
-  return own(Mat_VarCreate(nullptr, MAT_C_DOUBLE, MAT_T_DOUBLE, 2, shape.data(), values.data(), 0));
+/// `values` go down each column in turn.
+Variable matrix(const char* name, size_t rows, size_t columns, std::vector<double> values) {
+  std::array<size_t, 2> shape = {rows, columns};
+  return own(Mat_VarCreate(name, MAT_C_DOUBLE, MAT_T_DOUBLE, 2, shape.data(), values.data(), 0));
 }
+
+Variable column(const std::vector<double>& values) { return matrix(nullptr, values.size(), 1, values); }
 
 Variable characters(const std::string& raw) {
   std::string text = printable(raw);
@@ -63,12 +70,12 @@ Variable structs(const char* name, const Members& blank, std::vector<Members> el
   return array;
 }
 
-Variable record(Members members) {
+Variable record(Members members, const char* name = nullptr) {
   Members names;
   for (const auto& member : members) names.emplace_back(member.first, Variable(nullptr, Mat_VarFree));
   std::vector<Members> elements;
   elements.push_back(std::move(members));
-  return structs(nullptr, names, std::move(elements));
+  return structs(name, names, std::move(elements));
 }
 
 Variable record(const std::vector<Field>& fields) {
@@ -107,22 +114,86 @@ Members members_of(const Result& run) {
   members.emplace_back("epochs", epoch_columns(run.epochs));
   members.emplace_back("step_loss", column(run.step_loss));
   members.emplace_back("step_ms", column(run.step_ms));
+  members.emplace_back("latency_ms", column(run.latency_ms));
   members.emplace_back("notes", characters(join(notes, " | ")));
   return members;
+}
+
+/// A name that MATLAB takes for a variable, and that is not yet `taken`.
+std::string variable_name(const std::string& function, std::set<std::string>& taken) {
+  std::string name = replace_all(replace_all(function, ".casadi", ""), "./", "").substr(0, 50);
+  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  if (name.empty() || std::isalpha(name[0]) == 0) name = "n_" + name;
+  std::string unique = name;
+  for (int number = 2; !taken.insert(unique).second; ++number) unique = fmt::format("{}_{}", name, number);
+  return unique;
+}
+
+/// Batch sizes x timed calls, in seconds, with NaN for those that were not made.
+Variable call_seconds(const FunctionCells& cells, const std::set<int64_t>& batches, const char* method,
+                      size_t calls) {
+  std::vector<double> seconds(batches.size() * calls, NAN);
+  size_t row = 0;
+  for (const int64_t batch : batches) {
+    const Case* cell = cells.find(batch, method);
+    size_t at = row++;
+    for (const Result* run : cell != nullptr ? cell->runs : std::vector<const Result*>()) {
+      for (const double step_ms : run->step_ms)
+        seconds.at(std::exchange(at, at + batches.size())) = step_ms / 1e3;
+    }
+  }
+  return matrix(nullptr, batches.size(), calls, seconds);
+}
+
+/// The layout of CusADi's benchmark.
+std::vector<Variable> function_variables(const Runs& runs) {
+  const std::vector<Case> cases = cases_of(runs);
+  std::set<int64_t> batches;
+  size_t calls = 0;
+  for (const Case& one : cases) {
+    batches.insert(one.spec().batch_size);
+    size_t asked = 0;
+    for (const Result* run : one.runs)
+      asked += std::max<size_t>(std::clamp<int64_t>(run->spec.steps.value_or(0), 0, 1'000'000),
+                                run->step_ms.size());
+    calls = std::max(calls, asked);
+  }
+  std::vector<Variable> variables;
+  std::vector<double> instructions;
+  std::set<std::string> taken = {"N_ENVS_SWEEP", "N_INSTRUCTIONS"};
+  for (const FunctionCells& cells : functions_of(cases)) {
+    Members members;
+    for (const Method& method : kMethods)
+      members.emplace_back(method.mat_field, call_seconds(cells, batches, method.name, calls));
+    variables.push_back(record(std::move(members), variable_name(cells.typical->spec.model, taken).c_str()));
+    const auto count = cells.typical->model.instructions;
+    instructions.push_back(count ? static_cast<double>(*count) : NAN);
+  }
+  variables.push_back(matrix("N_ENVS_SWEEP", 1, batches.size(), {batches.begin(), batches.end()}));
+  variables.push_back(matrix("N_INSTRUCTIONS", 1, instructions.size(), instructions));
+  return variables;
+}
+
+std::vector<Variable> run_variables(const Runs& runs) {
+  std::vector<Members> elements(runs.size());
+  std::ranges::transform(runs, elements.begin(), members_of);
+  std::vector<Variable> variables;
+  variables.push_back(structs("runs", members_of({}), std::move(elements)));
+  return variables;
 }
 
 }  // namespace
 
 void write_mat(const io::Path& path, const Runs& runs) {
-  std::vector<Members> elements(runs.size());
-  std::ranges::transform(runs, elements.begin(), members_of);
-  const Variable array = structs("runs", members_of({}), std::move(elements));
-
+  const auto variables =
+      !runs.empty() && runs[0].spec.method ? function_variables(runs) : run_variables(runs);
   const io::TemporaryFile draft;  // matio writes only to a file, and not atomically
   mat_t* file = Mat_CreateVer(draft.path().c_str(), nullptr, MAT_FT_MAT5);
   if (file == nullptr) throw failure();
-  const int written = Mat_VarWrite(file, array.get(), MAT_COMPRESSION_NONE);
-  if (Mat_Close(file) != 0 || written != 0) throw failure();
+  const bool written = std::ranges::all_of(variables, [&](const Variable& variable) {
+    return Mat_VarWrite(file, variable.get(), MAT_COMPRESSION_NONE) == 0;
+  });
+  if (Mat_Close(file) != 0 || !written) throw failure();
   io::replace_file(path, io::read_file(draft.path(), SIZE_MAX));
 }
 

@@ -8,6 +8,7 @@
 #include "bench/core/json.h"
 #include "bench/core/text.h"
 #include "bench/core/version.h"
+#include "bench/io/limits.h"
 #include "bench/report/cases.h"
 
 namespace bench::report {
@@ -15,14 +16,12 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr size_t kMaxFileBytes = size_t{1} << 30U;
-constexpr int kMaxDepth = 100;
-
 Json parse(const std::string& text) {
   if (trim(text).empty()) throw Error("it is empty");
   try {
     return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > kMaxDepth) throw Error("it is nested too deeply");
+      if (depth > io::kMaxJsonDepth)
+        throw Error(fmt::format("it is nested too deeply, past {} levels", io::kMaxJsonDepth));
       return true;
     });
   } catch (const Json::parse_error& error) {
@@ -41,13 +40,21 @@ void check_run(const Json& run) {
   }
 }
 
+void check_sizes(const Spec& spec) {
+  if (spec.ranks < 1 || spec.ranks > INT32_MAX || spec.batch_size < 1 || spec.batch_size > INT32_MAX)
+    throw Error("a run's \"ranks\" or \"batch_size\" is out of range");
+}
+
 }  // namespace
 
 ResultFile::ResultFile()
     : tool_(this_tool()), head_(fmt::format(R"("schema":{},"tool":{})", kSchema, to_json(tool_))) {}
 
 ResultFile ResultFile::read(const io::Path& path) {
-  const std::string text = io::read_text(path, kMaxFileBytes);
+  return from_text(io::read_text(path, io::kMaxResultBytes), path);
+}
+
+ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) {
   std::string remedy = "give a file written by 'bench --json'";
   try {
     Json json = parse(text);
@@ -64,7 +71,7 @@ ResultFile ResultFile::read(const io::Path& path) {
     file.tool_ = from_json<Tool>(json["tool"].dump());
     for (const Json& run : json["runs"]) {
       check_run(run);
-      file.runs_.push_back(from_json<Result>(file.run_texts_.emplace_back(run.dump())));
+      check_sizes(file.runs_.emplace_back(from_json<Result>(file.run_texts_.emplace_back(run.dump()))).spec);
     }
     json.erase("runs");
     if (score_of(file.runs_)) json.erase("score");  // json() works it out again

@@ -2,48 +2,127 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <map>
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
+#include "bench/report/cases.h"
 #include "bench/report/table.h"
 
 namespace bench::report {
 namespace {
 
-constexpr const char* kEpochRow = "{:>5} {:>8} {:>7} {:>7} {:>6} {:>7} {:>10} {:>9} {:>8} {:>10}{}\n";
+using Cells = std::vector<std::pair<std::string, std::string>>;  // headings and values
+
+Cells epoch_cells(const Result& result, const Epoch& e) {
+  const Spec& spec = result.spec;
+  const MetricStyle metric = metric_style(result);
+  Cells cells = {{spec.trains() ? "epoch" : "pass", std::to_string(e.epoch)}};
+  if (spec.trains()) {
+    cells.insert(cells.end(),
+                 {{"      lr", fmt::format("{:.3g}", e.lr)},
+                  {"    loss", e.train_loss < 0.01 && e.train_loss ? fmt::format("{:.2e}", *e.train_loss)
+                                                                   : figure(e.train_loss, 4)}});
+    if (result.model.metric != "loss")
+      cells.emplace_back("train " + metric.mark,
+                         metric.text(e.train_metric ? e.train_metric : e.train_accuracy));
+    if (spec.num_steps) cells.emplace_back("valid " + metric.mark, metric.text(e.valid_metric));
+    cells.emplace_back("test " + metric.mark, metric.text(e.test_metric ? e.test_metric : e.test_accuracy));
+  }
+  cells.insert(cells.end(), {{" data s", figure(e.data_s, 3)},
+                             {"transfer s", figure(e.transfer_s, 3)},
+                             {"compute s", figure(e.compute_s, 3)}});
+  if (spec.ranks > 1 && !spec.independent) cells.emplace_back(" comm s", figure(e.comm_s, 3));
+  cells.insert(cells.end(), {{spec.trains() ? " epoch s" : "  pass s", figure(e.train_s, 3)},
+                             {" samples/s", rate(static_cast<double>(e.samples) / e.train_s)}});
+  return cells;
+}
+
+/// A run of a set length over little data would print hundreds of epochs a second.
+bool lists_epochs(const Spec& spec) { return spec.trains() || spec.epochs; }
+
+std::string settings(const Spec& spec) {
+  std::vector<std::string> parts = {
+      spec.engine + " engine", spec.precision, spec.trains() ? spec.optimizer : "inference",
+      fmt::format("batch {}{}", spec.batch_size, spec.scaling == "weak" ? " a rank" : "")};
+  if (spec.ranks > 1)
+    parts.push_back(fmt::format("{} {}ranks", spec.ranks, spec.independent ? "independent " : ""));
+  if (spec.limit) parts.push_back(fmt::format("first {} samples", *spec.limit));
+  if (!spec.label.empty()) parts.push_back("label: " + spec.label);
+  FieldNames own;
+  visit_model_flags([&](const char* name, auto /*member*/) { own.emplace_back(name); });
+  const std::string shape = describe(spec, own);
+  return printable(join(parts, ", ")) + (shape.empty() ? "" : "\n" + printable(shape));
+}
 
 std::string header(const Result& result) {
   const Spec& spec = result.spec;
-  return printable(fmt::format("{} on {}, {}", result.model.title.empty() ? spec.model : result.model.title,
-                               io::data_title(spec.data), device_title(result))) +
-         "\n" +
-         printable(fmt::format("{} engine, {}, {}, batch {}{}{}", spec.engine, spec.precision, spec.optimizer,
-                               spec.batch_size,
-                               spec.limit ? fmt::format(", first {} samples", *spec.limit) : "",
-                               spec.label.empty() ? "" : ", label: " + spec.label)) +
-         "\n\n" +
-         fmt::format(kEpochRow, "epoch", "lr", "loss", "train %", "test %", "data s", "transfer s",
-                     "compute s", "epoch s", "samples/s", "");
+  const std::string text =
+      printable(fmt::format("{} on {}, {}", result.model.title.empty() ? spec.model : result.model.title,
+                            io::data_title(spec.data), device_title(result))) +
+      "\n" + settings(spec) + "\n";
+  std::vector<std::string> headings;
+  for (const auto& [heading, value] : epoch_cells(result, {})) headings.push_back(heading);
+  return lists_epochs(spec) ? text + "\n" + join(headings, " ") + "\n" : text;
 }
 
 std::string epoch(const Result& result, size_t index) {
   const Epoch& e = result.epochs[index];
-  return fmt::format(kEpochRow, e.epoch, fmt::format("{:.3g}", e.lr), figure(e.train_loss, 4),
-                     figure(e.train_accuracy, 2), figure(e.test_accuracy, 2), figure(e.data_s, 3),
-                     figure(e.transfer_s, 3), figure(e.compute_s, 3), figure(e.train_s, 3),
-                     rate(static_cast<double>(e.samples) / e.train_s),
-                     e.complete ? "" : fmt::format("  ({} steps)", e.steps));
+  std::vector<std::string> values;
+  for (const auto& [heading, value] : epoch_cells(result, e))
+    values.push_back(fmt::format("{:>{}}", value, heading.size()));
+  return lists_epochs(result.spec)
+             ? join(values, " ") + (e.complete ? "" : fmt::format("  ({} steps)", e.steps)) + "\n"
+             : "";
 }
 
 std::string line(const std::string& name, const std::string& text) {
   return fmt::format("{:<11} {}\n", name, printable(text));
 }
 
+std::string quality(const Result& result) {
+  const Summary& s = result.summary;
+  const std::string aside = result.spec.data == "synthetic" ? " (synthetic data)" : "";
+  if (result.model.metric == "accuracy") {
+    return line("accuracy",
+                fmt::format("best {}{} train{}",
+                            s.best_test_accuracy ? figure(s.best_test_accuracy, 2, "% test, ") : "",
+                            figure(s.best_train_accuracy, 2, "%"), aside));
+  }
+  const MetricStyle metric = metric_style(result);
+  std::vector<std::string> parts;
+  for (const auto& [name, value] :
+       {std::pair("test", s.test_metric), {"validation", s.valid_metric}, {"train", s.train_metric}}) {
+    if (value) parts.push_back(metric.text(value) + metric.unit + " " + name);
+  }
+  return line(metric.title, join(parts, ", ") + aside);
+}
+
+std::string ranks(const Result& result) {
+  std::string text;
+  for (const RankResult& rank : result.ranks) {
+    text +=
+        line(fmt::format("rank {}", rank.rank),
+             fmt::format("{} samples/s{} on {} ({}){}", rate(rank.samples_per_s),
+                         rank.comm_s ? " between waits of " + figure(rank.comm_s, 2, " s,") : "", rank.device,
+                         rank.hardware, rank.rank == result.summary.slowest_rank ? ", the slowest" : ""));
+  }
+  return text;
+}
+
 std::string measurements(const Result& result) {
   const Summary& s = result.summary;
   const auto share = [&](Reading part) { return figure(100 * part.value_or(0) / *s.train_s, 1, "%"); };
-  std::string text =
-      line("throughput", fmt::format("{} samples/s ({} samples in {})", rate(s.samples_per_s),
-                                     rate(static_cast<double>(s.samples)), figure(s.train_s, 2, " s")));
+  const char* samples = result.spec.num_steps ? "sequences" : "samples";
+  std::string text = line(
+      "throughput", fmt::format("{} {}/s{} ({} {} in {})", rate(s.samples_per_s), samples,
+                                s.tokens_per_s ? ", " + rate(s.tokens_per_s) + " tokens/s" : "",
+                                rate(static_cast<double>(s.samples)), samples, figure(s.train_s, 2, " s")));
+  if (s.latency_ms_p50) {
+    text +=
+        line("latency", fmt::format("p50 {}, p95 {}, p99 {} for a batch", figure(s.latency_ms_p50, 3, " ms"),
+                                    figure(s.latency_ms_p95, 3, " ms"), figure(s.latency_ms_p99, 3, " ms")));
+  }
   if (s.flops_per_s) {
     const std::string ceiling =
         s.ceiling_share ? fmt::format(", {:.0f}% of the {} that a matrix product reaches",
@@ -51,18 +130,20 @@ std::string measurements(const Result& result) {
                         : "";
     text += line("arithmetic", rate(*s.flops_per_s / 1e9) + " GFLOP/s" + ceiling);
   }
-  text += line("time", fmt::format("data {}, transfer {}, compute {}, other {}{}", share(s.data_s),
-                                   share(s.transfer_s), share(s.compute_s), share(s.other_s),
-                                   s.test_s ? "; testing took another " + figure(s.test_s, 2, " s") : ""));
-  if (s.step_ms_median) {
+  if (s.modelled_bytes_per_s)
+    text += line("traffic",
+                 rate(*s.modelled_bytes_per_s / 1e9) + " GB/s modelled, if every layer went through memory");
+  text +=
+      line("time", fmt::format("data {}, transfer {}, compute {}, {}other {}{}", share(s.data_s),
+                               share(s.transfer_s), share(s.compute_s),
+                               s.comm_s ? "communication " + share(s.comm_s) + ", " : "", share(s.other_s),
+                               s.test_s ? "; testing took another " + figure(s.test_s, 2, " s") : ""));
+  text += ranks(result);
+  if (s.step_ms_median && !s.latency_ms_p50) {
     text += line("step", fmt::format("median {}, p95 {}", figure(s.step_ms_median, 3, " ms"),
                                      figure(s.step_ms_p95, 3, " ms")));
   }
-  text +=
-      line("accuracy", fmt::format("best {}{} train{}",
-                                   s.best_test_accuracy ? figure(s.best_test_accuracy, 2, "% test, ") : "",
-                                   figure(s.best_train_accuracy, 2, "%"),
-                                   result.spec.data == "synthetic" ? " (synthetic data)" : ""));
+  if (result.spec.trains()) text += quality(result);
   if (const Reading target = result.spec.target_accuracy) {
     text += line(fmt::format("to {:g}%", *target),
                  s.time_to_target_s ? figure(s.time_to_target_s, 2, " s of training") : "not reached");
@@ -70,8 +151,9 @@ std::string measurements(const Result& result) {
   if (s.peak_memory_bytes) {
     const auto device = s.peak_device_memory_bytes;
     text += line("memory",
-                 fmt::format("peak {} on the host{}", bytes_text(static_cast<double>(*s.peak_memory_bytes)),
-                             device ? ", " + bytes_text(static_cast<double>(*device)) + " on the GPU" : ""));
+                 fmt::format("peak {} on the host{}{}", bytes_text(static_cast<double>(*s.peak_memory_bytes)),
+                             device ? ", " + bytes_text(static_cast<double>(*device)) + " on the GPU" : "",
+                             result.spec.ranks > 1 ? ", for rank 0" : ""));
   }
   return text +
          line("not timed", fmt::format("start-up {}, loading {}, warm-up {}", figure(s.startup_s, 2, " s"),
@@ -130,11 +212,30 @@ std::string RunStyle::whole(const Result& result) const {
 std::string device_title(const Result& result) {
   const Spec& spec = result.spec;
   if (spec.device != "cpu") return fmt::format("{} ({})", result.machine.gpu.value_or("GPU"), spec.device);
-  return fmt::format("CPU ({}, {} thread{})", result.machine.cpu, spec.threads, spec.threads == 1 ? "" : "s");
+  return fmt::format("CPU ({}, {} thread{}{})", result.machine.cpu, spec.threads,
+                     spec.threads == 1 ? "" : "s", spec.ranks > 1 ? " a rank" : "");
+}
+
+std::string speed_unit(const Spec& spec) { return spec.method ? "evaluations/s" : "samples/s"; }
+
+std::string MetricStyle::text(Reading value) const {
+  if (value && std::isfinite(*value) && (title == "loss" || *value >= 1e6))
+    return fmt::format("{:#.4g}", *value);
+  return figure(value, 2);
+}
+
+MetricStyle metric_style(const Result& result) {
+  static const std::map<std::string, MetricStyle> styles = {{"accuracy", {"accuracy", "%", "%"}},
+                                                            {"perplexity", {"perplexity", "ppl", ""}},
+                                                            {"psnr", {"PSNR", "dB", " dB"}},
+                                                            {"relative_error", {"error", "err %", "%"}}};
+  const std::string& name = result.model.metric;
+  return styles.contains(name) ? styles.at(name) : MetricStyle{printable(name), printable(name), ""};
 }
 
 std::string note_line(const Note& note) {
-  const bool failure = note.code == "failed" || note.code == "out_of_memory" || note.code == "diverged";
+  const bool failure = note.code == "failed" || note.code == "out_of_memory" || note.code == "diverged" ||
+                       note.code == "rank_lost";
   return (failure ? "error: " : note.doubtful ? "warning: " : "note: ") + printable(note.text) + "\n";
 }
 

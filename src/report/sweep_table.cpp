@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
+#include "bench/report/functions.h"
 #include "bench/report/run_text.h"
 #include "bench/report/table.h"
 #include "bench/stats/summary.h"
@@ -12,22 +14,9 @@
 namespace bench::report {
 namespace {
 
-/// None unless every run that finished has the figure.
-Reading median_of(const Case& one, Reading Summary::* figure) {
-  std::vector<double> values;
-  for (const Result* run : one.runs) {
-    if (!speed_of(*run)) continue;
-    if (!(run->summary.*figure)) return std::nullopt;
-    values.push_back(*(run->summary.*figure));
-  }
-  return values.empty() ? Reading() : stats::median(values);
-}
-
-Reading speed(const Case& one) { return median_of(one, &Summary::samples_per_s); }
-
 bool learned(const Case& one) {
-  return speed(one) && !one.failed() && std::ranges::all_of(one.runs, [](const Result* run) {
-           return !speed_of(*run) || run->summary.learned;
+  return one.speed() && !one.failed() && std::ranges::all_of(one.runs, [](const Result* run) {
+           return !speed_of(*run) || run->summary.learned || !run->spec.trains();
          });
 }
 
@@ -42,30 +31,88 @@ std::string remarks(const Case& one) {
   return join({words.begin(), words.end()}, ", ");
 }
 
-Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
-  const bool timed_to_target = cases[0].spec().target_accuracy.has_value();
+/// A column is left out if no case has a value for it.
+struct Column {
+  std::string heading;
+  std::function<std::optional<std::string>(const Case&)> cell;
+};
+
+Column median_column(const std::string& heading, Reading Summary::* member,
+                     const std::function<std::string(double)>& text) {
+  return {heading, [=](const Case& one) {
+            const Reading value = one.median(member);
+            return value ? std::optional(text(*value)) : std::nullopt;
+          }};
+}
+
+/// With one kind of metric, its mark is in the heading. With several, each value says what it is.
+Column quality_column(const std::vector<Case>& cases) {
   const bool tested = cases[0].spec().has_test_pass();
+  const bool mixed = std::ranges::any_of(
+      cases, [&](const Case& one) { return one.typical().model.metric != cases[0].typical().model.metric; });
+  return {(tested ? "test" : "train") + (mixed ? "" : " " + metric_style(cases[0].typical()).mark),
+          [=](const Case& one) -> std::optional<std::string> {
+            const Reading value =
+                one.typical().model.metric == "accuracy"
+                    ? one.median(tested ? &Summary::best_test_accuracy : &Summary::best_train_accuracy)
+                    : one.median(tested ? &Summary::test_metric : &Summary::train_metric);
+            const MetricStyle metric = metric_style(one.typical());
+            if (!value) return std::nullopt;
+            return metric.text(value) + (mixed ? " " + metric.mark : "");
+          }};
+}
+
+std::vector<Column> figure_columns(const std::vector<Case>& cases) {
+  const auto giga = [](double value) { return rate(value / 1e9); };
+  const auto milliseconds = [](double value) { return figure(value, 3); };
+  const auto scaling = [&](const char* heading, const std::function<std::string(Scaling)>& text) {
+    return Column{heading, [&cases, text](const Case& one) {
+                    const auto found = scaling_of(one, cases);
+                    return found ? std::optional(text(*found)) : std::nullopt;
+                  }};
+  };
+  std::vector<Column> columns = {
+      {"runs", [](const Case& one) { return std::to_string(one.speeds().size()); }},
+      {"samples/s", [](const Case& one) { return rate(one.speed()); }},
+      {"95% interval", [](const Case& one) { return interval_text(stats::median_interval(one.speeds())); }},
+      {"ratio",
+       [&](const Case& one) {
+         return one.speed() && cases[0].speed() ? ratio_text(*one.speed() / *cases[0].speed()) : "-";
+       }},
+      scaling("speed-up", [](Scaling found) { return figure(found.speed_up, 2); }),
+      scaling("efficiency", [](Scaling found) { return figure(100 * found.efficiency, 0, "%"); }),
+      median_column("tokens/s", &Summary::tokens_per_s, rate),
+      median_column("p50 ms", &Summary::latency_ms_p50, milliseconds),
+      median_column("p95 ms", &Summary::latency_ms_p95, milliseconds),
+      median_column("p99 ms", &Summary::latency_ms_p99, milliseconds),
+      quality_column(cases)};
+  if (const auto target = cases[0].spec().target_accuracy) {
+    columns.push_back({fmt::format("to {:g}%", *target), [](const Case& one) {
+                         return figure(one.median(&Summary::time_to_target_s), 2, " s");
+                       }});
+  }
+  columns.insert(
+      columns.end(),
+      {median_column("GFLOP/s", &Summary::flops_per_s, giga),
+       median_column("GB/s", &Summary::modelled_bytes_per_s, giga),
+       {"bound", [](const Case& one) { return one.typical().verdict ? one.typical().verdict->bound : "-"; }},
+       {"notes", remarks}});
+  std::erase_if(columns, [&](const Column& column) {
+    return std::ranges::none_of(cases, [&](const Case& one) { return column.cell(one).has_value(); });
+  });
+  return columns;
+}
+
+Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
+  const std::vector<Column> columns = figure_columns(cases);
   std::vector<std::string> headings = fields;
-  headings.insert(headings.end(),
-                  {"runs", "samples/s", "95% interval", "ratio", tested ? "test %" : "train %"});
-  if (timed_to_target) headings.push_back(fmt::format("to {:g}%", *cases[0].spec().target_accuracy));
-  headings.insert(headings.end(), {"GFLOP/s", "bound", "notes"});
+  for (const Column& column : columns) headings.push_back(column.heading);
   Table table(headings, fields.size(), /*last_is_text=*/true);
   for (const Case& one : cases) {
     const auto values = values_of(one.spec());
     std::vector<std::string> row(fields.size());
     std::ranges::transform(fields, row.begin(), [&](const std::string& field) { return values.at(field); });
-    row.insert(
-        row.end(),
-        {std::to_string(one.speeds().size()), rate(speed(one)),
-         interval_text(stats::median_interval(one.speeds())),
-         speed(one) && speed(cases[0]) ? fmt::format("{:#.3g}", *speed(one) / *speed(cases[0])) : "-",
-         figure(median_of(one, tested ? &Summary::best_test_accuracy : &Summary::best_train_accuracy), 2)});
-    if (timed_to_target) row.push_back(figure(median_of(one, &Summary::time_to_target_s), 2, " s"));
-    const Reading flops_per_s = median_of(one, &Summary::flops_per_s);
-    const std::optional<Verdict>& verdict = one.typical().verdict;
-    row.insert(row.end(),
-               {flops_per_s ? rate(*flops_per_s / 1e9) : "-", verdict ? verdict->bound : "-", remarks(one)});
+    for (const Column& column : columns) row.push_back(column.cell(one).value_or("-"));
     table.add(row);
   }
   return table;
@@ -74,7 +121,11 @@ Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
 /// Among cases of one model and data set.
 std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   const std::optional<double> target = rivals[0].spec().target_accuracy;
-  const std::string model = rivals[0].spec().model;
+  FieldNames shape = {"model"};
+  visit_model_flags([&](const char* name, auto /*member*/) {
+    if (std::ranges::count(fields, name) > 0) shape.emplace_back(name);
+  });
+  const std::string model = describe(rivals[0].spec(), shape);
   const auto merits = [&](const Case& one) {  // the more the better
     std::vector<double> values;
     for (const Result* run : one.runs) {
@@ -83,7 +134,7 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
     return values;
   };
   std::erase_if(rivals, [&](const Case& one) {
-    return !learned(one) || (target && !median_of(one, &Summary::time_to_target_s));
+    return !learned(one) || (target && !one.median(&Summary::time_to_target_s));
   });
   if (rivals.empty()) {
     return fmt::format("No {} case {}, so none is recommended.", model,
@@ -91,9 +142,11 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   }
   std::ranges::stable_sort(rivals, std::greater(),
                            [&](const Case& one) { return stats::median(merits(one)); });
-  std::string text =
-      fmt::format("{}: {}", target ? fmt::format("First to {:g}%", *target) : "Fastest that learned",
-                  describe(rivals[0].spec(), fields));
+  std::string text = fmt::format("{}: {}",
+                                 target                      ? fmt::format("First to {:g}%", *target)
+                                 : rivals[0].spec().trains() ? "Fastest that learned"
+                                                             : "Fastest",
+                                 describe(rivals[0].spec(), fields));
   if (rivals.size() > 1) {
     const stats::Rules rules{.comparisons = std::ssize(rivals) - 1};
     if (stats::judge_independent(merits(rivals[1]), merits(rivals[0]), rules).verdict !=
@@ -105,16 +158,22 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   return text + ".";
 }
 
+}  // namespace
+
 std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& cases,
                                      const FieldNames& fields) {
+  if (cases[0].spec().method) return crossovers(cases);
   if (cases[0].spec().suite) {
     const std::optional<Score> score = score_of(runs);
     if (!score) return {"No score: it needs a whole round of the suite, and no failures."};
     return {fmt::format("Score {} (suite {}; 95% interval {})", rate(score->value), score->suite,
                         interval_text(score->interval))};
   }
-  std::map<std::pair<std::string, std::string>, std::vector<Case>> by_work;
-  for (const Case& one : cases) by_work[{one.spec().model, one.spec().data}].push_back(one);
+  FieldNames task = {"command", "model",
+                     "data"};  // a smaller network is not a faster way to run a larger one
+  visit_model_flags([&](const char* name, auto /*member*/) { task.emplace_back(name); });
+  std::map<std::string, std::vector<Case>> by_work;
+  for (const Case& one : cases) by_work[describe(one.spec(), task)].push_back(one);
   std::vector<std::string> lines;
   for (const auto& [work, rivals] : by_work) {
     if (rivals.size() > 1) lines.push_back(recommendation(rivals, fields));
@@ -122,11 +181,18 @@ std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& 
   return lines;
 }
 
+namespace {
+
 /// The settings that all cases share, and where they ran.
-std::vector<std::string> preamble(const std::vector<Case>& cases, const FieldNames& columns) {
-  FieldNames shared = {"model",   "data",   "device", "engine", "precision", "optimizer", "batch_size",
-                       "threads", "epochs", "steps",  "time",   "limit",     "label"};
-  std::erase_if(shared, [&](const std::string& field) { return std::ranges::count(columns, field) > 0; });
+std::vector<std::string> preamble(const std::vector<Case>& cases) {
+  FieldNames shared = {"model",      "data",    "device",  "engine",     "precision", "optimizer",
+                       "batch_size", "threads", "epochs",  "steps",      "time",      "limit",
+                       "label",      "ranks",   "scaling", "independent"};
+  visit_model_flags([&](const char* name, auto /*member*/) { shared.emplace_back(name); });
+  std::erase_if(shared, [&, first = values_of(cases[0].spec())](const std::string& field) {
+    return std::ranges::any_of(
+        cases, [&](const Case& one) { return values_of(one.spec()).at(field) != first.at(field); });
+  });
   std::set<std::string> hardware;
   for (const Case& one : cases) {
     const Machine& machine = one.typical().machine;
@@ -140,11 +206,12 @@ std::vector<std::string> preamble(const std::vector<Case>& cases, const FieldNam
 std::string sweep_table(const Runs& runs, bool markdown) {
   if (runs.empty()) return "There are no runs.\n";
   const std::vector<Case> cases = cases_of(runs);
+  if (cases[0].spec().method) return function_tables(cases, markdown);
   // Every main setting that varies gets a column, even one that the others imply.
   FieldNames fields;
   const auto first = values_of(cases[0].spec());
   for (const char* field :
-       {"model", "data", "device", "engine", "precision", "optimizer", "batch_size", "threads"}) {
+       {"model", "data", "device", "engine", "precision", "optimizer", "batch_size", "threads", "ranks"}) {
     if (std::ranges::any_of(
             cases, [&](const Case& one) { return values_of(one.spec()).at(field) != first.at(field); })) {
       fields.emplace_back(field);
@@ -153,7 +220,7 @@ std::string sweep_table(const Runs& runs, bool markdown) {
   fields = distinguishing_fields({specs_of(cases)}, fields);
   const Table table = table_of(cases, fields);
   std::string text =
-      paragraph(preamble(cases, fields), markdown) + "\n" + (markdown ? table.markdown() : table.text());
+      paragraph(preamble(cases), markdown) + "\n" + (markdown ? table.markdown() : table.text());
   const std::vector<std::string> lines = conclusions(runs, cases, fields);
   return lines.empty() ? text : text + "\n" + paragraph(lines, markdown);
 }

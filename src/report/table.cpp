@@ -67,6 +67,10 @@ std::string figure(Reading value, int decimals, const std::string& suffix) {
   return std::isfinite(*value) ? fmt::format("{:.{}f}{}", *value, decimals, suffix) : "nan";
 }
 
+std::string ratio_text(double ratio) {
+  return ratio < 99.9 ? fmt::format("{:#.3g}", ratio) : rate(std::round(ratio));
+}
+
 std::string rate(Reading value) { return value && std::isfinite(*value) ? with_commas(*value) : "-"; }
 
 }  // namespace bench::report

@@ -16,6 +16,12 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   const bool eager = spec.engine == "eager";
   const auto percent = [&](Reading part) { return 100 * *part / *summary.train_s; };
 
+  if (summary.comm_s >= kWaitingShare * *summary.train_s) {
+    return {"communication",
+            fmt::format("rank 0 waited for the others and for the exchange {:.0f}% of the time",
+                        percent(summary.comm_s)),
+            fmt::format("--batch_size {}, or fewer --ranks", 4 * spec.batch_size)};
+  }
   // The tuned engine has no loader: its device starves only when the host is late with the next step.
   if (eager && std::max(*summary.data_s, *summary.transfer_s) >= kWaitingShare * *summary.train_s) {
     if (summary.data_s >= summary.transfer_s) {
@@ -29,7 +35,7 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   }
 
   const double step_s =
-      *summary.compute_s * static_cast<double>(spec.batch_size) / static_cast<double>(summary.samples);
+      *summary.compute_s * static_cast<double>(spec.global_batch()) / static_cast<double>(summary.samples);
   const std::string cost =
       fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
                   host.queued ? "queuing a step takes the host" : "a step of one sample takes",
@@ -48,9 +54,10 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   if (host.queued && spec.precision == "fp32") {
     advice = "--precision fp16, bf16 or tf32";
   } else if (!eager) {
-    advice = host.queued                           ? larger + ", or a faster --device"
-             : spec.threads < result.machine.cores ? fmt::format("--threads {}", result.machine.cores)
-                                                   : "--device cuda";
+    advice = host.queued ? larger + ", or a faster --device"
+             : spec.threads * spec.ranks < result.machine.cores
+                 ? fmt::format("--threads {}", result.machine.cores / spec.ranks)
+                 : "--device cuda";
   }
   return {"compute",
           fmt::format("computing took {:.0f}% of the time, and {}", percent(summary.compute_s), cost),
@@ -66,8 +73,8 @@ void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings) {
   if (!ceilings) return;
   const auto rate = std::ranges::find(ceilings->matrix, result.spec.precision, &MatrixRate::precision);
   if (rate == ceilings->matrix.end()) return;
-  summary.ceiling_flops_per_s = rate->flops_per_s;
-  summary.ceiling_share = *summary.flops_per_s / rate->flops_per_s;
+  summary.ceiling_flops_per_s = rate->flops_per_s * static_cast<double>(result.spec.ranks);
+  summary.ceiling_share = *summary.flops_per_s / *summary.ceiling_flops_per_s;
   if (*summary.ceiling_share <= 1) return;
   const char* reason =
       "the library may have used Winograd or FFT convolution, which does less; or 'bench devices' ran on a "

@@ -12,6 +12,7 @@
 #include "bench/io/files.h"
 #include "bench/kernels/kernels.h"
 #include "bench/models/fused.h"
+#include "bench/stats/summary.h"
 
 namespace bench {
 namespace {
@@ -98,6 +99,29 @@ Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std
                              }) /
                       kLaunches;
   return ceilings;
+}
+
+AllReduce measure_all_reduce(Device& device, Group& group) {
+  configure_process({});
+  const std::unique_ptr<Reducer> reducer = device.open_reducer(group);
+  // A fixed number of tries, since all ranks must make the same calls.
+  const auto median_s = [&](const torch::Tensor& values, int tries, int sums) {
+    std::vector<double> seconds;
+    for (int i = 0; i < tries; ++i) {
+      group.any(false);
+      const double began_s = steady_s();
+      for (int sum = 0; sum < sums; ++sum) {
+        reducer->start(values);
+        reducer->finish();
+      }
+      device.synchronize();
+      seconds.push_back((steady_s() - began_s) / sums);
+    }
+    return stats::median(seconds);
+  };
+  const torch::Tensor large = torch::zeros({int64_t{8} << 20}).to(device.handle());  // 32 MiB
+  return {reducer->library(), group.shard().ranks, median_s(large.narrow(0, 0, 1), 9, 50),
+          static_cast<double>(large.nbytes()) / median_s(large, 9, 1)};
 }
 
 void save_ceilings(const Ceilings& ceilings) {

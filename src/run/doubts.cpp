@@ -21,7 +21,7 @@ std::optional<double> drift_of(const Result& result) {
 
 }  // namespace
 
-void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s) {
+void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers) {
   const auto doubt = [&](const char* code, const std::string& text) {
     result.notes.push_back({code, text, true});
   };
@@ -30,17 +30,27 @@ void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s) {
     doubt("debug_build",
           fmt::format("this is a {} build, which is slow; build as Release", result.machine.build_type));
   }
-  if (result.spec.threads > result.machine.cores) {
-    doubt("oversubscribed", fmt::format("{} threads share {} cores; lower --threads", result.spec.threads,
-                                        result.machine.cores));
+
+  const int64_t cores = result.machine.cores;
+  const int64_t threads = result.spec.threads * sharers;
+  if (threads > cores) {
+    doubt("oversubscribed", fmt::format("{} threads share {} cores; lower --threads{}", threads, cores,
+                                        result.spec.ranks > 1 ? " or --ranks" : ""));
   }
   if (!result.finished() || !summary.train_s) return;
 
   // A few long steps cover as much of the machine's moods as many short ones.
-  if (summary.steps < (*summary.train_s < 2 ? 10 : 3) || *summary.train_s < 0.05) {
+  // The cells of `bench function` are short by design.
+  if (result.spec.method ? summary.steps < std::min<int64_t>(3, *result.spec.steps)
+                         : summary.steps < (*summary.train_s < 2 ? 10 : 3) || *summary.train_s < 0.05) {
     doubt("few_steps",
           fmt::format("{} steps in {:.2f} s are too few to trust; run for longer, as with --time 5",
                       summary.steps, *summary.train_s));
+  }
+  if (const size_t batches = result.latency_ms.size(); batches > 0 && batches < 100) {
+    result.notes.push_back(
+        {"few_latencies",
+         fmt::format("with {} batches, p99 is little more than the slowest; raise --time", batches)});
   }
   if (const auto drift = drift_of(result); drift && std::abs(std::log1p(*drift)) > std::log(1.15)) {
     doubt("drift", fmt::format("steps took {:.0f}% {} in the last third of the run than in the first; {}",

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,84 +17,30 @@
 #include "bench/core/clock.h"
 #include "bench/core/error.h"
 #include "bench/core/interrupt.h"
+#include "bench/core/text.h"
 
 namespace bench {
 namespace {
 
-class Pipe {
- public:
-  Pipe() {
-    if (pipe2(ends_.data(), O_CLOEXEC) != 0) {
-      throw Error(fmt::format("cannot open a pipe: {}", std::strerror(errno)), Exit::failed);
-    }
-  }
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe() {
-    close(ends_[0]);
-    close_writer();
-  }
-  int reader() const { return ends_[0]; }
-  int writer() const { return ends_[1]; }
-  void close_writer() {
-    if (ends_[1] >= 0) close(std::exchange(ends_[1], -1));
-  }
+Error system_failure(const char* what) {
+  return Error(
+      fmt::format("cannot {}: {}; check the limits that 'ulimit -a' shows", what, std::strerror(errno)),
+      Exit::failed);
+}
 
- private:
-  std::array<int, 2> ends_{};
-};
+pid_t fork_mortal() {
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) throw system_failure("start a process");
+  if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) _exit(1);
+  return pid;
+}
 
-class Child {
- public:
-  Child(const std::vector<std::string>& arguments, Listen listen) {
-    std::vector<char*> argv(arguments.size() + 1);
-    std::ranges::transform(arguments, argv.begin(),
-                           [](const std::string& word) { return const_cast<char*>(word.c_str()); });
-    Pipe failure;  // closed by a successful exec
-    const pid_t parent = getpid();
-    pid_ = fork();
-    int error = errno;
-    if (pid_ == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      if (getppid() != parent) _exit(1);
-      const int heard = listen == Listen::output ? STDERR_FILENO : kParentPipe;
-      dup2(output_.writer(), heard);
-      fcntl(heard, F_SETFD, 0);
-      dup2(STDERR_FILENO, STDOUT_FILENO);
-      execvp(argv[0], argv.data());
-      error = errno;
-      _exit(write(failure.writer(), &error, sizeof error) > 0 ? 127 : 1);
-    }
-    output_.close_writer();
-    failure.close_writer();
-    if (pid_ < 0 || read(failure.reader(), &error, sizeof error) > 0) {
-      if (pid_ > 0) wait();
-      throw Error(fmt::format("cannot run '{}': {}; check the path", arguments[0], std::strerror(error)));
-    }
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() {
-    if (pid_ <= 0) return;
-    send(SIGKILL);
-    wait();
-  }
-
-  int output() const { return output_.reader(); }
-  void send(int signal) const { kill(pid_, signal); }
-
-  Ending wait() {
-    int status = 0;
-    while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-    }
-    pid_ = 0;
-    return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
-  }
-
- private:
-  Pipe output_;
-  pid_t pid_ = 0;
-};
+Ending ending_of(pid_t pid, int status) {
+  // LLVM's OpenMP leaves this file behind unless its process ends through exit().
+  unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", pid, getuid()).c_str());
+  return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
+}
 
 }  // namespace
 
@@ -102,33 +49,122 @@ std::string to_string(const Ending& ending) {
                             : fmt::format("ended with status {}", ending.status);
 }
 
-Ending run_process(const std::vector<std::string>& arguments, Listen listen,
-                   const std::function<void(const std::string&)>& on_line) {
-  Child child(arguments, listen);
-  std::string line;
-  std::array<char, 1 << 16> block{};
-  int seen = 0;
-  double first_interrupt_s = 0;
-  while (true) {
-    if (interrupts() > seen) {
-      if (seen == 0) first_interrupt_s = steady_s();
-      seen = interrupts();
-      // timeout(1) sends its signal twice in a row; only a person asks again a second later.
-      child.send(steady_s() - first_interrupt_s > 1 ? SIGKILL : SIGTERM);
-    }
-    pollfd readable{child.output(), POLLIN, 0};
-    if (poll(&readable, 1, 500) <= 0) continue;
-    const ssize_t count = read(child.output(), block.data(), block.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return child.wait();
-    for (const char letter : std::string_view(block.data(), count)) {
+Channel::Channel() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw system_failure("open a channel");
+  ours_ = ends[0];
+  theirs_ =
+      fcntl(ends[1], F_DUPFD_CLOEXEC, kSecondChannel + 1);  // clear of the numbers that the child gives it
+  close(ends[1]);
+}
+
+Channel::~Channel() {
+  close(ours_);
+  if (theirs_ >= 0) close(theirs_);
+}
+
+bool Channel::receive(const std::function<void(const std::string&)>& on_line) {
+  std::array<char, 1 << 16> block;
+  while (open_) {
+    const ssize_t count = recv(ours_, block.data(), block.size(), MSG_DONTWAIT);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    open_ = count > 0;
+    for (const char letter : std::string_view(block.data(), std::max<ssize_t>(count, 0))) {
       if (letter == '\n') {
-        on_line(std::exchange(line, {}));
+        on_line(std::exchange(partial_, {}));
       } else {
-        line += letter;
+        partial_ += letter;
       }
     }
   }
+  return open_;
+}
+
+void Channel::send(const std::string& line) const {
+  ::send(ours_, (line + "\n").data(), line.size() + 1, MSG_NOSIGNAL);
+}
+
+void await(const std::vector<const Channel*>& channels) {
+  std::vector<pollfd> readable(channels.size());
+  std::ranges::transform(channels, readable.begin(), [](const Channel* channel) {
+    return pollfd{channel->open_ ? channel->ours_ : -1, POLLIN, 0};
+  });
+  poll(readable.data(), readable.size(), 100);
+}
+
+Child::Child(const std::vector<std::string>& arguments, Listen listen) {
+  std::vector<char*> argv(arguments.size() + 1);
+  std::ranges::transform(arguments, argv.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  Channel failure;  // closed by a successful exec
+  pid_ = fork_mortal();
+  int error = 0;
+  if (pid_ == 0) {
+    dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
+    if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    execvp(argv[0], argv.data());
+    error = errno;
+    _exit(write(failure.theirs_, &error, sizeof error) > 0 ? 127 : 1);
+  }
+  for (Channel* channel : {&first, &second, &failure}) close(std::exchange(channel->theirs_, -1));
+  if (read(failure.ours_, &error, sizeof error) > 0) {
+    wait();
+    throw Error(fmt::format("cannot run '{}': {}; check the path", arguments[0], std::strerror(error)));
+  }
+}
+
+Child::~Child() {
+  if (pid_ <= 0) return;
+  kill(pid_, SIGKILL);
+  wait();
+}
+
+void Child::pass_on_interrupts() {
+  if (interrupts() == interrupts_seen_ || pid_ <= 0) return;
+  if (std::exchange(interrupts_seen_, interrupts()) == 0) first_interrupt_s_ = steady_s();
+  // timeout(1) sends its signal twice in a row; only a person asks again a second later.
+  kill(pid_, steady_s() - first_interrupt_s_ > 1 ? SIGKILL : SIGTERM);
+}
+
+bool Child::is_stopped() const {
+  siginfo_t change{};
+  return waitid(P_PID, pid_, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 && change.si_pid != 0;
+}
+
+Ending Child::wait() {
+  int status = 0;
+  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  return ending_of(std::exchange(pid_, 0), status);
+}
+
+bool can_run(const std::string& program) {
+  const char* path = std::getenv("PATH");
+  const std::vector<std::string> folders =
+      split(path != nullptr && program.find('/') == std::string::npos ? path : "", ':');
+  return std::ranges::any_of(folders, [&](const std::string& folder) {
+    return access((folder.empty() ? program : folder + "/" + program).c_str(), X_OK) == 0;
+  });
+}
+
+Ending run_process(const std::vector<std::string>& arguments,
+                   const std::function<void(const std::string&)>& on_line) {
+  Child child(arguments, Listen::output);
+  while (child.first.receive(on_line)) {
+    child.pass_on_interrupts();
+    await({&child.first});
+  }
+  return child.wait();
+}
+
+std::optional<Ending> continue_in_child() {
+  const pid_t pid = fork_mortal();
+  if (pid == 0) return std::nullopt;
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) kill(pid, SIGTERM);
+  return ending_of(pid, status);
 }
 
 }  // namespace bench

@@ -34,9 +34,12 @@ class LayerTimer : public StepWatcher {
 
   std::vector<LayerTime> layers(const LayerSurvey& survey, int64_t steps) {
     std::vector<LayerTime> list;
-    for (const char* name : {"data", "forward", "loss", "optimizer", "metrics"}) {
+    for (const char* name : {"data", "forward", "loss", "communication", "optimizer", "metrics"}) {
       const size_t row = row_named(name);
-      LayerTime layer = tree_from(row, survey, static_cast<double>(steps));
+      if (row == rows().size() && name != std::string("loss")) continue;
+      // A kernel may have taken the loss in.
+      LayerTime layer =
+          row < rows().size() ? tree_from(row, survey, static_cast<double>(steps)) : LayerTime{name, "phase"};
       // The backward pass starts at the loss, and is there until it reaches a layer.
       if (layer.name == "loss")
         layer.backward_s = seconds_[{row_named("backward"), false}] / static_cast<double>(steps);
@@ -86,7 +89,8 @@ class LayerTimer : public StepWatcher {
                     .backward_s = seconds_[{index, true}] / steps};
     std::vector<std::string> types;
     for (const torch::nn::Module* module : row.modules) {
-      types.push_back(replace_all(split(module->name(), ':').back(), "Impl", ""));
+      const std::string type = replace_all(split(module->name(), ':').back(), "Impl", "");
+      if (std::ranges::count(types, type) == 0) types.push_back(type);
       for (const torch::Tensor& parameter : module->parameters()) layer.parameters += parameter.numel();
       layer.flops_per_sample += survey.at(module).flops_per_sample;
       layer.output_shape = survey.at(module).output_shape;
@@ -117,7 +121,8 @@ void profile_layers(Job& job, const Network& network, const LayerSurvey& survey,
   std::vector<int64_t> profiled;
   std::vector<int64_t> plain;
   WatchedJob watched_job(job, timer, [&](int64_t number, int64_t size) {
-    if (size != spec.batch_size) return false;  // a short batch would not be the step that the rows describe
+    if (size != spec.global_batch())
+      return false;  // a short batch would not be the step that the rows describe
     // A B B A, so that a steady drift falls on both kinds alike.
     const size_t turn = (profiled.size() + plain.size()) % 4;
     const bool wanted =

@@ -1,13 +1,15 @@
 #include "bench/run/run.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 #include "bench/engine/engine.h"
-#include "bench/io/datasets.h"
+
+#include "bench/device/failure.h"
 #include "bench/io/host.h"
 #include "bench/models/catalogue.h"
 #include "bench/run/bottleneck.h"
@@ -15,81 +17,154 @@
 #include "bench/run/doubts.h"
 #include "bench/run/loop.h"
 #include "bench/run/profile.h"
+#include "function_run.h"
+#include "pictures.h"
 
 namespace bench {
 namespace {
 
 constexpr int64_t kDefaultTracedSteps = 3;
+constexpr double kLoadingSeconds = 600;  // a rank may have to download its data
 
-bool is_out_of_memory(const std::exception& error) {
-  // On CPU it is a plain c10::Error, and cuDNN, cuBLAS, oneDNN and the loader's workers have wordings of
-  // their own.
-  const std::string text = lower(failure_text(error));
-  return std::ranges::any_of(
-      std::array{"out of memory", "can't allocate memory", "bad_alloc", "alloc_failed"},
-      [&](const char* sign) { return text.find(sign) != std::string::npos; });
+/// Where a rank runs, and with how many threads.
+struct Seat {
+  std::string device;
+  int64_t threads;
+  std::vector<size_t> sharers;  // the ranks that have the same cores, with itself
+};
+
+Seat seat_of(const Request& request, Group& group) {
+  Seat seat{request.spec.device, request.spec.threads};
+  const std::vector<std::string> keys = group.gather(io::affinity_key());
+  for (size_t rank = 0; rank < keys.size(); ++rank) {
+    if (keys[rank] == keys[group.shard().rank]) seat.sharers.push_back(rank);
+  }
+  if (request.share_cores) seat.threads = std::max<int64_t>(1, io::usable_cores() / std::ssize(seat.sharers));
+  const std::vector<std::string>& devices = request.rank_devices;
+  // A launcher may show each rank only its own GPU.
+  if (!devices.empty()) seat.device = devices[group.local().rank % devices.size()];
+  return seat;
 }
 
 /// One case from its data to its verdict. It fills in `result` as it goes, so a failure leaves what came
 /// before.
 class Run {
  public:
-  Run(const Request& request, Device& device, Observer& observer, Result& result)
+  Run(const Request& request, const Seat& seat, Device& device, Group& group, Observer& observer,
+      Result& result)
       : request_(request),
+        seat_(seat),
         device_(device),
+        group_(group),
         observer_(observer),
         result_(result),
         spec_(result.spec),
-        summary_(result.summary) {}
+        summary_(result.summary),
+        model_(find_model(spec_.model)) {
+    spec_.threads = seat.threads;
+  }
 
   void execute() {
     configure_process(spec_);
     result_.machine = describe_machine(device_);
-    load_data();
+    group_.set_timeout(std::max(request_.timeout_s, kLoadingSeconds));
+    prepare_together();
+    group_.set_timeout(request_.timeout_s);
     train();
+    network_.reset();
     if (result_.finished() && (request_.list_operators || !request_.places.trace.empty())) trace();
   }
 
  private:
-  void load_data() {
-    const double began_s = steady_s();
-    data_ = io::load_images(spec_, request_.places);
-    summary_.load_s = steady_s() - began_s;
+  /// A file may be missing on one machine only, and then every rank has to stop.
+  void prepare_together() {
+    std::string problem;
+    try {
+      load_data();
+      network_ = build_network();
+      describe_model();
+    } catch (const Error& error) {
+      if (spec_.ranks == 1 || error.status() != Exit::bad_input) throw;
+      problem = error.what();
+    }
+    const std::vector<std::string> problems = group_.gather(problem);
+    for (size_t rank = 0; rank < problems.size(); ++rank) {
+      if (!problems[rank].empty())
+        throw Error(rank == 0 ? problems[0] : fmt::format("on rank {}, {}", rank, problems[rank]));
+    }
   }
 
-  std::shared_ptr<Network> build_network() const {
+  void load_data() {
+    const double began_s = steady_s();
+    data_ = model_.load(spec_, request_.places);
+    for (Split* split : {&data_.train, &data_.test})
+      *split = split->first(spec_.limit.value_or(split->count()));
+    summary_.load_s = steady_s() - began_s;
+    spec_.data_digest = data_.digest;
+    result_.notes.insert(result_.notes.end(), data_.notes.begin(), data_.notes.end());
+    fit_batch(spec_, data_.train.count(), result_.notes);
+    const int64_t steps = (data_.train.count() + spec_.global_batch() - 1) / spec_.global_batch();
+    if (spec_.epochs && spec_.window_end > steps * *spec_.epochs)
+      throw Error(fmt::format("--window is outside the run's {} steps; move it or run longer",
+                              steps * *spec_.epochs));
+  }
+
+  std::shared_ptr<Network> build_network() {
     torch::manual_seed(spec_.seed);
-    std::shared_ptr<Network> network = find_model(spec_.model).build(data_.classes);
+    std::shared_ptr<Network> network = model_.build(spec_, request_.places, data_);
     if (!request_.places.init.empty()) load_weights(*network, request_.places.init);
+    const Batch sample = first_samples(data_.train, 1);
+    try {
+      survey_ = survey_layers(*network, sample, spec_.trains());
+    } catch (const std::exception& error) {
+      if (is_out_of_memory(error)) throw;
+      throw Error(fmt::format(
+          "{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
+          spec_.model, spec_.data, fmt::join(sample.inputs.sizes().slice(1), "x"), failure_text(error)));
+    }
+    if (!group_.leads()) torch::manual_seed(spec_.seed + group_.shard().rank);  // dropout of its own
     return network;
   }
 
-  void train() {
-    const std::shared_ptr<Network> network = build_network();
-    const LayerSurvey survey = survey_layers(*network, first_samples(data_.train, 1).inputs);
-    result_.model = {.title = find_model(spec_.model).title, .revision = find_model(spec_.model).revision};
-    for (const torch::Tensor& parameter : network->parameters())
+  void describe_model() {
+    result_.model = {.title = model_.title.empty() ? spec_.model : model_.title,
+                     .revision = model_.revision,
+                     .metric = model_.metric};
+    for (const torch::Tensor& parameter : network_->parameters())
       result_.model.parameters += parameter.numel();
-    for (const auto& [module, layer] : survey) result_.model.flops_per_sample += layer.flops_per_sample;
+    for (const auto& [module, layer] : survey_) result_.model.flops_per_sample += layer.flops_per_sample;
+    if (const std::string& file = request_.places.model; !file.empty())
+      spec_.model_digest = io::sha256(io::read_file(file, SIZE_MAX)).substr(0, 12);
+    const auto caveat = network_->tuning_caveat();
+    if (caveat && spec_.engine == "tuned" && device_.runs_host_kernels() && spec_.trains())
+      result_.notes.push_back({"not_fused", *caveat});
+  }
 
-    Engine engine(*network, data_, spec_, device_);
-    result_.spec.warmup = engine.warmup_steps();
+  void train() {
+    Engine engine(*network_, data_, spec_, device_, group_);
+    spec_.warmup = engine.warmup_steps();
+    const bool draws = !request_.places.pictures.empty() && group_.leads();
+    if (draws) engine.keep_weights_at(request_.picture_steps);
     const std::unique_ptr<Timeline> timeline = device_.make_timeline();
-    Monitor monitor(device_.open_sensor());
+    // A sensor has one GPU's energy, which would be set against all ranks' samples.
+    Monitor monitor(spec_.ranks == 1 ? device_.open_sensor() : nullptr);
     summary_.startup_s = steady_s() - request_.launched_s - *summary_.load_s;
     observer_.started(result_);
 
-    warm_up(engine, *timeline, observer_, result_);
+    const Rig rig{*timeline, monitor, observer_, group_, request_.log_every};
+    warm_up(engine, rig, result_);
+    RankResult own;
     const RunEpochs timed_epochs = [&](Job& job) {
       const io::CpuUsage before = io::cpu_usage();
       const double began_s = steady_s();
-      run_epochs(job, *timeline, monitor, observer_, result_);
+      own = run_epochs(job, rig, result_);
       summarise(result_);
-      note_doubts(result_, io::cpu_usage().since(before), steady_s() - began_s);
+      const io::CpuUsage usage = usage_since(before);
+      note_doubts(result_, usage, steady_s() - began_s, std::ssize(seat_.sharers));
       result_.optimisations = engine.optimisations();
     };
     if (spec_.command == "profile") {
-      profile_layers(engine, *network, survey, device_, timed_epochs, result_);
+      profile_layers(engine, *network_, survey_, device_, timed_epochs, result_);
     } else {
       timed_epochs(engine);
     }
@@ -97,13 +172,37 @@ class Run {
     summary_.peak_memory_bytes = io::peak_resident_bytes();
     summary_.peak_device_memory_bytes = device_.peak_memory_bytes();
     monitor.report(result_);
-    judge_learning(result_, data_.classes);
+    judge_learning(result_, data_.chance, data_.learned);
     note_skipped_steps(engine.skipped_steps().value_or(0));
-    rate_arithmetic(result_, saved_ceilings(result_.machine, spec_.threads));
-    if (!request_.places.save.empty()) save(*network);
+    own.device = seat_.device;
+    gather_ranks(result_, own, group_);
+    group_.set_timeout(INFINITY);  // what is left, each does alone
+    rate_work();
+    if (!request_.places.save.empty() && group_.leads()) save(*network_);
+    if (draws) write_pictures(engine, data_, request_, result_);
     const bool queued = device_.queue_depth() > 1;
     if (summary_.steps > 0 && result_.status != Status::diverged)
       name_bottleneck(result_, {engine.probe_host_s(queued ? spec_.batch_size : 1), queued});
+  }
+
+  /// The other ranks on these cores are not other load.
+  io::CpuUsage usage_since(const io::CpuUsage& before) {
+    group_.any(false);  // independent ranks end apart
+    io::CpuUsage usage = io::cpu_usage().since(before);
+    std::vector<double> own_s(spec_.ranks);
+    own_s[group_.shard().rank] = std::exchange(usage.own_s, 0);
+    group_.sum(own_s);
+    for (const size_t rank : seat_.sharers) usage.own_s += own_s[rank];
+    return usage;
+  }
+
+  void rate_work() {
+    rate_arithmetic(result_, saved_ceilings(result_.machine, spec_.threads));
+    if (!summary_.samples_per_s) return;
+    if (spec_.num_steps)
+      summary_.tokens_per_s = *summary_.samples_per_s * static_cast<double>(*spec_.num_steps);
+    if (const auto bytes = network_->bytes_per_flop())
+      summary_.modelled_bytes_per_s = *summary_.flops_per_s * *bytes;
   }
 
   /// A few are how the loss scale is found. Many mean that the optimizer's work is missing from the times.
@@ -129,24 +228,31 @@ class Run {
     again.spec.time.reset();
     again.spec.steps = spec_.window_end.value_or(std::min(summary_.steps, kDefaultTracedSteps));
     const std::shared_ptr<Network> network = build_network();
-    Engine engine(*network, data_, again.spec, device_);
+    Engine engine(*network, data_, again.spec, device_, group_);
     const std::unique_ptr<Timeline> timeline = device_.make_timeline();
     Observer nobody;
     Monitor no_sensor;
-    warm_up(engine, *timeline, nobody, again);
-    const RunEpochs epochs = [&](Job& job) { run_epochs(job, *timeline, no_sensor, nobody, again); };
+    const Rig rig{*timeline, no_sensor, nobody, group_};
+    warm_up(engine, rig, again);
+    const RunEpochs epochs = [&](Job& job) { run_epochs(job, rig, again); };
     std::vector<Operator> operators =
-        trace_steps(engine, *network, device_, epochs, spec_.window_begin.value_or(0), request_.places.trace);
+        trace_steps(engine, *network, device_, epochs, spec_.window_begin.value_or(0),
+                    group_.leads() ? request_.places.trace : "");
     if (request_.list_operators) result_.operators = std::move(operators);
   }
 
   const Request& request_;
+  Seat seat_;
   Device& device_;
+  Group& group_;
   Observer& observer_;
   Result& result_;
-  const Spec& spec_;
+  Spec& spec_;
   Summary& summary_;
-  io::ImageSet data_;
+  const Model& model_;
+  Data data_;
+  std::shared_ptr<Network> network_;
+  LayerSurvey survey_;
 };
 
 template <class Work>
@@ -155,10 +261,12 @@ Result guarded(const Request& request, const Work& work) {
   try {
     work(result);
   } catch (const std::exception& error) {
-    if (dynamic_cast<const Error*>(&error) != nullptr && result.epochs.empty()) throw;
+    const bool lost = dynamic_cast<const RankLost*>(&error) != nullptr;
+    if (dynamic_cast<const Error*>(&error) != nullptr && !lost && result.epochs.empty()) throw;
     result.status = Status::failed;
-    result.notes.push_back(is_out_of_memory(error) ? out_of_memory_note(result.spec, "ran out of memory")
-                                                   : Note{"failed", failure_text(error)});
+    result.notes.push_back(is_out_of_memory(error)
+                               ? out_of_memory_note(result.spec, "ran out of memory")
+                               : Note{lost ? "rank_lost" : "failed", failure_text(error)});
     if (result.summary.steps == 0) summarise(result);
   }
   return result;
@@ -166,19 +274,26 @@ Result guarded(const Request& request, const Work& work) {
 
 }  // namespace
 
-Result run(const Request& request, Observer& observer) {
+Result run(const Request& request, Group& group, Observer& observer) {
   return guarded(request, [&](Result& result) {
-    Run(request, *open_device(request.spec.device), observer, result).execute();
+    const Seat seat = seat_of(request, group);
+    const std::unique_ptr<Device> device = open_device(seat.device);
+    if (request.spec.method) {
+      run_function(request, *device, observer, result);
+    } else {
+      Run(request, seat, *device, group, observer, result).execute();
+    }
   });
 }
 
-Result run(const Request& request, Device& device, Observer& observer) {
-  return guarded(request, [&](Result& result) { Run(request, device, observer, result).execute(); });
-}
-
-std::string failure_text(const std::exception& error) {
-  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
-  return split(trim(from_torch != nullptr ? from_torch->what_without_backtrace() : error.what()), '\n')[0];
+Result run(const Request& request, Device& device, Group& group, Observer& observer) {
+  return guarded(request, [&](Result& result) {
+    if (request.spec.method) {
+      run_function(request, device, observer, result);
+    } else {
+      Run(request, seat_of(request, group), device, group, observer, result).execute();
+    }
+  });
 }
 
 Note out_of_memory_note(const Spec& spec, const std::string& how) {

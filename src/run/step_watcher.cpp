@@ -63,8 +63,9 @@ void StepWatcher::enter(Modules modules, const torch::Tensor& input) {
   const auto [entry, added] = module_rows_.try_emplace(modules.front(), rows_.size());
   if (added) {
     std::string name = names_.at(modules.front());
-    for (const auto* fused : modules.slice(1))
-      name += "+" + names_.at(fused).substr(names_.at(fused).rfind('.') + 1);
+    const bool many = modules.size() > 3;
+    for (const auto* fused : modules.slice(many ? modules.size() - 1 : 1))
+      name += (many ? ".." : "+") + names_.at(fused).substr(names_.at(fused).rfind('.') + 1);
     rows_.push_back({name, modules.vec(), parent});
   }
   open_layers_.push_back(entry->second);
@@ -89,8 +90,13 @@ void StepWatcher::claim_nodes(const torch::Tensor& tensor, size_t row) {
   };
   consider(tensor.grad_fn().get());
   for (size_t i = 0; i < nodes.size(); ++i) {
-    nodes[i]->add_pre_hook(std::make_unique<BeforeNode>([this, row] { open(row, true); }));
-    nodes[i]->add_post_hook(std::make_unique<AfterNode>([this] { close(true); }));
+    // A layer that differentiates runs other layers' nodes, and that time is its own.
+    nodes[i]->add_pre_hook(std::make_unique<BeforeNode>([this, row] {
+      if (open_layers_.empty()) open(row, true);
+    }));
+    nodes[i]->add_post_hook(std::make_unique<AfterNode>([this] {
+      if (open_layers_.empty()) close(true);
+    }));
     for (const auto& edge : nodes[i]->next_edges()) consider(edge.function.get());
   }
   first_unclaimed_ = end;
@@ -106,9 +112,9 @@ void WatchedJob::fetch() {
   pass_.fetch();
 }
 
-void WatchedJob::compute(int64_t step) {
+void WatchedJob::compute(int64_t step, const MarkWait& mark_wait) {
   const Scoped<Watcher*> scope(active_watcher, watching_ ? &watcher_ : nullptr);
-  pass_.compute(step);
+  pass_.compute(step, mark_wait);
   if (watching_) watcher_.end_step();
 }
 

@@ -56,22 +56,23 @@ class StepWatcher : public Watcher {
 class WatchedJob : public Job, private Pass {
  public:
   WatchedJob(Job& job, StepWatcher& watcher, std::function<bool(int64_t number, int64_t size)> wanted)
-      : Pass(job.train_pass().samples(), job.train_pass().size_of(0)),
+      : Pass(job.train_pass().samples(), job.train_pass().size_of(0), job.train_pass().shard()),
         job_(job),
         pass_(job.train_pass()),
         watcher_(watcher),
         wanted_(std::move(wanted)) {}
 
   void warm_up(const std::function<bool()>& after_step) override { job_.warm_up(after_step); }
-  void set_lr(double lr) override { job_.set_lr(lr); }
+  double schedule(int64_t epoch) override { return job_.schedule(epoch); }
   Pass& train_pass() override { return *this; }
-  Pass& test_pass() override { return job_.test_pass(); }
+  std::vector<Pass*> test_passes() override { return job_.test_passes(); }
+  double metric(double loss, double score) const override { return job_.metric(loss, score); }
 
  private:
   void begin(int64_t epoch) override { pass_.begin(epoch); }
   void fetch() override;
   bool transfer() override { return pass_.transfer(); }
-  void compute(int64_t step) override;
+  void compute(int64_t step, const MarkWait& mark_wait) override;
   void end() override { pass_.end(); }
   void post_loss(int64_t step) override { pass_.post_loss(step); }
   double posted_loss() const override { return pass_.posted_loss(); }

@@ -1,5 +1,7 @@
 #include "bench/run/verify.h"
 
+#include <torch/nn/utils/clip_grad.h>
+#include "bench/data/data.h"
 #include "bench/engine/trainer.h"
 #include "bench/models/watch.h"
 
@@ -27,6 +29,9 @@ constexpr double kUpdateTolerance = 1e-4;
 Tensor exact(const Tensor& tensor) {
   return tensor.detach().cpu().to(torch::kDouble, /*non_blocking=*/false, /*copy=*/true);
 }
+
+/// Labels and words stay whole numbers.
+Tensor widened(const Tensor& tensor) { return tensor.is_floating_point() ? exact(tensor) : tensor; }
 
 /// Keeps the worst distance seen, as a fraction of the expected tensor's norm. NaN is worst of all.
 void observe(Check& check, const std::string& where, const Tensor& actual, const Tensor& expected) {
@@ -90,8 +95,8 @@ void copy_state(const Network& from, Network& to) {
 /// The recipes' first steps, written out. They start from the device's own gradient, since Adam would turn a
 /// rounding error in a tiny one into a full step the other way.
 Tensor first_update(const Spec& spec, const Tensor& weight, const Tensor& gradient) {
-  return -spec.lr *
-         (spec.optimizer == "adam" ? gradient / (gradient.abs() + 1e-8) : gradient + 5e-4 * weight);
+  return -spec.lr * (spec.optimizer == "adam" ? gradient / (gradient.abs() + 1e-8)
+                                              : gradient + recipe_of(spec).weight_decay * weight);
 }
 
 void verify_step(Network& network, Network& reference, const Spec& spec, Device& device, const Batch& host,
@@ -105,6 +110,7 @@ void verify_step(Network& network, Network& reference, const Spec& spec, Device&
        ++skipped) {
     copy_state(network, reference);
     choices.record(network);
+    network.begin_pass();
     const Scoped<Watcher*> watching(active_watcher, &choices);
     output = trainer.train(batch);
   }
@@ -112,14 +118,19 @@ void verify_step(Network& network, Network& reference, const Spec& spec, Device&
   choices.follow(reference, 5 * result.outputs.tolerance);
   reference.train();
   reference.zero_grad();
+  reference.begin_pass();
   const Tensor expected = [&] {
     const Scoped<Watcher*> watching(active_watcher, &choices);
-    return reference.forward(exact(host.inputs));
+    return reference.forward(widened(host.inputs));
   }();
-  reference.loss(expected, host.targets).backward();
+  const Tensor loss = reference.loss(expected, widened(host.targets));
+  loss.backward();
+  if (const auto clip = recipe_of(spec).clip)
+    torch::nn::utils::clip_grad_norm_(reference.parameters(), *clip);
 
   const torch::NoGradGuard no_grad;
   observe(result.outputs, "training outputs", output.outputs, expected);
+  observe(result.outputs, "loss", output.loss, loss);
   const auto buffers = network.named_buffers();
   for (const auto& item : reference.named_buffers())
     observe(result.outputs, item.key(), buffers[item.key()], exact(*item));
@@ -138,6 +149,19 @@ void verify_step(Network& network, Network& reference, const Spec& spec, Device&
 
 }  // namespace
 
+Spec verification_spec(const Model& model, const std::string& optimizer) {
+  // The smallest preset, and no dropout: its draws differ from device to device.
+  const Recipe& recipe = *std::ranges::min_element(
+      model.recipes, {}, [](const Recipe& one) { return one.defaults.hidden_size; });
+  Spec spec = with_defaults({}, model.name, recipe);
+  if (spec.dropout) spec.dropout = 0;
+  spec.data = "synthetic";
+  spec.optimizer = optimizer;
+  spec.lr = optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr;
+  spec.limit = spec.batch_size = recipe.verify_batch_size;
+  return spec;
+}
+
 Verification verify(const Model& model, const Spec& spec, Device& device) {
   configure_process(spec);
   const Tolerances tolerances = tolerances_for(spec.precision);
@@ -145,12 +169,18 @@ Verification verify(const Model& model, const Spec& spec, Device& device) {
                       .outputs = {.tolerance = tolerances.outputs},
                       .gradients = {.tolerance = tolerances.gradients},
                       .update = {.tolerance = kUpdateTolerance}};
-  const io::ImageSet data = io::synthetic_images(spec.seed, spec.batch_size);
+  const Data data = model.load(spec, {});
   const Batch batch = first_samples(data.train, spec.batch_size);
   torch::manual_seed(spec.seed);
-  batch.inputs.add_(torch::rand_like(batch.inputs));  // a black background would hide faults behind zeros
-  const std::shared_ptr<Network> network = model.build(data.classes);
-  const std::shared_ptr<Network> reference = model.build(data.classes);
+  // A black background would hide faults behind zeros.
+  if (model.reads == Reads::images) batch.inputs.add_(torch::rand_like(batch.inputs));
+  const std::shared_ptr<Network> network = model.build(spec, {}, data);
+  const std::shared_ptr<Network> reference = model.build(spec, {}, data);
+  // Weights that start near zero, as a hash grid's do, would vanish in half precision.
+  for (const Tensor& parameter : network->parameters()) {
+    const auto largest = parameter.abs().max().item<double>();
+    if (largest > 0 && largest < 1e-3) parameter.detach().div_(largest);
+  }
   for (auto& item : state_of(*reference)) {
     if (item->is_floating_point()) item->set_data(item->detach().to(torch::kDouble));
   }
@@ -160,7 +190,10 @@ Verification verify(const Model& model, const Spec& spec, Device& device) {
   const Tensor tested = Trainer(*network, spec, device)
                             .test({batch.inputs.to(device.handle()), batch.targets.to(device.handle())})
                             .outputs;
-  observe(result.outputs, "test outputs", tested, reference->forward(exact(batch.inputs)).detach());
+  {
+    const torch::NoGradGuard no_grad;
+    observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
+  }
   verify_step(*network, *reference, spec, device, batch, result);
   return result;
 }

@@ -4,62 +4,32 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <fstream>
 
 #include "bench/core/clock.h"
-#include "bench/core/error.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/json.h"
 #include "bench/core/text.h"
 #include "bench/device/cuda.h"
 #include "bench/device/device.h"
+#include "bench/device/failure.h"
 #include "bench/run/ceilings.h"
 #include "bench/run/loop.h"
-#include "bench/run/process.h"
 #include "bench/run/run.h"
 #include "bench/run/verify.h"
-
-// A worker sends its parent lines of the form "KIND JSON".
+#include "pmi.h"
+#include "team.h"
 
 namespace bench {
 namespace {
 
-void send(const std::string& kind, const std::string& body) {
-  const std::string line = kind + " " + body + "\n";
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t written = write(kParentPipe, rest.data(), rest.size());
-    if (written < 0 && errno != EINTR) _exit(1);
-    rest.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-}
-
 class Sender : public Observer {
-  void started(const Result& header) override { send("started", to_json(header)); }
-  void progress(const Progress& progress) override { send("progress", to_json(progress)); }
-  void epoch_ended(const Epoch& epoch) override { send("epoch", to_json(epoch)); }
+  void started(const Result& header) override { send_to_parent("started", to_json(header)); }
+  void progress(const Progress& progress) override { send_to_parent("progress", to_json(progress)); }
+  void epoch_ended(const Epoch& epoch) override { send_to_parent("epoch", to_json(epoch)); }
+  void logged(const StepLog& log) override { send_to_parent("log", to_json(log)); }
 };
-
-using Receive = std::function<void(const std::string& kind, std::string_view body)>;
-
-/// Throws the Error that the worker threw, if it did.
-Ending call_worker(const std::string& task, const std::string& argument, const Receive& receive) {
-  setenv("KINETO_LOG_LEVEL", "6", /*overwrite=*/0);  // or it reports each of its stages on stderr
-  std::optional<std::string> error;
-  const Ending ending = run_process(
-      {"/proc/self/exe", kWorkerCommand, task, argument}, Listen::parent_pipe, [&](const std::string& line) {
-        const std::string kind = line.substr(0, line.find(' '));
-        const std::string_view body = std::string_view(line).substr(kind.size() + 1);
-        if (kind == "error") {
-          error = body;
-        } else {
-          receive(kind, body);
-        }
-      });
-  if (error) throw Error(*error, static_cast<Exit>(ending.status));
-  return ending;
-}
 
 template <class Work>
 auto on_device(const std::string& name, const Work& work) {
@@ -70,45 +40,81 @@ auto on_device(const std::string& name, const Work& work) {
   }
 }
 
+Note note_for(const TeamFailure& failure, const Spec& spec) {
+  const std::string who = spec.ranks > 1 ? fmt::format("rank {}", failure.rank) : "the run's process";
+  if (!failure.ending) {
+    const Note& note = failure.note;
+    return {note.code, note.code == "rank_lost" ? note.text : who + " failed: " + note.text};
+  }
+  if (failure.ending->signal != SIGKILL) return {"failed", who + " " + to_string(*failure.ending)};
+  const Note note = out_of_memory_note(spec, "was killed, most likely for running out of memory");
+  return {note.code, spec.ranks > 1 ? who + " of " + note.text : note.text};
+}
+
+void do_task(const std::string& task, const Request& request, Group& group) {
+  if (task == "survey") {
+    send_to_parent("answer", to_json(survey_gpus()));
+  } else if (task == "all_reduce") {
+    group.set_timeout(request.timeout_s);
+    const auto device = open_device(request.rank_devices.at(group.shard().rank));
+    send_to_parent("answer", to_json(measure_all_reduce(*device, group)));
+  } else {
+    Sender sender;
+    const Result result = run(request, group, sender);
+    // The other ranks would wait for this one for ever.
+    const bool ends_job = result.status == Status::failed && request.spec.ranks > 1;
+    send_to_parent(ends_job ? "failure" : "answer",
+                   ends_job ? to_json(result.notes.back()) : to_json(result));
+  }
+}
+
 }  // namespace
 
 Result WorkerExecutor::run(const Request& request, Observer& observer) {
   Request launched = request;
   launched.launched_s = steady_s();
   Result result{.spec = request.spec, .notes = request.notes};
-  bool answered = false;
-  const Ending ending =
-      call_worker("run", to_json(launched), [&](const std::string& kind, std::string_view body) {
-        if (kind == "progress") {
-          observer.progress(from_json<Progress>(body));
-        } else if (kind == "epoch") {
-          observer.epoch_ended(result.epochs.emplace_back(from_json<Epoch>(body)));
-        } else {
-          result = from_json<Result>(body);
-          answered = kind == "result";
-          if (!answered) observer.started(result);
-        }
-      });
-  if (answered) return result;
+  const auto failure = call_team("run", launched, [&](const std::string& kind, std::string_view body) {
+    if (kind == "progress") {
+      observer.progress(from_json<Progress>(body));
+    } else if (kind == "log") {
+      observer.logged(from_json<StepLog>(body));
+    } else if (kind == "epoch") {
+      observer.epoch_ended(result.epochs.emplace_back(from_json<Epoch>(body)));
+    } else {
+      result = from_json<Result>(body);
+      if (kind == "started") observer.started(result);
+    }
+  });
+  if (!failure) return result;
 
-  summarise(result);
+  if (result.summary.steps == 0) summarise(result);
   result.status = interrupts() > 0 ? Status::interrupted : Status::failed;
-  if (result.status == Status::failed) {
-    result.notes.push_back(
-        ending.signal == SIGKILL
-            ? out_of_memory_note(result.spec, "was killed, most likely for running out of memory")
-            : Note{"failed", "the run's process " + to_string(ending)});
-  }
+  if (result.status == Status::failed) result.notes.push_back(note_for(*failure, result.spec));
   return result;
 }
 
 GpuSurvey WorkerExecutor::survey() {
   if (!cuda_linked()) return survey_gpus();
-  std::optional<GpuSurvey> survey;
-  const Ending ending = call_worker(
-      "survey", "", [&](const std::string&, std::string_view body) { survey = from_json<GpuSurvey>(body); });
+  GpuSurvey survey;
+  const auto failure = call_team(
+      "survey", {}, [&](const std::string&, std::string_view body) { survey = from_json<GpuSurvey>(body); });
   if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
-  return survey.value_or(GpuSurvey{.problem = "the search for GPUs " + to_string(ending)});
+  return failure ? GpuSurvey{.problem = "the search for GPUs " + to_string(*failure->ending)} : survey;
+}
+
+AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
+  const Request request{.spec = {.ranks = std::ssize(devices)}, .rank_devices = devices};
+  AllReduce measured;
+  const auto failure = call_team("all_reduce", request, [&](const std::string&, std::string_view body) {
+    measured = from_json<AllReduce>(body);
+  });
+  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  if (failure)
+    throw Error(failure->ending ? fmt::format("rank {} {}", failure->rank, to_string(*failure->ending))
+                                : failure->note.text,
+                Exit::failed);
+  return measured;
 }
 
 Verification WorkerExecutor::verify(const Spec& spec) {
@@ -124,22 +130,26 @@ Ceilings WorkerExecutor::ceilings(const std::string& device, int64_t threads,
 void serve(const std::vector<std::string>& arguments) {
   prctl(PR_SET_NAME, "bench-worker");
   std::ofstream("/proc/self/oom_score_adj") << 1000;  // when memory runs out, this is the process to take
-  Exit status = Exit::ok;
+  const auto refuse = [](const std::string& text, Exit status) {
+    send_to_parent("error", to_json(Note{std::to_string(static_cast<int>(status)), text}));
+  };
+  auto group = std::make_unique<Group>();
   try {
-    if (arguments.at(0) == "survey") {
-      send("survey", to_json(survey_gpus()));
-    } else {
-      Sender sender;
-      send("result", to_json(run(from_json<Request>(arguments.at(1)), sender)));
+    const auto request = from_json<Request>(arguments.at(1));
+    if (request.spec.ranks > 1) {
+      prepare_local_rank(kSecondChannel, parse_integer(arguments.at(2)).value(), request.spec.ranks);
+      group = join_mpi_job(request.spec.ranks);
     }
+    do_task(arguments.at(0), request, *group);
   } catch (const Error& error) {
-    send("error", printable(error.what()));
-    status = error.status();
+    refuse(error.what(), error.status());
   } catch (const std::exception& error) {
-    send("error", printable(failure_text(error)));
-    status = Exit::failed;
+    refuse(failure_text(error), Exit::failed);
   }
-  _exit(static_cast<int>(status));  // LibTorch's and CUDA's destructors are slow and have nothing to save
+  // Another rank may still be reading this one's memory. The parent ends them all together.
+  group->set_timeout(INFINITY);
+  while (group->shard().ranks > 1) pause();
+  _exit(0);  // LibTorch's and CUDA's destructors are slow and have nothing to save
 }
 
 }  // namespace bench

@@ -38,6 +38,9 @@ struct FakeExecutor : Executor {
     return result;
   }
   GpuSurvey survey() override { return gpus; }
+  AllReduce all_reduce(const std::vector<std::string>& devices) override {
+    return {devices[0] == "cpu" ? "MPI" : "NCCL", std::ssize(devices), 2e-6, 5e9};
+  }
   Verification verify(const Spec& spec) override {
     return {spec, {}, {spec.engine == faulty_engine ? 1.0 : 0.0, 0.1, "fc1.bias"}};
   }
@@ -91,7 +94,7 @@ class Cli : public testing::Test {
 
   Scratch scratch;
   FakeExecutor fake;
-  bool terminal = false;
+  Terminal terminal = Terminal::none;
   std::string out;
   std::string err;
 };

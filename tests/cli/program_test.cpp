@@ -1,25 +1,9 @@
 // The real executable, with real workers and real signals.
 
-#include "bench/run/process.h"
-#include "fake.h"
+#include "program.h"
 
 namespace bench::cli {
 namespace {
-
-class Program : public Cli {
- protected:
-  /// Runs a shell script in the scratch folder, where `$B` is bench with the flags of a small, endless run.
-  int shell(const std::string& script) {
-    out.clear();
-    const std::string start =
-        "cd \"$0\"; ln -sf \"$BENCH_PROGRAM\" bench; B='./bench --model lenet --data synthetic --device cpu "
-        "--limit 256 --epochs 1000000';"
-        "await() { for _ in $(seq 1200); do grep -qs \"$1\" \"$2\" && return; sleep 0.05; done; };";
-    return run_process({"bash", "-c", start + script, scratch.path()}, Listen::output,
-                       [&](const std::string& line) { out += line + "\n"; })
-        .status;
-  }
-};
 
 TEST_F(Program, StdoutHoldsOnlyJsonAndNoPaths) {
   ASSERT_EQ(shell("$B --epochs 1 --save \"$PWD/w\" && env -i $B --epochs 1 --init \"$PWD/w\" --json - > r"),

@@ -83,11 +83,12 @@ TEST_F(Cli, ResumeRunsWhatIsMissingAndRefusesAnotherSweep) {
 
 TEST_F(Cli, TheScoreIsAGeometricMeanAndVersionsAreNeverCompared) {
   ASSERT_EQ(bench("suite --device cpu --json @full"), 0) << err;
-  EXPECT_EQ(fake.requests.size(), 20U);
+  EXPECT_EQ(fake.requests.size(), 30U);
   EXPECT_EQ(spec().data, "synthetic");
   EXPECT_THAT(
       out,
-      ContainsRegex("Score 9,05. \\(suite 1; 95% interval 9,0.. to 9,0..\\)"));  // 100 * (128^3 * 32)^(1/4)
+      ContainsRegex("Score 13,28. \\(suite 1; 95% interval 13,... to 13,...\\)"));  // 100 * (128^3 * 32 * 20
+                                                                                    // * 4096)^(1/6)
   bench("suite --quick --device cpu --json @quick");
   expect_refusal("compare @full @quick", "never compared");
   expect_refusal("compare @full @quick --vary suite", "unknown --vary");

@@ -8,25 +8,23 @@ const Gpu kH100{"NVIDIA H100", int64_t{80} << 30, 90};
 TEST_F(Cli, DefaultsAreTheContract) {
   fake.gpus = {{kH100}};
   ASSERT_EQ(bench("--threads 3"), 0);
-  EXPECT_EQ(spec(), (Spec{"train",
-                          "resnet",
-                          "mnist",
-                          "cuda:0",
-                          "eager",
-                          "fp32",
-                          "sgd",
-                          0.1,
-                          128,
-                          2,
-                          3,
-                          10,
-                          10,
-                          {},
-                          {},
-                          {},
-                          20,
-                          0,
-                          true}));
+  EXPECT_EQ(spec(), (Spec{.command = "train",
+                          .model = "resnet",
+                          .data = "mnist",
+                          .device = "cuda:0",
+                          .engine = "eager",
+                          .precision = "fp32",
+                          .optimizer = "sgd",
+                          .lr = 0.1,
+                          .batch_size = 128,
+                          .num_workers = 2,
+                          .threads = 3,
+                          .ranks = 1,
+                          .epochs = 10,
+                          .t_max = 10,
+                          .warmup = 20,
+                          .seed = 0,
+                          .shuffle = true}));
   bench("--optimizer adam --epochs 3");
   EXPECT_EQ(spec().lr, 0.001);
   EXPECT_EQ(spec().t_max, 3);
@@ -151,7 +149,7 @@ TEST_F(Cli, ALongRunSaysSoAndOnlyATerminalGetsABar) {
   fake.remaining_s = 15000;
   bench("--device cpu");
   EXPECT_THAT(err, AllOf(HasSubstr("about 4.2 h"), HasSubstr("--steps"), Not(HasSubstr("\r"))));
-  terminal = true;
+  terminal = Terminal::plain;
   bench("--device cpu");
   EXPECT_THAT(err, HasSubstr("[####################] 2/2, 40 samples/s, ETA 4.2 h"));
 }

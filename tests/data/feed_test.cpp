@@ -6,22 +6,19 @@ namespace bench {
 namespace {
 
 /// Sample i has label i, and pixel value i everywhere.
-io::Images numbered_images(int count) {
-  io::Images images;
-  for (int i = 0; i < count; ++i) {
-    images.labels += static_cast<char>(i);
-    images.pixels.append(28 * 28, static_cast<char>(i));
-  }
-  return images;
+Split numbered_images(int count) {
+  const torch::Tensor labels = torch::arange(count);
+  return {labels.to(torch::kByte).view({count, 1, 1, 1}).repeat({1, 1, 28, 28}), labels};
 }
 
 std::vector<int64_t> labels_of_epoch(Feed& feed, int64_t epoch, const std::vector<int64_t>& sizes) {
   std::vector<int64_t> labels;
   feed.begin(epoch);
-  for (const int64_t size : sizes) {
+  for (const int64_t whole : sizes) {
     feed.fetch();
     feed.transfer();
-    const Batch batch = feed.take(size);
+    const Batch batch = feed.take(whole);
+    const int64_t size = batch.targets.size(0);
     EXPECT_TRUE(batch.inputs.equal((batch.targets / 255.0).view({size, 1, 1, 1}).expand({size, 1, 28, 28})));
     for (int64_t i = 0; i < size; ++i) labels.push_back(batch.targets[i].item<int64_t>());
   }
@@ -30,7 +27,7 @@ std::vector<int64_t> labels_of_epoch(Feed& feed, int64_t epoch, const std::vecto
 }
 
 TEST(Feed, GivesEverySampleOnceInAnOrderThatOnlySeedAndEpochDecide) {
-  const io::Images images = numbered_images(250);
+  const Split images = numbered_images(250);
   const Device cpu;
   const auto order = [&](auto make, int64_t workers, int64_t seed, int64_t epoch, bool shuffle = true) {
     return labels_of_epoch(*make(images, {100, workers, shuffle, seed}, cpu), epoch, {100, 100, 50});
@@ -47,8 +44,26 @@ TEST(Feed, GivesEverySampleOnceInAnOrderThatOnlySeedAndEpochDecide) {
   EXPECT_NE(order(make_loader_feed, 0, 8, 0), first);
 }
 
+TEST(Feed, RanksShareOutEverySampleOnceEvenWhenSomeGetNone) {
+  const Split images = numbered_images(201);
+  const Device cpu;
+  for (const auto make : {make_loader_feed, make_resident_feed}) {
+    for (const bool shuffle : {false, true}) {
+      std::vector<int64_t> all;
+      for (const int64_t rank : {0, 1, 2}) {
+        const auto own =
+            labels_of_epoch(*make(images, {100, 1, shuffle, 0, {rank, 3}}, cpu), 0, {100, 100, 1});
+        EXPECT_EQ(own.size(), rank == 0 ? 69U : 66U);
+        all.insert(all.end(), own.begin(), own.end());
+      }
+      EXPECT_THAT(all,
+                  testing::UnorderedElementsAreArray(labels_of_epoch(*make(images, {201}, cpu), 0, {201})));
+    }
+  }
+}
+
 TEST(Feed, StartsAfreshAfterBeingLeftEarly) {
-  const io::Images images = numbered_images(250);
+  const Split images = numbered_images(250);
   const Device cpu;
   for (const auto make : {make_loader_feed, make_resident_feed}) {
     const auto feed = make(images, {10, 2, true, 0}, cpu);

@@ -9,7 +9,8 @@ namespace {
 
 /// The simulator has the CPU's kernels. A GPU rounds otherwise, and ResNet-18 magnifies that with every step.
 double loss_tolerance(const Spec& spec) {
-  if (accelerator_is_simulated()) return 1e-6;
+  // An LSTM's loss is a sum over time of about 16, and the CPU has another kernel for it.
+  if (accelerator_is_simulated()) return spec.model == "lstm" ? 1e-5 : 1e-6;
   return spec.model == "resnet" ? 2e-2 : 1e-3;
 }
 
@@ -76,17 +77,18 @@ std::vector<torch::Tensor> biases_after(Device& device, const std::string& optim
                                         const std::vector<double>& rates) {
   Spec spec = small_spec("lenet", "tuned", optimizer);
   configure_process(spec);
-  const io::ImageSet data = io::synthetic_images(0, spec.batch_size);
+  const Data data = image_data(io::synthetic_images(0, spec.batch_size));
   torch::manual_seed(0);
-  const auto network = find_model("lenet").build(data.classes);
+  const auto network = find_model("lenet").build(spec, {}, data);
   const auto bias = [&] { return network->named_parameters()["fc3.bias"].detach().cpu().clone(); };
   std::vector<torch::Tensor> biases = {bias()};
-  Engine engine(*network, data, spec, device);
+  Group alone;
+  Engine engine(*network, data, spec, device, alone);
   engine.warm_up([] { return true; });
   for (const double lr : rates) {
     engine.set_lr(lr);
     engine.train_pass().begin(0);
-    engine.train_pass().compute(0);
+    engine.train_pass().compute(0, {});
     biases.push_back(bias());
   }
   return biases;

@@ -34,7 +34,7 @@ TEST(Accelerator, LossScalingSkipsOverflowsInsideAGraph) {
     configure_process(spec);
     const auto device = open_accelerator();
     torch::manual_seed(0);
-    const auto network = find_model("lenet").build(10);
+    const auto network = find_model("lenet").build(spec, {}, {.classes = 10});
     Trainer trainer(*network, spec, *device);
     const torch::Tensor bias = network->named_parameters()["fc3.bias"].detach();
     // Inputs this large overflow the first layers' gradients until the scale has halved several times.

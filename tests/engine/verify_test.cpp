@@ -9,11 +9,11 @@ namespace bench {
 namespace {
 
 Spec verify_spec(const Model& model, const std::string& engine, const std::string& precision) {
-  return {.model = model.name,
-          .engine = engine,
-          .precision = precision,
-          .batch_size = model.recipe.verify_batch_size,
-          .threads = 2};
+  Spec spec = verification_spec(model, "sgd");
+  spec.engine = engine;
+  spec.precision = precision;
+  spec.threads = 2;
+  return spec;
 }
 
 TEST(Verify, EveryNetworkAndEngineMatchesFloat64) {
@@ -40,8 +40,8 @@ TEST(Verify, EveryPrecisionHoldsOnTheSimulatorAndReallyRounds) {
 
 TEST(Verify, CatchesAGradientThatIsAThousandthOff) {
   Model faulty = find_model("resnet");
-  faulty.build = [](int64_t classes) {
-    std::shared_ptr<Network> network = find_model("resnet").build(classes);
+  faulty.build = [](const Spec& spec, const Places& places, const Data& data) {
+    std::shared_ptr<Network> network = find_model("resnet").build(spec, places, data);
     network->named_parameters()["layer2.1.bn1.bias"].register_hook([](const torch::Tensor& gradient) {
       return gradient.dtype() == torch::kFloat ? gradient * 1.001 : gradient;
     });

@@ -1,11 +1,9 @@
 #include "bench/io/datasets.h"
 
-#include <zlib.h>
-
 #include <future>
 
+#include "gzip.h"
 #include "loopback_server.h"
-#include "support/scratch.h"
 
 namespace bench::io {
 namespace {
@@ -15,21 +13,13 @@ using namespace std::string_literals;
 const std::string kLabels = "\0\0\x08\x01\0\0\0\x03\x01\x02\x09"s;
 const std::string kName = "train-labels-idx1-ubyte";
 
-std::string gzipped(const std::string& content) {
-  const Scratch scratch;
-  gzFile file = gzopen(scratch.path("f").c_str(), "wb");
-  gzwrite(file, content.data(), static_cast<unsigned>(content.size()));
-  gzclose(file);
-  return read_file(scratch.path("f"), 1000);
-}
-
 /// A made-up data set whose mirrors are only ever the test's own servers.
 class Datasets : public testing::Test {
  protected:
   DataFile labels(Fetch fetch = Fetch::if_missing) const { return obtain_file(dataset, 1, places, fetch, 1); }
 
   Scratch folder;
-  Dataset dataset{"tiny", "Tiny", "TinyMNIST", "tiny-mnist", {}, {"", sha256(kLabels), "", ""}};
+  Dataset dataset{"tiny", "Tiny", "TinyMNIST", "tiny-mnist", {}, {{}, {kName, sha256(kLabels)}}};
   Places places{.data_dir = folder.path()};
 };
 
@@ -131,6 +121,17 @@ TEST_F(Datasets, OfflineNeverConnectsAndFetchRepairs) {
   folder.write("TinyMNIST/raw/" + kName + ".gz", "damaged");
   EXPECT_EQ(labels(Fetch::if_missing_or_bad).content, kLabels);
   EXPECT_EQ(labels(Fetch::never).content, kLabels);
+}
+
+TEST_F(Datasets, TextComesUnpackedFromAMirrorAndIsFoundGzippedToo) {
+  dataset = {"tiny", "Tiny", "TinyText", "", {}, {{}, {"tiny.txt", sha256("some words")}}, /*text=*/true};
+  const LoopbackServer server(LoopbackServer::response("some words"));
+  places.mirror = server.url;
+  EXPECT_EQ(labels().path.filename(), "tiny.txt");
+  folder.write("TinyText/raw/tiny.txt", "some wor");
+  EXPECT_THAT(error_of([&] { labels(); }), HasSubstr("cut short or changed"));
+  folder.write("tiny.txt.gz", gzipped("some words"));
+  EXPECT_EQ(labels().content, "some words");
 }
 
 TEST(Synthetic, DependsOnTheSeedAndNotOnTheLimit) {

@@ -1,36 +1,8 @@
 // Every kernel against a plain float64 loop, on each SIMD target that this machine has.
-#include "bench/kernels/kernels.h"
-
-#include <gtest/gtest.h>
-#include <hwy/targets.h>
-
-#include <algorithm>
-#include <cmath>
-#include <random>
-#include <thread>
+#include "fixture.h"
 
 namespace bench::kernels {
 namespace {
-
-using Floats = std::vector<float>;
-using Doubles = std::vector<double>;
-
-/// The largest difference over the expected values' root mean square. NaN, as in an output never written,
-/// wins.
-double error_of(const Floats& actual, const Doubles& expected) {
-  double squares = 0;
-  double worst = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    squares += expected[i] * expected[i];
-    worst = std::isnan(actual.at(i)) ? INFINITY : std::max(worst, std::abs(actual[i] - expected[i]));
-  }
-  return worst == 0 ? 0 : worst / std::sqrt(squares / static_cast<double>(expected.size()));
-}
-
-Floats unwritten(size_t count) {
-  Floats values(count, NAN);
-  return values;
-}
 
 /// Calls visit(output, input, weight) with the three indices of every product in a convolution.
 template <class Visit>
@@ -51,31 +23,8 @@ void for_each_product(const ConvShape& s, const Visit& visit) {
   }
 }
 
-class Kernels : public testing::TestWithParam<int64_t> {
+class Kernels : public KernelTest {
  protected:
-  Kernels() { hwy::SetSupportedTargetsForTest(GetParam()); }
-  ~Kernels() override { hwy::SetSupportedTargetsForTest(0); }
-
-  int64_t pick(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(engine_); }
-  Floats normal(int64_t count, float mean = 0) {
-    Floats values(count);
-    std::ranges::generate(values, [&] { return std::normal_distribution(mean, 1.0F)(engine_); });
-    return values;
-  }
-
-  /// Runs `test` for batches of 1, 7, 129 and others, each on another number of threads.
-  template <class Test>
-  void for_each_batch(const Test& test) {
-    for (const int64_t batch : {1, 7, 129, 1, 7, 129, 2, 3, 16, 33}) {
-      const Pool pool{pick(1, 7), [](int64_t parts, const std::function<void(int64_t)>& task) {
-                        std::vector<std::jthread> threads(parts);
-                        for (int64_t part = 0; part < parts; ++part) threads[part] = std::jthread(task, part);
-                      }};
-      SCOPED_TRACE(testing::Message() << "batch " << batch << " on " << pool.threads << " threads");
-      test(pool, batch);
-    }
-  }
-
   struct Convolution {
     Floats x, weight, dy;
     Doubles y, dx, dweight;
@@ -99,9 +48,6 @@ class Kernels : public testing::TestWithParam<int64_t> {
     c.differentiate(s, c.dy);
     return c;
   }
-
- private:
-  std::mt19937_64 engine_{20240607};  // NOLINT(bugprone-random-generator-seed): the shapes must repeat
 };
 
 TEST_P(Kernels, Winograd) {
@@ -280,20 +226,11 @@ TEST_P(Kernels, KeepNan) {
   EXPECT_TRUE(std::isnan(y[3]));
 }
 
-std::vector<int64_t> targets() {
-  std::vector<int64_t> found = {HWY_EMU128 | HWY_SCALAR};  // whichever of the two was compiled
-  for (const int64_t target : {HWY_AVX2, HWY_AVX3, HWY_NEON}) {
-    if ((hwy::SupportedTargets() & target) != 0) found.push_back(target);
-  }
-  return found;
-}
-
-INSTANTIATE_TEST_SUITE_P(Targets, Kernels, testing::ValuesIn(targets()), [](const auto& test) {
-  return std::string(test.index == 0 ? "Portable" : hwy::TargetName(test.param));
-});
+INSTANTIATE_TEST_SUITE_P(Targets, Kernels, testing::ValuesIn(targets()), target_name);
 
 TEST_P(Kernels, RunOnTheTargetThatTheTestChose) {
-  EXPECT_EQ(simd_target(), GetParam() == (HWY_EMU128 | HWY_SCALAR) ? "" : hwy::TargetName(GetParam()));
+  std::map<int64_t, std::string> names = {{HWY_AVX2, "avx2"}, {HWY_AVX3, "avx512"}, {HWY_NEON, "neon"}};
+  EXPECT_EQ(simd_target(), names[GetParam()]);
 }
 
 }  // namespace

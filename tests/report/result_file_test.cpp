@@ -21,7 +21,9 @@ TEST(ResultFile, Schema1OpensWhole) {
   EXPECT_EQ(run.step_loss.size(), 4U);
   EXPECT_EQ(run.layers.at(1).name, "conv1+relu1+pool1");
   EXPECT_EQ(run.model.flops_per_sample, 2263920);
-  EXPECT_THAT(fixture(), HasSubstr(to_json(run.epochs.at(0))));
+  const std::string epoch = to_json(run.epochs.at(0));
+  EXPECT_THAT(fixture(), HasSubstr(epoch.substr(0, epoch.find(",\"comm_s\"")) + "}"))
+      << "all the keys that it has";
   EXPECT_EQ(file.json(), fixture());
   for (const std::string& format : format_names())
     EXPECT_THAT(lower(render(file, format)), HasSubstr("lenet")) << format;

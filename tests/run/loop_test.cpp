@@ -40,7 +40,13 @@ struct FakePass : Pass {
     timeline.queue(copy_s);
     return true;
   }
-  void compute(int64_t /*step*/) override { timeline.queue(compute_s); }
+  void compute(int64_t /*step*/, const MarkWait& mark_wait) override {
+    timeline.queue(compute_s);
+    if (wait_s == 0) return;
+    mark_wait();
+    timeline.queue(wait_s);
+    mark_wait();
+  }
   void end() override {}
   void post_loss(int64_t /*step*/) override {}
   double posted_loss() const override { return 1; }
@@ -48,13 +54,14 @@ struct FakePass : Pass {
 
   FakeTimeline& timeline;
   double fetch_s, copy_s, compute_s;
+  double wait_s = 0;
 };
 
 PassTimes measure(double fetch_s, double copy_s, double compute_s, double limit_s = INFINITY) {
   FakeTimeline timeline;
   timeline.queue(1000);  // left over from before, and not this pass's to pay for
   FakePass pass(timeline, fetch_s, copy_s, compute_s);
-  return measure_pass(pass, 0, timeline, [&](int64_t, double elapsed_s) { return elapsed_s < limit_s; });
+  return measure_pass(pass, 0, timeline, {[&](int64_t, double elapsed_s) { return elapsed_s < limit_s; }});
 }
 
 TEST(Loop, ChargesQueuedWorkToItsPhaseAlthoughTheCallsReturnAtOnce) {
@@ -72,6 +79,38 @@ TEST(Loop, ChargesToDataOnlyTheTimeThatTheDeviceStarved) {
   EXPECT_EQ(times.data_s, 16 + 19 * 6);
   EXPECT_EQ(times.compute_s, 160);
   EXPECT_EQ(times.wall_s, times.data_s + times.transfer_s + times.compute_s);
+}
+
+TEST(Loop, ChargesTheWaitForOtherRanksToCommunicationAlone) {
+  FakeTimeline timeline;
+  FakePass pass(timeline, 0, 0, 8);
+  pass.wait_s = 3;
+  const PassTimes times = measure_pass(pass, 0, timeline, {[](int64_t, double) { return true; }});
+  EXPECT_EQ(times.compute_s, 160);
+  EXPECT_EQ(times.comm_s, 60);
+  EXPECT_EQ(times.step_ms[3], 11000);
+}
+
+TEST(Loop, ReportsStepsAsItGoesWithoutWaitingForThem) {
+  FakeTimeline timeline;
+  FakePass pass(timeline, 1, 2, 8);
+  std::vector<double> heard_at_s;
+  const PassTimes times =
+      measure_pass(pass, 0, timeline,
+                   {.keep_going = [](int64_t, double) { return true; },
+                    .step_timed = [&](const PassTimes&) { heard_at_s.push_back(timeline.host_s); }});
+  ASSERT_EQ(heard_at_s.size(), 20U);
+  EXPECT_LT(heard_at_s[0], 50);
+  EXPECT_EQ(times.wall_s, 201);
+}
+
+TEST(Loop, OneAtATimeNothingOverlaps) {
+  FakeTimeline timeline;
+  FakePass pass(timeline, 1, 2, 8);
+  EXPECT_EQ(measure_pass(pass, 0, timeline,
+                         {.keep_going = [](int64_t, double) { return true; }, .one_at_a_time = true})
+                .wall_s,
+            220);
 }
 
 TEST(Loop, KeepsTheHostNearEnoughToStopInTime) {

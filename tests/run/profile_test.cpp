@@ -74,16 +74,17 @@ void expect_delay_in_its_row_alone() {
   } device;
   Result result{.spec = profile_spec("lenet", "eager")};
   result.spec.steps = 4;
-  const io::ImageSet data = io::synthetic_images(0, 128);
+  const Data data = image_data(io::synthetic_images(0, 128));
   Planted network;
-  const LayerSurvey survey = survey_layers(network, first_samples(data.train, 1).inputs);
-  Engine engine(network, data, result.spec, device);
+  const LayerSurvey survey = survey_layers(network, first_samples(data.train, 1));
+  Group alone;
+  Engine engine(network, data, result.spec, device, alone);
   PlantedTimeline timeline;
   Monitor monitor;
   Observer nobody;
   profile_layers(
-      engine, network, survey, device, [&](Job& job) { run_epochs(job, timeline, monitor, nobody, result); },
-      result);
+      engine, network, survey, device,
+      [&](Job& job) { run_epochs(job, {timeline, monitor, nobody, alone}, result); }, result);
 
   EXPECT_EQ(result.profile->step_s, 5);
   const LayerTime& branch = row(result.layers, "branch");
@@ -137,6 +138,19 @@ TEST(Accelerator, ProfilesBetweenReplays) {
     ASSERT_EQ(result.status, Status::ok) << notes_of(result);
     EXPECT_THAT(result.step_loss, near(plain.step_loss, accelerator_is_simulated() ? 0 : 1e-3));
     EXPECT_GT(row(result.layers, "conv2").backward_s, 0);
+  }
+}
+
+TEST(Profile, EveryModelsRowsHoldAllOfItsFlops) {
+  for (const Model& model : catalogue()) {
+    for (const char* engine : {"eager", "tuned"}) {
+      const Result result = run_on_cpu(profile_spec(model.name, engine));
+      ASSERT_EQ(result.status, Status::ok) << notes_of(result);
+      int64_t flops = 0;
+      for (const LayerTime& layer : result.layers) flops += layer.flops_per_sample;
+      EXPECT_EQ(flops, result.model.flops_per_sample) << model.name << " " << engine;
+      EXPECT_GT(flops, 0);
+    }
   }
 }
 

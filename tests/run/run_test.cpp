@@ -96,8 +96,9 @@ TEST(Run, ALossThatIsNotFiniteEndsTheRunAndSavesNoWeights) {
 TEST(Run, StalledMeansAtChanceAfterAWholeEpochOfRealData) {
   const auto status = [](const char* data, double accuracy, bool complete) {
     Result result{.spec = {.data = data},
-                  .epochs = {{.epoch = 1, .complete = complete, .test_accuracy = accuracy}}};
-    judge_learning(result, 10);
+                  .epochs = {{.epoch = 1, .complete = complete, .test_accuracy = accuracy}},
+                  .summary = {.test_metric = accuracy}};
+    judge_learning(result, 10, 15);
     return result.status;
   };
   EXPECT_EQ(status("mnist", 11.35, true), Status::stalled);

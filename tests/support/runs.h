@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/models/catalogue.h"
 #include "bench/run/run.h"
 #include "support/scratch.h"
 #include "support/simulator.h"
@@ -10,22 +11,28 @@ namespace bench {
 inline Spec small_spec(const std::string& model = "lenet", const std::string& engine = "eager",
                        const std::string& optimizer = "sgd") {
   const bool large = model == "resnet";
-  return {.model = model,
-          .data = "synthetic",
-          .engine = engine,
-          .optimizer = optimizer,
-          .lr = (optimizer == "adam" ? 0.001 : 0.05) / (large ? 50 : 1),
-          .batch_size = large ? 4 : 32,
-          .threads = 2,
-          .epochs = 3,
-          .t_max = 3,
-          .limit = large ? 7 : 130,
-          .warmup = 1};
+  const Recipe& recipe = find_model(model).recipes[0];
+  Spec spec = with_defaults(
+      {.engine = engine, .threads = 2, .epochs = 3, .t_max = 3, .limit = large ? 7 : 130, .warmup = 1}, model,
+      recipe);
+  spec.data = "synthetic";
+  spec.optimizer = optimizer;
+  spec.lr = (optimizer == "adam" ? 0.001 : recipe.sgd_lr / 2) / (large ? 50 : 1);
+  spec.batch_size = large ? 4 : 32;
+  if (spec.width) spec.width = 16;
+  if (spec.hidden_size) {
+    spec.hidden_size = 12;
+    spec.num_steps = 4;
+    spec.vocab_size = 50;
+    spec.dropout = 0;
+  }
+  return spec;
 }
 
 inline Result run_on(Device& device, const Spec& spec, const Places& places = {}) {
   Observer nobody;
-  return run({spec, places}, device, nobody);
+  Group alone;
+  return run({spec, places}, device, alone, nobody);
 }
 
 inline Result run_on_cpu(const Spec& spec, const Places& places = {}) {

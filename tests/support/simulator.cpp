@@ -98,8 +98,14 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
         return argument.alias_info() != nullptr && *argument.alias_info() == *alias;
       });
       const c10::IValue& written = given[same - schema.arguments().begin()];
-      TORCH_CHECK(written.toTensor().sizes() == results[i].toTensor().sizes(), "simulator: ", schema.name(),
-                  " resizes");
+      if (const Tensor& host = results[i].toTensor(); written.toTensor().sizes() != host.sizes()) {
+        TORCH_CHECK(written.toTensor().numel() == 0, "simulator: ", schema.name(), " resizes");
+        c10::TensorImpl& out = *written.toTensor().unsafeGetTensorImpl();
+        out.set_storage_keep_dtype(
+            at::empty_strided(host.sizes(), host.strides(), host.options().device(kDevice)).storage());
+        out.set_sizes_and_strides(host.sizes(), host.strides());
+        new_outputs.emplace_back(i, host_view(written.toTensor()).copy_(host));
+      }
       results[i] = written;
     } else if (results[i].isTensor() && results[i].toTensor().defined()) {
       const Tensor host = results[i].toTensor();
@@ -200,6 +206,15 @@ c10::Scalar item(const Tensor& tensor) {
   return host_view(tensor).item();
 }
 
+/// LibTorch's LSTM calls this on an accelerator, and has no CPU kernel for it.
+std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& from_input, const Tensor& from_hidden,
+                                             const Tensor& cell, const std::optional<Tensor>& input_bias,
+                                             const std::optional<Tensor>& hidden_bias) {
+  const std::vector<Tensor> gates = (from_input + *input_bias + (from_hidden + *hidden_bias)).chunk(4, 1);
+  const Tensor next = gates[1].sigmoid() * cell + gates[0].sigmoid() * gates[2].tanh();
+  return {gates[3].sigmoid() * next.tanh(), next, Tensor()};
+}
+
 bool shallow_copy_is_fine(const Tensor& /*self*/, const Tensor& /*from*/) { return true; }
 
 class SimulatedTimeline : public HostTimeline {
@@ -227,10 +242,12 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("view", at::native::view);
   library.impl("_reshape_alias", at::native::_reshape_alias);
   // These have generic kernels, which the fallback would not replace.
-  for (const char* name : {"convolution", "convolution_backward"}) {
+  for (const char* name : {"convolution", "convolution_backward", "mse_loss"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
   }
 }
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { library.impl("_thnn_fused_lstm_cell", lstm_cell); }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());

@@ -36,9 +36,18 @@ struct Ceilings {
   double launch_s = 0;
 };
 
+/// Summing float32 values over the ranks of one machine.
+struct AllReduce {
+  std::string library;  // MPI or NCCL
+  int64_t ranks = 0;
+  double latency_s = 0;    // for one value
+  double bytes_per_s = 0;  // a large buffer's size over its time
+};
+
 struct DeviceReport {
   GpuSurvey cuda;
   std::vector<Ceilings> devices;
+  std::vector<AllReduce> all_reduce;
 };
 
 /// The worst relative error among some tensors, and which of them has it.

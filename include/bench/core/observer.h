@@ -13,6 +13,15 @@ struct Progress {
   Reading remaining_s;  // for the whole run
 };
 
+/// Means over some consecutive training steps.
+struct StepLog {
+  int64_t epoch = 0;
+  int64_t step = 0;  // the last of them, counted from 1 within the epoch
+  double reader_s = 0;
+  double batch_s = 0;
+  double samples_per_s = 0;
+};
+
 /// Hears of a run as it goes. Progress is an estimate for display and never reaches a Result.
 class Observer {
  public:
@@ -20,6 +29,7 @@ class Observer {
   virtual void started(const Result& /*header*/) {}
   virtual void progress(const Progress& /*progress*/) {}
   virtual void epoch_ended(const Epoch& /*epoch*/) {}
+  virtual void logged(const StepLog& /*log*/) {}
 };
 
 /// All that a fresh process needs to run a case.
@@ -28,6 +38,12 @@ struct Request {
   Places places;
   std::vector<Note> notes;  // from planning
   bool list_operators = false;
+  int64_t log_every = 0;
+  std::vector<int64_t> picture_steps;
+  std::vector<std::string> rank_devices;  // of a machine's ranks; empty if all use the Spec's device
+  bool share_cores = false;               // under a launcher: each machine divides its cores among its ranks
+  double timeout_s = 120;                 // for which a rank may keep the others waiting
+  double compile_timeout_s = 300;
   double launched_s = 0;  // steady_s() when the process was started
 };
 

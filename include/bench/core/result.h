@@ -21,6 +21,9 @@ struct Note {
   bool doubtful = false;  // the timings or their label may mislead; --strict fails on it
 };
 
+/// Lowers a batch size that is above the count of training samples, and says so.
+void fit_batch(Spec& spec, int64_t samples, std::vector<Note>& notes);
+
 struct Tool {
   std::string name;
   std::string version;
@@ -50,6 +53,8 @@ struct ModelFacts {
   int64_t parameters = 0;
   int64_t flops_per_sample = 0;
   int64_t revision = 0;
+  std::string metric = "accuracy";      // or perplexity, loss, psnr, relative_error
+  std::optional<int64_t> instructions;  // of a CasADi function
 };
 
 struct Epoch {
@@ -67,7 +72,13 @@ struct Epoch {
   double compute_s = 0;
   double other_s = 0;
   double train_s = 0;
-  Reading test_s;
+  Reading test_s;  // with the validation pass
+  Reading comm_s;  // only where ranks exchange gradients
+  Reading valid_loss;
+  // The model's own metric.
+  Reading train_metric;
+  Reading valid_metric;
+  Reading test_metric;
 };
 
 struct Summary {
@@ -75,16 +86,26 @@ struct Summary {
   int64_t steps = 0;
   Reading samples_per_s;
   Reading flops_per_s;
+  Reading tokens_per_s;
+  Reading modelled_bytes_per_s;
   Reading ceiling_flops_per_s;  // the matrix rate that `bench devices` measured
   Reading ceiling_share;
   Reading data_s;
   Reading transfer_s;
   Reading compute_s;
+  Reading comm_s;
   Reading other_s;
   Reading train_s;
   Reading test_s;
   Reading step_ms_median;
   Reading step_ms_p95;
+  Reading latency_ms_p50;
+  Reading latency_ms_p95;
+  Reading latency_ms_p99;
+  // Where the run ended.
+  Reading train_metric;
+  Reading valid_metric;
+  Reading test_metric;
   Reading best_train_accuracy;
   Reading best_test_accuracy;
   Reading time_to_target_s;  // train_s up to the first epoch that reached the Spec's target_accuracy
@@ -94,10 +115,23 @@ struct Summary {
   Reading warmup_s;
   std::optional<int64_t> peak_memory_bytes;
   std::optional<int64_t> peak_device_memory_bytes;
+  std::optional<int64_t> slowest_rank;
+  Reading compile_s;
+  Reading max_error;  // against CasADi
+};
+
+struct RankResult {
+  int64_t rank = 0;
+  std::string device;
+  std::string hardware;
+  int64_t samples = 0;
+  Reading samples_per_s;  // over the time that it did not wait for the others
+  Reading comm_s;
+  std::optional<int64_t> peak_memory_bytes;
 };
 
 struct Verdict {
-  std::string bound;  // data, transfer, overhead or compute
+  std::string bound;  // data, transfer, communication, overhead or compute
   std::string evidence;
   std::string advice;  // the flag to try next
 };
@@ -152,7 +186,9 @@ struct Result {
   std::vector<Epoch> epochs;
   std::vector<double> step_loss;
   std::vector<double> step_ms;
+  std::vector<double> latency_ms;  // from `bench infer`, for each whole batch
   Summary summary;
+  std::vector<RankResult> ranks;
   std::optional<Verdict> verdict;
   Telemetry telemetry;
   std::optional<Profile> profile;

@@ -12,7 +12,23 @@ struct Spec {
   std::string command = "train";
   std::string model = "resnet";
   std::string data = "mnist";
-  std::string device = "cpu";  // cpu, or cuda:N
+  // A model's own flags. Each has a value only for a model that takes it.
+  std::optional<std::string> preset;
+  std::optional<int64_t> hidden_size;
+  std::optional<int64_t> num_steps;
+  std::optional<int64_t> num_layers;
+  std::optional<double> dropout;
+  std::optional<double> init_scale;
+  std::optional<int64_t> vocab_size;
+  std::optional<int64_t> width;
+  std::optional<int64_t> depth;
+  std::optional<std::string> activation;
+  std::optional<std::string> input_shape;
+  // Of the user's own model and data, whose names say little.
+  std::optional<std::string> model_digest;
+  std::optional<std::string> data_digest;
+  std::optional<std::string> method;  // of `bench function`
+  std::string device = "cpu";         // cpu, or cuda:N
   std::string engine = "eager";
   std::string precision = "fp32";
   std::string optimizer = "sgd";
@@ -20,6 +36,9 @@ struct Spec {
   int64_t batch_size = 128;
   int64_t num_workers = 2;
   int64_t threads = 1;
+  int64_t ranks = 1;
+  std::string scaling = "strong";  // or weak, where batch_size is each rank's
+  bool independent = false;
   std::optional<int64_t> epochs;  // none: as many as `steps` or `time` take
   int64_t t_max = 10;
   std::optional<int64_t> steps;
@@ -36,7 +55,10 @@ struct Spec {
   std::string label;
 
   bool operator==(const Spec&) const = default;
-  bool has_test_pass() const { return !steps && !time; }
+  bool trains() const { return command == "train" || command == "profile"; }
+  bool has_test_pass() const { return trains() && !steps && !time; }
+  /// The samples in a step, over all ranks.
+  int64_t global_batch() const { return scaling == "weak" ? batch_size * ranks : batch_size; }
 };
 
 /// Where a run reads and writes. Kept out of Spec, because results must hold no paths.
@@ -47,6 +69,9 @@ struct Places {
   std::string init;
   std::string save;
   std::string trace;
+  std::string model;     // the user's own
+  std::string data;      // the user's own
+  std::string pictures;  // a folder
 };
 
 /// What a Spec field means when two runs are set side by side.
@@ -56,12 +81,32 @@ enum class Role {
   name,     // changes nothing that is measured
 };
 
+/// The flags that only some models take.
+template <class Visit>
+void visit_model_flags(Visit&& visit) {
+  visit("preset", &Spec::preset);
+  visit("hidden_size", &Spec::hidden_size);
+  visit("num_steps", &Spec::num_steps);
+  visit("num_layers", &Spec::num_layers);
+  visit("dropout", &Spec::dropout);
+  visit("init_scale", &Spec::init_scale);
+  visit("vocab_size", &Spec::vocab_size);
+  visit("width", &Spec::width);
+  visit("depth", &Spec::depth);
+  visit("activation", &Spec::activation);
+  visit("input_shape", &Spec::input_shape);
+}
+
 /// The one list of Spec's fields, which drives JSON, CSV and the matching of cases.
 template <class S, class Visit>
 void visit_spec(S& spec, Visit&& visit) {
   visit("command", spec.command, Role::work);
   visit("model", spec.model, Role::work);
   visit("data", spec.data, Role::work);
+  visit_model_flags([&](const char* name, auto member) { visit(name, spec.*member, Role::work); });
+  visit("model_digest", spec.model_digest, Role::setting);
+  visit("data_digest", spec.data_digest, Role::setting);
+  visit("method", spec.method, Role::work);
   visit("device", spec.device, Role::work);
   visit("engine", spec.engine, Role::work);
   visit("precision", spec.precision, Role::work);
@@ -70,6 +115,9 @@ void visit_spec(S& spec, Visit&& visit) {
   visit("batch_size", spec.batch_size, Role::work);
   visit("num_workers", spec.num_workers, Role::setting);
   visit("threads", spec.threads, Role::setting);
+  visit("ranks", spec.ranks, Role::work);
+  visit("scaling", spec.scaling, Role::work);
+  visit("independent", spec.independent, Role::work);
   visit("epochs", spec.epochs, Role::setting);
   visit("t_max", spec.t_max, Role::setting);
   visit("steps", spec.steps, Role::setting);

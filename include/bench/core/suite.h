@@ -14,6 +14,7 @@ struct Suite {
     int64_t batch_size;
     double time;
     int64_t warmup;
+    std::vector<std::string> flags;  // further ones
   };
 
   std::string version;
@@ -27,13 +28,18 @@ inline const Suite kFullSuite = {"1",
                                  12800,
                                  {{"lenet", "eager", 128, 2, 20},
                                   {"lenet", "tuned", 128, 2, 20},
-                                  {"resnet", "eager", 32, 3, 2},
-                                  {"resnet", "tuned", 128, 4, 2}}};
+                                  {"resnet", "eager", 32, 3, 1},
+                                  {"resnet", "tuned", 128, 4, 1},
+                                  {"lstm", "tuned", 20, 1.5, 3, {"--preset=small"}},
+                                  {"mlp", "tuned", 4096, 1, 20, {"--lr=0.001"}}}};
 
-inline const Suite kQuickSuite = {
-    "1-quick",
-    3,
-    2560,
-    {{"lenet", "eager", 128, 0.3, 5}, {"lenet", "tuned", 128, 0.3, 5}, {"resnet", "tuned", 2, 0.9, 2}}};
+inline const Suite kQuickSuite = {"1-quick",
+                                  3,
+                                  2560,
+                                  {{"lenet", "eager", 128, 0.25, 3},
+                                   {"lenet", "tuned", 128, 0.15, 5},
+                                   {"resnet", "tuned", 2, 0.8, 1},
+                                   {"lstm", "tuned", 20, 0.2, 2, {"--preset=small", "--vocab_size=1000"}},
+                                   {"mlp", "tuned", 1280, 0.15, 5, {"--lr=0.001"}}}};
 
 }  // namespace bench

@@ -2,21 +2,19 @@
 
 #include <memory>
 
+#include "bench/core/shard.h"
+#include "bench/data/data.h"
 #include "bench/device/device.h"
-#include "bench/io/images.h"
 
 namespace bench {
-
-struct Batch {
-  torch::Tensor inputs;
-  torch::Tensor targets;
-};
 
 struct FeedOptions {
   int64_t batch_size = 1;
   int64_t workers = 0;
   bool shuffle = false;
   int64_t seed = 0;
+  Shard shard;                // of each batch
+  bool channels_last = true;  // for a resident feed's images
 };
 
 /// Brings one split's batches to the device. The order depends on the seed and the epoch, and on nothing
@@ -30,7 +28,7 @@ class Feed {
   virtual void fetch() = 0;
   /// Starts that batch's copy to the device. False if there is nothing to copy.
   virtual bool transfer() = 0;
-  /// That batch, which has `size` samples, on the device.
+  /// This shard of that batch, which has `size` samples in all, on the device.
   virtual Batch take(int64_t size) = 0;
   /// May come before the epoch's last batch.
   virtual void end() = 0;
@@ -39,15 +37,14 @@ class Feed {
   virtual void fetch_for_rehearsal(int64_t size) = 0;
 };
 
-/// LibTorch's DataLoader, then a copy to the device at every step. `images` must outlive the feed.
-std::unique_ptr<Feed> make_loader_feed(const io::Images& images, const FeedOptions& options,
-                                       const Device& device);
+/// LibTorch's DataLoader, then a copy to the device at every step.
+std::unique_ptr<Feed> make_loader_feed(const Split& split, const FeedOptions& options, const Device& device);
 
-/// The whole split on the device, channels-last. take() uses nothing on the host, so it can be captured.
-std::unique_ptr<Feed> make_resident_feed(const io::Images& images, const FeedOptions& options,
+/// The whole split on the device. Where that replays, take() uses nothing on the host, so it can be captured.
+std::unique_ptr<Feed> make_resident_feed(const Split& split, const FeedOptions& options,
                                          const Device& device);
 
 /// The first `size` samples, on the CPU.
-Batch first_samples(const io::Images& images, int64_t size);
+Batch first_samples(const Split& split, int64_t size);
 
 }  // namespace bench

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "bench/core/hardware.h"
+#include "bench/core/version.h"
 
 namespace bench {
 
@@ -15,7 +16,16 @@ bool cuda_linked();
 /// Runs a kernel on every GPU, which leaves a context on each: call it in a process that then ends.
 GpuSurvey survey_gpus();
 
+/// CUDA and cuDNN.
+Libraries cuda_libraries();
+
+/// Machine code for a compute capability such as 90, through NVRTC. Needs no GPU.
+std::string compile_for_gpu(const std::string& source, int64_t capability);
+
 /// The caller owns the device. Work of the calling thread goes to its stream until it is destroyed.
 Device* new_cuda_device(int index);
+
+/// LibTorch, those, and MPI. In src/device.
+Libraries device_libraries();
 
 }  // namespace bench

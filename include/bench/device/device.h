@@ -6,12 +6,28 @@
 #include <memory>
 
 #include "bench/core/result.h"
+#include "bench/device/group.h"
 #include "bench/device/sensor.h"
 #include "bench/device/timeline.h"
 
 namespace bench {
 
 using Step = std::function<void()>;
+
+/// Queues at least `threads` threads of a kernel. `arguments` point to its parameters' values.
+using Kernel = std::function<void(int64_t threads, void** arguments)>;
+
+/// Sums dense float32 tensors over a group's ranks, in place, while the device goes on computing.
+class Reducer {
+ public:
+  virtual ~Reducer() = default;
+  virtual std::string library() const = 0;
+  virtual void start(const torch::Tensor& values) = 0;
+  /// For a library that works only while it is called.
+  virtual void advance() {}
+  /// What the device is given after this sees the sums.
+  virtual void finish() = 0;
+};
 
 /// Where a run computes. Code above this asks what a device can do, never what it is. The defaults are the
 /// CPU's.
@@ -41,6 +57,11 @@ class Device {
   /// nothing.
   virtual Step capture(const Step& step) { return step; }
   static constexpr int64_t kRehearsals = 3;
+
+  /// Compiles CUDA source, and gives its `extern "C"` kernel of that name.
+  virtual Kernel load_kernel(const std::string& source, const std::string& name);
+  /// Every rank of the group must call this.
+  virtual std::unique_ptr<Reducer> open_reducer(Group& group);
 
   /// What the device does for speed under either engine.
   virtual std::vector<std::string> optimisations() const { return {}; }

@@ -1,44 +1,65 @@
 #pragma once
 
+#include <map>
+
 #include "bench/engine/job.h"
 #include "bench/engine/trainer.h"
 
 namespace bench {
+
+class FedPass;
 
 /// Trains and tests a network as a Spec says. Eager and tuned differ only in the parts that this puts
 /// together.
 class Engine : public Job {
  public:
   /// All the arguments must outlive the engine.
-  Engine(Network& network, const io::ImageSet& data, const Spec& spec, Device& device);
+  Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group);
   ~Engine() override;
 
   void warm_up(const std::function<bool()>& after_step) override;
-  void set_lr(double lr) override { trainer_.set_lr(lr); }
+  double schedule(int64_t epoch) override;
   Pass& train_pass() override;
-  Pass& test_pass() override;
+  std::vector<Pass*> test_passes() override;
+  double metric(double loss, double score) const override { return network_.metric(loss, score); }
+  void set_lr(double lr) { trainer_.set_lr(lr); }
 
   /// Warm-up steps at the full batch size: the Spec's, or more if capture needs more.
   int64_t warmup_steps() const { return std::max(spec_.warmup, rehearsals()); }
-  /// How long a step of `size` samples keeps the host busy. It trains, so it comes after all else.
-  double probe_host_s(int64_t size);
-
   std::vector<std::string> optimisations() const;
   std::optional<int64_t> skipped_steps() const { return trainer_.skipped_steps(); }
 
+  /// Has the weights copied aside, on the device, before each of these training steps.
+  void keep_weights_at(const std::vector<int64_t>& steps);
+
+  // These come after all else, since they change the weights.
+
+  /// The outputs for `split`, on the CPU, from the weights as they are and as they were kept, by step.
+  std::map<int64_t, torch::Tensor> outputs_by_step(const Split& split);
+  /// How long a step of `size` samples on each rank keeps the host busy.
+  double probe_host_s(int64_t size);
+
  private:
-  class FedPass;
+  friend class FedPass;
 
   bool tuned() const { return spec_.engine == "tuned"; }
-  bool replayed() const { return tuned() && device_.replays(); }
+  /// A graph would hide the wait for other ranks, which is a phase of its own.
+  bool replayed() const { return tuned() && device_.replays() && !reducer_; }
   int64_t rehearsals() const { return replayed() ? Device::kRehearsals : std::min<int64_t>(spec_.warmup, 1); }
+  std::vector<FedPass*> tested() const;
+  /// Gives every rank the first one's values.
+  void follow_leader(const std::vector<torch::Tensor>& tensors);
+  void count_step();
 
   Network& network_;
   const Spec& spec_;
   Device& device_;
+  Group& group_;
+  std::unique_ptr<Reducer> reducer_;  // if gradients are exchanged
   Trainer trainer_;
-  std::unique_ptr<FedPass> train_;
-  std::unique_ptr<FedPass> test_;
+  std::unique_ptr<FedPass> train_, valid_, test_;
+  int64_t steps_ = 0;
+  std::map<int64_t, std::vector<torch::Tensor>> kept_;
 };
 
 }  // namespace bench

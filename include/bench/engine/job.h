@@ -6,57 +6,65 @@
 #include <functional>
 #include <vector>
 
+#include "bench/core/shard.h"
 #include "bench/core/spec.h"
 
 namespace bench {
 
 struct StepMetrics {
-  double loss = 0;  // the batch's mean
-  double correct = 0;
+  double loss = 0;   // the batch's mean
+  double score = 0;  // the batch's sum
 };
+
+/// Called twice in a step that waits for other ranks: before and after that wait.
+using MarkWait = std::function<void()>;
 
 /// One walk over a split, a batch at a time. Between begin() and end() no call may wait for the device.
 class Pass {
  public:
-  Pass(int64_t samples, int64_t batch_size) : samples_(samples), batch_size_(batch_size) {}
+  Pass(int64_t samples, int64_t batch_size, Shard shard = {})
+      : samples_(samples), batch_size_(batch_size), shard_(shard) {}
   virtual ~Pass() = default;
 
+  // These three count all ranks' samples.
   int64_t samples() const { return samples_; }
   int64_t steps() const { return (samples_ + batch_size_ - 1) / batch_size_; }
   int64_t size_of(int64_t step) const { return std::min(batch_size_, samples_ - step * batch_size_); }
+  Shard shard() const { return shard_; }
 
   virtual void begin(int64_t epoch) = 0;
   virtual void fetch() = 0;
   /// False if there was nothing to copy.
   virtual bool transfer() = 0;
-  virtual void compute(int64_t step) = 0;
+  virtual void compute(int64_t step, const MarkWait& mark_wait) = 0;
   virtual void end() = 0;
 
   /// Queues a copy of a step's loss to the host. Once the device has done it, posted_loss() has the value.
   virtual void post_loss(int64_t step) = 0;
   virtual double posted_loss() const = 0;
-
-  /// The first `steps` steps' metrics, after end().
+  /// The first `steps` steps' metrics for this rank's samples, after end().
   virtual std::vector<StepMetrics> metrics(int64_t steps) = 0;
 
  private:
   int64_t samples_;
   int64_t batch_size_;
+  Shard shard_;
 };
 
 class Job {
  public:
   virtual ~Job() = default;
-
-  /// Runs every batch shape and then undoes what that taught. `after_step` follows each full-sized training
+  /// Runs every batch shape and then undoes what that taught. `after_step` follows each full-sized timed
   /// step, once the device has finished it, and returns false to abandon the job.
   virtual void warm_up(const std::function<bool()>& after_step) = 0;
-  virtual void set_lr(double lr) = 0;
+  /// Sets the learning rate for an epoch, counted from 0, and returns it.
+  virtual double schedule(int64_t epoch) = 0;
+  /// The pass that is timed: training, or under `bench infer` the forward pass alone.
   virtual Pass& train_pass() = 0;
-  virtual Pass& test_pass() = 0;
+  /// Readies the network to be tested, and gives the validation pass if there is one, then the test pass.
+  virtual std::vector<Pass*> test_passes() = 0;
+  /// The model's own, from the means over a pass's samples.
+  virtual double metric(double loss, double score) const = 0;
 };
-
-/// The cosine schedule. Epochs count from 0.
-double scheduled_lr(const Spec& spec, int64_t epoch);
 
 }  // namespace bench

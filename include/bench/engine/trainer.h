@@ -3,48 +3,53 @@
 #include <set>
 
 #include "bench/data/feed.h"
+#include "bench/engine/job.h"
 #include "bench/models/network.h"
 
 namespace bench {
 
+class GradientExchange;
 class Optimizer;
 
-struct StepOutput {
-  torch::Tensor outputs;
-  torch::Tensor loss;
-};
-
 /// The mathematics of a step for one engine and precision. No step waits for the device or reads from it.
+/// A batch may be empty, as a rank's part of a small one is; its output is then undefined.
 class Trainer {
  public:
   /// Moves `network`, which must outlive the trainer, to the device and to the engine's layout.
   Trainer(Network& network, const Spec& spec, const Device& device);
   ~Trainer();
 
-  /// Forward, backward and update. The parameters keep their gradients.
-  StepOutput train(const Batch& batch);
+  /// From now on gradients are summed over ranks by `reducer`, or with null no longer.
+  void exchange_through(Reducer* reducer);
+
+  /// Forward, backward and update. The parameters keep their gradients. `share` is this rank's part of the
+  /// whole batch.
+  StepOutput train(const Batch& batch, double share = 1, const MarkWait& mark_wait = {});
   StepOutput test(const Batch& batch);
+  /// The outputs alone.
+  torch::Tensor infer(const torch::Tensor& inputs);
 
   void set_lr(double lr);
-
   /// Makes the optimizer as new. Tensors are changed in place, so captured steps stay valid.
   void reset_optimizer();
 
   /// How many updates loss scaling has skipped, if it is in use. Reads from the device.
   std::optional<int64_t> skipped_steps() const;
-
   /// What has really been in effect.
-  const std::set<std::string>& optimisations() const { return optimisations_; }
+  std::set<std::string> optimisations() const;
 
  private:
+  /// Without targets there is no loss.
   StepOutput forward(const Batch& batch);
 
   Network& network_;
   torch::DeviceType device_type_;
   std::optional<torch::ScalarType> autocast_;
   bool own_kernels_ = false;
-  std::unique_ptr<Optimizer> optimizer_;
+  std::unique_ptr<Optimizer> optimizer_;  // none for inference
+  std::unique_ptr<GradientExchange> exchange_;
   std::set<std::string> optimisations_;
+  std::set<std::string> kernels_;  // that have run
 };
 
 }  // namespace bench

@@ -1,31 +1,33 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "bench/core/spec.h"
+#include "bench/io/corpus.h"
 #include "bench/io/download.h"
 #include "bench/io/files.h"
 #include "bench/io/images.h"
 
 namespace bench::io {
 
-inline constexpr std::array kIdxFiles = {"train-images-idx3-ubyte", "train-labels-idx1-ubyte",
-                                         "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"};
-
-/// A public set of four IDX files.
+/// A public set: four IDX files (training images and labels, then test), or three texts (train, valid, test).
 struct Dataset {
+  struct File {
+    std::string name;
+    std::string sha256;  // unpacked
+  };
   std::string name;         // as --data takes it
   std::string title;        // as people write it
   std::string torchvision;  // torchvision's folder for it
   std::string debian;       // its folder under /usr/share/datasets, if Debian has it
   std::vector<std::string> mirrors;
-  std::array<std::string, 4> sha256;  // of the unpacked kIdxFiles
+  std::vector<File> files;
+  bool text = false;
 };
 
 const std::vector<Dataset>& datasets();
 
-/// Null for "synthetic".
+/// Null for synthetic data and for the user's own.
 const Dataset* find_dataset(const std::string& name);
 
 /// "Fashion-MNIST", or "synthetic data".
@@ -42,11 +44,14 @@ struct DataFile {
   std::string content;  // unpacked and checked against its hash
 };
 
-/// One of kIdxFiles, from the first place that has a sound copy or else from a mirror. Throws Error.
+/// One of the set's files, from the first place that has a sound copy or else from a mirror. Throws Error.
 DataFile obtain_file(const Dataset& dataset, size_t index, const Places& places, Fetch fetch,
                      long stall_s = DownloadLimits().stall_s);
 
-/// The data that `spec` names, cut to its limit.
+/// The images that `spec` names, cut to its limit.
 ImageSet load_images(const Spec& spec, const Places& places);
+
+/// The text that `spec` names.
+Corpus load_corpus(const Spec& spec, const Places& places);
 
 }  // namespace bench::io

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "bench/core/version.h"
+
 namespace bench::io {
 
 struct DownloadLimits {
@@ -11,5 +13,8 @@ struct DownloadLimits {
 
 /// The body at an http, https or file URL, with progress on stderr. Throws Error with the reason.
 std::string download(const std::string& url, const DownloadLimits& limits);
+
+/// Those that fetch and check files.
+Libraries libraries();
 
 }  // namespace bench::io

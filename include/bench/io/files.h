@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace bench::io {
 
@@ -12,11 +14,15 @@ using Path = std::filesystem::path;
 /// The file's bytes. Throws Error if it cannot be read or holds more than `max_bytes`.
 std::string read_file(const Path& path, size_t max_bytes);
 
-/// As read_file, decoded to UTF-8 with \n line ends from UTF-8 or UTF-16, with or without a byte-order mark.
-std::string read_text(const Path& path, size_t max_bytes);
-
 /// As read_file, unpacked if the content is gzip, whatever the file's name says.
 std::string read_unpacked(const Path& path, size_t max_bytes);
+
+/// As read_unpacked, decoded to UTF-8 with \n line ends from UTF-8 or UTF-16, with or without a byte-order
+/// mark.
+std::string read_text(const Path& path, size_t max_bytes);
+
+/// The files in `folder` and its subfolders' top levels whose names `wanted` accepts in lower case, sorted.
+std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted);
 
 /// A small system file such as /proc/stat, or nothing.
 std::optional<std::string> read_if_present(const Path& path);

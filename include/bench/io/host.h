@@ -33,6 +33,9 @@ struct CpuUsage {
 
 CpuUsage cpu_usage(const Path& root = "/");
 
+/// The same for all processes on this machine that may run on the same cores, and for no others.
+std::string affinity_key();
+
 /// The cores that affinity and the cgroup quota allow.
 int64_t usable_cores();
 

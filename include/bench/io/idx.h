@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/io/images.h"
+
 namespace bench::io {
 
 struct IdxHeader {
@@ -15,5 +17,12 @@ struct IdxHeader {
 /// Checks that `content` is a whole IDX array of bytes with `dimensions` dimensions. Errors start with
 /// `name`.
 IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name);
+
+/// A pair of IDX files' contents, which must have the same count.
+Images idx_images(std::string images, const std::string& images_name, std::string labels,
+                  const std::string& labels_name);
+
+/// Throws Error if `content` is a web page, as a failed download often is.
+void refuse_html(std::string_view content, const std::string& name);
 
 }  // namespace bench::io

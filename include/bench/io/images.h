@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
+#include "bench/io/files.h"
+
 namespace bench::io {
 
-/// Of every data set.
+/// Of MNIST, Fashion-MNIST and their stand-in.
 inline constexpr int64_t kTrainSamples = 60000;
 
 /// Labelled one-channel images, a byte a pixel and a byte a label.
@@ -16,15 +19,27 @@ struct Images {
   std::string labels;
 
   int64_t count() const { return static_cast<int64_t>(labels.size()); }
+  void keep_first(int64_t samples) {
+    labels.resize(std::min(samples, count()));
+    pixels.resize(count() * rows * columns);
+  }
 };
 
 struct ImageSet {
   Images train;
   Images test;
   int64_t classes = 10;
+  std::string remark;  // on how the test images were chosen
 };
 
 /// A learnable stand-in with MNIST's shapes and counts, or the first `limit` samples of each split.
 ImageSet synthetic_images(int64_t seed, int64_t limit);
+
+/// The user's own: a folder or the training file of an IDX or CSV set. The other files are found by their
+/// names, and without test files the last sixth is held out. Throws Error.
+ImageSet read_images(const Path& path);
+
+/// A row an image: the label, then a square of pixels from 0 to 255. A file that has no labels gives none.
+std::optional<Images> parse_csv_images(std::string_view text, const std::string& name);
 
 }  // namespace bench::io

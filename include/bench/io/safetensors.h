@@ -19,6 +19,7 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 
 /// Throws Error unless the file is whole and every tensor's bytes match its type and shape.
 StoredTensors read_safetensors(const Path& path);
+StoredTensors parse_safetensors(std::string_view content);
 void write_safetensors(const Path& path, const StoredTensors& tensors);
 
 }  // namespace bench::io

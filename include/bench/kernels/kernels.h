@@ -8,7 +8,7 @@
 
 namespace bench::kernels {
 
-/// "AVX2", "AVX3" (AVX-512) or "NEON". Empty where the kernels would only emulate vectors, and be slow.
+/// "avx2", "avx512" or "neon". Empty where the kernels would only emulate vectors, and be slow.
 std::string simd_target();
 
 /// Threads to run on. `run(parts, task)` calls task(0) to task(parts - 1), perhaps at once, and waits for

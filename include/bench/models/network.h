@@ -6,6 +6,11 @@
 
 namespace bench {
 
+struct StepOutput {
+  torch::Tensor outputs;
+  torch::Tensor loss;  // a mean over the batch
+};
+
 /// A model's modules, loss and metric. The defaults are a classifier's.
 class Network : public torch::nn::Module {
  public:
@@ -14,11 +19,30 @@ class Network : public torch::nn::Module {
   virtual torch::Tensor loss(const torch::Tensor& outputs, const torch::Tensor& targets) const {
     return torch::cross_entropy_loss(outputs, targets);
   }
-  /// How many of the batch are right, as a tensor on the outputs' device.
-  virtual torch::Tensor correct(const torch::Tensor& outputs, const torch::Tensor& targets) const {
+  /// Both at once, for a network that has a kernel for that.
+  virtual std::optional<StepOutput> fused_step(const torch::Tensor& /*inputs*/,
+                                               const torch::Tensor& /*targets*/) {
+    return std::nullopt;
+  }
+
+  /// What the metric needs beside the loss, summed over the batch, as float32 on the outputs' device.
+  virtual torch::Tensor score(const torch::Tensor& outputs, const torch::Tensor& targets) const {
     return outputs.argmax(1).eq(targets).sum(torch::kFloat);
   }
+  /// From the means over a pass's samples.
+  virtual double metric(double /*loss*/, double score) const { return 100 * score; }
+
+  /// Forgets what is carried from one batch to the next. Tensors are changed in place.
+  virtual void begin_pass() {}
+  virtual bool takes_channels_last() const { return true; }
+  /// The float32 activations that its products read and write, if it has a model of that.
+  virtual std::optional<double> bytes_per_flop() const { return std::nullopt; }
+  /// What the tuned engine leaves undone for this network, and why.
+  virtual std::optional<std::string> tuning_caveat() const { return std::nullopt; }
 };
+
+/// Those that get a gradient.
+std::vector<torch::Tensor> trained_parameters(const Network& network);
 
 /// Parameters and buffers under the names of PyTorch's state_dict.
 torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network);

@@ -10,6 +10,7 @@
 namespace bench {
 
 class Network;
+struct Batch;
 
 /// Sibling modules that run as one: a single layer, or several that a kernel fuses.
 using Modules = c10::ArrayRef<const torch::nn::Module*>;
@@ -46,8 +47,9 @@ struct LayerFacts {
 
 using LayerSurvey = std::map<const torch::nn::Module*, LayerFacts>;
 
-/// Passes one sample through the network, changing nothing. FLOPs are two for each multiply-add of
-/// convolutions and matrix products, forward and backward, whatever algorithm runs them.
-LayerSurvey survey_layers(Network& network, const torch::Tensor& sample);
+/// Passes one sample through the network on the CPU, and back if `backward`, changing no value. FLOPs are two
+/// for each multiply-add of the convolutions and matrix products that LibTorch's plain operators then run.
+/// Parameters that the loss does not depend on stop requiring a gradient.
+LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward = true);
 
 }  // namespace bench

@@ -19,6 +19,9 @@ struct Case {
   const Result& typical() const;
   /// Samples/s of the runs that finished.
   std::vector<double> speeds() const;
+  /// None unless every run that finished has the figure.
+  Reading median(Reading Summary::* figure) const;
+  Reading speed() const { return median(&Summary::samples_per_s); }
   bool failed() const;
 };
 
@@ -37,6 +40,14 @@ std::vector<Spec> specs_of(const std::vector<Case>& cases);
 
 /// "lenet tuned batch_size=64".
 std::string describe(const Spec& spec, const FieldNames& fields);
+
+/// Against the case with the fewest ranks that is otherwise the same.
+struct Scaling {
+  double speed_up;
+  double efficiency;  // 1 if the speed grows as the ranks do
+};
+/// None unless `cases` sweep the ranks.
+std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& cases);
 
 /// "9,800 to 10,400", or "-".
 std::string interval_text(const std::optional<stats::Interval>& interval);

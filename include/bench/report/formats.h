@@ -13,13 +13,18 @@ std::string render(const ResultFile& file, const std::string& format, const Laye
 /// A row a case, with medians and intervals, then the score or a recommendation.
 std::string sweep_table(const Runs& runs, bool markdown);
 
+/// What follows from the cases, which `fields` tell apart: the score, or the best of each task.
+std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& cases,
+                                     const FieldNames& fields);
+
 /// A row a run.
 std::string csv(const Runs& runs);
 
 /// For github-action-benchmark's `customBiggerIsBetter`.
 std::string github_json(const Runs& runs);
 
-/// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's.
+/// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's; or for `bench function` a struct
+/// a function.
 void write_mat(const io::Path& path, const Runs& runs);
 
 }  // namespace bench::report

@@ -19,6 +19,8 @@ class ResultFile {
   /// Throws Error for a file that is truncated, foreign or from a newer schema. Keys that this build does not
   /// know are kept for json().
   static ResultFile read(const io::Path& path);
+  /// The same for content that came from `path`.
+  static ResultFile from_text(const std::string& text, const io::Path& path);
 
   const Tool& tool() const { return tool_; }
   const std::vector<Result>& runs() const { return runs_; }

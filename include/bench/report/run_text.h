@@ -23,6 +23,18 @@ extern const RunStyle kClassicStyle;
 /// "CPU (AMD EPYC, 2 threads)" or "NVIDIA H100 (cuda:0)".
 std::string device_title(const Result& result);
 
+/// "samples/s", or for a CasADi function "evaluations/s".
+std::string speed_unit(const Spec& spec);
+
+/// How a model's metric is shown.
+struct MetricStyle {
+  std::string title;  // "PSNR"
+  std::string mark;   // for a heading: "dB"
+  std::string unit;   // after a value: " dB"
+  std::string text(Reading value) const;
+};
+MetricStyle metric_style(const Result& result);
+
 /// "warning: ..." or "note: ...", as one line.
 std::string note_line(const Note& note);
 

@@ -34,6 +34,9 @@ std::string paragraph(const std::vector<std::string>& lines, bool markdown);
 /// "12.35" and its suffix; "-" for a reading that is absent and "nan" for one that is not finite.
 std::string figure(Reading value, int decimals, const std::string& suffix = "");
 
+/// To three digits: "0.0123", "1.00", "1,230".
+std::string ratio_text(double ratio);
+
 /// "12,345" or "-".
 std::string rate(Reading value);
 

@@ -6,6 +6,7 @@
 namespace bench {
 
 /// Adds a note for each reason to distrust the run's timings. `usage` covers the epochs, which took `wall_s`.
-void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s);
+/// `sharers` is how many ranks have this one's cores.
+void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers = 1);
 
 }  // namespace bench

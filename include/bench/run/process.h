@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,17 +17,72 @@ struct Ending {
 /// "ended with status 1", or "ended on signal 9 (Killed)".
 std::string to_string(const Ending& ending);
 
-/// The descriptor on which a child talks to its parent.
-constexpr int kParentPipe = 3;
+/// The descriptors on which a child talks to its parent.
+constexpr int kParentChannel = 3;
+constexpr int kSecondChannel = 4;
 
-enum class Listen {
-  parent_pipe,  // its stdout and stderr go to our stderr
-  output,       // stdout and stderr together
+/// Lines of text to and from a child.
+class Channel {
+ public:
+  Channel();
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  /// Hands over the whole lines that have arrived, without waiting. False once the child has closed its end.
+  bool receive(const std::function<void(const std::string&)>& on_line);
+  void send(const std::string& line) const;
+
+ private:
+  friend class Child;
+  friend void await(const std::vector<const Channel*>& channels);
+
+  int ours_ = -1;
+  int theirs_ = -1;
+  std::string partial_;
+  bool open_ = true;
 };
 
-/// Runs a program, with no shell, and hands over each line that it writes. An interrupt is passed on, a later
-/// one kills it, and it dies with this process. Throws Error if it cannot be started.
-Ending run_process(const std::vector<std::string>& arguments, Listen listen,
+/// Returns when one of them has something to receive, on a signal, or after a tenth of a second.
+void await(const std::vector<const Channel*>& channels);
+
+enum class Listen {
+  channels,  // its stdout and stderr go to our stderr
+  output,    // stdout and stderr together, on the first channel
+};
+
+/// A program, run with no shell, that dies with this object and with this process.
+class Child {
+ public:
+  /// Throws Error if it cannot be started.
+  Child(const std::vector<std::string>& arguments, Listen listen);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  /// Passes on an interrupt that this process has had. A later one kills it.
+  void pass_on_interrupts();
+  bool is_stopped() const;
+  Ending wait();
+
+  Channel first;
+  Channel second;
+
+ private:
+  pid_t pid_ = 0;
+  int interrupts_seen_ = 0;
+  double first_interrupt_s_ = 0;
+};
+
+/// Whether it is an executable file, or the name of one on the PATH.
+bool can_run(const std::string& program);
+
+/// Runs a program to its end, passing interrupts on, and hands over each line of its output.
+Ending run_process(const std::vector<std::string>& arguments,
                    const std::function<void(const std::string&)>& on_line);
+
+/// Forks. The child, which dies with this process, gets nothing. The parent passes signals on until it has
+/// ended.
+std::optional<Ending> continue_in_child();
 
 }  // namespace bench

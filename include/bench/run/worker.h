@@ -16,6 +16,10 @@ class Executor {
   virtual ~Executor() = default;
   virtual Result run(const Request& request, Observer& observer) = 0;
   virtual GpuSurvey survey() = 0;
+  /// With a rank on each of the devices.
+  virtual AllReduce all_reduce(const std::vector<std::string>& devices) = 0;
+  /// The size of the job, if a launcher started this process. It may then kill it at any moment.
+  virtual std::optional<int64_t> launched_ranks() const { return std::nullopt; }
   virtual Verification verify(const Spec& spec) = 0;
   virtual Ceilings ceilings(const std::string& device, int64_t threads,
                             const std::vector<std::string>& precisions) = 0;
@@ -25,6 +29,7 @@ class WorkerExecutor : public Executor {
  public:
   Result run(const Request& request, Observer& observer) override;
   GpuSurvey survey() override;
+  AllReduce all_reduce(const std::vector<std::string>& devices) override;
   // These two need no fresh process.
   Verification verify(const Spec& spec) override;
   Ceilings ceilings(const std::string& device, int64_t threads,

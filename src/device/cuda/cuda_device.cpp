@@ -14,6 +14,8 @@
 #include "bench/core/text.h"
 #include "bench/device/cuda.h"
 #include "bench/device/device.h"
+#include "gpu_kernel.h"
+#include "nccl_reducer.h"
 
 namespace bench {
 namespace {
@@ -133,6 +135,12 @@ class CudaDevice : public Device {
     return [graph] { graph->replay(); };
   }
 
+  Kernel load_kernel(const std::string& source, const std::string& name) override {
+    return load_gpu_kernel(source, name, describe_gpu(index_).capability, stream_.stream());
+  }
+
+  std::unique_ptr<Reducer> open_reducer(Group& group) override { return open_nccl(group, stream_); }
+
   std::vector<std::string> optimisations() const override { return {"cudnn-autotune"}; }
 
   void begin_range(const char* name) override { nvtxRangePushA(name); }
@@ -217,6 +225,10 @@ GpuSurvey survey_gpus() {
   }
   for (int index = 0; index < count; ++index) survey.gpus.push_back(try_gpu(index));
   return survey;
+}
+
+Libraries cuda_libraries() {
+  return {{"CUDA", runtime_version()}, {"cuDNN", cudnn_version()}, {"NCCL", nccl_version()}};
 }
 
 Device* new_cuda_device(int index) { return new CudaDevice(static_cast<c10::DeviceIndex>(index)); }

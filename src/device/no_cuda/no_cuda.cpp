@@ -13,6 +13,10 @@ bool cuda_linked() { return false; }
 
 GpuSurvey survey_gpus() { return {.problem = kReason}; }
 
+Libraries cuda_libraries() { return {{"CUDA", std::nullopt}}; }
+
+std::string compile_for_gpu(const std::string& /*source*/, int64_t /*capability*/) { throw Error(kReason); }
+
 Device* new_cuda_device(int /*index*/) { throw Error(kReason); }
 
 }  // namespace bench

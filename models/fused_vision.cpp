@@ -1,39 +1,14 @@
 #include "bench/models/fused.h"
 
-#include <ATen/Parallel.h>
-#include <ATen/record_function.h>
-#include <torch/autograd.h>
-
-#include "bench/kernels/kernels.h"
-
-// Names the rest of a scope in traces and lists of operators.
-#define BENCH_TRACED(name) RECORD_FUNCTION("bench::" name, c10::ArrayRef<const c10::IValue>())
+#include "kernel_glue.h"
 
 namespace bench::fused {
 namespace {
-
-using torch::Tensor;
-using torch::autograd::AutogradContext;
-using Tensors = torch::autograd::variable_list;
-
-kernels::Pool torch_pool() {
-  return {at::get_num_threads(), [](int64_t parts, const std::function<void(int64_t)>& task) {
-            at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
-              for (int64_t part = begin; part < end; ++part) task(part);
-            });
-          }};
-}
-
-float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
 
 Tensor channels_last(const Tensor& images) { return images.contiguous(torch::MemoryFormat::ChannelsLast); }
 
 Tensor empty_images(torch::IntArrayRef shape, torch::ScalarType type = torch::kFloat) {
   return at::empty(shape, type, torch::MemoryFormat::ChannelsLast);
-}
-
-Tensor gradient_for_input(AutogradContext* context, const Tensor& x) {
-  return context->needs_input_grad(0) ? at::empty_like(x) : Tensor();
 }
 
 kernels::ConvShape shape_of(const Tensor& x, const Tensor& weight, int64_t stride, int64_t padding) {
@@ -241,12 +216,13 @@ Tensor convolve_relu_pool(const Tensor& x, const torch::nn::Conv2dImpl& conv) {
 }
 
 bool fits(const Tensor& x, const torch::nn::LinearImpl& linear) {
-  return in_use != nullptr && linear.bias.defined() && x.dim() == 2 && x.size(1) == linear.weight.size(1);
+  return in_use != nullptr && linear.bias.defined() && x.dim() >= 2 && x.size(-1) == linear.weight.size(1);
 }
 
 Tensor linear(const Tensor& x, const torch::nn::LinearImpl& linear, bool relu) {
-  in_use->insert("linear-relu");
-  return LinearRelu::apply(x.contiguous(), linear.weight, linear.bias, relu);
+  in_use->insert(relu ? "linear-relu" : "linear");
+  const Tensor y = LinearRelu::apply(x.flatten(0, -2).contiguous(), linear.weight, linear.bias, relu);
+  return x.dim() == 2 ? y : y.unflatten(0, x.sizes().slice(0, x.dim() - 1));
 }
 
 bool fits(const Tensor& x, const torch::nn::BatchNorm2dImpl& norm) {

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bench/core/error.h"
+#include "bench/core/shard.h"
+
+namespace bench {
+
+/// A rank kept the others waiting past the time-out. The group cannot be used again.
+class RankLost : public Error {
+ public:
+  explicit RankLost(const std::string& message) : Error(message, Exit::failed) {}
+};
+
+/// The ranks of a job. All of them make the same calls in the same order, and any call that waits may throw
+/// RankLost. The defaults are a group of one.
+class Group {
+ public:
+  virtual ~Group() = default;
+
+  virtual Shard shard() const { return {}; }
+  /// Among the ranks on this machine.
+  virtual Shard local() const { return {}; }
+  bool leads() const { return shard().rank == 0; }
+
+  virtual void sum(std::span<double> /*values*/) {}
+  /// Everyone's text, by rank.
+  virtual std::vector<std::string> gather(const std::string& mine) { return {mine}; }
+  bool any(bool mine) {
+    double count = mine ? 1 : 0;
+    sum({&count, 1});
+    return count > 0;
+  }
+
+  /// Sums that go on while the caller computes. The values must be left alone until finish_sums().
+  virtual void start_sum(std::span<float> /*values*/) {}
+  virtual void finish_sums() {}
+  /// Moves those sums along, and tells ranks that wait for this one that it is at work. Never waits.
+  virtual void attend() {}
+
+  /// Infinite while there is nothing to do.
+  virtual void set_timeout(double /*seconds*/) {}
+};
+
+// Implemented by src/device/mpi, or by src/device/no_mpi in a build without MPI.
+
+std::optional<std::string> mpi_version();
+/// Why ranks cannot be used; empty if they can.
+std::string mpi_problem();
+/// The MPI job that this process belongs to, once in its life. Throws Error unless it has `ranks` ranks.
+std::unique_ptr<Group> join_mpi_job(int64_t ranks);
+
+}  // namespace bench

@@ -1,0 +1,49 @@
+// A bias-free MLP in one kernel: a block of the batch goes through all layers, and back, while it is in
+// cache.
+#pragma once
+
+#include <vector>
+
+#include "bench/kernels/kernels.h"
+
+namespace bench::kernels {
+
+enum class Activation { linear, relu, sigmoid, tanh };
+
+struct Mlp {
+  int64_t batch;
+  std::vector<int64_t> widths;        // the input's, each hidden layer's, and the output's
+  std::vector<const float*> weights;  // each out x in
+  Activation activation;              // after every layer but the last
+};
+
+struct MlpGradients {
+  float* x;  // may be null
+  std::vector<float*> weights;
+};
+
+void mlp_forward(const Pool& pool, const Mlp& mlp, const float* x, float* y);
+
+/// Works the activations out again, which costs less than fetching them from memory would.
+void mlp_backward(const Pool& pool, const Mlp& mlp, const float* x, const float* dy,
+                  const MlpGradients& gradients);
+
+/// The outputs, their mean squared error against `targets`, and that error's gradients, in one pass.
+double mlp_regress(const Pool& pool, const Mlp& mlp, const float* x, const float* targets, float* y,
+                   const MlpGradients& gradients);
+
+// ---- The hash-grid encoding of points in the unit square, with two features for each entry and level
+
+struct HashGrid {
+  int64_t batch, levels;
+  int64_t entries;             // in a level: a power of two
+  const int64_t* cells;        // along a side, for each level
+  const int64_t* row_factors;  // a corner's entry is its column, exclusive-or its row times this
+};
+
+void hash_grid_forward(const Pool& pool, const HashGrid& grid, const float* points, const float* table,
+                       float* y);
+void hash_grid_backward(const Pool& pool, const HashGrid& grid, const float* points, const float* dy,
+                        float* dtable);
+
+}  // namespace bench::kernels

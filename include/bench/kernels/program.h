@@ -1,0 +1,77 @@
+// A straight line of scalar float64 instructions, as CasADi's SX functions are, and its evaluation on vector
+// lanes.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "bench/kernels/kernels.h"
+
+// X(name, operands, what it computes from a and b). The expression is both C++ and CUDA.
+// clang-format off
+#define BENCH_OPERATIONS(X) \
+  X(assign, 1, a) X(add, 2, a + b) X(sub, 2, a - b) X(mul, 2, a * b) X(div, 2, a / b) X(neg, 1, -a) \
+  X(sq, 1, a * a) X(twice, 1, 2 * a) X(inv, 1, 1 / a) X(sqrt, 1, sqrt(a)) X(pow, 2, pow(a, b)) \
+  X(exp, 1, exp(a)) X(expm1, 1, expm1(a)) X(log, 1, log(a)) X(log1p, 1, log1p(a)) X(hypot, 2, hypot(a, b)) \
+  X(sin, 1, sin(a)) X(cos, 1, cos(a)) X(tan, 1, tan(a)) \
+  X(asin, 1, asin(a)) X(acos, 1, acos(a)) X(atan, 1, atan(a)) X(atan2, 2, atan2(a, b)) \
+  X(sinh, 1, sinh(a)) X(cosh, 1, cosh(a)) X(tanh, 1, tanh(a)) \
+  X(asinh, 1, asinh(a)) X(acosh, 1, acosh(a)) X(atanh, 1, atanh(a)) X(erf, 1, erf(a)) X(erfinv, 1, erfinv(a)) \
+  X(lt, 2, a < b) X(le, 2, a <= b) X(eq, 2, a == b) X(ne, 2, a != b) \
+  X(logic_not, 1, a == 0) X(logic_and, 2, a != 0 && b != 0) X(logic_or, 2, a != 0 || b != 0) \
+  X(if_else_zero, 2, a == 0 ? 0 : b) X(fmin, 2, fmin(a, b)) X(fmax, 2, fmax(a, b)) \
+  X(floor, 1, floor(a)) X(ceil, 1, ceil(a)) X(fmod, 2, fmod(a, b)) X(remainder, 2, remainder(a, b)) \
+  X(fabs, 1, fabs(a)) X(sign, 1, a < 0 ? -1 : a > 0 ? 1 : a) X(copysign, 2, copysign(a, b))
+// clang-format on
+
+namespace bench::kernels {
+
+enum class Op : uint8_t {
+#define BENCH_NAME(name, operands, expression) name,
+  BENCH_OPERATIONS(BENCH_NAME)
+#undef BENCH_NAME
+      constant,
+  input,
+  output
+};
+
+/// 0 for the last three.
+int operand_count(Op op);
+
+/// `result`, `a` and `b` are work slots, which are reused. An input's `a` and an output's `result` say which
+/// of them it is, and `b` which of its values.
+struct Instruction {
+  Op op;
+  int32_t result = 0, a = 0, b = 0;
+  double constant = 0;
+};
+
+struct Program {
+  std::vector<Instruction> instructions;
+  int64_t slots = 0;
+  std::vector<int64_t> inputs, outputs;  // how many values each has
+};
+
+struct Tape;
+
+/// Evaluates a program for many instances, a block of them across the lanes of a few vectors at a time. A
+/// product that is only added or subtracted is fused, and so rounded once.
+class LaneEvaluator {
+ public:
+  LaneEvaluator(const Program& program, Pool pool);
+  ~LaneEvaluator();
+
+  /// Each array is batch x values.
+  void evaluate(int64_t batch, std::span<const double* const> inputs, std::span<double* const> outputs) const;
+
+ private:
+  Pool pool_;
+  std::unique_ptr<const Tape> tape_;
+  std::vector<std::vector<double>> mutable work_;  // for each thread
+};
+
+/// The inverse of erf, which C lacks.
+double erfinv(double value);
+
+}  // namespace bench::kernels

@@ -1,0 +1,32 @@
+// The kernels of a language model.
+#pragma once
+
+#include "bench/kernels/kernels.h"
+
+namespace bench::kernels {
+
+// ---- The recurrent part of an LSTM layer. Tensors are steps x batch x values, and the gates are in
+// PyTorch's order: input, forget, candidate, output.
+
+struct LstmShape {
+  int64_t steps, batch, hidden;
+};
+
+/// `gates` comes in as the input's part of them, with both biases, and goes out activated. `hidden` and
+/// `cells` have steps + 1 rows, of which the first is the state to start from.
+void lstm_forward(const Pool& pool, const LstmShape& shape, const float* weight, float* gates, float* hidden,
+                  float* cells);
+
+/// `dy` is the gradient of `hidden` without its first row, which gets none.
+void lstm_backward(const Pool& pool, const LstmShape& shape, const float* weight, const float* gates,
+                   const float* hidden, const float* cells, const float* dy, float* dgates, float* dweight);
+
+// ---- Cross-entropy of rows x classes logits, summed over the rows
+
+/// Also fills `normalisers` with each row's log-sum-exp.
+double cross_entropy_forward(const Pool& pool, int64_t rows, int64_t classes, const float* logits,
+                             const int64_t* targets, float* normalisers);
+void cross_entropy_backward(const Pool& pool, int64_t rows, int64_t classes, const float* logits,
+                            const int64_t* targets, const float* normalisers, float dloss, float* dlogits);
+
+}  // namespace bench::kernels

@@ -1,0 +1,39 @@
+// The results of `bench function`.
+#pragma once
+
+#include <array>
+
+#include "bench/report/cases.h"
+
+namespace bench::report {
+
+struct Method {
+  const char* name;
+  const char* mat_field;  // as CusADi's benchmark calls it
+};
+
+inline constexpr std::array<Method, 7> kMethods = {{{"serial", "serial_cpu"},
+                                                    {"parallel", "parallel_cpu"},
+                                                    {"simd", "simd_cpu"},
+                                                    {"tensor", "pytorch"},
+                                                    {"cuda", "cusadi"},
+                                                    {"serial-transfer", "serial_cpu_transfer"},
+                                                    {"parallel-transfer", "parallel_cpu_transfer"}}};
+
+/// One function's cells.
+struct FunctionCells {
+  const Result* typical;
+  std::vector<std::string> methods;
+  std::map<int64_t, std::map<std::string, const Case*>> by_batch;
+
+  const Case* find(int64_t batch, const std::string& method) const;
+};
+std::vector<FunctionCells> functions_of(const std::vector<Case>& cases);
+
+/// For each function and method, the batch size from which it is faster than serial.
+std::vector<std::string> crossovers(const std::vector<Case>& cases);
+
+/// For each function, evaluations/s and the speed-up over serial, by batch size and method.
+std::string function_tables(const std::vector<Case>& cases, bool markdown);
+
+}  // namespace bench::report

@@ -1,0 +1,110 @@
+#include "narrow.h"
+
+#include "bench/models/fused.h"
+
+namespace bench {
+namespace {
+
+using Kind = kernels::Activation;
+
+const std::map<std::string, std::pair<Kind, const char*>> kKinds = {{"relu", {Kind::relu, "ReLU"}},
+                                                                    {"sigmoid", {Kind::sigmoid, "Sigmoid"}},
+                                                                    {"tanh", {Kind::tanh, "Tanh"}},
+                                                                    {"linear", {Kind::linear, "Identity"}}};
+
+}  // namespace
+
+Activation::Activation(const std::string& name)
+    : Module(kKinds.at(name).second), kind(kKinds.at(name).first) {}
+
+Tensor Activation::forward(const Tensor& x) const {
+  if (kind == Kind::relu) return x.relu_();
+  if (kind == Kind::sigmoid) return x.sigmoid_();
+  return kind == Kind::tanh ? x.tanh_() : x;
+}
+
+Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
+  // A gain that keeps the signal's size from layer to layer.
+  const double gain = spec.activation == "relu" ? std::sqrt(2.0) : spec.activation == "sigmoid" ? 4 : 1;
+  for (int64_t i = 0; i <= *spec.depth; ++i) {
+    const bool last = i == *spec.depth;
+    const int64_t from = i == 0 ? in : *spec.width;
+    const auto options = torch::nn::LinearOptions(from, last ? out : *spec.width).bias(false);
+    all_.push_back(matrices_.emplace_back(*this, "fc" + std::to_string(i), options).get());
+    weights_.push_back(matrices_.back()->weight);
+    const double bound = (last ? 1 : gain) * std::sqrt(3.0 / static_cast<double>(from));
+    torch::nn::init::uniform_(weights_.back(), -bound, bound);
+    if (!last)
+      all_.push_back(activations_.emplace_back(*this, "act" + std::to_string(i), *spec.activation).get());
+  }
+}
+
+Tensor Mlp::forward(const Tensor& x) const {
+  if (fused::in_use == nullptr) return layer_by_layer(x);
+  return watched(all_, x, [&] { return fused::mlp(x, weights_, activations_[0]->kind); });
+}
+
+Tensor Mlp::layer_by_layer(const Tensor& x) const {
+  Tensor y = x;
+  for (size_t i = 0; i < activations_.size(); ++i) y = activations_[i](matrices_[i](y));
+  return matrices_.back()(y);
+}
+
+StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
+  StepOutput output;
+  watched(all_, x,
+          [&] { return (output = fused::mlp_regression(x, targets, weights_, activations_[0]->kind)).loss; });
+  return output;
+}
+
+/// Each product reads one side of its layer and writes or reads the other. The weights stay in cache.
+double Mlp::bytes_per_flop() const {
+  double floats = 0;
+  double flops = 0;
+  for (const Tensor& weight : weights_) {
+    floats += static_cast<double>(weight.size(0) + weight.size(1));
+    flops += 2 * static_cast<double>(weight.numel());
+  }
+  return sizeof(float) * floats / flops;
+}
+
+std::optional<StepOutput> Regressor::fused_step(const Tensor& inputs, const Tensor& targets) {
+  if (fused::in_use == nullptr || !torch::GradMode::is_enabled()) return std::nullopt;
+  const Tensor x = encode(inputs);
+  StepOutput output;
+  watched({mlp.get()}, x, [&] { return (output = mlp->regress(x, targets)).loss; });
+  return output;
+}
+
+void expect_psnr(Data& data) {
+  const Tensor& colours = data.test.targets;
+  data.chance = psnr(std::max((colours - colours.mean(0)).square().mean().item<double>(), 1e-3));
+  data.learned = data.chance + 1;
+}
+
+int64_t samples_for(const Spec& spec, int64_t usual) {
+  return std::min(std::max(usual, spec.global_batch()), spec.limit.value_or(INT64_MAX));
+}
+
+Tensor grid_points(int64_t rows, int64_t columns) {
+  const auto centres = [](int64_t count) { return (torch::arange(count) + 0.5) / count; };
+  return torch::cartesian_prod({centres(rows), centres(columns)}).flip(1);
+}
+
+std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs) {
+  recipe.defaults.data = "synthetic";
+  recipe.defaults.preset = "default";
+  recipe.defaults.optimizer = "adam";
+  recipe.sgd_lr = std::min(recipe.sgd_lr, 0.02);
+  recipe.weight_decay = 0;
+  recipe.cpu_profile_steps = 100;
+  Recipe reference = recipe;
+  reference.defaults.preset = "reference";
+  reference.defaults.batch_size = reference_batch_size;
+  reference.defaults.epochs = reference_epochs;
+  reference.cpu_warmup = 2;
+  reference.cpu_profile_steps = 8;
+  return {recipe, reference};
+}
+
+}  // namespace bench

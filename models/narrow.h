@@ -1,0 +1,73 @@
+// What the narrow MLPs share. Their shapes are the cases of Intel's tiny-dpcpp-nn benchmark.
+#pragma once
+
+#include "bench/kernels/mlp.h"
+#include "layers.h"
+
+namespace bench {
+
+struct Activation : torch::nn::Module {
+  explicit Activation(const std::string& name);
+  Tensor forward(const Tensor& x) const;
+  kernels::Activation kind;
+};
+
+/// `depth` hidden layers of `width`, so one more matrix than that, with no biases.
+class Mlp : public torch::nn::Module {
+ public:
+  Mlp(int64_t in, int64_t out, const Spec& spec);
+
+  Tensor forward(const Tensor& x) const;
+  Tensor layer_by_layer(const Tensor& x) const;
+  /// The outputs and their mean squared error from one kernel. Only while the kernels are in use.
+  StepOutput regress(const Tensor& x, const Tensor& targets) const;
+  double bytes_per_flop() const;
+
+ private:
+  std::vector<Layer<Linear>> matrices_;
+  std::vector<Layer<Activation>> activations_;
+  std::vector<const torch::nn::Module*> all_;  // in the order in which they run
+  std::vector<Tensor> weights_;
+};
+
+/// A network that ends in an Mlp and is fitted by mean squared error, which is also its metric.
+struct NarrowNetwork : Network {
+  NarrowNetwork(int64_t in, int64_t out, const Spec& spec) : mlp(*this, "mlp", in, out, spec) {}
+
+  Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
+    return torch::mse_loss(outputs.to(targets.dtype()), targets);
+  }
+  Tensor score(const Tensor& /*outputs*/, const Tensor& targets) const override {
+    return targets.new_zeros({});
+  }
+  double metric(double loss, double /*score*/) const override { return loss; }
+  std::optional<double> bytes_per_flop() const override { return mlp->bytes_per_flop(); }
+
+  Layer<Mlp> mlp;
+};
+
+/// One whose outputs are its Mlp's, so that the loss can be fused with it.
+struct Regressor : NarrowNetwork {
+  using NarrowNetwork::NarrowNetwork;
+  virtual Tensor encode(const Tensor& inputs) { return inputs; }
+  Tensor forward(Tensor inputs) final { return mlp(encode(inputs)); }
+  std::optional<StepOutput> fused_step(const Tensor& inputs, const Tensor& targets) final;
+};
+
+inline double psnr(double mean_squared_error) { return -10 * std::log10(mean_squared_error); }
+
+/// Sets what guessing and learning score, for targets that are colours.
+void expect_psnr(Data& data);
+
+/// At least `usual` samples and a whole batch, unless the limit is lower.
+int64_t samples_for(const Spec& spec, int64_t usual);
+
+/// The centres of a grid's cells in the unit square, row by row, as (x, y).
+Tensor grid_points(int64_t rows, int64_t columns);
+
+/// The preset "default", and "reference", which differs in its batch size and epochs.
+std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs);
+
+inline const std::vector<std::string> kActivations = {"relu", "sigmoid", "tanh", "linear"};
+
+}  // namespace bench

@@ -1,0 +1,89 @@
+// A physics-informed network (Raissi et al. 2019) for Poisson's equation on the unit square: the Laplacian of
+// u is -5 pi^2 sin(pi x) sin(2 pi y), and u is 0 on the edge. The solution is sin(pi x) sin(2 pi y).
+#include <ATen/CPUGeneratorImpl.h>
+#include <torch/autograd.h>
+
+#include <numbers>
+
+#include "narrow.h"
+
+namespace bench {
+namespace {
+
+constexpr double kEigenvalue = 5 * std::numbers::pi * std::numbers::pi;
+
+struct Laplacian : torch::nn::Module {
+  Tensor forward(const Tensor& u, const Tensor& points) const {
+    const auto derivative = [&](const Tensor& values) {
+      return torch::autograd::grad({values.sum()}, {points}, {}, /*retain_graph=*/true,
+                                   /*create_graph=*/true)[0];
+    };
+    const Tensor slope = derivative(u);
+    return derivative(slope.select(1, 0)).narrow(1, 0, 1) + derivative(slope.select(1, 1)).narrow(1, 1, 1);
+  }
+};
+
+/// Targets are the exact u. In training the loss sees them only as the equation's right-hand side.
+struct Pinn : NarrowNetwork {
+  Pinn(const Spec& spec, const Data& /*data*/) : NarrowNetwork(3, 1, spec) {}
+
+  /// u, and while gradients are on also its Laplacian.
+  Tensor forward(Tensor inputs) override {
+    const bool training = torch::GradMode::is_enabled();
+    const Tensor points = inputs.detach().requires_grad_(training);
+    // A constant input stands in for biases.
+    const Tensor x = torch::cat({4 * points - 2, torch::ones_like(inputs.narrow(1, 0, 1))}, 1);
+    const Tensor free = training ? watched({mlp.get()}, x, [&] { return mlp->layer_by_layer(x); }) : mlp(x);
+    const Tensor tent = 4 * points * (1 - points);  // 0 on the edge
+    Tensor u = free * tent.narrow(1, 0, 1) * tent.narrow(1, 1, 1);
+    return training ? torch::cat({u, laplacian(u, points)}, 1) : u;
+  }
+
+  /// The residual, in units of u; without a Laplacian, the error itself.
+  Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
+    return NarrowNetwork::loss(outputs.size(1) == 2 ? outputs.narrow(1, 1, 1) / -kEigenvalue : outputs,
+                               targets);
+  }
+
+  Tensor score(const Tensor& outputs, const Tensor& targets) const override {
+    return (outputs.narrow(1, 0, 1) - targets).square().sum();
+  }
+  /// In percent of the solution's root mean square, which is a half.
+  double metric(double /*loss*/, double score) const override { return 100 * std::sqrt(score) / 0.5; }
+
+  std::optional<std::string> tuning_caveat() const override {
+    return "the fused MLP has no second derivatives, so training ran layer by layer on LibTorch's operators";
+  }
+
+  Layer<Laplacian> laplacian{*this, "laplacian"};
+};
+
+Data collocate(const Spec& spec, const Places& /*places*/) {
+  const auto solved = [](const Tensor& points) {
+    const Tensor angles = std::numbers::pi * points;
+    return Split{points, angles.narrow(1, 0, 1).sin() * (2 * angles.narrow(1, 1, 1)).sin(), 4096};
+  };
+  return {.train =
+              solved(torch::rand({samples_for(spec, 1 << 17), 2}, at::detail::createCPUGenerator(spec.seed))),
+          .test = solved(grid_points(128, 128)),
+          .chance = 100,
+          .learned = 80};
+}
+
+}  // namespace
+
+Model pinn() {
+  const Spec defaults{
+      .width = 64, .depth = 5, .activation = "tanh", .batch_size = 1024, .epochs = 20, .shuffle = false};
+  return {.name = "pinn",
+          .title = "PINN",
+          .revision = 1,
+          .reads = Reads::nothing,
+          .metric = "relative_error",
+          .activations = {"tanh", "sigmoid"},  // the others have no second derivative to speak of
+          .recipes = narrow_recipes({.defaults = defaults, .sgd_lr = 0.002, .adam_lr = 0.002}, 1 << 17, 1000),
+          .load = collocate,
+          .build = build<Pinn>};
+}
+
+}  // namespace bench

@@ -1,0 +1,106 @@
+"""Check: every bench command in the manual runs, in shortened form, and every link leads somewhere."""
+
+import os
+import random
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import torch
+import torchvision
+from harness import BENCH, Checks
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TRAINING = "--limit 8 --warmup 0 --device cpu"
+SHORTER = {
+    "train": f"{TRAINING} --epochs 1",
+    "infer": f"{TRAINING} --epochs 1",
+    "profile": f"{TRAINING} --steps 2",
+    "suite": "--quick --repeat 1 --device cpu",
+    "verify": "--model lenet --precision fp32",
+    "function": "--batch_size 1,8 --steps 2",
+    "devices": "--ranks 1",
+}
+# Values that would take long, or that need what CI lacks.
+REPLACEMENTS = {
+    r"--repeat \d+": "--repeat 2",
+    r"--batch_size \d+:\S+": "--batch_size 4",
+    r"--ranks 1,2,4": "--ranks 1,2",
+    r"--builtin \S+": "--builtin 1e1",
+    r"--preset \w+": "--preset small",
+    r"--data (mnist|ptb)\b": "--data synthetic",
+    r"\b(old|new)/(build/)?bench": "bench",
+    r"\bmpirun -n \d+( -hosts \S+)?": "mpirun -n 2",
+    r"--fail-slower 5%": "",
+}
+
+
+def commands_in(page: Path) -> list[str]:
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    lines = [line for block in blocks for line in block.replace("\\\n", " ").splitlines()]
+    return [line for line in lines if re.match(r"(mpirun .*)?bench ", line)]
+
+
+def shortened(line: str) -> list[str]:
+    for pattern, replacement in REPLACEMENTS.items():
+        line = re.sub(pattern, replacement, line)
+    words = shlex.split(line, comments=True)
+    first = words[words.index("bench") + 1]
+    command = "train" if first.startswith("-") else first
+    if command == "ab":
+        sides = [f"{side} --data synthetic {SHORTER['train']}" for side in words[2:4]]
+        return [*words[:2], *sides, *words[4:], "--budget", "0.1"]
+    data = (
+        [] if "--data" in words or command not in ("train", "infer", "profile") else ["--data", "synthetic"]
+    )
+    return [*words, *data, *SHORTER.get(command, "").split()]
+
+
+def write_users_files(folder: Path) -> None:
+    """What the manual supposes its reader to have."""
+    draw = random.Random(0)
+    (folder / "book.txt").write_text(" ".join(draw.choice("abcdefg") for _ in range(3000)))
+    (folder / "digits.csv").write_text("".join(f"{i % 2}{',7' * 784}\n" for i in range(12)))
+    torchvision.io.write_png(torch.randint(256, (3, 9, 9), dtype=torch.uint8), str(folder / "photo.png"))
+    model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten(), torch.nn.Linear(12, 5))
+    torch.jit.script(model).save(str(folder / "mine.pt"))
+
+
+def check_links(page: Path, checks: Checks) -> None:
+    broken = []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if target.is_file() else []
+        anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+        if not target.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{file}#{anchor}")
+    checks.that(not broken, f"the links of {page.name} {broken or ''}")
+
+
+def main() -> None:
+    checks = Checks()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_users_files(folder)
+        (folder / "bin").mkdir()
+        (folder / "bin/bench").symlink_to(Path(BENCH).resolve())
+        (folder / "bin/mpirun").write_text(
+            f'#!/bin/sh\nexec {shlex.quote(os.environ["BENCH_MPIEXEC"])} "$@"\n'
+        )
+        (folder / "bin/mpirun").chmod(0o755)
+        environment = os.environ | {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+        for line in dict.fromkeys(line for page in PAGES for line in commands_in(page)):
+            ended = subprocess.run(
+                shortened(line), cwd=folder, env=environment, capture_output=True, text=True
+            )
+            checks.that(ended.returncode == 0, f"{line} {ended.stderr[-300:] if ended.returncode else ''}")
+    for page in PAGES:
+        check_links(page, checks)
+    checks.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+#include "bench/core/result.h"
+
+#include <fmt/format.h>
+
+#include "bench/core/error.h"
+
+namespace bench {
+
+void fit_batch(Spec& spec, int64_t samples, std::vector<Note>& notes) {
+  if (spec.global_batch() > samples) {
+    spec.batch_size = std::max<int64_t>(1, samples / (spec.global_batch() / spec.batch_size));
+    notes.push_back(
+        {"batch_reduced",
+         fmt::format("a --batch_size above the {} training samples runs as {}", samples, spec.batch_size),
+         true});
+  }
+  if (std::min(spec.global_batch(), samples) < spec.ranks) {
+    throw Error(
+        fmt::format("a batch of {} leaves some of {} ranks nothing to do; raise it, or use fewer --ranks",
+                    std::min(spec.global_batch(), samples), spec.ranks));
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,80 @@
+#include "../nccl_reducer.h"
+
+#include <ATen/cuda/CUDAEvent.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <fmt/format.h>
+#include <nccl.h>
+
+#include <cstring>
+
+namespace bench {
+namespace {
+
+void check_nccl(ncclResult_t result) {
+  if (result == ncclSuccess) return;
+  throw Error(fmt::format("NCCL failed: {}; each rank needs a GPU of its own, and NCCL_DEBUG=WARN tells more",
+                          ncclGetErrorString(result)),
+              Exit::failed);
+}
+
+class NcclReducer : public Reducer {
+ public:
+  NcclReducer(Group& group, c10::cuda::CUDAStream computing)
+      : group_(group),
+        computing_(computing),
+        summing_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, computing.device_index())) {
+    const c10::cuda::CUDAGuard on_this_gpu(computing.device_index());
+    ncclUniqueId id{};
+    if (group.leads()) check_nccl(ncclGetUniqueId(&id));
+    const std::string leaders = group.gather({reinterpret_cast<const char*>(&id), sizeof id})[0];
+    std::memcpy(&id, leaders.data(), sizeof id);
+    check_nccl(ncclCommInitRank(&communicator_, static_cast<int>(group.shard().ranks), id,
+                                static_cast<int>(group.shard().rank)));
+  }
+  NcclReducer(const NcclReducer&) = delete;
+  NcclReducer& operator=(const NcclReducer&) = delete;
+
+  /// After a failure, destroying or aborting could wait for the other ranks. The process is about to end
+  /// anyway.
+  ~NcclReducer() override {
+    if (std::uncaught_exceptions() == 0) ncclCommDestroy(communicator_);
+  }
+
+  std::string library() const override { return "NCCL"; }
+
+  /// Autograd's thread calls this, with the device and the stream of the forward pass.
+  void start(const torch::Tensor& values) override {
+    ready_.record(computing_);
+    ready_.block(summing_);
+    check_nccl(ncclAllReduce(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat, ncclSum,
+                             communicator_, summing_));
+  }
+
+  void finish() override {
+    summed_.record(summing_);
+    summed_.block(computing_);
+    group_.attend();
+  }
+
+ private:
+  Group& group_;
+  c10::cuda::CUDAStream computing_;
+  c10::cuda::CUDAStream summing_;
+  at::cuda::CUDAEvent ready_;
+  at::cuda::CUDAEvent summed_;
+  ncclComm_t communicator_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> open_nccl(Group& group, c10::cuda::CUDAStream stream) {
+  return std::make_unique<NcclReducer>(group, stream);
+}
+
+std::optional<std::string> nccl_version() {
+  int version = 0;
+  check_nccl(ncclGetVersion(&version));
+  return fmt::format("{}.{}.{}", version / 10000, version % 10000 / 100, version % 100);
+}
+
+}  // namespace bench

@@ -1,0 +1,29 @@
+#include "bench/device/failure.h"
+
+#include <c10/util/Exception.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bench/core/text.h"
+
+namespace bench {
+
+std::string failure_text(const std::exception& error) {
+  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+  const auto lines =
+      split(trim(from_torch != nullptr ? from_torch->what_without_backtrace() : error.what()), '\n');
+  // TorchScript puts the cause after its traceback.
+  return lines[0].find("TorchScript interpreter") != std::string::npos ? lines.back() : lines[0];
+}
+
+bool is_out_of_memory(const std::exception& error) {
+  // On CPU it is a plain c10::Error, and cuDNN, cuBLAS, oneDNN and the loader's workers have wordings of
+  // their own.
+  const std::string text = lower(failure_text(error));
+  return std::ranges::any_of(
+      std::array{"out of memory", "can't allocate memory", "bad_alloc", "alloc_failed"},
+      [&](const char* sign) { return text.find(sign) != std::string::npos; });
+}
+
+}  // namespace bench

@@ -1,0 +1,13 @@
+#include "bench/device/group.h"
+
+namespace bench {
+
+std::optional<std::string> mpi_version() { return std::nullopt; }
+
+std::string mpi_problem() {
+  return "this bench was built without MPI; install MPICH and build again, as scripts/run does";
+}
+
+std::unique_ptr<Group> join_mpi_job(int64_t /*ranks*/) { throw Error(mpi_problem()); }
+
+}  // namespace bench

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "bench/engine/engine.h"
+
+namespace bench {
+
+/// A feed's batches through one of the trainer's kinds of step. Each step's metrics stay on the device along
+/// with the count of steps, so that a replay fills the next row.
+class FedPass : public Pass {
+ public:
+  enum class Work { train, test, infer };
+
+  FedPass(Engine& engine, const Split& split, const FeedOptions& options, Work work);
+
+  void begin(int64_t epoch) override;
+  void fetch() override { feed_->fetch(); }
+  bool transfer() override { return feed_->transfer(); }
+  void compute(int64_t step, const MarkWait& mark_wait) override;
+  void end() override { feed_->end(); }
+
+  void post_loss(int64_t step) override { posted_.copy_(rows_[step], /*non_blocking=*/true); }
+  double posted_loss() const override { return *posted_.data_ptr<float>(); }
+  std::vector<StepMetrics> metrics(int64_t steps) override;
+
+  /// The batch sizes that the first `limit` steps have.
+  std::set<int64_t> sizes(std::optional<int64_t> limit) const;
+  /// A step outside any epoch, on an idle device. Returns the seconds for which it kept the host busy.
+  double rehearse(int64_t size);
+  void capture(int64_t size);
+
+ private:
+  void prepare_rehearsal(int64_t size);
+  void replay_or_run(int64_t size, const MarkWait& mark_wait);
+  void run(int64_t size, const MarkWait& mark_wait);
+
+  Engine& engine_;
+  Work work_;
+  std::unique_ptr<Feed> feed_;
+  torch::Tensor rows_;
+  torch::Tensor next_row_;
+  torch::Tensor posted_;
+  std::map<int64_t, Step> graphs_;  // by batch size
+};
+
+}  // namespace bench

@@ -1,0 +1,63 @@
+#include "gradient_exchange.h"
+
+namespace bench {
+namespace {
+
+/// A small first bucket gets the exchange going early.
+constexpr int64_t kFirstBucketFloats = 1 << 18;
+constexpr int64_t kBucketFloats = 1 << 21;
+
+/// Keeps each gradient aligned for vector loads.
+int64_t room_for(const torch::Tensor& parameter) { return (parameter.numel() + 15) / 16 * 16; }
+
+}  // namespace
+
+GradientExchange::GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer)
+    : reducer_(reducer) {
+  // Gradients come in about the reverse of the parameters' order.
+  for (auto next = parameters.rbegin(); next != parameters.rend();) {
+    const size_t begin = slots_.size();
+    int64_t floats = 0;
+    for (; next != parameters.rend() && floats < (begin == 0 ? kFirstBucketFloats : kBucketFloats); ++next)
+      floats += room_for(slots_.emplace_back(Slot{*next}).parameter);
+    buckets_.push_back({slots_[begin].parameter.detach().new_zeros({floats}), slots_.size()});
+
+    int64_t offset = 0;
+    for (size_t i = begin; i < slots_.size(); offset += room_for(slots_[i++].parameter)) {
+      const torch::Tensor& parameter = slots_[i].parameter;
+      slots_[i].view =
+          buckets_.back().values.as_strided(parameter.sizes(), parameter.strides(), offset).data();
+      slots_[i].hook = parameter.register_hook([this, i](const torch::Tensor& gradient) {
+        slots_[i].view.copy_(gradient);
+        slots_[i].filled = true;
+        start_full_buckets();
+      });
+    }
+  }
+}
+
+GradientExchange::~GradientExchange() {
+  for (const Slot& slot : slots_) slot.parameter.remove_hook(slot.hook);
+}
+
+void GradientExchange::start_full_buckets() {
+  while (filled_ < slots_.size() && slots_[filled_].filled) ++filled_;
+  while (started_ < buckets_.size() && buckets_[started_].end <= filled_)
+    reducer_.start(buckets_[started_++].values);
+  reducer_.advance();
+}
+
+void GradientExchange::finish() {
+  for (Slot& slot : slots_) {
+    if (!std::exchange(slot.filled, true)) slot.view.zero_();
+  }
+  start_full_buckets();
+  reducer_.finish();
+  for (Slot& slot : slots_) {
+    slot.parameter.mutable_grad() = slot.view;
+    slot.filled = false;
+  }
+  filled_ = started_ = 0;
+}
+
+}  // namespace bench

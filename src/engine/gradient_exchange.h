@@ -1,0 +1,41 @@
+#pragma once
+
+#include "bench/device/device.h"
+
+namespace bench {
+
+/// Sums the parameters' gradients over the ranks. They are copied into a few flat buckets as the backward
+/// pass makes them, and a full bucket is summed while that pass goes on.
+class GradientExchange {
+ public:
+  GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer);
+  GradientExchange(const GradientExchange&) = delete;
+  GradientExchange& operator=(const GradientExchange&) = delete;
+  ~GradientExchange();
+
+  /// After the backward pass, or in its place for a rank that had no samples. Every gradient is then the sum.
+  void finish();
+
+ private:
+  struct Slot {
+    torch::Tensor parameter;
+    torch::Tensor view;  // of its bucket, laid out as the parameter is
+    unsigned hook = 0;
+    bool filled = false;
+  };
+  struct Bucket {
+    torch::Tensor values;
+    size_t end;  // of its slots
+  };
+
+  /// In their order, which must be the same on every rank.
+  void start_full_buckets();
+
+  Reducer& reducer_;
+  std::vector<Slot> slots_;
+  std::vector<Bucket> buckets_;
+  size_t filled_ = 0;  // the slots up to here all are
+  size_t started_ = 0;
+};
+
+}  // namespace bench

@@ -1,0 +1,117 @@
+#include "bench/io/corpus.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+#include "bench/io/limits.h"
+
+namespace bench::io {
+namespace {
+
+constexpr std::string_view kEnd = "<eos>";
+constexpr std::string_view kUnknown = "<unk>";
+
+/// Numbers words in the order in which they first appear. The texts must outlive it.
+class Lexicon {
+ public:
+  std::vector<int32_t> read(std::string_view text) {
+    std::vector<int32_t> tokens;
+    while (!text.empty()) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      text.remove_prefix(std::min(line.size() + 1, text.size()));
+      constexpr const char* kSpace = " \t\r\f\v";
+      const size_t before = tokens.size();
+      for (size_t at = line.find_first_not_of(kSpace); at != std::string_view::npos;) {
+        const size_t end = line.find_first_of(kSpace, at);
+        tokens.push_back(number_of(line.substr(at, end - at)));
+        at = line.find_first_not_of(kSpace, end);
+      }
+      if (tokens.size() > before) tokens.push_back(number_of(kEnd));
+    }
+    return tokens;
+  }
+
+  /// Renumbers `corpus`, whose tokens came from read(), by how common they are in its training text.
+  Corpus ranked(Corpus corpus, int64_t max_vocabulary) {
+    const int32_t unknown = number_of(kUnknown);
+    std::vector<int64_t> counts(numbers_.size());
+    for (const int32_t token : corpus.train) ++counts[token];
+    std::vector<int32_t> words(counts.size());
+    std::iota(words.begin(), words.end(), 0);
+    std::ranges::stable_sort(words, std::greater(), [&](int32_t word) { return counts[word]; });
+
+    std::vector<int32_t> ranks(counts.size(), -1);
+    int64_t others = 0;
+    for (const int32_t word : words) {
+      if (word == unknown || (counts[word] > 0 && ++others < max_vocabulary))
+        ranks[word] = static_cast<int32_t>(corpus.vocabulary++);
+    }
+    for (std::vector<int32_t>* stream : {&corpus.train, &corpus.valid, &corpus.test}) {
+      for (int32_t& token : *stream) token = ranks[token] < 0 ? ranks[unknown] : ranks[token];
+    }
+    return corpus;
+  }
+
+ private:
+  int32_t number_of(std::string_view word) {
+    return numbers_.try_emplace(word, static_cast<int32_t>(numbers_.size())).first->second;
+  }
+
+  std::unordered_map<std::string_view, int32_t> numbers_;
+};
+
+std::string read_words(const Path& path) {
+  std::string text = read_text(path, kMaxTextBytes);
+  if (text.find('\0') != std::string::npos)
+    throw Error(fmt::format("'{}' is not text; give --data a UTF-8 text file", path.string()));
+  // No-break, narrow and ideographic spaces part words too.
+  for (const std::string_view space : {"\u00a0", "\u202f", "\u3000"}) {
+    for (size_t at = text.find(space); at != std::string::npos; at = text.find(space, at))
+      text.replace(at, space.size(), space.size(), ' ');
+  }
+  if (text.find_first_not_of(" \t\n\f\v") == std::string::npos)
+    throw Error(fmt::format("'{}' is empty; give --data a text with words in it", path.string()));
+  return text;
+}
+
+Path file_for(const std::string& part, const Path& folder) {
+  const auto files =
+      files_in(folder, [&](const std::string& name) { return name.find(part) != std::string::npos; });
+  if (files.size() == 1) return files[0];
+  throw Error(fmt::format(
+      "'{}' has {} files with '{}' in their names; give --data one text, or a folder with one file each for "
+      "train, valid and test",
+      folder.string(), files.size(), part));
+}
+
+}  // namespace
+
+Corpus tokenise(std::string_view train, std::string_view valid, std::string_view test,
+                int64_t max_vocabulary) {
+  Lexicon lexicon;
+  return lexicon.ranked({lexicon.read(train), lexicon.read(valid), lexicon.read(test)}, max_vocabulary);
+}
+
+Corpus read_corpus(const Path& path, int64_t max_vocabulary) {
+  std::error_code absent;
+  if (std::filesystem::is_directory(path, absent)) {
+    const std::string train = read_words(file_for("train", path));
+    const std::string valid = read_words(file_for("valid", path));
+    return tokenise(train, valid, read_words(file_for("test", path)), max_vocabulary);
+  }
+  const std::string text = read_words(path);
+  Lexicon lexicon;
+  Corpus corpus{lexicon.read(text)};
+  const std::ptrdiff_t twentieth = std::ssize(corpus.train) / 20;
+  corpus.test.assign(corpus.train.end() - twentieth, corpus.train.end());
+  corpus.valid.assign(corpus.train.end() - 2 * twentieth, corpus.train.end() - twentieth);
+  corpus.train.resize(corpus.train.size() - 2 * twentieth);
+  return lexicon.ranked(std::move(corpus), max_vocabulary);
+}
+
+}  // namespace bench::io

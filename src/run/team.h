@@ -1,0 +1,31 @@
+// A team is the workers of one task: one, or one for each local rank. Each sends its parent lines of the form
+// "KIND JSON".
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "bench/core/observer.h"
+#include "bench/run/process.h"
+
+namespace bench {
+
+/// The first thing that went wrong.
+struct TeamFailure {
+  int64_t rank;
+  std::optional<Ending> ending;  // if it ended without an answer
+  Note note;                     // otherwise
+};
+
+/// Hears the lines of rank 0. The last is its "answer".
+using Receive = std::function<void(const std::string& kind, std::string_view body)>;
+
+/// Starts the workers for a task and waits for all their answers. Whichever way it returns, none is left.
+/// Throws the Error that a worker threw, if one did.
+std::optional<TeamFailure> call_team(const std::string& task, const Request& request, const Receive& receive);
+
+/// From a worker to its parent.
+void send_to_parent(const std::string& kind, const std::string& body);
+
+}  // namespace bench

@@ -1,0 +1,145 @@
+// Real MPI processes.
+#include "bench/device/group.h"
+#include "program.h"
+
+namespace bench::cli {
+namespace {
+
+using testing::DoubleNear;
+using testing::Pointwise;
+
+class Ranks : public Program {
+ protected:
+  void SetUp() override {
+    if (!mpi_problem().empty()) GTEST_SKIP() << mpi_problem();
+  }
+
+  void expect_the_same_training(const Result& one, const Result& many, double tolerance) {
+    SCOPED_TRACE(testing::Message() << many.spec.model << " " << many.spec.engine << " on "
+                                    << many.spec.ranks);
+    ASSERT_EQ(many.status, Status::ok);
+    EXPECT_THAT(many.step_loss, Pointwise(DoubleNear(tolerance), one.step_loss));
+    EXPECT_NEAR(*many.epochs.back().test_loss, *one.epochs.back().test_loss, tolerance);
+    EXPECT_NEAR(*many.summary.test_metric / *one.summary.test_metric, 1, 1e-4);
+    int64_t samples = 0;
+    for (const RankResult& rank : many.ranks) samples += rank.samples;
+    EXPECT_EQ(samples, one.summary.samples);
+    EXPECT_EQ(many.summary.samples, one.summary.samples);
+    EXPECT_GT(many.summary.comm_s, 0);
+  }
+
+  /// Starts `command` in the background and, after its second epoch, signals the process of one rank.
+  int disturb(const std::string& command, const std::string& signal, int rank) {
+    return shell(
+        command +
+        " --timeout 2 --json r --label \"$PWD\" > log & job=$!; await '^    2 ' log;"
+        "ranks() { grep -lsaF -e \"$PWD\" /proc/[0-9]*/cmdline | cut -d/ -f3 | grep -vx $$; };"
+        "for p in $(ranks); do [ \"$(tr '\\0' '\\n' < /proc/$p/cmdline | tail -n 1)\" = " +
+        std::to_string(rank) + " ] || grep -qsaxz PMI_RANK=" + std::to_string(rank) +
+        " /proc/$p/environ && victim=\"$victim $p\"; done 2>/dev/null;"
+        "for p in $victim; do grep -qs \"^PPid:.$p$\" /proc/*/status || kill -" +
+        signal +
+        " $p; done;"
+        "SECONDS=0; wait $job; status=$?; [ $SECONDS -lt 30 ] || echo too slow; sleep 0.5;"
+        "for p in $(ranks); do grep -qs bench /proc/$p/comm && echo left behind; done; exit $status");
+  }
+
+  void expect_ended_by(const std::string& message) {
+    EXPECT_THAT(out, AllOf(HasSubstr(message), Not(HasSubstr("too slow")), Not(HasSubstr("left behind"))));
+    EXPECT_EQ(saved("r").at(0).status, Status::failed);
+    EXPECT_GE(saved("r")[0].epochs.size(), 1U);
+  }
+};
+
+// Batches of 35 do not divide by 2 or 3, and the last of each epoch has one sample. So has the last test
+// batch.
+TEST_F(Ranks, LeNetOnTwoAndThreeMatchesOneOverTwentySteps) {
+  ASSERT_EQ(shell("$B --ranks 1,2,3 --engine eager,tuned --batch_size 35 --limit 316 --epochs 2 --lr 0.03 "
+                  "--warmup 1 --json r"),
+            0)
+      << out;
+  const std::vector<Result> runs = saved("r");
+  ASSERT_EQ(runs.size(), 6U);
+  ASSERT_EQ(runs[0].step_loss.size(), 20U);
+  for (const Result& run : std::span(runs).subspan(2)) expect_the_same_training(runs[0], run, 2e-5);
+  EXPECT_THAT(out, HasSubstr("speed-up  efficiency"));
+}
+
+TEST_F(Ranks, EveryOtherKindOfModelMatchesOneRank) {
+  ASSERT_EQ(shell("$B --model lstm,image,pinn --hidden_size 8 --dropout 0 --num_steps 3 "
+                  "--vocab_size 30 --width 8 --ranks 1,2 --engine tuned --optimizer sgd --batch_size 5 "
+                  "--limit 16 --epochs 2 --warmup 1 --json r"),
+            0)
+      << out;
+  const std::vector<Result> runs = saved("r");
+  ASSERT_EQ(runs.size(), 6U);
+  for (size_t i = 0; i < 6; i += 2) expect_the_same_training(runs[i], runs[i + 1], 2e-5);
+}
+
+TEST_F(Ranks, AgreeOnTimeAndOnDivergence) {
+  ASSERT_EQ(shell("$B --ranks 2 --scaling weak --batch_size 8 --time 0.3 --json r"), 0) << out;
+  const Result timed = saved("r").at(0);
+  EXPECT_EQ(timed.summary.samples, 16 * timed.summary.steps);
+  EXPECT_EQ(timed.ranks.at(1).samples, timed.ranks[0].samples);
+  EXPECT_EQ(shell("$B --ranks 2 --lr 1e20 --json r"), 1);
+  EXPECT_EQ(saved("r").at(0).status, Status::diverged);
+}
+
+TEST_F(Ranks, IndependentOnesAddUp) {
+  ASSERT_EQ(shell("$B --ranks 2 --independent --epochs 2 --json r"), 0) << out;
+  const Result run = saved("r").at(0);
+  EXPECT_FALSE(run.summary.comm_s);
+  EXPECT_EQ(run.summary.samples, 512);
+  EXPECT_DOUBLE_EQ(*run.summary.samples_per_s,
+                   *run.ranks.at(0).samples_per_s + *run.ranks.at(1).samples_per_s);
+}
+
+TEST_F(Ranks, AnInterruptOfOneStopsAll) {
+  EXPECT_EQ(disturb("$B --ranks 2 --save w", "TERM", 1), 130) << out;
+  EXPECT_EQ(saved("r").at(0).status, Status::interrupted);
+  EXPECT_TRUE(std::filesystem::exists(scratch.path("w")));
+}
+
+TEST_F(Ranks, OneThatDiesIsNamed) {
+  EXPECT_EQ(disturb("$B --ranks 3", "KILL", 2), 1);
+  expect_ended_by("rank 2 of lenet");
+}
+
+TEST_F(Ranks, OneThatHangsIsNamed) {
+  for (const int rank : {0, 1}) {
+    EXPECT_EQ(disturb("rm -f log; $B --ranks 2", "STOP", rank), 1);
+    expect_ended_by("rank " + std::to_string(rank) + " ");
+  }
+}
+
+TEST_F(Ranks, ListenOnLoopbackOnly) {
+  shell(
+      "$B --ranks 2 > log & await '^    2 ' log; for p in $(grep -ls \"^PPid:.$!$\" /proc/*/status | cut -d/ "
+      "-f3) $!; do echo process;"
+      "for socket in $(readlink /proc/$p/fd/* | sed -n 's/socket:.\\([0-9]*\\)./\\1/p'); do "
+      "awk -v s=$socket '$10 == s && $4 == \"0A\" && $2 !~ /^(0100007F|0{24}01000000):/ { print \"open "
+      "port\" }' /proc/net/tcp /proc/net/tcp6; done; done;"
+      "kill $!; wait");
+  EXPECT_THAT(out, AllOf(HasSubstr("process\nprocess\nprocess\n"), Not(HasSubstr("open port"))));
+}
+
+TEST_F(Ranks, JoinALaunchersJobWhereOnlyTheFirstSpeaks) {
+  ASSERT_EQ(shell("$B --epochs 2 --lr 0.03 --json one && \"$BENCH_MPIEXEC\" -n 2 $B --epochs 2 --lr 0.03 "
+                  "--engine eager,tuned --json - > r"),
+            0)
+      << out;
+  ASSERT_EQ(saved("r").size(), 2U);
+  for (const Result& run : saved("r")) expect_the_same_training(saved("one").at(0), run, 2e-5);
+  EXPECT_EQ(shell("\"$BENCH_MPIEXEC\" -n 2 $B --init absent"), 2);
+  EXPECT_THAT(out, testing::MatchesRegex("bench: cannot read[^\n]*\n"));
+}
+
+TEST_F(Ranks, UnderALauncherOneThatDiesOrHangsIsNamed) {
+  EXPECT_NE(disturb("\"$BENCH_MPIEXEC\" -n 2 $B", "KILL", 1), 0);
+  expect_ended_by("rank 1 ended on signal 9");
+  EXPECT_NE(disturb("rm log r; \"$BENCH_MPIEXEC\" -n 2 $B", "STOP", 1), 0);
+  expect_ended_by("rank 1 did not answer");
+}
+
+}  // namespace
+}  // namespace bench::cli

@@ -1,0 +1,28 @@
+// What can be shown of NVRTC and NCCL without a GPU.
+#include "bench/device/cuda.h"
+#include "bench/function/casadi.h"
+#include "bench/function/cuda_source.h"
+#include "function/random/random_function.h"
+#include "support/scratch.h"
+
+namespace bench::function {
+namespace {
+
+TEST(Nvrtc, CompilesEveryOperationAndAFunctionInSeveralPartsForHopper) {
+  const Scratch scratch;
+  save_random_function(scratch.path("f"), 0, /*with_erfinv=*/true);
+  for (const auto& function : {load(scratch.path("f")), builtin("1e4")}) {
+    const std::string code = compile_for_gpu(cuda_source(function->program()), 90);
+    EXPECT_TRUE(code.starts_with("\177ELF"));
+    EXPECT_NE(code.find(std::string(".text.") + kEntry), std::string::npos);
+  }
+  EXPECT_THAT(error_of([] { compile_for_gpu("nonsense", 90); }), HasSubstr("NVRTC failed"));
+}
+
+TEST(Nccl, IsLinked) {
+  EXPECT_THAT(cuda_libraries(),
+              testing::Contains(testing::Pair("NCCL", testing::Optional(testing::StartsWith("2.")))));
+}
+
+}  // namespace
+}  // namespace bench::function

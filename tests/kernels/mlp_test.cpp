@@ -1,0 +1,186 @@
+#include "bench/kernels/mlp.h"
+
+#include "fixture.h"
+
+namespace bench::kernels {
+namespace {
+
+/// An MLP and its mean squared error, a sample at a time in float64.
+struct Exact {
+  Doubles y, dx;
+  std::vector<Doubles> dweights;
+  Floats dy;
+  double loss = 0;
+  double closest_call = INFINITY;  // the nearest that a hidden sum came to 0
+
+  Exact(const Mlp& mlp, const Floats& x, const Floats& targets) {
+    for (size_t i = 0; i < mlp.weights.size(); ++i) dweights.emplace_back(mlp.widths[i] * mlp.widths[i + 1]);
+    for (int64_t row = 0; row < mlp.batch; ++row) {
+      const std::vector<Doubles> values =
+          forward(mlp, {x.begin() + row * mlp.widths[0], x.begin() + (row + 1) * mlp.widths[0]});
+      Doubles gradient;
+      for (const double output : values.back()) {
+        const double error = output - targets[y.size()];
+        y.push_back(output);
+        loss += error * error / static_cast<double>(targets.size());
+        dy.push_back(
+            static_cast<float>(gradient.emplace_back(2 * error / static_cast<double>(targets.size()))));
+      }
+      backward(mlp, values, gradient);
+    }
+  }
+
+  std::vector<Doubles> forward(const Mlp& mlp, const Doubles& input) {
+    std::vector<Doubles> values = {input};
+    for (size_t i = 0; i < mlp.weights.size(); ++i) {
+      values.emplace_back(mlp.widths[i + 1]);
+      const float* weight = mlp.weights[i];
+      for (double& sum : values[i + 1]) {
+        for (const double value : values[i]) sum += *weight++ * value;
+        if (i + 1 == mlp.weights.size()) continue;
+        if (sum != 0) closest_call = std::min(closest_call, std::abs(sum));
+        if (mlp.activation == Activation::relu) sum = std::max(sum, 0.0);
+        if (mlp.activation == Activation::sigmoid) sum = 1 / (1 + std::exp(-sum));
+        if (mlp.activation == Activation::tanh) sum = std::tanh(sum);
+      }
+    }
+    return values;
+  }
+
+  void backward(const Mlp& mlp, const std::vector<Doubles>& values, Doubles gradient) {
+    for (size_t i = mlp.weights.size(); i-- > 0;) {
+      Doubles before(values[i].size());
+      for (size_t at = 0; at < dweights[i].size(); ++at) {
+        dweights[i][at] += gradient[at / before.size()] * values[i][at % before.size()];
+        before[at % before.size()] += gradient[at / before.size()] * mlp.weights[i][at];
+      }
+      for (size_t k = 0; i > 0 && k < before.size(); ++k) {
+        const double value = values[i][k];
+        if (mlp.activation == Activation::relu) before[k] *= value > 0 ? 1 : 0;
+        if (mlp.activation == Activation::sigmoid) before[k] *= value * (1 - value);
+        if (mlp.activation == Activation::tanh) before[k] *= 1 - value * value;
+      }
+      gradient = before;
+    }
+    dx.insert(dx.end(), gradient.begin(), gradient.end());
+  }
+};
+
+class FusedMlp : public KernelTest {
+ protected:
+  void check(const Pool& pool, Mlp mlp) {
+    std::vector<Floats> weights;
+    for (size_t i = 0; i + 1 < mlp.widths.size(); ++i) {
+      for (float& value : weights.emplace_back(normal(mlp.widths[i] * mlp.widths[i + 1])))
+        value /= std::sqrt(static_cast<float>(mlp.widths[i]));
+      mlp.weights.push_back(weights.back().data());
+    }
+    const Floats targets = normal(mlp.batch * mlp.widths.back(), 4);
+    Floats x = normal(mlp.batch * mlp.widths[0], 1);
+    Exact exact(mlp, x, targets);
+    while (mlp.activation == Activation::relu &&
+           exact.closest_call < 1e-6) {  // rounding could flip that ReLU
+      x = normal(std::ssize(x), 1);
+      exact = Exact(mlp, x, targets);
+    }
+
+    for (const bool regress : {false, true}) {
+      Floats y = unwritten(targets.size());
+      Floats dx = unwritten(x.size());
+      std::vector<Floats> dweights;
+      MlpGradients gradients{dx.data()};
+      for (const Floats& weight : weights)
+        gradients.weights.push_back(dweights.emplace_back(unwritten(weight.size())).data());
+      if (regress) {
+        EXPECT_NEAR(mlp_regress(pool, mlp, x.data(), targets.data(), y.data(), gradients) / exact.loss, 1,
+                    1e-5);
+      } else {
+        mlp_forward(pool, mlp, x.data(), y.data());
+        mlp_backward(pool, mlp, x.data(), exact.dy.data(), gradients);
+      }
+      EXPECT_LT(error_of(y, exact.y), 1e-4);
+      EXPECT_LT(error_of(dx, exact.dx), 1e-4);
+      for (size_t i = 0; i < weights.size(); ++i)
+        EXPECT_LT(error_of(dweights[i], exact.dweights[i]), 1e-4) << "layer " << i;
+    }
+  }
+};
+
+TEST_P(FusedMlp, MatchesFloat64OverTheWholeGrid) {
+  const Pool pool = threads(3);
+  for (const int64_t width : {16, 32, 64, 128}) {
+    for (const auto& [in, out] :
+         {std::pair<int64_t, int64_t>(1, 1), {1, width}, {width, 1}, {width, width}}) {
+      for (const int64_t depth : {1, 2, 4}) {
+        for (const Activation activation :
+             {Activation::relu, Activation::linear, Activation::sigmoid, Activation::tanh}) {
+          SCOPED_TRACE(testing::Message() << in << " > " << depth << " x " << width << " > " << out << ", "
+                                          << static_cast<int>(activation));
+          std::vector<int64_t> widths(depth + 2, width);
+          widths.front() = in;
+          widths.back() = out;
+          check(pool, {width <= 32 ? 129 : 55, widths, {}, activation});
+        }
+      }
+    }
+  }
+}
+
+TEST_P(FusedMlp, TakesAnyWidthsAndBatch) {
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    check(pool, {batch,
+                 {pick(2, 40), pick(8, 70), pick(8, 70), pick(2, 20)},
+                 {},
+                 static_cast<Activation>(pick(0, 3))});
+  });
+}
+
+TEST_P(FusedMlp, HashGridInterpolatesAndItsGradientIsTheTranspose) {
+  for_each_batch([&](const Pool& pool, int64_t batch) {
+    const std::array<int64_t, 3> cells = {2, 7, 100};
+    const std::array<int64_t, 3> factors = {4, 8, 2654435761};
+    const HashGrid grid{batch, 3, 64, cells.data(), factors.data()};
+    const Floats table = normal(3 * 64 * 2);
+    const Floats dy = normal(batch * 6);
+    Floats points(2 * batch);
+    std::ranges::generate(points, [&] { return static_cast<float>(pick(0, 1024)) / 1024; });
+    Doubles y(dy.size());
+    Doubles dtable(table.size());
+    for (int64_t at = 0; at < batch * 6; ++at) {
+      const int64_t level = at / 2 % 3;
+      const double across = points[at / 6 * 2] * static_cast<double>(cells.at(level));
+      const double down = points[at / 6 * 2 + 1] * static_cast<double>(cells.at(level));
+      for (const double column : {std::floor(across), std::floor(across) + 1}) {
+        for (const double row : {std::floor(down), std::floor(down) + 1}) {
+          const int64_t entry =
+              2 * (64 * level + (std::llround(column) ^ (std::llround(row) * factors.at(level))) % 64) +
+              at % 2;
+          const double weight = (1 - std::abs(across - column)) * (1 - std::abs(down - row));
+          y[at] += weight * table[entry];
+          dtable[entry] += weight * dy[at];
+        }
+      }
+    }
+    Floats output = unwritten(y.size());
+    Floats gradient = unwritten(table.size());
+    hash_grid_forward(pool, grid, points.data(), table.data(), output.data());
+    hash_grid_backward(pool, grid, points.data(), dy.data(), gradient.data());
+    EXPECT_LT(error_of(output, y), 1e-6);
+    EXPECT_LT(error_of(gradient, dtable), 1e-5);
+  });
+}
+
+TEST_P(FusedMlp, KeepsNan) {
+  const Floats ones(4, 1);
+  const float x = NAN;
+  for (const Activation activation : {Activation::relu, Activation::sigmoid, Activation::tanh}) {
+    float y = 0;
+    mlp_forward({}, {1, {1, 4, 1}, {ones.data(), ones.data()}, activation}, &x, &y);
+    EXPECT_TRUE(std::isnan(y));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, FusedMlp, testing::ValuesIn(targets()), target_name);
+
+}  // namespace
+}  // namespace bench::kernels
