@@ -48,8 +48,6 @@ pip_toolchain() {
     prefixes+=";$PIP_PREFIX"
   fi
 
-  pip_folder casadi --no-deps 'casadi==3.7.*'
-  prefixes+=";$PIP_PREFIX/casadi"
   if have apt-get; then
     local sysroot
     sysroot=$CACHE/debian-$(digest "${libraries[@]}")
@@ -60,6 +58,9 @@ pip_toolchain() {
     CMAKE_FLAGS+=("-DCMAKE_BUILD_RPATH=$sysroot/usr/lib/$(uname -m)-linux-gnu")
   fi
 
+  # Earlier wheels, and those for an old glibc, have libstdc++'s old ABI, which LibTorch cannot be linked with.
+  pip_folder casadi --no-deps 'casadi==3.8.*'
+  if grep -qa casadi8Function4loadERKNSt7__cxx11 "$PIP_PREFIX/casadi/libcasadi.so"; then prefixes+=";$PIP_PREFIX/casadi"; fi
   pip_folder tools cmake ninja
   ln -sf "$PIP_PREFIX/bin/ninja" "$PIP_PREFIX/cmake/data/bin/ninja"
   # shellcheck disable=SC2034  # read by setup.sh

@@ -25,25 +25,47 @@ def usable_command(command: str, tidy: str) -> str:
     return re.sub(r" -Xclang \S+", "", command)
 
 
+def merged(entries: list[dict[str, str]], folder: Path) -> list[dict[str, str]]:
+    """Walking LibTorch's headers takes half a minute a file, so a target that uses them is checked as one."""
+    targets: dict[str, list[dict[str, str]]] = {}
+    for entry in entries:
+        target = re.search(r"CMakeFiles/(\w+)\.dir/cmake_pch", entry["command"]) and re.search(
+            r"-o \S*?(\w+)\.dir/", entry["command"]
+        )
+        targets.setdefault(target[1] if target else entry["file"], []).append(entry)
+    units = []
+    for name, (first, *others) in targets.items():
+        if others:
+            unit = folder / f"{name}.cpp"
+            unit.write_text("".join(f'#include "{one["file"]}"  // NOLINT\n' for one in (first, *others)))
+            first = first | {"file": str(unit), "command": first["command"].replace(first["file"], str(unit))}
+        units.insert(0 if others else len(units), first)  # the long ones start first
+    return units
+
+
 def main() -> None:
     tidy, *folders = sys.argv[1:]
     entries: dict[str, dict[str, str]] = {}
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
         for entry in json.loads((folder / "compile_commands.json").read_text()):
             if not Path(entry["file"]).is_relative_to(folder):
-                entries.setdefault(entry["file"], entry | {"command": usable_command(entry["command"], tidy)})
+                entries.setdefault(entry["file"], entry)
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(entries.values())))
+        units = merged(list(entries.values()), Path(database))
+        Path(database, "compile_commands.json").write_text(
+            json.dumps([unit | {"command": usable_command(unit["command"], tidy)} for unit in units])
+        )
+        options = ["--quiet", "-p", database, f"--config-file={Path(__file__).parents[2] / '.clang-tidy'}"]
 
         def is_clean(file: str) -> bool:
-            result = subprocess.run([tidy, "--quiet", "-p", database, file], capture_output=True, text=True)
+            result = subprocess.run([tidy, *options, file], capture_output=True, text=True)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, flush=True)
             return result.returncode == 0
 
-        clean = list(pool.map(is_clean, entries))
-    print(f"clang-tidy: {sum(clean)} of {len(clean)} files are clean")
+        clean = list(pool.map(is_clean, (unit["file"] for unit in units)))
+    print(f"clang-tidy: {sum(clean)} of {len(clean)} units are clean")
     sys.exit(0 if clean and all(clean) else 1)
 
 

@@ -1,4 +1,4 @@
-"""Check: an installed bench runs with nothing of the build or the cache, not as root, in a path with spaces."""
+"""Check: an installed bench runs without the build or the cache, not as root, in a path with spaces."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Benchmark: with ten times the images or the epochs, time grows in proportion, and memory only by the data."""
+"""Benchmark: with ten times the images or epochs, time grows in proportion and memory by the data."""
 
 import struct
 import tempfile

@@ -44,7 +44,9 @@ def run_once(contender: str, model: str, folder: Path, args: argparse.Namespace)
 
 
 def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) -> None:
-    contenders = ["usual", "eager", "best", "tuned"] + (["compile"] if args.compile else [])
+    targets = [target[1:] for target in TARGETS if target[0] == model and target[1] in args.engines]
+    contenders = [name for engine, setup, _ in targets for name in (setup, engine)]
+    contenders += ["compile"] if args.compile else []
     runs: dict[str, list[dict[str, float]]] = {name: [] for name in contenders}
     for number in range(args.rounds):
         for name in contenders[:: 1 if number % 2 == 0 else -1]:
@@ -61,7 +63,7 @@ def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) 
             f" ({min(speeds):,.1f} to {max(speeds):,.1f}),"
             f" peak host memory {max(run['memory'] for run in runs[name]) / 2**20:,.0f} MiB"
         )
-    for engine, setup, least in (target[1:] for target in TARGETS if target[0] == model):
+    for engine, setup, least in targets:
         ratios = [
             ours["speed"] / theirs["speed"] for ours, theirs in zip(runs[engine], runs[setup], strict=True)
         ]
@@ -79,6 +81,7 @@ def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", default="lenet,resnet")
+    parser.add_argument("--engines", default="eager,tuned")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--batch_size", type=int, default=128)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -47,8 +47,8 @@ def check_lstm(folder: Path, device: str, checks: Checks) -> None:
         perplexities.append((torch.stack(sums).mean() / WINDOW).exp().item())
     for engine in ("eager", "tuned"):
         run = bench(
-            model="lstm", preset="small", hidden_size=HIDDEN, num_steps=WINDOW, batch_size=BATCH, lr=0.2, epochs=2,
-            engine=engine, device=device, data=folder / "text", init=folder / "start",
+            model="lstm", preset="small", hidden_size=HIDDEN, num_steps=WINDOW, batch_size=BATCH, lr=0.2,
+            epochs=2, engine=engine, device=device, data=folder / "text", init=folder / "start",
         )  # fmt: skip
         checks.at_most(
             f"lstm {engine}, losses over {len(losses)} windows", worst(run["step_loss"], losses), 1e-4

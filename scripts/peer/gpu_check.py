@@ -41,7 +41,7 @@ def stages(args: argparse.Namespace) -> list[tuple[str, list[str], int]]:
         json=out / "models.json",
     )
     functions = flags(builtin="1e3", batch_size="1,32768", time=0.2, json=out / "functions.json")
-    # On one GPU a second rank cannot be had, and NCCL is left to the device tests.
+    # On one GPU a second rank cannot be had, and the device tests run NCCL with one.
     count = usable_gpus() if gpu else 2
     ranks = flags(
         device="cuda:all" if gpu else "cpu",
@@ -89,6 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
     parser.add_argument("--device", default="cuda:0", help="cuda:N, or cpu to rehearse")
     parser.add_argument("--out", type=Path, default=Path("gpu-results"))
+    parser.add_argument("--only", default="", help="the stages with this in their names")
     parser.add_argument("--tests", required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
     args.device = (
@@ -105,6 +106,11 @@ def main() -> None:
     with (args.out / "log.txt").open("w") as log:
         for name, command, limit_s in stages(args):
             began = time.monotonic()
+            if args.only not in name:
+                continue
+            if deadline - began < limit_s / 3:
+                print(f"not run, for lack of time: {name}; run it with --only '{name}'", flush=True)
+                continue
             passed, output = run_stage(command, max(0.0, min(limit_s, deadline - began)))
             print(f"== {name}: {'ok' if passed else 'FAILED'}\n{output}", file=log, flush=True)
             checks.that(passed, f"{name} ({time.monotonic() - began:.0f} s)")

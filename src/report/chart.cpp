@@ -26,7 +26,8 @@ constexpr std::array kMarkers = {
 constexpr const char* kStyle =
     "svg.chart{--ink:#1b1f24;--paper:#fff;--rule:#d8dde3}"
     "@media(prefers-color-scheme:dark){svg.chart{--ink:#e6e9ed;--paper:#1b2027;--rule:#3a424c}}"
-    ".chart text{font:12px system-ui,sans-serif;fill:var(--ink,#1b1f24)}.chart .title{font-weight:600}"
+    ".chart text{font:12px Roboto,Helvetica,Arial,DejaVu Sans,sans-serif;fill:var(--ink,#1b1f24)}.chart "
+    ".title{font-weight:600}"
     ".chart .paper{fill:var(--paper,#fff)}.chart .rule{stroke:var(--rule,#d8dde3)}"
     ".chart .ink{stroke:var(--ink,#1b1f24);stroke-width:1.5;fill:none}";
 

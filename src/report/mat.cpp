@@ -103,6 +103,7 @@ Variable epoch_columns(const std::vector<Epoch>& epochs) {
 
 Members members_of(const Result& run) {
   std::vector<std::string> notes;
+  notes.reserve(run.notes.size());
   for (const Note& note : run.notes) notes.push_back(note.code + ": " + note.text);
   Members members;
   members.emplace_back("status", characters(to_string(run.status)));

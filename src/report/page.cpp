@@ -26,7 +26,7 @@ constexpr const char* kHead = R"(<!doctype html>
 <style>
 :root{color-scheme:light dark;--ink:#1b1f24;--soft:#515a65;--page:#f3f5f7;--paper:#fff;--rule:#d8dde3}
 @media(prefers-color-scheme:dark){:root{--ink:#e6e9ed;--soft:#aab3be;--page:#11151a;--paper:#1b2027;--rule:#3a424c}}
-body{max-width:1340px;margin:0 auto;padding:12px;font:16px/1.45 system-ui,sans-serif;color:var(--ink);background:var(--page);overflow-wrap:anywhere}
+body{max-width:1340px;margin:0 auto;padding:12px;font:16px/1.45 Roboto,Helvetica,Arial,DejaVu Sans,sans-serif;color:var(--ink);background:var(--page);overflow-wrap:anywhere}
 h1{font-size:1rem;font-weight:400;color:var(--soft)}
 h2{font-size:1.25rem;margin:1.6em 0 .5em}
 h3{font-size:1rem;margin:.6em 0}
@@ -120,6 +120,7 @@ std::string answer_of(const Comparison& comparison, const Tally& tally) {
                                      : text;
   };
   std::vector<std::string> counts;
+  counts.reserve(tally.counts.size());
   for (const auto& [verdict, count] : tally.counts)
     counts.push_back(fmt::format("{} {}", count, named(verdict)));
   std::string sureness =
@@ -172,7 +173,9 @@ struct Answers {
 Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary) {
   std::vector<const Side*> rivals;
   for (const Side& side : sides) {
-    if (side.runs[0].spec.command != "profile") rivals.push_back(&side);
+    const std::string& command = side.runs[0].spec.command;
+    if (command != "profile" && (rivals.empty() || command == rivals[0]->runs[0].spec.command))
+      rivals.push_back(&side);
   }
   Answers answers;
   std::vector<std::string> unanswered;

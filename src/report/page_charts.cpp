@@ -154,7 +154,7 @@ void learning(const Task& task, Charts& charts) {
   }
   const MetricStyle metric = metric_style(task.entries[0].run());
   add_lines(charts, fmt::format("{}: {} {}", task.title, tested ? "test" : "training", metric.title),
-            {"epoch"}, {trim(metric.title + " " + trim(metric.unit)), true}, lines);
+            {"epoch"}, {trim(metric.title + " " + trim(metric.unit)), metric.unit.empty()}, lines);
 }
 
 /// For each setting of the others, a line over the values of `field`.
@@ -238,13 +238,15 @@ std::vector<Task> tasks_of(const std::vector<Side>& sides, const std::vector<std
   }
   for (Task& task : tasks) {
     std::vector<Spec> specs;
-    for (const Entry& entry : task.entries) specs.push_back(entry.one->spec());
+    std::vector<std::vector<Spec>> by_side(sides.size());
+    for (const Entry& entry : task.entries)
+      by_side[entry.side - sides.data()].push_back(specs.emplace_back(entry.one->spec()));
     task.several_sides = task.entries.front().side != task.entries.back().side;
-    // Ranks go first, or the GPUs that follow from them would tell the cases apart.
-    const bool ranks_vary =
-        std::ranges::any_of(specs, [&](const Spec& spec) { return spec.ranks != specs[0].ranks; });
-    task.varying = distinguishing_fields({specs}, ranks_vary ? FieldNames{"ranks"} : FieldNames{},
-                                         task.several_sides ? FieldNames{"label"} : FieldNames{});
+    // Other work is always named. A setting is named only where it tells one file's own cases apart.
+    for (const Spec& spec : specs) {
+      for (const std::string& field : unlike_fields(specs[0], spec)) task.varying.push_back(field);
+    }
+    task.varying = distinguishing_fields(by_side, task.varying);
     // The files' versions of a case go next to each other.
     std::map<std::string, size_t> order;
     for (const Spec& spec : specs) order.emplace(describe(spec, task.varying), order.size());

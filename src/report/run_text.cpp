@@ -221,7 +221,7 @@ std::string speed_unit(const Spec& spec) { return spec.method ? "evaluations/s" 
 std::string MetricStyle::text(Reading value) const {
   if (value && std::isfinite(*value) && (title == "loss" || *value >= 1e6))
     return fmt::format("{:#.4g}", *value);
-  return figure(value, 2);
+  return figure(value, title == "error" ? 3 : 2);
 }
 
 MetricStyle metric_style(const Result& result) {

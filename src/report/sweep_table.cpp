@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <set>
 
@@ -129,7 +130,8 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   const auto merits = [&](const Case& one) {  // the more the better
     std::vector<double> values;
     for (const Result* run : one.runs) {
-      if (speed_of(*run)) values.push_back(target ? 1 / *run->summary.time_to_target_s : *speed_of(*run));
+      if (speed_of(*run))
+        values.push_back(target ? 1 / run->summary.time_to_target_s.value_or(INFINITY) : *speed_of(*run));
     }
     return values;
   };

@@ -18,7 +18,7 @@ std::optional<io::Path> build_library(const std::string& source, const std::stri
   const std::string compiler = find_c_compiler();
   std::string identity = source + level + io::cpu_name() + join(io::cpu_features(), " ");
   run_process({compiler, "--version"}, [&](const std::string& line) { identity += line; });
-  const io::Path library = io::cache_dir() / "functions" / (io::sha256(identity).substr(0, 24) + ".so");
+  io::Path library = io::cache_dir() / "functions" / (io::sha256(identity).substr(0, 24) + ".so");
   const io::Path too_slow = library.string() + ".timeout";
   std::error_code ignored;
   if (std::filesystem::exists(library, ignored)) return library;
@@ -63,11 +63,11 @@ std::string find_c_compiler() {
 }
 
 io::Path compile_c(const std::string& source, double timeout_s, Result& result) {
-  if (const auto library = build_library(source, "-O3", timeout_s)) {
+  if (auto library = build_library(source, "-O3", timeout_s)) {
     result.optimisations.emplace_back("-O3 -march=native");
     return *library;
   }
-  const auto library = build_library(source, "-O1", 5 * timeout_s);
+  auto library = build_library(source, "-O1", 5 * timeout_s);
   if (!library)
     throw Error("the C compiler took too long, even with -O1; raise --compile-time", Exit::failed);
   result.optimisations.emplace_back("-O1 -march=native");

@@ -6,6 +6,9 @@
 namespace bench {
 namespace {
 
+/// On a GPU each is an event, and a run of tiny batches usually stops long before it would need them all.
+constexpr int64_t kMostPreparedMarks = 400'000;
+
 struct Marks {
   Timeline::Mark in_hand, on_device;
   Timeline::Mark wait_began, wait_ended;  // for the others' gradients
@@ -58,7 +61,7 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
   const bool together = control.group != nullptr && control.group->shard().ranks > 1;
   std::vector<Marks> steps;
   steps.reserve(pass.steps());
-  timeline.reset((together ? 6 : 3) * pass.steps() + pass.steps() / depth + 1);
+  timeline.reset(std::min(kMostPreparedMarks, (together ? 6 : 3) * pass.steps() + pass.steps() / depth + 1));
   std::optional<Timeline::Mark> posted;
   Marks marks{};
   const MarkWait mark_wait = [&] { marks.wait_began = std::exchange(marks.wait_ended, timeline.mark()); };

@@ -38,7 +38,7 @@ pid_t fork_mortal() {
 
 Ending ending_of(pid_t pid, int status) {
   // LLVM's OpenMP leaves this file behind unless its process ends through exit().
-  unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", pid, getuid()).c_str());
+  unlink(("/dev/shm/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(getuid())).c_str());
   return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
 }
 

@@ -51,5 +51,17 @@ TEST(Accelerator, BucketsStartDuringBackwardAndGiveTheSum) {
   }
 }
 
+// On a GPU this is NCCL, which one GPU cannot run with two ranks.
+TEST(Accelerator, TheDevicesOwnReducerLeavesAGroupOfOneAsItWas) {
+  const auto device = open_accelerator();
+  Group alone;
+  const std::unique_ptr<Reducer> reducer = device->open_reducer(alone);
+  const torch::Tensor values = torch::ones({1 << 20}).to(device->handle()).mul_(3);
+  reducer->start(values);
+  reducer->finish();
+  EXPECT_EQ(values.mean().item<float>(), 3);
+  EXPECT_EQ(reducer->library(), accelerator_is_simulated() ? "MPI" : "NCCL");
+}
+
 }  // namespace
 }  // namespace bench

@@ -179,7 +179,8 @@ class MpiGroup : public Group {
     constexpr double kPeriodSeconds = 0.05;
     while (!stop.stop_requested()) {
       std::this_thread::sleep_for(std::chrono::duration<double>(kPeriodSeconds));
-      if ((idle_s_ += kPeriodSeconds) < 2 * timeout_s_ + 10) continue;
+      idle_s_ += kPeriodSeconds;
+      if (idle_s_ < 2 * timeout_s_ + 10) continue;
       std::fputs(fmt::format("bench: rank {} is stuck in a step; if it was only slow, raise --timeout\n",
                              world_.rank)
                      .c_str(),
