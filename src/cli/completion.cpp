@@ -33,8 +33,6 @@ std::vector<Listed> flags_of(const Command& command, Context& context) {
 
 /// The words that a flag takes. Empty for numbers, text and paths.
 std::string words_for(const std::string& flag) {
-  std::vector<std::string> methods;
-  for (const report::Method& method : report::kMethods) methods.emplace_back(method.name);
   std::vector<std::string> data = names_of(dataset_choices());
   data.emplace_back("synthetic");
   const std::map<std::string, std::vector<std::string>> words = {
@@ -42,7 +40,7 @@ std::string words_for(const std::string& flag) {
       {"data", data},
       {"precision", names_of(precision_choices())},
       {"format", report::format_names()},
-      {"method", methods},
+      {"method", report::method_names()},
       {"builtin", function::kBuiltins},
       {"device", {"cpu", "cuda", "auto"}},
       {"engine", {"eager", "tuned"}},

@@ -97,8 +97,7 @@ bool needs_gpu(const std::string& method) { return method == "cuda" || method.en
 /// Those that can run here. The others get a note.
 std::vector<std::string> usable_methods(const FunctionOptions& options, const Host& host,
                                         Placement& placement) {
-  std::vector<std::string> all;
-  for (const report::Method& method : report::kMethods) all.emplace_back(method.name);
+  const std::vector<std::string> all = report::method_names();
   const std::vector<std::string> wanted =
       options.method.given ? options.method.choices(choices_of(all)) : all;
   std::vector<std::string> usable;

@@ -166,7 +166,7 @@ void resolve(Request& request, const CaseOptions& options) {
   spec.lr =
       options.lr.optional_positive().value_or(spec.optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr);
   spec.epochs = options.epochs.optional_integer(1, kMost);
-  if (!spec.epochs && spec.has_test_pass()) spec.epochs = *recipe.defaults.epochs;
+  if (!spec.epochs && spec.has_test_pass()) spec.epochs = recipe.defaults.epochs;
   spec.t_max =
       options.t_max.optional_integer(1, kMost).value_or(spec.epochs.value_or(*recipe.defaults.epochs));
   spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device == "cpu" ? recipe.cpu_warmup

@@ -22,6 +22,8 @@ using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
 constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
+constexpr int64_t kBlock = 96;  // samples; from 48 to 192 it hardly matters
+
 constexpr int64_t padded(int64_t width) { return round_up(width, kLanes); }
 
 // What becomes of a product's sum, given its place in the result.
@@ -140,20 +142,20 @@ struct Job {
 class Worker {
  public:
   struct Layer {
-    Layer(int64_t inputs, int64_t outputs, int64_t block)
+    Layer(int64_t inputs, int64_t outputs)
         : in(inputs),
           out(outputs),
           forward(in * padded(out), 0),
           backward(out * padded(in), 0),
           dweight(out * padded(in), 0),
-          output(block * padded(out), 0) {}
+          output(kBlock * padded(out), 0) {}
     int64_t in, out;
     Buffer<> forward, backward, dweight, output;
   };
 
-  Worker(const Job& job, int64_t block) : job_(job), input_(block * padded(job.mlp.widths[0]), 0) {
+  explicit Worker(const Job& job) : job_(job), input_(kBlock * padded(job.mlp.widths[0]), 0) {
     for (size_t i = 0; i < job.mlp.weights.size(); ++i) {
-      const Layer& layer = layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1], block);
+      const Layer& layer = layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1]);
       const Matrix weight{job.mlp.weights[i], layer.in};
       copy_rows(layer.in, layer.out, weight.transposed(), layer.forward.get(), padded(layer.out));
       copy_rows(layer.out, layer.in, weight, layer.backward.get(), padded(layer.in));
@@ -266,13 +268,12 @@ class Worker {
 double run_mlp(const Pool& pool, const Mlp& mlp, const float* x, float* y, const float* wanted,
                const MlpGradients* gradients) {
   const Job job{mlp, x, y, wanted, gradients};
-  const int64_t block = std::ranges::max(mlp.widths) <= 32 ? 96 : 48;  // two layers' rows fit the L1 cache
-  const int64_t blocks = ceil_div(mlp.batch, block);
+  const int64_t blocks = ceil_div(mlp.batch, kBlock);
   std::vector<std::unique_ptr<Worker>> workers(parts_for(pool, blocks));
   share_out(pool, blocks, [&](const Share& share) {
-    workers[share.part] = std::make_unique<Worker>(job, block);
-    for (int64_t first = share.begin * block; first < share.end * block; first += block)
-      workers[share.part]->run(first, std::min(block, mlp.batch - first));
+    workers[share.part] = std::make_unique<Worker>(job);
+    for (int64_t first = share.begin * kBlock; first < share.end * kBlock; first += kBlock)
+      workers[share.part]->run(first, std::min(kBlock, mlp.batch - first));
   });
 
   for (size_t i = 0; gradients != nullptr && i < mlp.weights.size(); ++i) {

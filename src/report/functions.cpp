@@ -105,6 +105,12 @@ Table table_of(const FunctionCells& cells) {
 
 }  // namespace
 
+std::vector<std::string> method_names() {
+  std::vector<std::string> names(kMethods.size());
+  std::ranges::transform(kMethods, names.begin(), &Method::name);
+  return names;
+}
+
 const Case* FunctionCells::find(int64_t batch, const std::string& method) const {
   const auto row = by_batch.find(batch);
   return row != by_batch.end() && row->second.contains(method) ? row->second.at(method) : nullptr;

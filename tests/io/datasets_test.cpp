@@ -25,8 +25,8 @@ class Datasets : public testing::Test {
 
 TEST_F(Datasets, FindsFilesHoweverPeopleKeepThem) {
   for (const std::string& name :
-       {kName, kName + ".gz", "train-labels.idx1-ubyte"s, kName + "/" + kName,
-        kName + "/train-labels.idx1-ubyte", "TinyMNIST/raw/" + kName, "tiny/" + kName + ".gz"}) {
+       {kName, kName + ".gz", "train-labels.idx1-ubyte"s, "train-labels-idx1-ubyte/" + kName,
+        kName + "/train-labels.idx1-ubyte", "TinyMNIST/raw/" + kName, "tiny/train-labels-idx1-ubyte.gz"s}) {
     for (const std::string& content : {kLabels, gzipped(kLabels)}) {
       const Scratch place;
       place.write(name, content);

@@ -37,8 +37,8 @@ inline const Suite kQuickSuite = {"1-quick",
                                   3,
                                   2560,
                                   {{"lenet", "eager", 128, 0.25, 3},
-                                   {"lenet", "tuned", 128, 0.15, 5},
-                                   {"resnet", "tuned", 2, 0.8, 1},
+
+                                   {"resnet", "tuned", 1, 1.1, 1},
                                    {"lstm", "tuned", 20, 0.2, 2, {"--preset=small", "--vocab_size=1000"}},
                                    {"mlp", "tuned", 1280, 0.15, 5, {"--lr=0.001"}}}};
 

@@ -20,6 +20,8 @@ inline constexpr std::array<Method, 7> kMethods = {{{"serial", "serial_cpu"},
                                                     {"serial-transfer", "serial_cpu_transfer"},
                                                     {"parallel-transfer", "parallel_cpu_transfer"}}};
 
+std::vector<std::string> method_names();
+
 /// One function's cells.
 struct FunctionCells {
   const Result* typical;

@@ -1,6 +1,6 @@
 #include "../nccl_reducer.h"
 
-#include <ATen/cuda/CUDAEvent.h>
+#include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <fmt/format.h>
 #include <nccl.h>
@@ -24,6 +24,9 @@ class NcclReducer : public Reducer {
         computing_(computing),
         summing_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, computing.device_index())) {
     const c10::cuda::CUDAGuard on_this_gpu(computing.device_index());
+    cudaEvent_t event = nullptr;
+    C10_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    event_.reset(event);
     ncclUniqueId id{};
     if (group.leads()) check_nccl(ncclGetUniqueId(&id));
     const std::string leaders = group.gather({reinterpret_cast<const char*>(&id), sizeof id})[0];
@@ -44,24 +47,27 @@ class NcclReducer : public Reducer {
 
   /// Autograd's thread calls this, with the device and the stream of the forward pass.
   void start(const torch::Tensor& values) override {
-    ready_.record(computing_);
-    ready_.block(summing_);
+    make_wait(summing_, computing_);
     check_nccl(ncclAllReduce(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat, ncclSum,
                              communicator_, summing_));
   }
 
   void finish() override {
-    summed_.record(summing_);
-    summed_.block(computing_);
+    make_wait(computing_, summing_);
     group_.attend();
   }
 
  private:
+  /// A wait is for the event as it was last recorded, so one event serves them all.
+  void make_wait(cudaStream_t waiting, cudaStream_t working) const {
+    C10_CUDA_CHECK(cudaEventRecord(event_.get(), working));
+    C10_CUDA_CHECK(cudaStreamWaitEvent(waiting, event_.get(), 0));
+  }
+
   Group& group_;
   c10::cuda::CUDAStream computing_;
   c10::cuda::CUDAStream summing_;
-  at::cuda::CUDAEvent ready_;
-  at::cuda::CUDAEvent summed_;
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event_{nullptr, cudaEventDestroy};
   ncclComm_t communicator_ = nullptr;
 };
 
