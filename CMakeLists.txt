@@ -45,6 +45,9 @@ include(OptionalLibraries)
 file(CONFIGURE OUTPUT torch_header.cpp CONTENT "")
 add_library(bench_torch_header OBJECT "${PROJECT_BINARY_DIR}/torch_header.cpp")
 target_link_libraries(bench_torch_header PRIVATE LibTorch::CPU)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # it uses the header only where the definitions are the same
+  target_link_libraries(bench_torch_header PRIVATE fmt::fmt)
+endif()
 target_precompile_headers(bench_torch_header PRIVATE <torch/torch.h> <fmt/format.h>)
 
 function(bench_use_torch target)

@@ -69,7 +69,7 @@ class Survey : public Watcher {
       add(product_multiply_adds(in[0], in[1]));
     } else if (name == "aten::addmm" || name == "aten::baddbmm") {
       add(product_multiply_adds(in[1], in[2]));
-    } else if (name == "aten::_convolution" && in[6].toBool()) {
+    } else if (name == "aten::_convolution" && in[6].toScalar().toBool()) {  // a trace has it as a number
       add(convolution_multiply_adds(in[0].toTensor(), in[1].toTensor()));
     } else if (name == "aten::_convolution") {
       weight_ = in[1].toTensor();  // counted when the output's size is known

@@ -29,7 +29,9 @@ unpack_packages() {
   # A -dev package's link to a library that the system already has.
   find "$folder" -xtype l -name '*.so' | while read -r link; do
     target=$(dirname "${link#"$folder"}")/$(basename "$(readlink "$link")")
-    [ ! -e "$target" ] || ln -sf "$target" "$link"
+    [ -e "$target" ] || continue
+    ln -sf "$target" "$link"
+    ln -sf "$(realpath "$target")" "$(dirname "$link")" # the name that its CMake package looks for
   done
 }
 

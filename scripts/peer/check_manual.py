@@ -35,6 +35,7 @@ REPLACEMENTS = {
     r"\b(old|new)/(build/)?bench": "bench",
     r"\bmpirun -n \d+( -hosts \S+)?": "mpirun -n 2",
     r"--fail-slower 5%": "",
+    r"\$job": "--model lenet",
 }
 
 

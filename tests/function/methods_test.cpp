@@ -73,7 +73,8 @@ std::unique_ptr<Function> random_function(unsigned seed, bool with_erfinv = fals
 }
 
 TEST(Function, TheRandomOnesUseEveryOperation) {
-  std::set<kernels::Op> used = {kernels::Op::assign};  // which CasADi does not keep
+  // CasADi no longer writes these two, though older files have them.
+  std::set<kernels::Op> used = {kernels::Op::assign, kernels::Op::twice};
   for (const auto& next : kernels::Program(random_function(0, true)->program()).instructions)
     used.insert(next.op);
   for (int op = 0; op <= static_cast<int>(kernels::Op::output); ++op)

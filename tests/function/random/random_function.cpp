@@ -24,11 +24,9 @@ void save_random_function(const std::string& path, unsigned seed, bool with_erfi
                                           OP_CONSTPOW, OP_LT,   OP_LE,    OP_EQ,       OP_NE,
                                           OP_AND,      OP_OR,   OP_FMOD,  OP_COPYSIGN, OP_IF_ELSE_ZERO,
                                           OP_FMIN,     OP_FMAX, OP_ATAN2, OP_HYPOT,    OP_REMAINDER};
-  GlobalOptions::setSimplificationOnTheFly(false);  // or some would be rewritten as others
   for (const casadi_int op : unary) results.push_back(SX::unary(op, input()));
   for (const casadi_int op : binary)
     results.push_back(SX::binary(op, dense(static_cast<casadi_int>(random() % 5)), sparse(0, 0)));
-  GlobalOptions::setSimplificationOnTheFly(true);
   if (with_erfinv) results.push_back(SX::erfinv(input()));
   // Chains of smooth operations, which magnify no rounding.
   std::vector<SX> pool = {input(), input()};
