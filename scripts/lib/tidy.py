@@ -33,7 +33,7 @@ def merged(entries: list[dict[str, str]], folder: Path) -> list[dict[str, str]]:
             r"-o \S*?(\w+)\.dir/", entry["command"]
         )
         targets.setdefault(target[1] if target else entry["file"], []).append(entry)
-    units = []
+    units: list[dict[str, str]] = []
     for name, (first, *others) in targets.items():
         if others:
             unit = folder / f"{name}.cpp"
