@@ -53,7 +53,9 @@ class Survey : public Watcher {
       const auto after = current->makers_.upper_bound(call.seqNr());
       current->maker_ = after == current->makers_.begin() ? current->open_[0] : std::prev(after)->second;
     } else {
-      current->count(call.name(), call.inputs());
+      // From TorchScript they come at the end of the interpreter's whole stack.
+      const Values stack = call.inputs();
+      current->count(call.name(), stack.slice(stack.size() - std::min(stack.size(), call.num_inputs())));
     }
     return nullptr;
   }
@@ -61,7 +63,7 @@ class Survey : public Watcher {
   static void ended(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
     if (call.name() != std::string_view("aten::_convolution") || call.outputs().empty()) return;
     const torch::Tensor weight = std::exchange(current->weight_, {});
-    if (weight.defined()) current->add(convolution_multiply_adds(call.outputs()[0].toTensor(), weight));
+    if (weight.defined()) current->add(convolution_multiply_adds(call.outputs().back().toTensor(), weight));
   }
 
   void count(std::string_view name, Values in) {
@@ -69,7 +71,7 @@ class Survey : public Watcher {
       add(product_multiply_adds(in[0], in[1]));
     } else if (name == "aten::addmm" || name == "aten::baddbmm") {
       add(product_multiply_adds(in[1], in[2]));
-    } else if (name == "aten::_convolution" && in[6].toScalar().toBool()) {  // a trace has it as a number
+    } else if (name == "aten::_convolution" && in[6].toBool()) {
       add(convolution_multiply_adds(in[0].toTensor(), in[1].toTensor()));
     } else if (name == "aten::_convolution") {
       weight_ = in[1].toTensor();  // counted when the output's size is known
