@@ -62,7 +62,7 @@ class Reader {
       const std::string_view line = text.substr(0, text.find('\n'));
       text.remove_prefix(std::min(line.size() + 1, text.size()));
       ++line_number_;
-      if (line.starts_with('#')) continue;
+      if (line.starts_with("# ")) continue;  // a comment, which a spreadsheet's #N/A is not
       if (columns_ == 0) separator_ = separator_of(line);
       split_cells(line, separator_, cells_);
       if (cells_.empty()) continue;

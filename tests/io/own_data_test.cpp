@@ -76,6 +76,7 @@ TEST(OwnImages, ABadCsvNamesTheLineAndTheCause) {
                                     {"1,2,3,4,5,6\n", "6 values"},
                                     {"1,2,3,4\n", "no label"},
                                     {"0,2,3,4,1\n0,2,3,4,2\n", "the label first"},
+                                    {"#N/A,2,3,4,5\n", "'#N/A' in column 1"},
                                     {"<html>", "HTML page"}}) {
     const Scratch folder;
     EXPECT_THAT(error_of([&] { read_images(folder.write("x.csv", text)); }),
