@@ -27,6 +27,7 @@ target_include_directories(LibTorch::CPU INTERFACE "${LibTorch_INCLUDE_DIR}"
                            "${LibTorch_INCLUDE_DIR}/torch/csrc/api/include")
 target_link_libraries(LibTorch::CPU INTERFACE "${LibTorch_CPU_LIBRARY}" "${torch_lib}/libc10.so" OpenMP::OpenMP_CXX)
 # A wheel carries its own fmt headers, which need not match the fmt library that the other parts link.
+# The two must not mix, so files that use LibTorch include only <fmt/format.h>, which is precompiled with it.
 target_compile_definitions(LibTorch::CPU INTERFACE FMT_HEADER_ONLY)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
   # Later versions mangle some of LibTorch's templates otherwise than the GCC that built it.

@@ -1,7 +1,6 @@
 // The user's own TorchScript classifier.
 #include <ATen/CPUGeneratorImpl.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/serialization/import.h>
@@ -41,7 +40,7 @@ c10::IValue call(torch::jit::Module& module, const Tensor& inputs) {
 
 /// How many classes it gives for a batch of two such samples.
 int64_t classes_for(torch::jit::Module& module, const Spec& spec, std::vector<int64_t> shape) {
-  const std::string samples = fmt::format("{}", fmt::join(shape, "x"));
+  const std::string samples = c10::Join("x", shape);
   shape.insert(shape.begin(), 2);
   c10::IValue outputs;
   try {

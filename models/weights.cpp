@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "bench/core/error.h"
 #include "bench/io/safetensors.h"
@@ -45,8 +44,8 @@ void load_weights(Network& network, const io::Path& path) {
     const auto found = stored.find(item.key());
     if (found == stored.end()) throw misfit(fmt::format("'{}' is missing", item.key()));
     if (item->sizes() != found->second.shape) {
-      throw misfit(fmt::format("'{}' has shape {} where {} is needed", item.key(), found->second.shape,
-                               item->sizes().vec()));
+      throw misfit(fmt::format("'{}' has shape {} where {} is needed", item.key(),
+                               c10::str(torch::IntArrayRef(found->second.shape)), c10::str(item->sizes())));
     }
   }
   for (const auto& [name, tensor] : stored) {

@@ -1,7 +1,6 @@
 #include "bench/run/run.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -118,9 +117,10 @@ class Run {
       survey_ = survey_layers(*network, sample, spec_.trains());
     } catch (const std::exception& error) {
       if (is_out_of_memory(error)) throw;
-      throw Error(fmt::format(
-          "{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
-          spec_.model, spec_.data, fmt::join(sample.inputs.sizes().slice(1), "x"), failure_text(error)));
+      throw Error(
+          fmt::format("{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
+                      spec_.model, spec_.data, c10::Join("x", sample.inputs.sizes().slice(1).vec()),
+                      failure_text(error)));
     }
     if (!group_.leads()) torch::manual_seed(spec_.seed + group_.shard().rank);  // dropout of its own
     return network;
