@@ -41,7 +41,7 @@ Exit suite_command(const Arguments& arguments, Context& context) {
   const Flag& quick = flags.add_switch("quick", "A smoke run of a few seconds, with a score of its own");
   const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto");
   const Flag& threads = flags.add("threads", "N", "auto", "Compute threads");
-  const Flag& repeat = flags.add("repeat", "N", "", "Rounds [5, or 3 with --quick]");
+  const Flag& repeat = flags.add("repeat", "N", "", "Rounds [5, or 2 with --quick]");
   const Flag& label = flags.add("label", "TEXT", "", "A name for these runs in results");
   flags.add_switch("offline", "Changes nothing: a suite never downloads");
   const OutputOptions output{flags};

@@ -34,11 +34,11 @@ inline const Suite kFullSuite = {"1",
                                   {"mlp", "tuned", 4096, 1, 20, {"--lr=0.001"}}}};
 
 inline const Suite kQuickSuite = {"1-quick",
-                                  3,
+                                  2,
                                   2560,
                                   {{"lenet", "eager", 128, 0.25, 3},
 
-                                   {"resnet", "tuned", 1, 1.1, 1},
+                                   {"resnet", "tuned", 1, 1.5, 1},
                                    {"lstm", "tuned", 20, 0.2, 2, {"--preset=small", "--vocab_size=1000"}},
                                    {"mlp", "tuned", 1280, 0.15, 5, {"--lr=0.001"}}}};
 
