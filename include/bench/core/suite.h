@@ -39,7 +39,7 @@ inline const Suite kQuickSuite = {"1-quick",
                                   {{"lenet", "eager", 128, 0.25, 3},
 
                                    {"resnet", "tuned", 1, 1.5, 1},
-                                   {"lstm", "tuned", 20, 0.2, 2, {"--preset=small", "--vocab_size=1000"}},
+                                   {"lstm", "tuned", 20, 0.5, 2, {"--preset=small", "--vocab_size=1000"}},
                                    {"mlp", "tuned", 1280, 0.15, 5, {"--lr=0.001"}}}};
 
 }  // namespace bench
