@@ -32,9 +32,19 @@ torch::jit::Module load_script(const std::string& path, torch::Device device = t
   }
 }
 
+/// As Python does. cuDNN warns at every call of a loaded LSTM, whose weights are not one block.
+class WarnOnce : public c10::WarningHandler {
+  void process(const c10::Warning& warning) override {
+    if (seen_.insert(warning.msg()).second) WarningHandler::process(warning);
+  }
+  std::set<std::string> seen_;
+};
+
 /// Op for op, as the other models run: the JIT's optimiser would rewrite the graph during the first steps.
 c10::IValue call(torch::jit::Module& module, const Tensor& inputs) {
   const torch::jit::GraphOptimizerEnabledGuard optimise(false);
+  static WarnOnce warn_once;
+  const c10::WarningUtils::WarningHandlerGuard warnings(&warn_once);
   return module.forward({inputs});
 }
 
@@ -89,9 +99,7 @@ class ScriptNetwork : public Network {
   void to(torch::Device device, bool non_blocking) override {
     Network::to(device, non_blocking);
     if (device.is_cpu()) return;
-    torch::jit::Module moved = load_script(path_, device);
-    share_state(script_->module, moved);
-    script_->module = moved;
+    script_->module = with_state_of(script_->module, load_script(path_, device));
     train(is_training());
   }
   using Network::to;
@@ -103,10 +111,18 @@ class ScriptNetwork : public Network {
   }
 
  private:
-  static void share_state(const torch::jit::Module& from, torch::jit::Module& into) {
-    for (const auto& [name, tensor] : from.named_parameters(/*recurse=*/false)) into.setattr(name, tensor);
-    for (const auto& [name, tensor] : from.named_buffers(/*recurse=*/false)) into.setattr(name, tensor);
-    for (auto [name, child] : into.named_children()) share_state(from.attr(name).toModule(), child);
+  /// `module`, but holding the parameters and buffers of `trained` wherever it holds its own. An LSTM also
+  /// has them in a list, which is what it computes with.
+  static torch::jit::Module with_state_of(const torch::jit::Module& trained,
+                                          const torch::jit::Module& module) {
+    c10::IValue::HashIdentityIValueMap replacements;
+    const auto replace = [&](const auto& own, const auto& others) {
+      auto other = others.begin();
+      for (const Tensor& tensor : own) replacements[tensor] = *other++;
+    };
+    replace(module.parameters(), trained.parameters());
+    replace(module.buffers(), trained.buffers());
+    return torch::jit::Module(module._ivalue()->deepcopy(replacements));
   }
 
   /// Not if it calls view() on an image, as many do.

@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
                                 bench::cli::terminal_for(isatty(STDERR_FILENO) != 0)};
     return bench::cli::main(arguments, context);
   };
-  if (const auto place = bench::launched_as()) return bench::join_launched_job(*place, command);
+  if (const auto launch = bench::launched_as()) return bench::join_launched_job(*launch, command);
   bench::WorkerExecutor executor;
   return command(executor);
 }

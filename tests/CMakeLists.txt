@@ -1,5 +1,12 @@
-find_package(GTest REQUIRED)
 find_program(MPIEXEC NAMES mpiexec.hydra mpiexec HINTS "${MPI_INCLUDE_DIR}/../bin")
+set(environment "BENCH_PROGRAM=$<TARGET_FILE:bench>" "BENCH_MPIEXEC=${MPIEXEC}")
+if(TARGET bench_open_mpi_module AND OPEN_MPI_PREFIX)
+  list(APPEND environment "BENCH_OPEN_MPI=${OPEN_MPI_PREFIX}")
+endif()
+
+add_library(bench_test_main STATIC support/main/main.cpp)
+target_include_directories(bench_test_main PUBLIC .)
+target_link_libraries(bench_test_main PUBLIC GTest::gmock GTest::gtest)
 
 # bench_tests(NAME FOLDERS folders... [TORCH] [OPTIMISED] USES parts...): one test program from the sources in the folders.
 function(bench_tests name)
@@ -8,15 +15,14 @@ function(bench_tests name)
   file(GLOB sources CONFIGURE_DEPENDS ${tests_FOLDERS})
   add_executable(${name}_tests ${sources})
   list(TRANSFORM tests_USES PREPEND bench_)
-  target_link_libraries(${name}_tests PRIVATE ${tests_USES} fmt::fmt GTest::gmock GTest::gtest_main Threads::Threads)
-  target_include_directories(${name}_tests PRIVATE .)
+  target_link_libraries(${name}_tests PRIVATE ${tests_USES} fmt::fmt bench_test_main Threads::Threads)
   if(tests_TORCH)
     bench_use_torch(${name}_tests)
   elseif(NOT tests_OPTIMISED)
     target_compile_options(${name}_tests PRIVATE -O0)  # halves the time to compile
   endif()
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "BENCH_OFFLINE=1;KINETO_LOG_LEVEL=6;BENCH_PROGRAM=$<TARGET_FILE:bench>;BENCH_MPIEXEC=${MPIEXEC}" TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
 endfunction()
 
 bench_tests(plain FOLDERS core stats io report USES report)
@@ -38,6 +44,8 @@ if(TARGET Optional::CasADi)
 endif()
 bench_tests(kernels FOLDERS kernels OPTIMISED USES kernels)
 target_link_libraries(kernels_tests PRIVATE hwy::hwy)
+
+add_test(NAME setup COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh")
 
 # NVML's code needs only NVML's header, so a build without CUDA can test it too.
 find_path(NVML_INCLUDE_DIR nvml.h HINTS ${CUDA_nvml_h} PATH_SUFFIXES "targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include")

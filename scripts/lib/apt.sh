@@ -35,6 +35,13 @@ unpack_packages() {
   done
 }
 
+# The same, less a Highway before 1.0, whose headers would hide those of the one that CMake then builds.
+unpack_libraries() {
+  unpack_packages "$@" || return
+  grep -qs 'define HWY_MAJOR [1-9]' "$1"/usr/include/hwy/{base,highway}.h ||
+    rm -rf "$1/usr/include/hwy" "$1"/usr/lib/*/cmake/hwy
+}
+
 unpack_chromium() {
   unpack_packages "$1" chromium fonts-dejavu-core || return
   echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$1/usr/share/fonts</dir><cachedir>$1</cachedir></fontconfig>" >"$1/fonts.conf"
@@ -49,10 +56,26 @@ unpack_fashion() {
   cd "$APT_WORK" && private_apt download dataset-fashion-mnist && dpkg-deb --extract ./*.deb "$1"
 }
 
+# Sets FASHION to the folder with Debian's copy, or to nothing. Where apt has none, it is asked again after an hour.
 fashion_mnist() {
-  if have apt-get && [ ! -d /usr/share/datasets/fashion-mnist ] && [ ! -e "$CACHE/debian-data.log" ]; then
+  local packaged=usr/share/datasets/fashion-mnist
+  FASHION=/$packaged
+  [ ! -d "$FASHION" ] || return 0
+  FASHION=$CACHE/debian-data/$packaged
+  if have apt-get && [ ! -e "$CACHE/debian-data/.ready" ] &&
+    [[ -n ${CI:-} || -z $(find "$CACHE/debian-data.log" -mmin -60 2>/dev/null) ]]; then
     say "unpacking Debian's dataset-fashion-mnist into $CACHE"
     install_once "$CACHE/debian-data" with_private_apt unpack_fashion "$CACHE/debian-data" ||
       say "apt has no dataset-fashion-mnist; bench will download the data when it is needed"
   fi
+  [ -d "$FASHION" ] || FASHION=
+}
+
+# Sets SLURM to a folder with Debian's Slurm, for the check of launchers; to nothing without apt.
+slurm() {
+  SLURM=
+  have apt-get || return 0
+  SLURM=$CACHE/slurm
+  install_once "$SLURM" with_private_apt unpack_packages "$SLURM" slurmctld slurmd slurm-client iproute2 ||
+    die "apt could not supply Slurm; see above"
 }

@@ -22,7 +22,24 @@ conda_env() {
     die "conda could not install the '$name' environment; see above, or try BENCH_SETUP=pip"
 }
 
-# conda_toolchain [CUDA VERSION]: the CUDA build that suits that driver, or the CPU build.
+# The CUDA version to solve for; nothing where no build of LibTorch runs on the driver.
+conda_cuda() {
+  local driver
+  driver=$(driver_cuda)
+  warn_of_broken_driver
+  [ -n "$driver" ] || return 0
+  if cuda_suits 13.0; then
+    echo "$driver"
+  elif [ "${driver%%.*}" -gt 12 ]; then
+    echo 12.9 # CUDA 13 has no kernels for a V100 or a P100
+  elif [ "${driver%%.*}" -eq 12 ]; then
+    echo "$driver"
+  else
+    say "WARNING: building for the CPU alone, since LibTorch needs a driver for CUDA 12 and this one runs $driver"
+  fi
+}
+
+# conda_toolchain [CUDA VERSION]: the build for that major version of CUDA, or the CPU build.
 conda_toolchain() {
   local cuda=${1:-} platform=linux-64 blas=mkl
   if [ "$(uname -m)" = aarch64 ]; then platform=linux-aarch64 blas=generic; fi
@@ -31,22 +48,32 @@ conda_toolchain() {
   local packages=(clangxx=22 compiler-rt=22 "gxx_$platform=14" llvm-openmp '_openmp_mutex=*=*_llvm' cmake ninja cli11
     fmt gtest gmock nlohmann_json libcurl openssl zlib libhwy libmatio libboost-headers cuda-nvml-dev
     libpng libjpeg-turbo mpich casadi)
+  local versions=">=$OLDEST_TORCH,<2.$((${NEWEST_TORCH#*.} + 1))"
+  conda_env open-mpi 'openmpi>=4.1,<6' # it cannot share an environment with MPICH
+  OPEN_MPI=$ENV_PREFIX TORCH_BUILD=cpu_${blas}_*
   if [ -n "$cuda" ]; then
-    CONDA_OVERRIDE_CUDA=$cuda conda_env cuda "libtorch[version='>=2.10,<2.15',build='cuda${cuda%%.*}*_${blas}_*']" \
+    TORCH_BUILD=cuda${cuda%%.*}*_${blas}_*
+    CONDA_OVERRIDE_CUDA=$cuda conda_env cuda "libtorch[version='$versions',build='$TORCH_BUILD']" \
       cuda-cudart-dev "cuda-crt-dev_$platform" cuda-nvtx-dev cuda-nvrtc-dev nccl "${packages[@]}"
   else
-    conda_env cpu "libtorch[version='>=2.10,<2.15',build='cpu_${blas}_*']" "${packages[@]}"
+    conda_env cpu "libtorch[version='$versions',build='$TORCH_BUILD']" "${packages[@]}"
   fi
+  TORCH_MINOR=$(installed_libtorch) TORCH_CUDA=$cuda
   # shellcheck disable=SC2034  # read by setup.sh
-  TOOLS=$ENV_PREFIX/bin CMAKE_FLAGS=("-DCMAKE_PREFIX_PATH=$ENV_PREFIX" "-DCMAKE_BUILD_RPATH=$ENV_PREFIX/lib"
-    "-DCMAKE_CXX_COMPILER=$ENV_PREFIX/bin/clang++")
+  TOOLS=$ENV_PREFIX/bin MPIEXEC=$ENV_PREFIX/bin/mpiexec CMAKE_FLAGS=("-DCMAKE_PREFIX_PATH=$ENV_PREFIX"
+    "-DCMAKE_BUILD_RPATH=$ENV_PREFIX/lib" "-DCMAKE_CXX_COMPILER=$ENV_PREFIX/bin/clang++" "-DOPEN_MPI_PREFIX=$OPEN_MPI")
 }
 
+# The toolchain's version and build of PyTorch, or the newest before it for which conda-forge has a torchvision.
 conda_peer() {
-  local cuda=${1:-} build=cpu
-  [ -z "$cuda" ] || build=cuda${cuda%%.*}
-  CONDA_OVERRIDE_CUDA=$cuda conda_env peer python=3.12 "pytorch[version='>=2.10,<2.15',build='$build*']" \
-    torchvision safetensors scipy jsonschema mypy
+  local versions=">=$OLDEST_TORCH,<2.$((${TORCH_MINOR#*.} + 1))" minor
+  CONDA_OVERRIDE_CUDA=$TORCH_CUDA conda_env peer "pytorch[version='$versions',build='$TORCH_BUILD']" \
+    torchvision pip safetensors scipy jsonschema mypy
   # shellcheck disable=SC2034  # read by setup.sh
   PEER_PYTHON=$ENV_PREFIX/bin/python
+  minor=$(installed_libtorch)
+  [ "$minor" = "$TORCH_MINOR" ] ||
+    say "the peer is PyTorch $minor, since torchvision is not there for $TORCH_MINOR; BENCH_SETUP=pip matches them"
 }
+
+installed_libtorch() { basename "$ENV_PREFIX"/conda-meta/libtorch-2*.json | cut -d- -f2 | cut -d. -f1,2; }

@@ -3,11 +3,15 @@
 #   BENCH_CACHE  the cache (default ~/.cache/bench)
 #   BENCH_SETUP  conda or pip: the route to take (default: conda where there is one)
 #   BENCH_PYTHON the Python whose PyTorch the pip route uses (default python3)
+#   BENCH_TORCH  a version of PyTorch on PyPI, such as 2.12, for the pip route to use instead
+#   BENCH_BUILD  the build folder (default build)
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${BENCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bench}
 mkdir -p "$CACHE"
 CACHE=$(cd "$CACHE" && pwd)
+BUILD=$(realpath -m "${BENCH_BUILD:-$ROOT/build}")
+OLDEST_TORCH=2.10 NEWEST_TORCH=2.16
 
 say() { printf 'setup: %s\n' "$*" >&2; }
 die() { say "$*"; exit 1; }
@@ -31,12 +35,8 @@ install_once() {
   return "$status"
 }
 
-# The newest CUDA version that the NVIDIA driver runs; nothing without a driver.
-driver_cuda() {
-  have nvidia-smi || return 0
-  { nvidia-smi 2>/dev/null || true; } | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\.[0-9]*\).*/\1/p' | sed -n 1p
-}
-
+# shellcheck source=scripts/lib/machine.sh
+. "$ROOT/scripts/lib/machine.sh"
 # shellcheck source=scripts/lib/conda.sh
 . "$ROOT/scripts/lib/conda.sh"
 # shellcheck source=scripts/lib/apt.sh
@@ -53,19 +53,20 @@ uses_conda() {
   esac
 }
 
-# Sets TOOLS (the folder with cmake and ninja) and CMAKE_FLAGS.
+# Sets TOOLS (the folder with cmake and ninja), CMAKE_FLAGS, MPIEXEC (MPICH's launcher), OPEN_MPI (its prefix),
+# TORCH_MINOR (such as 2.11) and TORCH_CUDA (empty in a build for CPUs).
 toolchain() {
-  if uses_conda; then conda_toolchain "$(driver_cuda)"; else pip_toolchain; fi
+  if uses_conda; then conda_toolchain "$(conda_cuda)"; else pip_toolchain; fi
 }
 
-# Sets PEER_PYTHON to a Python with PyTorch, torchvision and SciPy. Only checks and benchmarks need it.
+# Sets PEER_PYTHON to a Python with torchvision, SciPy and the PyTorch whose LibTorch bench is built with. Only
+# checks and benchmarks need it.
 peer_python() {
   if [ -n "${BENCH_PEER_PYTHON:-}" ]; then
     PEER_PYTHON=$BENCH_PEER_PYTHON
-  elif uses_conda; then
-    conda_peer "$(driver_cuda)"
   else
-    pip_peer
+    [ -n "${TORCH_MINOR:-}" ] || toolchain
+    if uses_conda; then conda_peer; else pip_peer; fi
   fi
   export PEER_PYTHON
 }
@@ -80,19 +81,35 @@ headless_chromium() {
   BENCH_CHROMIUM=$folder/launch
 }
 
-# build FOLDER TARGET [CMAKE FLAGS]: configures when the flags or the checkout's place change, then builds.
+# renew FOLDER [CMAKE FLAGS]: forgets a build whose flags, LibTorch or checkout were others.
+renew() {
+  local folder=$1 stamp
+  stamp=$(digest "$ROOT" "$TORCH_MINOR $TORCH_CUDA" "${CMAKE_FLAGS[@]}" "${@:2}")
+  [ "$(cat "$folder/.configured" 2>/dev/null)" != "$stamp" ] || [ ! -e "$folder/build.ninja" ] || return 0
+  say "configuring; a first build takes a few minutes"
+  rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles" "$folder/build.ninja"
+  mkdir -p "$folder"
+  echo "$stamp" >"$folder/.configured"
+}
+
+# build FOLDER TARGET [CMAKE FLAGS]
 build() {
-  local folder=$1 target=$2 stamp jobs
+  local folder=$1 target=$2
   shift 2
-  stamp=$(digest "$ROOT" "${CMAKE_FLAGS[@]}" "$@")
-  if [ "$(cat "$folder/.configured" 2>/dev/null)" != "$stamp" ]; then
-    say "configuring; a first build takes a few minutes"
-    rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"
-    "$TOOLS/cmake" -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$TOOLS/ninja" \
-      "${CMAKE_FLAGS[@]}" "$@" >&2
-    echo "$stamp" >"$folder/.configured"
-  fi
-  # A LibTorch source file needs about 2 GB to compile.
-  jobs=$(awk -v cores="$(nproc)" '/MemAvailable/ { n = int($2 / 2e6); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo)
-  "$TOOLS/cmake" --build "$folder" --target "$target" --parallel "$jobs" | sed -u '/^ninja: no work to do/d' >&2
+  renew "$folder" "$@"
+  [ -e "$folder/build.ninja" ] || "$TOOLS/cmake" -S "$ROOT" -B "$folder" -G Ninja --log-level=NOTICE \
+    -DCMAKE_MAKE_PROGRAM="$TOOLS/ninja" "${CMAKE_FLAGS[@]}" "$@" >&2
+  "$TOOLS/cmake" --build "$folder" --target "$target" --parallel "$(build_jobs)" | sed -u '/^ninja: no work to do/d' >&2
+}
+
+# wheel FOLDER [with-tests]: builds the wheel into FOLDER, and sets WHEEL. Its tools come from the cache rather than
+# from a new environment each time, so that the next build is incremental.
+wheel() {
+  local folder=$1 output
+  pip_folder wheel-tools 'scikit-build-core>=1.2,<2' 'auditwheel>=6.8' patchelf
+  mkdir -p "$folder"
+  output=$(BENCH_PYTHON=$PYTHON PYTHONPATH=$PIP_PREFIX PATH=$PIP_PREFIX/bin:$PATH \
+    "$PYTHON" -B "$ROOT/scripts/wheel/backend.py" "$@")
+  # shellcheck disable=SC2034  # read by the caller
+  WHEEL=$folder/$output
 }

@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import Checks, flags, unpack_fashion
+from harness import Checks, flags, unpack_fashion, use_setup_cache
 
 ROOT = Path(__file__).parents[2]
 NOBODY = 65534
@@ -44,11 +45,15 @@ def check(route: str, folder: Path, checks: Checks) -> None:
         loaded = [
             line.split("calling init: ")[1] for line in ended.stderr.splitlines() if "calling init: " in line
         ]
+        if "--ranks" in words:
+            checks.that(any("/ucx/libuct_" in path for path in loaded), f"{route}: UCX finds its modules")
         foreign = {path for path in loaded if not path.startswith((str(prefix), "/lib", "/usr/lib"))}
         checks.that(
             ended.returncode == 0 and bool(loaded) and not foreign,
             f"{route}: {ended.stdout[:50]!r} {foreign or ''}",
         )
+    needs = (prefix / "share/doc/bench/REQUIRES").read_text().strip()
+    checks.that(re.fullmatch(r"glibc 2\.\d+ or later", needs) is not None, f"{route}: it says that it needs {needs}")
     completions = ("bash-completion/completions/bench", "zsh/site-functions/_bench")
     checks.that(
         all("hidden_size" in (prefix / "share" / name).read_text() for name in completions),
@@ -64,6 +69,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="bench install ") as scratch:
         Path(scratch).chmod(0o755)
         folder = unpack_fashion(Path(scratch))
+        use_setup_cache()
         for route in parser.parse_args().routes.split(","):
             check(route, folder, checks)
     checks.finish()

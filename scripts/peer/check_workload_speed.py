@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import TUNED_MALLOC, Checks, Json, bench, flags, run_for_json
+from harness import default_threads, TUNED_MALLOC, Checks, Json, bench, flags, run_for_json
 
-THREADS = len(os.sched_getaffinity(0))
+THREADS = default_threads()
 Measure = Callable[[], float]
 
 

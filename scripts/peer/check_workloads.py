@@ -63,7 +63,7 @@ def check_script(folder: Path, device: str, checks: Checks) -> None:
     save_file(network.state_dict(), folder / "start")
     torch.jit.script(network).save(str(folder / "scripted.pt"))
     torch.jit.trace(network, torch.rand(2, 1, 28, 28)).save(str(folder / "traced.pt"))
-    job = {
+    job: dict[str, object] = {
         "data": "fashion",
         "data_dir": folder,
         "device": device,
@@ -78,6 +78,33 @@ def check_script(folder: Path, device: str, checks: Checks) -> None:
         checks.at_most(f"{name} {engine}, losses", worst(run["step_loss"], own["step_loss"]), 1e-4)
         checks.that(run["model"]["flops_per_sample"] == own["model"]["flops_per_sample"], f"{name}, FLOPs")
         network.load_state_dict(load_file(folder / "end"))
+    check_scripted_lstm(folder, job, checks)
+
+
+class RowReader(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = torch.nn.LSTM(28, 10, batch_first=True)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        outputs: torch.Tensor = self.lstm(x[:, 0])[0]
+        return outputs[:, 14]
+
+
+def check_scripted_lstm(folder: Path, job: dict[str, object], checks: Checks) -> None:
+    """It computes with a list of its weights, which has to follow them to the device."""
+    network = RowReader()
+    torch.jit.script(network).save(str(folder / "rows.pt"))
+    optimizer = make_optimizer("adam", network)
+    losses = []
+    for x, y in zip(*(part.split(100) for part in fashion_tensors(str(folder), True, 600)), strict=True):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(network(x), y)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    run = bench(model=folder / "rows.pt", optimizer="adam", batch_size=100, no_shuffle=True, **job | {"lr": 0.001})
+    checks.at_most("a scripted LSTM, losses", worst(run["step_loss"], losses), 1e-4)
 
 
 def train_in_parallel(rank: int, folder: Path, steps: int) -> None:
@@ -133,17 +160,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", help="bench's device; PyTorch stays on CPU")
     parser.add_argument("--ranks_device", default="cpu", help="for the two ranks, such as cuda:0+1")
+    parser.add_argument("--checks", default="lstm,script,ranks")
     args = parser.parse_args()
     checks = Checks()
     with tempfile.TemporaryDirectory() as scratch:
         folder = unpack_fashion(Path(scratch))
-        for check, device in (
-            (check_lstm, args.device),
-            (check_script, args.device),
-            (check_ranks, args.ranks_device),
-        ):
+        for name in args.checks.split(","):
             torch.manual_seed(0)
-            check(folder, device, checks)
+            check = {"lstm": check_lstm, "script": check_script, "ranks": check_ranks}[name]
+            check(folder, args.ranks_device if name == "ranks" else args.device, checks)
     checks.finish()
 
 

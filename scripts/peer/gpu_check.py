@@ -1,88 +1,101 @@
-"""Runs everything that needs a GPU, within a time limit, and writes one folder of results."""
+"""Runs everything that needs a GPU, within 8 minutes, and writes one folder of results.
+
+Exits 0 if every stage passed, 1 if one failed, 2 if the device is unusable, and 3 if one was skipped.
+"""
 
 import argparse
-import os
-import signal
+import dataclasses
+import importlib.util
+import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-from harness import BENCH, Checks, bench, flags
+from harness import BENCH, bench_command, flags
+from stages import Stage, run_all
 
-TOTAL_S = 470
-
-
-def usable_gpus() -> int:
-    run = bench(model="lenet", data="synthetic", device="cuda:all", independent=True, steps=1, warmup=0)
-    return int(run["spec"]["ranks"])
+PROMISED_S = 480
+PROBES_S = 15
 
 
-def stages(args: argparse.Namespace) -> list[tuple[str, list[str], int]]:
-    """A name, a command and its time limit. The most telling come first."""
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    gpus: int  # that run; none in a rehearsal
+    precisions: str  # that the device has arithmetic for
+
+
+def probe(device: str) -> Machine:
+    """By asking bench for a step, which it refuses where the device or the precision is missing."""
+
+    def step(**values: object) -> subprocess.CompletedProcess[str]:
+        command = bench_command(model="mlp", data="synthetic", batch_size=64, steps=1, warmup=0, **values)
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+    tf32 = device != "cpu" and step(device=device, precision="tf32").returncode == 0
+    if not tf32 and (plain := step(device=device)).returncode != 0:
+        print(plain.stderr.strip(), file=sys.stderr)
+        raise SystemExit(2)
+    if device == "cpu":
+        return Machine(0, "fp32,bf16,fp16")
+    everywhere = step(device="cuda:all", independent=True)
+    if not everywhere.stdout:  # as without MPI
+        print(everywhere.stderr.strip(), file=sys.stderr)
+    gpus = json.loads(everywhere.stdout)["runs"][0]["spec"]["ranks"] if everywhere.stdout else 1
+    return Machine(gpus, "fp32,tf32,bf16,fp16" if tf32 else "fp32,fp16")
+
+
+def peer(name: str, script: str, limit_s: float, obstacle: str = "", **values: object) -> Stage:
+    missing = [module for module in ("torchvision", "safetensors") if not importlib.util.find_spec(module)]
+    command = [sys.executable, "-B", str(Path(__file__).with_name(script)), *flags(**values)]
+    return Stage(name, command, limit_s, f"pip install {' '.join(missing)}" if missing else obstacle)
+
+
+def stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
+    """The most telling come first."""
     out: Path = args.out
-    gpu = args.device != "cpu"
-    job = flags(device=args.device, data="fashion", quiet=True)
-    short = flags(model="resnet,lenet", time=1) if gpu else flags(model="lenet", steps=2)
-    precisions = "fp32,tf32,bf16,fp16" if gpu else "fp32,bf16,fp16"
-    tests = ["env", f"BENCH_TEST_DEVICE={args.device}"] if gpu else []
-    speed = flags(device=args.device, rounds=1, compile=True, models="lenet,resnet" if gpu else "lenet")
+    device: str = args.device
+    gpu = device != "cpu"
 
-    def peer(script: str, *words: str) -> list[str]:
-        return [sys.executable, "-B", str(Path(__file__).with_name(script)), *words]
+    def bench(name: str, command: str, limit_s: float, saved: str, **values: object) -> Stage:
+        words = flags(**{"device": device, "quiet": True, "json": out / f"{saved}.json"} | values)
+        return Stage(name, [BENCH, command, *words], limit_s)
 
-    profile = flags(model="resnet" if gpu else "lenet", depth=2, ops=True, trace=out / "trace.json")
-    sweep = flags(engine="eager,tuned", precision=precisions, json=out / "precisions.json")
-    others = flags(
-        model="lstm,mlp,image,pinn,nerf",
-        data="synthetic",
-        engine="eager,tuned",
-        time=0.5,
-        json=out / "models.json",
-    )
-    functions = flags(builtin="1e3", batch_size="1,32768", time=0.2, json=out / "functions.json")
-    # On one GPU a second rank cannot be had, and the device tests run NCCL with one.
-    count = usable_gpus() if gpu else 2
-    ranks = flags(
-        device="cuda:all" if gpu else "cpu",
-        ranks=f"1,{count}",
-        scaling="weak",
-        engine="tuned",
-        json=out / "ranks.json",
-    )
-    both = flags(device=args.device, ranks_device="cuda:0+1" if gpu and count > 1 else "cpu")
-    return [
-        ("devices", [BENCH, "devices", *flags(json=out / "devices.json")], 40),
-        ("device tests", [*tests, args.tests, "--gtest_filter=Accelerator*"], 120),
-        ("verify", [BENCH, "verify", *flags(device=args.device)], 60),
-        ("engines and precisions", [BENCH, *job, *short, *sweep], 130),
-        ("the other models", [BENCH, *flags(device=args.device, quiet=True), *others], 60),
-        ("functions", [BENCH, "function", *flags(device=args.device, quiet=True), *functions], 60),
-        ("ranks", [BENCH, *job, *short, *ranks], 70),
-        ("profile", [BENCH, "profile", *job, *profile, *flags(steps=40, json=out / "profile.json")], 40),
-        ("the other models and two ranks as PyTorch", peer("check_workloads.py", *both), 90),
-        ("beside PyTorch", peer("check_speed.py", *speed, *flags(no_targets=True)), 240),
-        ("the same training as PyTorch", peer("check_parity.py", *flags(device=args.device)), 120),
-    ]
-
-
-def run_stage(command: list[str], limit_s: float) -> tuple[bool, str]:
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as child:
-        try:
-            output = child.communicate(timeout=limit_s)[0]
-        except (subprocess.TimeoutExpired, KeyboardInterrupt) as reason:
-            os.killpg(child.pid, signal.SIGKILL)
-            if isinstance(reason, KeyboardInterrupt):
-                raise SystemExit(130) from None
-            output = child.communicate()[0] + f"\nstopped at its limit of {limit_s:.0f} s\n"
-    return child.returncode == 0, output
+    job = {"data": "fashion"} | ({"model": "resnet", "time": 1} if gpu else {"model": "lenet", "steps": 2})
+    tests = [*(["env", f"BENCH_TEST_DEVICE={device}"] if gpu else []), args.tests, "--gtest_filter=Accelerator*"]
+    lone = "it needs two GPUs; --one-gpu leaves it out" if machine.gpus == 1 else ""
+    several_gpus = [
+        dataclasses.replace(
+            bench("ranks", "train", 25, "ranks", device="cuda:all" if gpu else "cpu",
+                  ranks=f"1,{max(machine.gpus, 2)}", scaling="weak", engine="tuned", **job),
+            obstacle=lone,
+        ),
+        peer("two ranks as PyTorch", "check_workloads.py", 35, lone, checks="ranks",
+             ranks_device="cuda:0+1" if gpu else "cpu"),
+    ]  # fmt: skip
+    speed = {"device": device, "rounds": 1, "no_targets": True}
+    checks = [
+        Stage("devices", [BENCH, "devices", *flags(json=out / "devices.json")], 25),
+        Stage("device tests", tests, 60, not_run_if=r"\[  SKIPPED \]|Running 0 tests"),
+        Stage("verify", [BENCH, "verify", *flags(device=device)], 50),
+        bench("engines and precisions", "train", 50, "precisions", engine="eager,tuned",
+              precision=machine.precisions, **job),
+        bench("the other models", "train", 40, "models", model="lstm,mlp,image,pinn,nerf", data="synthetic",
+              engine="eager,tuned", time=0.5),
+        bench("functions", "function", 30, "functions", builtin="1e3", batch_size="1,32768", time=0.2),
+        bench("profile", "profile", 15, "profile", model=job["model"], data="fashion", depth=2, ops=True,
+              trace=out / "trace.json", steps=40),
+        *([] if args.one_gpu else several_gpus),
+        peer("the other models as PyTorch", "check_workloads.py", 35, checks="lstm,script", device=device),
+        peer("the same training as PyTorch", "check_parity.py", 60, device=device),
+        peer("beside PyTorch", "check_speed.py", 40, models=job["model"], **speed),
+    ]  # fmt: skip
+    assert PROBES_S + sum(stage.limit_s for stage in checks) <= PROMISED_S
+    compiled = [
+        peer(f"beside torch.compile in {precision}", "check_speed.py", 600, precision=precision, compile=True,
+             models=job["model"], **speed)
+        for precision in (machine.precisions.split(",") if gpu else ["fp32"])
+    ]  # fmt: skip
+    return checks + (compiled if args.compile else [])
 
 
 def main() -> None:
@@ -90,32 +103,24 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0", help="cuda:N, or cpu to rehearse")
     parser.add_argument("--out", type=Path, default=Path("gpu-results"))
     parser.add_argument("--only", default="", help="the stages with this in their names")
+    parser.add_argument("--one-gpu", action="store_true", help="leave out the stages that need two")
+    parser.add_argument("--compile", action="store_true", help="add torch.compile: 10 minutes a precision")
+    parser.add_argument("--stretch", type=float, default=1, help="multiplies every time limit")
     parser.add_argument("--tests", required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.device = (
-        "cuda:0" if args.device in ("cuda", "gpu") else args.device
-    )  # a numbered GPU never falls back
-    deadline = time.monotonic() + TOTAL_S
-    usable, why = run_stage([BENCH, *flags(model="lenet", data="synthetic", device=args.device, steps=1)], 90)
-    if not usable:
-        print(why.strip(), file=sys.stderr)
-        raise SystemExit(2)
+    if not 0 < args.stretch <= 1000:
+        parser.error("--stretch must be above 0 and at most 1000")
+    if args.device in ("cuda", "gpu", "auto"):
+        args.device = "cuda:0"  # a numbered GPU never falls back
 
+    every = stages(args, probe(args.device))
+    chosen = [stage for stage in every if args.only in stage.name]
+    if not chosen:
+        parser.error(f"no stage has '{args.only}' in its name; they are {', '.join(s.name for s in every)}")
     args.out.mkdir(parents=True, exist_ok=True)
-    checks = Checks()
-    with (args.out / "log.txt").open("w") as log:
-        for name, command, limit_s in stages(args):
-            began = time.monotonic()
-            if args.only not in name:
-                continue
-            if deadline - began < limit_s / 3:
-                print(f"not run, for lack of time: {name}; run it with --only '{name}'", flush=True)
-                continue
-            passed, output = run_stage(command, max(0.0, min(limit_s, deadline - began)))
-            print(f"== {name}: {'ok' if passed else 'FAILED'}\n{output}", file=log, flush=True)
-            checks.that(passed, f"{name} ({time.monotonic() - began:.0f} s)")
-    print(f"Results for {args.device} are in {args.out}; start with log.txt.")
-    checks.finish()
+    print(f"Results for {args.device} go to {args.out}; start with log.txt.", flush=True)
+    stretched = [dataclasses.replace(stage, limit_s=stage.limit_s * args.stretch) for stage in chosen]
+    raise SystemExit(run_all(stretched, args.out / "log.txt"))
 
 
 if __name__ == "__main__":

@@ -44,6 +44,10 @@ def bench(*words: str, **values: object) -> Json:
     return run
 
 
+def default_threads() -> int:
+    return int(bench(model="lenet", data="synthetic", device="cpu", limit=1, steps=1, warmup=0)["spec"]["threads"])
+
+
 def unpack_fashion(folder: Path) -> Path:
     """Lays Fashion-MNIST out under `folder` as torchvision does, and returns `folder`."""
     raw = folder / "FashionMNIST" / "raw"
@@ -59,6 +63,12 @@ def unpack_fashion(folder: Path) -> Path:
         name = path.name.removesuffix(".gz").replace(".idx", "-idx")
         (raw / name).write_bytes(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content)
     return folder
+
+
+def use_setup_cache() -> None:
+    """For a check that builds: in CI, scripts/measure hides the cache that the compilers and libraries are in."""
+    if "BENCH_SETUP_CACHE" in os.environ:
+        os.environ["BENCH_CACHE"] = os.environ["BENCH_SETUP_CACHE"]
 
 
 class Checks:

@@ -1,11 +1,15 @@
 """Times Python PyTorch on bench's job and prints JSON.
 
 usual:   torchvision's data set, a DataLoader with two workers, and the loss read at every step.
-best:    all data in one tensor on the device, channels-last, fused SGD, and nothing read back.
-compile: best, under torch.compile.
+best:    all data in one tensor on the device, fused SGD, nothing read back, and channels-last or, on a GPU,
+         whichever layout is faster.
+compile, reduce-overhead, max-autotune: best, under that mode of torch.compile.
+
+TF32, autocast, loss scaling and cuDNN's autotuning are as bench sets them for the precision.
 """
 
 import argparse
+import contextlib
 import itertools
 import json
 import time
@@ -17,6 +21,8 @@ from networks import fashion_tensors, make_network, make_optimizer
 from torch import Tensor
 
 Batches = Iterator[tuple[Tensor, Tensor]]
+COMPILE_MODES = {"compile": "default", "reduce-overhead": "reduce-overhead", "max-autotune": "max-autotune"}
+AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def loaded_batches(folder: str, size: int, device: torch.device) -> Batches:
@@ -29,36 +35,28 @@ def loaded_batches(folder: str, size: int, device: torch.device) -> Batches:
             yield inputs.to(device, non_blocking=True), targets.to(device, non_blocking=True)
 
 
-def resident_batches(folder: str, size: int, device: torch.device) -> Batches:
+def resident_batches(folder: str, size: int, device: torch.device, layout: torch.memory_format) -> Batches:
     inputs, targets = (tensor.to(device) for tensor in fashion_tensors(folder, train=True))
     while True:
         # Whole batches only, which spares torch.compile a second compilation inside the timed steps.
         for indices in torch.randperm(len(inputs), device=device)[: len(inputs) // size * size].split(size):
-            yield inputs.index_select(0, indices).to(memory_format=torch.channels_last), targets[indices]
+            yield inputs.index_select(0, indices).to(memory_format=layout), targets[indices]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("setup", "model", "folder", "device"):
-        parser.add_argument(f"--{name}", required=True)
-    for name in ("batch_size", "threads", "warmup", "steps"):
-        parser.add_argument(f"--{name}", type=int, required=True)
-    args = parser.parse_args()
-
+def samples_per_s(args: argparse.Namespace, layout: torch.memory_format, compiled: bool, steps: int) -> float:
     torch.manual_seed(0)
-    torch.set_num_threads(args.threads)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
     device = torch.device(args.device)
     usual = args.setup == "usual"
-    network = make_network(args.model).to(device)
-    if not usual:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = make_network(args.model).to(device, memory_format=layout)  # type: ignore[call-overload]
     optimizer = make_optimizer("sgd", network, fused=None if usual else True)
+    scaler = torch.amp.GradScaler(device.type, enabled=args.precision == "fp16")
     forward: Callable[[Tensor], Tensor] = network
-    if args.setup == "compile":
-        forward = torch.compile(network, mode="reduce-overhead" if device.type == "cuda" else None)
-    batches = (loaded_batches if usual else resident_batches)(args.folder, args.batch_size, device)
+    if compiled:
+        forward = torch.compile(network, mode=COMPILE_MODES[args.setup])
+    if usual:
+        batches = loaded_batches(args.folder, args.batch_size, device)
+    else:
+        batches = resident_batches(args.folder, args.batch_size, device, layout)
 
     def train(steps: int) -> float:
         samples = 0
@@ -66,10 +64,13 @@ def main() -> None:
         began = time.perf_counter()
         for inputs, targets in itertools.islice(batches, steps):
             optimizer.zero_grad()
-            outputs = forward(inputs)
-            loss = torch.nn.functional.cross_entropy(outputs, targets)
-            loss.backward()
-            optimizer.step()
+            half = AUTOCAST.get(args.precision)
+            with torch.autocast(device.type, half) if half else contextlib.nullcontext():
+                outputs = forward(inputs)
+                loss = torch.nn.functional.cross_entropy(outputs, targets)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
             correct = outputs.argmax(1).eq(targets).sum()
             if usual:
                 loss.item(), correct.item()
@@ -80,7 +81,27 @@ def main() -> None:
         return samples / (time.perf_counter() - began)
 
     train(args.warmup)
-    print(json.dumps({"samples_per_s": train(args.steps), "version": torch.__version__}))
+    return train(steps)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("setup", "model", "folder", "device"):
+        parser.add_argument(f"--{name}", required=True)
+    for name in ("batch_size", "threads", "warmup", "steps"):
+        parser.add_argument(f"--{name}", type=int, required=True)
+    parser.add_argument("--precision", default="fp32", choices=("fp32", "tf32", *AUTOCAST))
+    args = parser.parse_args()
+
+    torch.set_num_threads(args.threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.precision == "tf32"
+    layout = torch.contiguous_format if args.setup == "usual" else torch.channels_last
+    if args.setup != "usual" and args.device != "cpu":
+        layouts = (torch.channels_last, torch.contiguous_format)
+        layout = max(layouts, key=lambda one: samples_per_s(args, one, compiled=False, steps=30))
+    speed = samples_per_s(args, layout, args.setup in COMPILE_MODES, args.steps)
+    print(json.dumps({"samples_per_s": speed, "version": torch.__version__}))
 
 
 if __name__ == "__main__":

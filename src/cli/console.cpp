@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "bench/core/clock.h"
+#include "bench/core/environment.h"
 #include "bench/core/text.h"
 #include "bench/report/table.h"
 
@@ -40,10 +41,6 @@ std::string progress_text(const Progress& progress, bool with_bar) {
 }  // namespace
 
 Terminal terminal_for(bool is_terminal) {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string(value != nullptr ? value : "");
-  };
   if (!is_terminal || variable("TERM").empty() || variable("TERM") == "dumb") return Terminal::none;
   return variable("NO_COLOR").empty() ? Terminal::colour : Terminal::plain;
 }

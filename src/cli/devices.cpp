@@ -59,12 +59,12 @@ Exit devices_command(const Arguments& arguments, Context& context) {
   Flags flags("bench devices",
               "Lists the CPU and GPUs and measures their ceilings, which later runs then compare with.",
               "Examples:\n  bench devices\n  bench devices --threads 8 --json devices.json\n");
-  const Flag& threads = flags.add("threads", "N", "", "Compute threads [the cores that may be used]");
+  const Flag& threads = flags.add("threads", "N", "", "Compute threads [as for a run]");
   const Flag& ranks = flags.add("ranks", "N", "2", "CPU ranks to measure all-reduce with; 1 skips it");
   const Flag& json = flags.add("json", "FILE", "", "Save the figures; - prints only JSON");
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   const Host host = this_host(context.executor);
-  const int64_t thread_count = threads.optional_integer(1, 1024).value_or(host.cores);
+  const int64_t thread_count = threads.optional_integer(1, 1024).value_or(host.threads(1).threads);
   const int64_t cpu_ranks = ranks.integer(1, 256);
   const std::string path = json.path();
   if (json.given && path != "-") io::check_writable(path);

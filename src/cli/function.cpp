@@ -55,6 +55,8 @@ std::vector<std::string> builtins_in(const Flag& flag) {
 }
 
 std::vector<Request> plan_functions(const FunctionOptions& options, const Host& host) {
+  const auto threads = options.threads.optional_integer(1, 1024);
+  const io::ThreadCount count = threads ? io::ThreadCount{*threads, "--threads"} : host.threads(1);
   const Request common{.spec = {.command = "function",
                                 .data = "synthetic",
                                 .method = "",
@@ -64,12 +66,13 @@ std::vector<Request> plan_functions(const FunctionOptions& options, const Host& 
                                 .lr = 0,
                                 .batch_size = 0,
                                 .num_workers = 0,
-                                .threads = options.threads.optional_integer(1, 1024).value_or(host.cores),
+                                .threads = count.threads,
                                 .t_max = 0,
                                 .steps = options.steps.integer(1, 1'000'000),
                                 .time = options.time.positive(),
                                 .shuffle = false,
                                 .label = options.label.text},
+                       .threads_from = count.source,
                        .compile_timeout_s = options.compile_time.positive()};
   std::vector<Request> functions;
   for (const std::string& name : options.builtin.given ? builtins_in(options.builtin) : Arguments())

@@ -21,7 +21,7 @@ struct CaseOptions {
       flags.add("batch_size", "LIST", "", "Samples in a step, over all ranks [the model's]");
   const Flag& num_workers = flags.add("num_workers", "LIST", "2", "The eager engine's loader threads");
   const Flag& threads =
-      flags.add("threads", "LIST", "", "Compute threads of a rank [its share of the cores]");
+      flags.add("threads", "LIST", "", "Compute threads of a rank [OMP_NUM_THREADS, or its cores]");
   const Flag& epochs = flags.add("epochs", "N", "", "Epochs [the model's, or what --steps or --time take]");
   const Flag& t_max = flags.add("t_max", "N", "", "The cosine schedule's half period [the epochs]");
   const Flag& steps = flags.add("steps", "N", "", "Stop after N timed steps; no test pass");

@@ -72,7 +72,7 @@ std::string why_no_gpu(const GpuSurvey& survey) {
 }
 
 Host this_host(Executor& executor) {
-  return {io::usable_cores(), io::cpu_features(),
+  return {[](int64_t ranks) { return io::default_threads(ranks); }, io::cpu_features(),
           [&executor, survey = std::optional<GpuSurvey>()]() mutable -> const GpuSurvey& {
             if (!survey) survey = executor.survey();
             return *survey;

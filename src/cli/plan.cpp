@@ -78,12 +78,13 @@ std::optional<int64_t> train_samples(const Spec& spec) {
   return fixed ? std::optional(std::min(spec.limit.value_or(kMost), io::kTrainSamples)) : std::nullopt;
 }
 
-/// Gives the ranks their devices. `most` is the largest count in the sweep, which decides everyone's threads,
-/// so that more ranks also means more cores.
-void seat_ranks(Request& request, int64_t ranks, int64_t most, const Placement& placement, const Host& host) {
+/// Gives the ranks their devices and their threads.
+void seat_ranks(Request& request, int64_t ranks, const io::ThreadCount& threads, const Placement& placement,
+                const Host& host) {
   Spec& spec = request.spec;
   spec.ranks = ranks;
-  spec.threads = std::max<int64_t>(1, host.cores / most);
+  spec.threads = threads.threads;
+  request.threads_from = threads.source;
   if (ranks == 1) return;
   if (const std::string problem = mpi_problem(); !problem.empty())
     throw Error(fmt::format("cannot run {} ranks: {}", ranks, problem));
@@ -99,14 +100,8 @@ void seat_ranks(Request& request, int64_t ranks, int64_t most, const Placement& 
 }
 
 /// Where a setting changes which implementation runs, a difference in speed is not that setting's alone.
-void note_gpu_caveats(Request& request, bool beside_one_rank) {
+void note_gpu_caveats(Request& request) {
   const Spec& spec = request.spec;
-  if (spec.ranks > 1 && spec.engine == "tuned" && spec.trains() && !spec.independent) {
-    request.notes.push_back({"not_replayed",
-                             "ranks that exchange gradients run without a CUDA graph, which one rank has; "
-                             "--engine eager shows the scaling alone",
-                             beside_one_rank});
-  }
   if (spec.precision == "bf16" && spec.model == "lstm") {
     request.notes.push_back({"lstm_without_cudnn",
                              "in bf16 the LSTM runs as plain products, since cuDNN's would compute in fp16; "
@@ -133,18 +128,20 @@ void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const
     const Placement placement = place(device, host);
     std::vector<Request> here = cases;
     const std::vector<int64_t> counts = rank_counts(options.ranks, placement, host);
+    // The largest count in the sweep decides everyone's threads, so that more ranks also means more cores.
+    const io::ThreadCount threads = host.threads(std::ranges::max(counts));
     expand(here, counts, [&](Request& request, int64_t ranks) {
       request.spec.device = placement.device;
       request.notes = placement.notes;
       request.share_cores = host.launched_ranks && options.threads.automatic();
-      seat_ranks(request, ranks, std::ranges::max(counts), placement, host);
+      seat_ranks(request, ranks, threads, placement, host);
     });
     vary(here, &Spec::engine, options.engine.choices({{"eager"}, {"tuned"}}));
     expand(here, options.precision.choices(precision_choices()),
            [&](Request& request, const std::string& precision) {
              request.spec.precision = precision;
              check_precision(request, placement, host);
-             if (placement.gpu) note_gpu_caveats(request, std::ranges::count(counts, 1) > 0);
+             if (placement.gpu) note_gpu_caveats(request);
            });
     placed.insert(placed.end(), here.begin(), here.end());
   }
@@ -171,6 +168,7 @@ void resolve(Request& request, const CaseOptions& options) {
       options.t_max.optional_integer(1, kMost).value_or(spec.epochs.value_or(*recipe.defaults.epochs));
   spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device == "cpu" ? recipe.cpu_warmup
                                                                                         : kGpuWarmup);
+  if (!options.threads.automatic()) request.threads_from = "--threads";
   if (spec.engine == "tuned") spec.num_workers = 0;  // it has no loader
   if (spec.lr > 1e30) throw options.lr.unfit("at most 1e30, to fit float32");
   fit_batch(spec, train_samples(spec).value_or(INT64_MAX), request.notes);

@@ -4,13 +4,14 @@
 
 #include "bench/core/hardware.h"
 #include "bench/core/observer.h"
+#include "bench/io/host.h"
 #include "options.h"
 
 namespace bench::cli {
 
 /// What planning needs to know of the machine.
 struct Host {
-  int64_t cores = 1;
+  std::function<io::ThreadCount(int64_t ranks)> threads;  // of each rank, by default
   std::vector<std::string> cpu_features;
   std::function<const GpuSurvey&()> gpus;  // called only if a GPU is wanted
   std::optional<int64_t> launched_ranks;

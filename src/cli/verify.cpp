@@ -34,7 +34,7 @@ std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag&
           spec.device = placement.device;
           spec.engine = engine;
           spec.precision = precision;
-          spec.threads = host.cores;
+          spec.threads = host.threads(1).threads;
         }
       }
     }

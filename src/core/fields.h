@@ -88,6 +88,7 @@ void visit_fields(Is<Epoch> auto& record, auto&& visit) {
   BENCH_FIELD(train_metric);
   BENCH_FIELD(valid_metric);
   BENCH_FIELD(test_metric);
+  BENCH_FIELD(shuffle_s);
 }
 
 void visit_fields(Is<Summary> auto& record, auto&& visit) {
@@ -171,6 +172,7 @@ void visit_fields(Is<Profile> auto& record, auto&& visit) {
   BENCH_FIELD(step_s);
   BENCH_FIELD(unprofiled_step_s);
   BENCH_FIELD(overhead);
+  BENCH_FIELD(host_bound);
 }
 
 void visit_fields(Is<Operator> auto& record, auto&& visit) {
@@ -199,6 +201,7 @@ void visit_fields(Is<Result> auto& record, auto&& visit) {
   BENCH_FIELD(layers);
   BENCH_FIELD(operators);
   BENCH_FIELD(notes);
+  BENCH_FIELD(threads_from);
 }
 
 void visit_fields(Is<Progress> auto& record, auto&& visit) {
@@ -227,6 +230,7 @@ void visit_fields(Is<Request> auto& record, auto&& visit) {
   BENCH_FIELD(picture_steps);
   BENCH_FIELD(rank_devices);
   BENCH_FIELD(share_cores);
+  BENCH_FIELD(threads_from);
   BENCH_FIELD(timeout_s);
   BENCH_FIELD(compile_timeout_s);
   BENCH_FIELD(launched_s);

@@ -160,12 +160,17 @@ class ResidentFeed : public Feed {
     window_ = first_window_.clone();
   }
 
-  /// In place, because a graph holds these tensors' addresses.
+  /// The order is drawn on the host, so that it is the same on every device, and that can take longer than a
+  /// GPU's whole epoch. It is copied in place, because a graph holds these tensors' addresses.
+  bool shuffle(int64_t epoch) override {
+    if (!options_.shuffle || shuffled_for_ == epoch) return false;
+    Indices order = epoch_order(order_.size(0), options_, epoch);
+    order_.copy_(torch::from_blob(order.data(), order_.sizes(), torch::kLong));
+    shuffled_for_ = epoch;
+    return true;
+  }
   void begin(int64_t epoch) override {
-    if (options_.shuffle) {
-      Indices order = epoch_order(order_.size(0), options_, epoch);
-      order_.copy_(torch::from_blob(order.data(), order_.sizes(), torch::kLong));
-    }
+    shuffle(epoch);
     rewind();
   }
 
@@ -206,6 +211,7 @@ class ResidentFeed : public Feed {
   torch::Tensor targets_;
   int64_t position_ = 0;
   torch::Tensor order_;
+  std::optional<int64_t> shuffled_for_;
   torch::Tensor first_window_;
   torch::Tensor window_;  // the next batch's positions in order_
 };

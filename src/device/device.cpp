@@ -56,6 +56,10 @@ Kernel Device::load_kernel(const std::string& /*source*/, const std::string& /*n
   throw Error("only a GPU runs CUDA kernels; choose another --device");
 }
 
+Step Device::stopwatch(const torch::Tensor& /*nanoseconds*/) {
+  throw std::logic_error("a device that replays must have a stopwatch");
+}
+
 void configure_process(const Spec& spec) {
   keep_freed_pages();
   at::set_num_threads(static_cast<int>(spec.threads));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 
 #include "bench/core/text.h"
 
@@ -13,8 +14,12 @@ std::string failure_text(const std::exception& error) {
   const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
   const auto lines =
       split(trim(from_torch != nullptr ? from_torch->what_without_backtrace() : error.what()), '\n');
-  // TorchScript puts the cause after its traceback.
-  return lines[0].find("TorchScript interpreter") != std::string::npos ? lines.back() : lines[0];
+  if (lines[0].find("TorchScript interpreter") == std::string::npos) return lines[0];
+  // TorchScript puts the cause after its traceback, and CUDA puts lines of advice after the cause.
+  const std::regex cause(R"(^[\w.]*(Error|Exception): )");
+  const auto found = std::find_if(lines.rbegin(), lines.rend(),
+                                  [&](const std::string& line) { return std::regex_search(line, cause); });
+  return found != lines.rend() ? *found : lines.back();
 }
 
 bool is_out_of_memory(const std::exception& error) {

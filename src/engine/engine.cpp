@@ -12,16 +12,47 @@
 
 namespace bench {
 
-Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group)
-    : network_(network), spec_(spec), device_(device), group_(group), trainer_(network, spec, device) {
+namespace {
+
+/// A network's weights and buffers, and dropout's draws on the CPU. A GPU's draws are left where they get to:
+/// seeding it again would break a graph with cuDNN's LSTM.
+class Snapshot {
+ public:
+  explicit Snapshot(const Network& network) {
+    for (const auto& item : state_of(network))
+      saved_.emplace_back(item->detach(),
+                          item->detach().to(torch::kCPU, /*non_blocking=*/false, /*copy=*/true));
+  }
+
+  void restore() {
+    for (const auto& [tensor, before] : saved_) tensor.copy_(before);
+    random_.set_state(random_state_);
+  }
+
+ private:
+  at::Generator random_ = at::detail::getDefaultCPUGenerator();
+  torch::Tensor random_state_ = random_.get_state();
+  std::vector<std::pair<torch::Tensor, torch::Tensor>> saved_;
+};
+
+}  // namespace
+
+Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
+               Layout layout)
+    : network_(network),
+      spec_(spec),
+      device_(device),
+      group_(group),
+      trainer_(network, spec, device, layout) {
   if (group.shard().ranks > 1 && spec.trains() && !spec.independent) {
     follow_leader(state_of(network).values());  // other processors may round the same draws otherwise
     reducer_ = device.open_reducer(group);
     trainer_.exchange_through(reducer_.get());
   }
   const auto pass = [&](const Split& split, int64_t batch_size, bool shuffle, FedPass::Work work) {
-    const FeedOptions options{batch_size, spec.num_workers, shuffle,
-                              spec.seed,  group.shard(),    network.takes_channels_last()};
+    const FeedOptions options{
+        batch_size, spec.num_workers, shuffle,
+        spec.seed,  group.shard(),    layout == Layout::channels_last && network.takes_channels_last()};
     return std::make_unique<FedPass>(*this, split, options, work);
   };
   train_ = pass(data.train, spec.global_batch(), spec.shuffle,
@@ -106,14 +137,7 @@ std::map<int64_t, torch::Tensor> Engine::outputs_by_step(const Split& split) {
 
 void Engine::warm_up(const std::function<bool()>& after_step) {
   if (warmup_steps() == 0) return;
-  // Dropout's draws. A GPU's are left where they get to: seeding it again would break a graph with cuDNN's
-  // LSTM.
-  at::Generator random = at::detail::getDefaultCPUGenerator();
-  const torch::Tensor random_state = random.get_state();
-  std::vector<std::pair<torch::Tensor, torch::Tensor>> saved;
-  for (const auto& item : state_of(network_)) {
-    saved.emplace_back(item->detach(), item->detach().to(torch::kCPU, /*non_blocking=*/false, /*copy=*/true));
-  }
+  Snapshot before(network_);
 
   // The largest shapes come first, so that the smaller ones fit into the memory that those leave.
   std::vector<std::pair<FedPass*, int64_t>> shapes;
@@ -133,6 +157,11 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
   }
   if (replayed() && wanted) {
     for (const auto& [pass, size] : shapes) pass->capture(size);
+    // A graph that exchanges gradients can be replayed only by all ranks together, so it is probed now.
+    for (int tries = 0; reducer_ && tries < 3; ++tries) {
+      exchanging_replay_host_s_ =
+          std::min(exchanging_replay_host_s_.value_or(INFINITY), train_->rehearse(shapes[0].second));
+    }
   }
 
   if (device_.peak_memory_bytes() && wanted) {
@@ -144,13 +173,29 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
     for (const auto& [pass, size] : shapes) pass->rehearse(size);
   }
 
-  for (const auto& [tensor, before] : saved) tensor.copy_(before);
+  before.restore();
   trainer_.reset_optimizer();
-  random.set_state(random_state);
   device_.synchronize();
 }
 
+double Engine::time_step_s() {
+  Snapshot before(network_);
+  warm_up([] { return true; });
+  const std::unique_ptr<Timeline> timeline = device_.make_timeline();
+  double best_s = INFINITY;
+  double total_s = 0;
+  for (int tries = 0; tries < 3 || (tries < 30 && total_s < 0.2); ++tries) {
+    const double step_s = train_->time_rehearsal(train_->size_of(0), *timeline);
+    best_s = std::min(best_s, step_s);
+    total_s += step_s;
+  }
+  before.restore();
+  network_.zero_grad();  // they lie in this engine's graph's memory
+  return best_s;
+}
+
 double Engine::probe_host_s(int64_t size) {
+  if (exchanging_replay_host_s_ && active_watcher == nullptr) return *exchanging_replay_host_s_;
   trainer_.exchange_through(nullptr);  // ranks would not take the same number of tries
   size = std::min(size * group_.shard().ranks, train_->size_of(0));
   train_->rehearse(size);  // a new shape's first step is slow

@@ -11,10 +11,16 @@ FedPass::FedPass(Engine& engine, const Split& split, const FeedOptions& options,
       feed_((engine.tuned() ? make_resident_feed : make_loader_feed)(split, options, engine.device_)),
       rows_(torch::zeros({steps(), 2}).to(engine.device_.handle())),
       next_row_(torch::zeros({1}, torch::kLong).to(engine.device_.handle())),
-      posted_(engine.device_.host_buffer({2}, torch::kFloat)) {}
+      posted_(engine.device_.host_buffer({2}, torch::kFloat)) {
+  if (work != Work::train || !engine.reducer_ || !engine.replayed()) return;
+  waited_ns_ = torch::zeros_like(next_row_);
+  stopwatch_ = engine.device_.stopwatch(waited_ns_);
+  stopwatch_();  // a kernel's first launch may load it, which a capture would not allow
+}
 
 void FedPass::begin(int64_t epoch) {
   next_row_.zero_();
+  if (stopwatch_) waited_ns_.zero_();
   engine_.network_.begin_pass();
   feed_->begin(epoch);
 }
@@ -34,6 +40,10 @@ std::vector<StepMetrics> FedPass::metrics(int64_t steps) {
   return metrics;
 }
 
+double FedPass::replayed_wait_s() {
+  return stopwatch_ ? static_cast<double>(waited_ns_.item<int64_t>()) / 1e9 : 0;
+}
+
 std::set<int64_t> FedPass::sizes(std::optional<int64_t> limit) const {
   return {size_of(0), size_of(std::min(steps(), limit.value_or(steps())) - 1)};
 }
@@ -48,9 +58,19 @@ double FedPass::rehearse(int64_t size) {
   return host_s;
 }
 
+double FedPass::time_rehearsal(int64_t size, Timeline& timeline) {
+  prepare_rehearsal(size);
+  timeline.reset(2);
+  const Timeline::Mark began = timeline.mark();
+  replay_or_run(size, {});
+  const Timeline::Mark ended = timeline.mark();
+  timeline.synchronize();
+  return timeline.seconds(began, ended);
+}
+
 void FedPass::capture(int64_t size) {
   prepare_rehearsal(size);
-  graphs_[size] = engine_.device_.capture([this, size] { run(size, {}); });
+  graphs_[size] = engine_.device_.capture([this, size] { run(size, stopwatch_); });
   graphs_[size]();  // a graph's first launch uploads it, which belongs to warm-up too
 }
 

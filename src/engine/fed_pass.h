@@ -12,6 +12,7 @@ class FedPass : public Pass {
 
   FedPass(Engine& engine, const Split& split, const FeedOptions& options, Work work);
 
+  bool shuffle(int64_t epoch) override { return feed_->shuffle(epoch); }
   void begin(int64_t epoch) override;
   void fetch() override { feed_->fetch(); }
   bool transfer() override { return feed_->transfer(); }
@@ -21,11 +22,14 @@ class FedPass : public Pass {
   void post_loss(int64_t step) override { posted_.copy_(rows_[step], /*non_blocking=*/true); }
   double posted_loss() const override { return *posted_.data_ptr<float>(); }
   std::vector<StepMetrics> metrics(int64_t steps) override;
+  double replayed_wait_s() override;
 
   /// The batch sizes that the first `limit` steps have.
   std::set<int64_t> sizes(std::optional<int64_t> limit) const;
   /// A step outside any epoch, on an idle device. Returns the seconds for which it kept the host busy.
   double rehearse(int64_t size);
+  /// The same, but returns the seconds for which it kept the device busy.
+  double time_rehearsal(int64_t size, Timeline& timeline);
   void capture(int64_t size);
 
  private:
@@ -39,6 +43,8 @@ class FedPass : public Pass {
   torch::Tensor rows_;
   torch::Tensor next_row_;
   torch::Tensor posted_;
+  torch::Tensor waited_ns_;  // for other ranks, inside graphs
+  Step stopwatch_;
   std::map<int64_t, Step> graphs_;  // by batch size
 };
 

@@ -30,6 +30,10 @@ Tensors quick_norms(const Tensors& gradients) {
   return norms;
 }
 
+void clip_gradients(const Tensors& gradients, double clip) {
+  at::_foreach_mul_(gradients, excess(at::_foreach_norm(gradients, 2), clip).reciprocal());
+}
+
 class PlainOptimizer : public Optimizer {
  public:
   PlainOptimizer(std::unique_ptr<torch::optim::Optimizer> optimizer, std::optional<double> clip)
@@ -41,7 +45,7 @@ class PlainOptimizer : public Optimizer {
       Tensors gradients;
       for (const Tensor& parameter : optimizer_->param_groups()[0].params())
         gradients.push_back(parameter.grad());
-      at::_foreach_mul_(gradients, excess(at::_foreach_norm(gradients, 2), *clip_).reciprocal());
+      clip_gradients(gradients, *clip_);
     }
     optimizer_->step();
   }
@@ -51,6 +55,78 @@ class PlainOptimizer : public Optimizer {
  private:
   std::unique_ptr<torch::optim::Optimizer> optimizer_;
   std::optional<double> clip_;
+};
+
+class ForeachOptimizer : public Optimizer {
+ public:
+  ForeachOptimizer(Tensors parameters, const Spec& spec)
+      : parameters_(std::move(parameters)),
+        recipe_(recipe_of(spec)),
+        adam_(spec.optimizer == "adam"),
+        lr_(spec.lr) {}
+
+  void zero_grad() override {
+    for (Tensor& parameter : parameters_) parameter.mutable_grad().reset();
+  }
+
+  void step() override {
+    const torch::NoGradGuard no_grad;
+    Tensors gradients(parameters_.size());
+    std::ranges::transform(parameters_, gradients.begin(), [](const Tensor& parameter) {
+      // A TorchScript model may leave a layer out of a step.
+      return parameter.grad().defined() ? parameter.grad() : torch::zeros_like(parameter);
+    });
+    if (recipe_.clip) clip_gradients(gradients, *recipe_.clip);
+    ++steps_;
+    if (adam_) {
+      step_adam(gradients);
+    } else {
+      step_sgd(gradients);
+    }
+  }
+
+  void set_lr(double lr) override { lr_ = lr; }
+  void reset() override { steps_ = 0; }
+
+ private:
+  void step_sgd(Tensors gradients) {
+    if (recipe_.weight_decay != 0) gradients = at::_foreach_add(gradients, parameters_, recipe_.weight_decay);
+    if (recipe_.momentum != 0 && steps_ == 1) {
+      first_moments_.clear();
+      for (const Tensor& gradient : gradients) first_moments_.push_back(gradient.clone());
+    } else if (recipe_.momentum != 0) {
+      at::_foreach_mul_(first_moments_, recipe_.momentum);
+      at::_foreach_add_(first_moments_, gradients);
+    }
+    at::_foreach_add_(parameters_, recipe_.momentum != 0 ? first_moments_ : gradients, -lr_);
+  }
+
+  void step_adam(const Tensors& gradients) {
+    for (Tensors* moments : {&first_moments_, &second_moments_}) {
+      if (steps_ > 1) break;
+      moments->clear();
+      for (const Tensor& parameter : parameters_) moments->push_back(torch::zeros_like(parameter));
+    }
+    at::_foreach_lerp_(first_moments_, gradients, 1 - kBeta1);
+    at::_foreach_mul_(second_moments_, kBeta2);
+    at::_foreach_addcmul_(second_moments_, gradients, gradients, 1 - kBeta2);
+    const auto for_each_parameter = [&](double value) {
+      return std::vector<c10::Scalar>(parameters_.size(), value);
+    };
+    const Tensors spreads = at::_foreach_sqrt(second_moments_);
+    at::_foreach_div_(spreads, for_each_parameter(std::sqrt(1 - std::pow(kBeta2, steps_))));
+    at::_foreach_add_(spreads, kEpsilon);
+    at::_foreach_addcdiv_(parameters_, first_moments_, spreads,
+                          for_each_parameter(-lr_ / (1 - std::pow(kBeta1, steps_))));
+  }
+
+  Tensors parameters_;
+  const Recipe& recipe_;
+  bool adam_;
+  double lr_;
+  int64_t steps_ = 0;
+  Tensors first_moments_;
+  Tensors second_moments_;
 };
 
 /// PyTorch's GradScaler with all its state on the device. Small fp16 gradients would vanish, so the loss is
@@ -187,6 +263,10 @@ std::unique_ptr<Optimizer> make_plain_optimizer(Tensors parameters, const Spec& 
           std::move(parameters),
           torch::optim::SGDOptions(spec.lr).momentum(recipe.momentum).weight_decay(recipe.weight_decay)),
       recipe.clip);
+}
+
+std::unique_ptr<Optimizer> make_foreach_optimizer(Tensors parameters, const Spec& spec) {
+  return std::make_unique<ForeachOptimizer>(std::move(parameters), spec);
 }
 
 std::unique_ptr<Optimizer> make_fused_optimizer(Tensors parameters, const Spec& spec) {

@@ -21,8 +21,11 @@ class Optimizer {
   virtual std::optional<int64_t> skipped_steps() const { return std::nullopt; }
 };
 
-/// torch::optim.
+/// torch::optim, which like PyTorch on a CPU takes the parameters one at a time.
 std::unique_ptr<Optimizer> make_plain_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
+
+/// What torch.optim does by default on a GPU, operator for operator.
+std::unique_ptr<Optimizer> make_foreach_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
 
 /// One fused operator, with all that changes from step to step on the device, so that a graph sees it change.
 /// For fp16 it scales the loss.

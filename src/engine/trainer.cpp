@@ -2,6 +2,7 @@
 
 #include <ATen/autocast_mode.h>
 
+#include "bench/engine/layout.h"
 #include "bench/kernels/kernels.h"
 #include "bench/models/fused.h"
 #include "bench/models/watch.h"
@@ -11,20 +12,23 @@
 namespace bench {
 namespace {
 
-/// torch.autocast, without its cache of cast weights: a graph would replay stale ones.
+/// torch.autocast. Its cache casts a weight once however often it is used, and would go stale if it outlived
+/// the step.
 class Autocast {
  public:
-  Autocast(torch::DeviceType device, std::optional<torch::ScalarType> type)
+  Autocast(torch::DeviceType device, std::optional<torch::ScalarType> type, bool cache)
       : device_(device), enabled_(type.has_value()) {
     if (!enabled_) return;
-    at::autocast::set_autocast_cache_enabled(false);
+    at::autocast::set_autocast_cache_enabled(cache);
     at::autocast::set_autocast_dtype(device, *type);
     at::autocast::set_autocast_enabled(device, true);
   }
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
   ~Autocast() {
-    if (enabled_) at::autocast::set_autocast_enabled(device_, false);
+    if (!enabled_) return;
+    at::autocast::set_autocast_enabled(device_, false);
+    at::autocast::clear_cache();
   }
 
  private:
@@ -34,8 +38,8 @@ class Autocast {
 
 }  // namespace
 
-Trainer::Trainer(Network& network, const Spec& spec, const Device& device)
-    : network_(network), device_type_(device.handle().type()) {
+Trainer::Trainer(Network& network, const Spec& spec, const Device& device, Layout layout)
+    : network_(network), device_type_(device.handle().type()), caches_casts_(spec.engine != "tuned") {
   network.to(device.handle());
   if (spec.precision == "bf16") autocast_ = torch::kBFloat16;
   if (spec.precision == "fp16") autocast_ = torch::kHalf;
@@ -43,9 +47,11 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device)
   if (tuned) {
     for (torch::Tensor& parameter : network.parameters()) {
       if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
-      const auto options = parameter.options().memory_format(torch::MemoryFormat::ChannelsLast);
+      const auto options = parameter.options().memory_format(layout == Layout::channels_last
+                                                                 ? torch::MemoryFormat::ChannelsLast
+                                                                 : torch::MemoryFormat::Contiguous);
       parameter.set_data(torch::empty(parameter.sizes(), options).copy_(parameter.detach()));
-      optimisations_.insert("channels-last");
+      optimisations_.insert(name_of(layout));
     }
     own_kernels_ = device.runs_host_kernels() && !autocast_ && !kernels::simd_target().empty();
   }
@@ -55,6 +61,9 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device)
     optimizer_ = make_fused_optimizer(trained_parameters(network), spec);
     optimisations_.insert("fused-optimizer");
     if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
+  } else if (device.has_foreach_kernels()) {
+    optimizer_ = make_foreach_optimizer(trained_parameters(network), spec);
+    optimisations_.insert("foreach-optimizer");
   } else {
     optimizer_ = make_plain_optimizer(trained_parameters(network), spec);
   }
@@ -69,7 +78,7 @@ void Trainer::exchange_through(Reducer* reducer) {
 
 StepOutput Trainer::forward(const Batch& batch) {
   if (batch.inputs.size(0) == 0) return {};
-  const Autocast autocast(device_type_, autocast_);
+  const Autocast autocast(device_type_, autocast_, caches_casts_);
   const Scoped own_kernels(fused::in_use, own_kernels_ ? &kernels_ : nullptr);
   announce_phase("forward");
   if (!batch.targets.defined()) return {network_.forward(batch.inputs)};

@@ -46,6 +46,27 @@ int show_progress(void* context, curl_off_t total, curl_off_t received, curl_off
   return interrupts();
 }
 
+bool may_pass(CURL* curl, CURLcode code) {
+  long status = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  switch (code) {
+    case CURLE_HTTP_RETURNED_ERROR:
+      return status == 408 || status == 429 || status >= 500;
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_GOT_NOTHING:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_HTTP2_STREAM:
+      return true;
+    default:
+      return false;
+  }
+}
+
 }  // namespace
 
 std::string download(const std::string& url, const DownloadLimits& limits) {
@@ -80,8 +101,10 @@ std::string download(const std::string& url, const DownloadLimits& limits) {
   if (transfer.terminal) std::fputs(fmt::format("\r{:70}\r", "").c_str(), stderr);
   if (code == CURLE_ABORTED_BY_CALLBACK) throw Error("interrupted", Exit::interrupted);
   if (code == CURLE_WRITE_ERROR) throw Error("it sent more than the file can hold");
-  if (code != CURLE_OK) throw Error(reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
-  return std::move(transfer.body);
+  if (code == CURLE_OK) return std::move(transfer.body);
+  const std::string message = reason[0] != 0 ? reason.data() : curl_easy_strerror(code);
+  if (may_pass(curl.get(), code)) throw TransientFailure(message);
+  throw Error(message);
 }
 
 Libraries libraries() {

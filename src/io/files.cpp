@@ -15,6 +15,7 @@
 #include <memory>
 #include <random>
 
+#include "bench/core/environment.h"
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 
@@ -246,13 +247,9 @@ std::string sha256(std::string_view bytes) {
 }
 
 Path cache_dir() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return Path(value != nullptr ? value : "");
-  };
   if (Path given = variable("BENCH_CACHE"); !given.empty()) return given;
   if (const Path caches = variable("XDG_CACHE_HOME"); !caches.empty()) return caches / "bench";
-  return variable("HOME") / ".cache" / "bench";
+  return Path(variable("HOME")) / ".cache" / "bench";
 }
 
 }  // namespace bench::io

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <cmath>
 #include <ctime>
+#include <set>
 
+#include "bench/core/environment.h"
 #include "bench/core/text.h"
 
 namespace bench::io {
@@ -37,11 +39,35 @@ std::vector<Path> cpu_cgroups(const Path& root) {
   return folders;
 }
 
-cpu_set_t affinity() {
-  cpu_set_t cores;
-  CPU_ZERO(&cores);
-  sched_getaffinity(0, sizeof cores, &cores);
-  return cores;
+cpu_set_t first_affinity;
+
+void note_affinity() { sched_getaffinity(0, sizeof first_affinity, &first_affinity); }
+
+// GNU OpenMP binds the main thread as it is loaded, and only this section runs before libraries'
+// constructors.
+[[gnu::used, gnu::section(".preinit_array")]] void (*const kNoteAffinity)() = note_affinity;
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &first_affinity)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+int64_t physical_cores(const Path& root) {
+  std::set<std::string> cores;  // each as the list of its hyper-threads
+  for (const int cpu : allowed_cpus()) {
+    const Path folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
+    cores.insert(read_if_present(folder / "topology/thread_siblings_list").value_or(folder));
+  }
+  return std::ssize(cores);
+}
+
+/// Rounding a quota up would be throttled.
+int64_t within_quota(int64_t cores, const Path& root) {
+  const double allowed = std::min(static_cast<double>(cores), quota_cores(root).value_or(INFINITY));
+  return std::max<int64_t>(1, static_cast<int64_t>(allowed));
 }
 
 }  // namespace
@@ -83,12 +109,12 @@ std::optional<double> quota_cores(const Path& root) {
 }
 
 CpuUsage cpu_usage(const Path& root) {
-  const cpu_set_t cores = affinity();
-  CpuUsage usage{.cores = CPU_COUNT(&cores), .own_s = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
+  CpuUsage usage{.cores = CPU_COUNT(&first_affinity),
+                 .own_s = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
   for (const std::string& line : split(read_if_present(root / "proc/stat").value_or(""), '\n')) {
     const std::vector<std::string> words = split(line, ' ');
     const auto core = line.starts_with("cpu") ? parse_integer(words[0].substr(3)) : std::nullopt;
-    if (!core || words.size() < 9 || !CPU_ISSET(*core, &cores)) continue;
+    if (!core || words.size() < 9 || !CPU_ISSET(*core, &first_affinity)) continue;
     for (const size_t column : {1, 2, 3, 8}) {  // user, nice, system, steal
       usage.busy_s += parse_real(words[column]).value_or(0) / static_cast<double>(sysconf(_SC_CLK_TCK));
     }
@@ -101,14 +127,25 @@ CpuUsage cpu_usage(const Path& root) {
 }
 
 std::string affinity_key() {
-  return read_if_present("/proc/sys/kernel/random/boot_id").value_or("") +
-         value_in("/proc/self/status", "Cpus_allowed");
+  std::string key = read_if_present("/proc/sys/kernel/random/boot_id").value_or("");
+  for (const int cpu : allowed_cpus()) key += " " + std::to_string(cpu);
+  return key;
 }
 
-int64_t usable_cores() {
-  const cpu_set_t cores = affinity();
-  const double allowed = std::min<double>(CPU_COUNT(&cores), quota_cores().value_or(INFINITY));
-  return std::max<int64_t>(1, static_cast<int64_t>(allowed));  // rounding a quota up would be throttled
+int64_t usable_cores() { return within_quota(CPU_COUNT(&first_affinity), "/"); }
+
+void restore_affinity() { sched_setaffinity(0, sizeof first_affinity, &first_affinity); }
+
+ThreadCount default_threads(int64_t sharers, const Path& root) {
+  const int64_t cores = physical_cores(root);
+  const int64_t allowed = within_quota(cores, root);
+  const ThreadCount share{std::max<int64_t>(1, allowed / sharers), allowed < cores ? "quota" : "cores"};
+  for (const char* name : {"MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    // OpenMP takes a list, with a count for each level of nesting.
+    const int64_t asked = parse_integer(trim(split(variable(name), ',')[0])).value_or(0);
+    if (asked > 0) return asked <= share.threads ? ThreadCount{asked, name} : share;
+  }
+  return share;
 }
 
 }  // namespace bench::io

@@ -110,6 +110,17 @@ std::string ranks(const Result& result) {
   return text;
 }
 
+std::string untimed(const Result& result) {
+  const Summary& s = result.summary;
+  Reading shuffle_s;
+  for (const Epoch& e : result.epochs) {
+    if (e.shuffle_s) shuffle_s = shuffle_s.value_or(0) + *e.shuffle_s;
+  }
+  return fmt::format("start-up {}, loading {}, warm-up {}{}", figure(s.startup_s, 2, " s"),
+                     figure(s.load_s, 2, " s"), figure(s.warmup_s, 2, " s"),
+                     shuffle_s ? ", shuffling " + figure(shuffle_s, 2, " s") : "");
+}
+
 std::string measurements(const Result& result) {
   const Summary& s = result.summary;
   const auto share = [&](Reading part) { return figure(100 * part.value_or(0) / *s.train_s, 1, "%"); };
@@ -155,9 +166,16 @@ std::string measurements(const Result& result) {
                              device ? ", " + bytes_text(static_cast<double>(*device)) + " on the GPU" : "",
                              result.spec.ranks > 1 ? ", for rank 0" : ""));
   }
-  return text +
-         line("not timed", fmt::format("start-up {}, loading {}, warm-up {}", figure(s.startup_s, 2, " s"),
-                                       figure(s.load_s, 2, " s"), figure(s.warmup_s, 2, " s")));
+  return text + line("not timed", untimed(result));
+}
+
+std::string threads(const Result& result) {
+  static const std::map<std::string, std::string> phrases = {{"cores", "by the count of physical cores"},
+                                                             {"quota", "by the CPU quota"}};
+  const std::string source = result.threads_from.value_or("");
+  if (source.empty()) return "";
+  return line("threads", fmt::format("{}{}, {}", result.spec.threads, result.spec.ranks > 1 ? " a rank" : "",
+                                     phrases.contains(source) ? phrases.at(source) : "from " + source));
 }
 
 std::string telemetry(const Telemetry& t) {
@@ -191,7 +209,7 @@ std::string summary(const Result& result) {
   if (result.status != Status::ok) text += line("status", to_string(result.status));
   if (result.summary.train_s) text += measurements(result);
   if (!result.optimisations.empty()) text += line("in effect", join(result.optimisations, ", "));
-  text += telemetry(result.telemetry) + machine(result.machine);
+  text += telemetry(result.telemetry) + threads(result) + machine(result.machine);
   if (const auto& verdict = result.verdict) {
     text += line("verdict", fmt::format("bound by {}: {}", verdict->bound, verdict->evidence)) +
             line("try next", verdict->advice);

@@ -9,6 +9,8 @@ namespace {
 
 /// Waiting that takes this much of the time is worth curing first.
 constexpr double kWaitingShare = 0.25;
+/// Queuing overlaps the device's work, so it sets the pace only when it is about as long.
+constexpr double kQueuingShare = 0.8;
 
 Verdict verdict_of(const Result& result, const HostCost& host) {
   const Spec& spec = result.spec;
@@ -40,9 +42,8 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
       fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
                   host.queued ? "queuing a step takes the host" : "a step of one sample takes",
                   1e3 * host.step_s, 1e3 * step_s);
-  // Queuing overlaps the device's work, so it sets the pace only when it is about as long.
   const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
-  if (host.step_s >= (host.queued ? 0.8 : 0.5) * step_s)
+  if (host.step_s >= (host.queued ? kQueuingShare : 0.5) * step_s)
     return {"overhead", cost, eager ? "--engine tuned or " + larger : larger};
   if (*summary.data_s >= kWaitingShare * *summary.train_s) {
     return {"overhead",
@@ -86,6 +87,20 @@ void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings) {
        fmt::format(
            "the share of the ceiling is above 100% because FLOPs count direct convolution's arithmetic; {}",
            reason)});
+}
+
+void judge_profile(Result& result, double host_s) {
+  Profile& profile = *result.profile;
+  const double step_s = std::min(profile.step_s, profile.unprofiled_step_s.value_or(profile.step_s));
+  profile.host_bound = host_s >= kQueuingShare * step_s;
+  if (!profile.host_bound) return;
+  result.notes.push_back(
+      {"profile_host_bound",
+       fmt::format(
+           "queuing a profiled step takes the host {:.2f} ms, against {:.2f} ms a step, so the layers' times "
+           "are mostly launch time; raise --batch_size, or use --ops for the kernels' own times",
+           1e3 * host_s, 1e3 * step_s),
+       true});
 }
 
 void name_bottleneck(Result& result, const HostCost& host) {

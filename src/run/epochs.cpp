@@ -118,6 +118,8 @@ class EpochRunner {
   Epoch train_epoch(int64_t epoch) {
     Pass& pass = job_.train_pass();
     const double lr = job_.schedule(epoch);
+    const double began_s = timeline_.wall_s();
+    const Reading shuffle_s = pass.shuffle(epoch) ? Reading(timeline_.wall_s() - began_s) : std::nullopt;
     const PassTimes times = time_epoch(pass, epoch);
     const Outcome outcome = outcome_of(times, pass, in_step_);
     steps_ += times.steps;
@@ -135,7 +137,8 @@ class EpochRunner {
                  .transfer_s = times.transfer_s,
                  .compute_s = times.compute_s,
                  .other_s = outcome.wall_s - times.data_s - times.transfer_s - times.compute_s - times.comm_s,
-                 .train_s = outcome.wall_s};
+                 .train_s = outcome.wall_s,
+                 .shuffle_s = shuffle_s};
     if (in_step_.shard().ranks > 1) {
       record.comm_s = times.comm_s;
       own_.comm_s = own_.comm_s.value_or(0) + times.comm_s;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <array>
 #include <cmath>
 #include <iostream>
 
@@ -12,15 +11,10 @@
 #include "bench/core/text.h"
 #include "bench/run/process.h"
 #include "bench/run/run.h"
+#include "torchrun.h"
 
 namespace bench {
 namespace {
-
-/// The variables with the rank and the count, of MPICH's launchers, Open MPI's and Slurm's.
-constexpr std::array<std::pair<const char*, const char*>, 3> kVariables = {
-    {{"PMI_RANK", "PMI_SIZE"},
-     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}};
 
 /// For rank 0 to speak and save before the launcher, seeing another rank end, kills it.
 constexpr unsigned kGraceSeconds = 3;
@@ -79,15 +73,53 @@ std::optional<std::string> follow(Group& group) {
   }
 }
 
-int take_part(Shard place, const std::function<int(Executor&)>& lead) {
-  const std::unique_ptr<Group> group = join_mpi_job(place.ranks);
-  for (const auto& [rank, count] : kVariables) unsetenv(count);  // what this process starts is no rank
+/// Every command that would run something first asks for the count of ranks. The others, such as --version,
+/// work.
+class Refuser : public WorkerExecutor {
+ public:
+  Refuser(const Launch& launch, Error error) : speaks_(launch.speaks), error_(std::move(error)) {}
+
+  std::optional<int64_t> launched_ranks() const override {
+    if (speaks_) throw Error(error_);
+    sleep(kGraceSeconds);
+    _exit(static_cast<int>(error_.status()));
+  }
+
+ private:
+  bool speaks_;
+  Error error_;
+};
+
+std::unique_ptr<Group> join(const Launch& launch) {
+  if (launch.launcher == Launcher::unsupported) {
+    throw Error(
+        "this launcher started several ranks but speaks no protocol that bench does; use 'srun --mpi=pmi2', "
+        "mpirun or torchrun, or start one process with --ranks");
+  }
+  if (launch.launcher == Launcher::torchrun) serve_pmi_from_torchrun(launch.place);
+  std::unique_ptr<Group> group =
+      join_mpi_job(launch.place.ranks, launch.launcher == Launcher::open_mpi ? Mpi::open_mpi : Mpi::mpich);
+  // What this process starts is no rank.
+  for (const char* name :
+       {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "PMIX_RANK"})
+    unsetenv(name);
+  return group;
+}
+
+int take_part(const Launch& launch, const std::function<int(Executor&)>& lead) {
+  std::unique_ptr<Group> group;
+  try {
+    group = join(launch);
+  } catch (const Error& error) {
+    Refuser refuser(launch, error);
+    return lead(refuser);
+  }
   if (!group->leads()) {
     const auto failure = follow(*group);
     if (!failure) return 0;
     group->set_timeout(INFINITY);
     sleep(kGraceSeconds);
-    complain(fmt::format("rank {} failed: {}", place.rank, *failure));
+    complain(fmt::format("rank {} failed: {}", launch.place.rank, *failure));
     _exit(static_cast<int>(Exit::failed));
   }
   Leader leader(*group);
@@ -100,32 +132,16 @@ int take_part(Shard place, const std::function<int(Executor&)>& lead) {
 
 }  // namespace
 
-std::optional<Shard> launched_as() {
-  const auto number = [](const char* name) {
-    const char* text = std::getenv(name);
-    return parse_integer(text != nullptr ? text : "");
-  };
-  for (const auto& [rank, count] : kVariables) {
-    if (number(rank) && number(count))
-      return number(count) > 1 ? std::optional(Shard{*number(rank), *number(count)}) : std::nullopt;
-  }
-  return std::nullopt;
-}
-
-int join_launched_job(Shard place, const std::function<int(Executor&)>& lead) {
+int join_launched_job(const Launch& launch, const std::function<int(Executor&)>& lead) {
   try {
     // The launcher would not say which rank had died, so a parent stays behind to.
     const std::optional<Ending> ending = continue_in_child();
-    if (!ending) return take_part(place, lead);
+    if (!ending) return take_part(launch, lead);
     if (ending->signal == 0) return ending->status;
-    complain(fmt::format("rank {} {}, which ends the job", place.rank, to_string(*ending)));
+    complain(fmt::format("rank {} {}, which ends the job", launch.place.rank, to_string(*ending)));
     return static_cast<int>(Exit::failed);
   } catch (const Error& error) {
-    if (place.rank == 0) {
-      complain(error.what());
-    } else {
-      sleep(1);  // for rank 0 to say it
-    }
+    complain(error.what());
     return static_cast<int>(error.status());
   }
 }

@@ -103,6 +103,9 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
   accounts.times.wall_s = timeline.wall_s() - began_s;
 
   accounts.settle(steps);
+  const double waited_s = pass.replayed_wait_s();
+  accounts.times.comm_s += waited_s;
+  accounts.times.compute_s -= waited_s;
   accounts.times.metrics = pass.metrics(accounts.times.steps);
   return std::move(accounts.times);
 }

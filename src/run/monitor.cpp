@@ -28,9 +28,15 @@ Reading quantile_of(const std::vector<SensorReading>& readings, Reading SensorRe
 
 }  // namespace
 
+SensorReading Monitor::read() {
+  SensorReading reading = sensor_->read();
+  most_processes_ = std::max(most_processes_, reading.processes.value_or(0));
+  return reading;
+}
+
 void Monitor::start() {
   if (!sensor_) return;
-  energy_at_start_j_ = sensor_->read().energy_j;
+  energy_at_start_j_ = read().energy_j;
   if (!due_) due_ = std::chrono::steady_clock::now() + kPeriod;
   sampler_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;
@@ -38,7 +44,7 @@ void Monitor::start() {
     std::condition_variable_any alarm;
     // The deadline outlives the pass, so that a run of many short passes is sampled too.
     while (!alarm.wait_until(lock, stop, *due_, [&] { return stop.stop_requested(); })) {
-      under_load_.push_back(sensor_->read());
+      under_load_.push_back(read());
       due_ = std::chrono::steady_clock::now() + kPeriod;
     }
   });
@@ -47,7 +53,7 @@ void Monitor::start() {
 void Monitor::stop() {
   if (!sensor_) return;
   sampler_ = {};
-  const Reading now_j = sensor_->read().energy_j;
+  const Reading now_j = read().energy_j;
   const bool known = energy_j_ && now_j && energy_at_start_j_ && *now_j >= *energy_at_start_j_;
   energy_j_ = known ? Reading(*energy_j_ + *now_j - *energy_at_start_j_) : std::nullopt;
 }
@@ -81,6 +87,16 @@ void Monitor::report(Result& result) const {
                                         join({reasons.begin(), reasons.end()}, ", ")),
                             true});
   }
+  if (most_processes_ > 1) {
+    result.notes.push_back(
+        {"gpu_shared",
+         fmt::format("{} processes were on the GPU, this one included; stop the others, which "
+                     "nvidia-smi lists, or choose another --device",
+                     most_processes_),
+         true});
+  }
+  // A sensor has one GPU's energy, which would be set against all ranks' samples.
+  if (result.spec.ranks > 1) telemetry = {};
 }
 
 }  // namespace bench

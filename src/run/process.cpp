@@ -18,6 +18,7 @@
 #include "bench/core/error.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
+#include "bench/io/host.h"
 
 namespace bench {
 namespace {
@@ -85,6 +86,8 @@ void Channel::send(const std::string& line) const {
   ::send(ours_, (line + "\n").data(), line.size() + 1, MSG_NOSIGNAL);
 }
 
+int Channel::release_their_end() { return std::exchange(theirs_, -1); }
+
 void await(const std::vector<const Channel*>& channels) {
   std::vector<pollfd> readable(channels.size());
   std::ranges::transform(channels, readable.begin(), [](const Channel* channel) {
@@ -104,11 +107,12 @@ Child::Child(const std::vector<std::string>& arguments, Listen listen) {
     dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
     if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
     dup2(STDERR_FILENO, STDOUT_FILENO);
+    io::restore_affinity();
     execvp(argv[0], argv.data());
     error = errno;
     _exit(write(failure.theirs_, &error, sizeof error) > 0 ? 127 : 1);
   }
-  for (Channel* channel : {&first, &second, &failure}) close(std::exchange(channel->theirs_, -1));
+  for (Channel* channel : {&first, &second, &failure}) close(channel->release_their_end());
   if (read(failure.ours_, &error, sizeof error) > 0) {
     wait();
     throw Error(fmt::format("cannot run '{}': {}; check the path", arguments[0], std::strerror(error)));

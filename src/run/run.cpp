@@ -6,9 +6,9 @@
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
-#include "bench/engine/engine.h"
-
 #include "bench/device/failure.h"
+#include "bench/engine/engine.h"
+#include "bench/engine/layout.h"
 #include "bench/io/host.h"
 #include "bench/models/catalogue.h"
 #include "bench/run/bottleneck.h"
@@ -28,17 +28,17 @@ constexpr double kLoadingSeconds = 600;  // a rank may have to download its data
 /// Where a rank runs, and with how many threads.
 struct Seat {
   std::string device;
-  int64_t threads;
+  io::ThreadCount threads;
   std::vector<size_t> sharers;  // the ranks that have the same cores, with itself
 };
 
 Seat seat_of(const Request& request, Group& group) {
-  Seat seat{request.spec.device, request.spec.threads};
+  Seat seat{request.spec.device, {request.spec.threads, request.threads_from}};
   const std::vector<std::string> keys = group.gather(io::affinity_key());
   for (size_t rank = 0; rank < keys.size(); ++rank) {
     if (keys[rank] == keys[group.shard().rank]) seat.sharers.push_back(rank);
   }
-  if (request.share_cores) seat.threads = std::max<int64_t>(1, io::usable_cores() / std::ssize(seat.sharers));
+  if (request.share_cores) seat.threads = io::default_threads(std::ssize(seat.sharers));
   const std::vector<std::string>& devices = request.rank_devices;
   // A launcher may show each rank only its own GPU.
   if (!devices.empty()) seat.device = devices[group.local().rank % devices.size()];
@@ -60,7 +60,8 @@ class Run {
         spec_(result.spec),
         summary_(result.summary),
         model_(find_model(spec_.model)) {
-    spec_.threads = seat.threads;
+    spec_.threads = seat.threads.threads;
+    result.threads_from = seat.threads.source;
   }
 
   void execute() {
@@ -141,18 +142,19 @@ class Run {
   }
 
   void train() {
-    Engine engine(*network_, data_, spec_, device_, group_);
+    const double racing_s = race_layouts();
+    Engine engine(*network_, data_, spec_, device_, group_, layout_);
     spec_.warmup = engine.warmup_steps();
     const bool draws = !request_.places.pictures.empty() && group_.leads();
     if (draws) engine.keep_weights_at(request_.picture_steps);
     const std::unique_ptr<Timeline> timeline = device_.make_timeline();
-    // A sensor has one GPU's energy, which would be set against all ranks' samples.
-    Monitor monitor(spec_.ranks == 1 ? device_.open_sensor() : nullptr);
-    summary_.startup_s = steady_s() - request_.launched_s - *summary_.load_s;
+    Monitor monitor(device_.open_sensor());
+    summary_.startup_s = steady_s() - request_.launched_s - *summary_.load_s - racing_s;
     observer_.started(result_);
 
     const Rig rig{*timeline, monitor, observer_, group_, request_.log_every};
     warm_up(engine, rig, result_);
+    *summary_.warmup_s += racing_s;
     RankResult own;
     const RunEpochs timed_epochs = [&](Job& job) {
       const io::CpuUsage before = io::cpu_usage();
@@ -174,15 +176,41 @@ class Run {
     monitor.report(result_);
     judge_learning(result_, data_.chance, data_.learned);
     note_skipped_steps(engine.skipped_steps().value_or(0));
+    note_library_kernels(engine);
     own.device = seat_.device;
     gather_ranks(result_, own, group_);
     group_.set_timeout(INFINITY);  // what is left, each does alone
     rate_work();
     if (!request_.places.save.empty() && group_.leads()) save(*network_);
     if (draws) write_pictures(engine, data_, request_, result_);
+    if (summary_.steps > 0 && result_.status != Status::diverged) diagnose(engine);
+  }
+
+  /// Returns the seconds that it took, which are part of warm-up.
+  double race_layouts() {
+    const double began_s = steady_s();
+    const LayoutChoice choice = choose_layout(*network_, data_, spec_, device_, group_);
+    layout_ = choice.layout;
+    if (choice.note) result_.notes.push_back(*choice.note);
+    return steady_s() - began_s;
+  }
+
+  void diagnose(Engine& engine) {
     const bool queued = device_.queue_depth() > 1;
-    if (summary_.steps > 0 && result_.status != Status::diverged)
-      name_bottleneck(result_, {engine.probe_host_s(queued ? spec_.batch_size : 1), queued});
+    name_bottleneck(result_, {engine.probe_host_s(queued ? spec_.batch_size : 1), queued});
+    if (!queued || !result_.profile) return;
+    Watcher as_profiled;  // which takes the step out of its graph
+    const Scoped<Watcher*> watching(active_watcher, &as_profiled);
+    judge_profile(result_, engine.probe_host_s(spec_.batch_size));
+  }
+
+  void note_library_kernels(const Engine& engine) {
+    if (spec_.engine != "tuned" || summary_.steps == 0 || engine.used_own_kernels()) return;
+    if (std::ranges::count(result_.notes, "not_fused", &Note::code) > 0) return;
+    result_.notes.push_back(
+        {"no_own_kernels",
+         "no kernel of bench's own was used, so all the arithmetic was LibTorch's; bench's "
+         "are for fp32 on a CPU with AVX2, AVX-512 or NEON"});
   }
 
   /// The other ranks on these cores are not other load.
@@ -228,7 +256,7 @@ class Run {
     again.spec.time.reset();
     again.spec.steps = spec_.window_end.value_or(std::min(summary_.steps, kDefaultTracedSteps));
     const std::shared_ptr<Network> network = build_network();
-    Engine engine(*network, data_, again.spec, device_, group_);
+    Engine engine(*network, data_, again.spec, device_, group_, layout_);
     const std::unique_ptr<Timeline> timeline = device_.make_timeline();
     Observer nobody;
     Monitor no_sensor;
@@ -253,11 +281,12 @@ class Run {
   Data data_;
   std::shared_ptr<Network> network_;
   LayerSurvey survey_;
+  Layout layout_ = Layout::channels_last;
 };
 
 template <class Work>
 Result guarded(const Request& request, const Work& work) {
-  Result result{.spec = request.spec, .notes = request.notes};
+  Result result{.spec = request.spec, .notes = request.notes, .threads_from = request.threads_from};
   try {
     work(result);
   } catch (const std::exception& error) {

@@ -69,6 +69,7 @@ class WatchedJob : public Job, private Pass {
   double metric(double loss, double score) const override { return job_.metric(loss, score); }
 
  private:
+  bool shuffle(int64_t epoch) override { return pass_.shuffle(epoch); }
   void begin(int64_t epoch) override { pass_.begin(epoch); }
   void fetch() override;
   bool transfer() override { return pass_.transfer(); }
@@ -77,6 +78,7 @@ class WatchedJob : public Job, private Pass {
   void post_loss(int64_t step) override { pass_.post_loss(step); }
   double posted_loss() const override { return pass_.posted_loss(); }
   std::vector<StepMetrics> metrics(int64_t steps) override;
+  double replayed_wait_s() override { return pass_.replayed_wait_s(); }
 
   Job& job_;
   Pass& pass_;

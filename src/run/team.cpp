@@ -93,7 +93,7 @@ class Team {
 
   const Receive& receive_;
   double timeout_s_;
-  PmiServer pmi_;
+  LocalPmiServer pmi_;
   std::deque<Worker> workers_;
   std::optional<TeamFailure> failure_;
 };

@@ -2,6 +2,7 @@
 
 #include <torch/nn/utils/clip_grad.h>
 #include "bench/data/data.h"
+#include "bench/engine/layout.h"
 #include "bench/engine/trainer.h"
 #include "bench/models/watch.h"
 
@@ -99,10 +100,10 @@ Tensor first_update(const Spec& spec, const Tensor& weight, const Tensor& gradie
                                               : gradient + recipe_of(spec).weight_decay * weight);
 }
 
-void verify_step(Network& network, Network& reference, const Spec& spec, Device& device, const Batch& host,
-                 Verification& result) {
+void verify_step(Network& network, Network& reference, const Spec& spec, Device& device, Layout layout,
+                 const Batch& host, Verification& result) {
   const Batch batch{host.inputs.to(device.handle()), host.targets.to(device.handle())};
-  Trainer trainer(network, spec, device);
+  Trainer trainer(network, spec, device, layout);
   Choices choices;
   StepOutput output;
   // fp16 skips steps until its loss scale is low enough.
@@ -185,16 +186,18 @@ Verification verify(const Model& model, const Spec& spec, Device& device) {
     if (item->is_floating_point()) item->set_data(item->detach().to(torch::kDouble));
   }
 
-  copy_state(*network, *reference);
-  reference->eval();
-  const Tensor tested = Trainer(*network, spec, device)
-                            .test({batch.inputs.to(device.handle()), batch.targets.to(device.handle())})
-                            .outputs;
-  {
-    const torch::NoGradGuard no_grad;
-    observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
+  const Batch on_device{batch.inputs.to(device.handle()), batch.targets.to(device.handle())};
+  for (const Layout layout : candidate_layouts(*network, spec, device)) {
+    network->zero_grad();
+    copy_state(*network, *reference);
+    reference->eval();
+    const Tensor tested = Trainer(*network, spec, device, layout).test(on_device).outputs;
+    {
+      const torch::NoGradGuard no_grad;
+      observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
+    }
+    verify_step(*network, *reference, spec, device, layout, batch, result);
   }
-  verify_step(*network, *reference, spec, device, batch, result);
   return result;
 }
 

@@ -137,7 +137,8 @@ void serve(const std::vector<std::string>& arguments) {
   try {
     const auto request = from_json<Request>(arguments.at(1));
     if (request.spec.ranks > 1) {
-      prepare_local_rank(kSecondChannel, parse_integer(arguments.at(2)).value(), request.spec.ranks);
+      use_pmi_server(kSecondChannel, {parse_integer(arguments.at(2)).value(), request.spec.ranks});
+      stay_on_this_machine();
       group = join_mpi_job(request.spec.ranks);
     }
     do_task(arguments.at(0), request, *group);

@@ -1,6 +1,7 @@
 // The real executable, with real workers and real signals.
 
 #include "program.h"
+#include "bench/io/host.h"
 
 namespace bench::cli {
 namespace {
@@ -11,6 +12,40 @@ TEST_F(Program, StdoutHoldsOnlyJsonAndNoPaths) {
       << out;
   EXPECT_EQ(saved("r").at(0).spec.init, "w");
   EXPECT_THAT(io::read_file(scratch.path("r"), 1 << 20), Not(HasSubstr(scratch.path())));
+}
+
+TEST_F(Program, SaysWhereItsThreadCountCameFrom) {
+  ASSERT_EQ(
+      shell(
+          "$B --steps 1 --json usual; OMP_PROC_BIND=true $B --steps 1 --json bound; export OMP_NUM_THREADS=1;"
+          "$B --steps 1 --json variable && $B --steps 1 --threads 2 --json flag"),
+      0)
+      << out;
+  const auto threads = [&](const char* name) {
+    const Result run = saved(name).at(0);
+    return std::tuple(run.spec.threads, run.threads_from.value_or(""), run.machine.cores);
+  };
+  const int64_t cores = io::usable_cores();
+  EXPECT_EQ(threads("usual"), std::tuple(io::default_threads().threads, io::default_threads().source, cores));
+  EXPECT_EQ(threads("bound"), threads("usual"));
+  EXPECT_EQ(threads("variable"), std::tuple(1, "OMP_NUM_THREADS", cores));
+  EXPECT_EQ(threads("flag"), std::tuple(2, "--threads", cores));
+  EXPECT_THAT(out, HasSubstr("threads     1, from OMP_NUM_THREADS\n"));
+}
+
+TEST_F(Program, InASlurmShellItIsAloneAndUnderAnUnknownLauncherItSaysSo) {
+  const std::string slurm = "export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4;";
+  for (const std::string mpi : {"", "PMIX_RANK=0", "PMI_RANK=0 PMI_SIZE=4 PMI_FD=99"}) {
+    ASSERT_EQ(shell(slurm + mpi + " SLURM_PTY_PORT=1 $B --steps 1 --json r"), 0) << out;
+    EXPECT_EQ(saved("r").at(0).spec.ranks, 1);
+  }
+  EXPECT_EQ(shell(slurm + "./bench --version && ./bench --help && ./bench export r"), 0) << out;
+  for (const std::string& launcher : {slurm, slurm + "PMIX_RANK=0", std::string("PMIX_RANK=1")}) {
+    EXPECT_EQ(shell(launcher + " $B"), 2);
+    EXPECT_THAT(out, testing::MatchesRegex("bench: this launcher[^\n]*srun --mpi=pmi2[^\n]*\n"));
+  }
+  EXPECT_EQ(shell(slurm + "SLURM_PROCID=3 $B"), 2);
+  EXPECT_EQ(out, "");
 }
 
 TEST_F(Program, AnInterruptReportsAndSavesWhatWasMeasured) {

@@ -1,4 +1,6 @@
 // Real MPI processes.
+#include "../../src/run/pmi.h"
+#include "bench/core/environment.h"
 #include "bench/device/group.h"
 #include "program.h"
 
@@ -114,13 +116,27 @@ TEST_F(Ranks, OneThatHangsIsNamed) {
 
 TEST_F(Ranks, ListenOnLoopbackOnly) {
   shell(
-      "$B --ranks 2 > log & await '^    2 ' log; for p in $(grep -ls \"^PPid:.$!$\" /proc/*/status | cut -d/ "
+      "$B --ranks 2 > log 2> notes & await '^    2 ' log; for p in $(grep -ls \"^PPid:.$!$\" /proc/*/status "
+      "| cut -d/ "
       "-f3) $!; do echo process;"
       "for socket in $(readlink /proc/$p/fd/* | sed -n 's/socket:.\\([0-9]*\\)./\\1/p'); do "
       "awk -v s=$socket '$10 == s && $4 == \"0A\" && $2 !~ /^(0100007F|0{24}01000000):/ { print \"open "
       "port\" }' /proc/net/tcp /proc/net/tcp6; done; done;"
       "kill $!; wait");
-  EXPECT_THAT(out, AllOf(HasSubstr("process\nprocess\nprocess\n"), Not(HasSubstr("open port"))));
+  EXPECT_EQ(out, "process\nprocess\nprocess\n");
+}
+
+TEST(LocalRanks, KeepTheUsersOwnVariables) {
+  const auto in_a_rank = [] {
+    setenv("NCCL_SOCKET_IFNAME", "eth7", 1);
+    setenv("UCX_TLS", "posix", 1);
+    unsetenv("NCCL_IB_DISABLE");
+    stay_on_this_machine();
+    std::cerr << variable("NCCL_SOCKET_IFNAME") + " " + variable("UCX_TLS") + " " +
+                     variable("NCCL_IB_DISABLE");
+    _exit(0);
+  };
+  EXPECT_EXIT(in_a_rank(), testing::ExitedWithCode(0), "^eth7 posix 1$");
 }
 
 TEST_F(Ranks, JoinALaunchersJobWhereOnlyTheFirstSpeaks) {
@@ -132,6 +148,33 @@ TEST_F(Ranks, JoinALaunchersJobWhereOnlyTheFirstSpeaks) {
   for (const Result& run : saved("r")) expect_the_same_training(saved("one").at(0), run, 2e-5);
   EXPECT_EQ(shell("\"$BENCH_MPIEXEC\" -n 2 $B --init absent"), 2);
   EXPECT_THAT(out, testing::MatchesRegex("bench: cannot read[^\n]*\n"));
+}
+
+class OpenMpi : public Ranks {
+  void SetUp() override {
+    Ranks::SetUp();
+    if (variable("BENCH_OPEN_MPI").empty()) GTEST_SKIP() << "this build found no Open MPI";
+  }
+};
+
+TEST_F(OpenMpi, ItsLauncherStartsRanks) {
+  const std::string mpirun =
+      "\"$BENCH_OPEN_MPI/bin/mpirun\" --allow-run-as-root --oversubscribe --quiet -n 2 $B";
+  ASSERT_EQ(shell("$B --epochs 2 --lr 0.03 --json one && " + mpirun + " --epochs 2 --lr 0.03 --json - > r"),
+            0)
+      << out;
+  expect_the_same_training(saved("one").at(0), saved("r").at(0), 2e-5);
+  EXPECT_EQ(shell(mpirun + " --init absent"), 2);
+  EXPECT_THAT(out, testing::StartsWith("bench: cannot read"));
+}
+
+// As it is beside the PyTorch of NVIDIA's containers, which is linked with it.
+TEST_F(OpenMpi, AlreadyLoadedItLeavesLocalRanksAlone) {
+  ASSERT_EQ(
+      shell("LD_PRELOAD=\"$BENCH_OPEN_MPI/lib/libmpi.so.40\" $B --ranks 1,2 --epochs 2 --lr 0.03 --json r"),
+      0)
+      << out;
+  expect_the_same_training(saved("r").at(0), saved("r").at(1), 2e-5);
 }
 
 TEST_F(Ranks, UnderALauncherOneThatDiesOrHangsIsNamed) {

@@ -168,14 +168,13 @@ TEST_F(Cli, VerifyFailsOnAMismatch) {
 }
 
 TEST_F(Cli, DevicesSaysWhyCudaIsUnusable) {
-  setenv("BENCH_CACHE", scratch.path().c_str(), 1);
+  const ScopedVariable cache("BENCH_CACHE", scratch.path());
   EXPECT_EQ(bench("devices"), 0);
   EXPECT_THAT(out, AllOf(HasSubstr("CUDA is unusable: no NVIDIA driver"), Not(HasSubstr("tf32"))));
   fake.gpus = {{kH100}};
   bench("devices");
   EXPECT_THAT(out, AllOf(HasSubstr("cuda:0: NVIDIA H100, 80.00 GiB, sm_90"),
                          HasSubstr("matrix, tf32      5,000 GFLOP/s")));
-  unsetenv("BENCH_CACHE");
 }
 
 TEST_F(Cli, ProfileTrimsAndSortsTheTree) {

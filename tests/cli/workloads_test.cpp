@@ -13,7 +13,8 @@ TEST_F(Cli, APresetGivesDefaultsThatFlagsOverride) {
   ASSERT_EQ(bench("--model lstm --device cpu --num-steps 7 --preset Small"), 0) << err;
   EXPECT_EQ(std::tuple(spec().hidden_size, spec().num_steps, spec().epochs, spec().lr, spec().batch_size),
             std::tuple(200, 7, 13, 1.0, 20));
-  ASSERT_EQ(bench("--model lenet,mlp --device cpu --width 16,32 --preset reference"), 0) << err;
+  ASSERT_EQ(bench("--model lenet,mlp --data synthetic --device cpu --width 16,32 --preset reference"), 0)
+      << err;
   ASSERT_EQ(fake.requests.size(), 3U);
   EXPECT_EQ(spec().width, std::nullopt);
   EXPECT_EQ(fake.requests[2].spec.batch_size, 1 << 17);

@@ -19,6 +19,11 @@ TEST(Nvrtc, CompilesEveryOperationAndAFunctionInSeveralPartsForHopper) {
   EXPECT_THAT(error_of([] { compile_for_gpu("nonsense", 90); }), HasSubstr("NVRTC failed"));
 }
 
+TEST(Nvrtc, CompilesTheStopwatchFromTuringToBlackwell) {
+  for (const int64_t capability : {75, 90, 120})
+    EXPECT_THAT(compile_for_gpu(kStopwatchSource, capability), HasSubstr(".text.toggle"));
+}
+
 TEST(Nccl, IsLinked) {
   EXPECT_THAT(cuda_libraries(),
               testing::Contains(testing::Pair("NCCL", testing::Optional(testing::StartsWith("2.")))));

@@ -26,6 +26,15 @@ std::vector<int64_t> labels_of_epoch(Feed& feed, int64_t epoch, const std::vecto
   return labels;
 }
 
+TEST(Feed, AResidentOneShufflesBeforeTheClockStarts) {
+  SimulatedDevice device;
+  const Result result = run_on(device, small_spec("lenet", "tuned"));
+  ASSERT_EQ(result.epochs.size(), 3U);
+  EXPECT_EQ(device.timed_uploads(), 0);
+  for (const Epoch& epoch : result.epochs) EXPECT_GT(epoch.shuffle_s, 0);
+  EXPECT_FALSE(run_on_cpu(small_spec("lenet", "eager")).epochs.at(0).shuffle_s);
+}
+
 TEST(Feed, GivesEverySampleOnceInAnOrderThatOnlySeedAndEpochDecide) {
   const Split images = numbered_images(250);
   const Device cpu;

@@ -1,5 +1,7 @@
 // What must hold on any accelerator. These run on the simulator, and on a GPU when $BENCH_TEST_DEVICE names
 // one.
+#include <torch/csrc/jit/api/module.h>
+
 #include "bench/engine/engine.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"
@@ -17,6 +19,7 @@ double loss_tolerance(const Spec& spec) {
 /// Computes with LibTorch's kernels under either engine, as accelerators do.
 struct LibraryCpu : Device {
   bool runs_host_kernels() const override { return false; }
+  bool has_foreach_kernels() const override { return true; }
 };
 
 struct Case {
@@ -52,11 +55,48 @@ TEST_P(AcceleratorCase, TrainsAndTestsWithTheCpusLosses) {
     }
   }
   EXPECT_EQ(std::ranges::count(result.optimisations, "graph-replay"), spec.engine == "tuned" ? 1 : 0);
+  EXPECT_EQ(std::ranges::count(result.optimisations, "foreach-optimizer"), spec.engine == "eager" ? 1 : 0);
+  EXPECT_EQ(std::ranges::count(result.notes, "no_own_kernels", &Note::code), spec.engine == "tuned" ? 1 : 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Accelerator, AcceleratorCase, testing::ValuesIn(every_case()), [](const auto& test) {
   return test.param.model + "_" + test.param.engine + "_" + test.param.optimizer;
 });
+
+TEST(Accelerator, ForeachOptimizersFollowTorchOptim) {
+  for (const char* model : {"lenet", "lstm"}) {  // with momentum and decay, and with a clip
+    for (const char* optimizer : {"sgd", "adam"}) {
+      const Spec spec = small_spec(model, "eager", optimizer);
+      const Result plain = run_on_cpu(spec);
+      EXPECT_THAT(plain.optimisations, testing::IsEmpty());
+      EXPECT_THAT(run_on(*open_accelerator(), spec).step_loss,
+                  near(plain.step_loss, std::max(1e-5, loss_tolerance(spec))))
+          << model << " " << optimizer;
+    }
+  }
+}
+
+TEST(Accelerator, AScriptsListOfItsWeightsFollowsThem) {
+  // torch.nn.LSTM computes with such a list, _flat_weights.
+  torch::manual_seed(0);
+  torch::jit::Module module("Listed");
+  module.register_attribute("training", c10::BoolType::get(), true);
+  module.register_parameter("weight", torch::randn({10, 784}).div_(30).requires_grad_(), /*is_buffer=*/false);
+  module.register_attribute("flat", c10::ListType::ofTensors(),
+                            std::vector{module.attr("weight").toTensor()});
+  module.define("def forward(self, x):\n  return torch.mm(x.flatten(1), self.flat[0].t())\n");
+  const Scratch scratch;
+  const Places places{.model = scratch.path("listed.pt")};
+  module.save(places.model);
+  for (const char* engine : {"eager", "tuned"}) {
+    Spec spec = small_spec("listed.pt", engine);
+    const Result expected = run_on_cpu(spec, places);
+    ASSERT_LT(expected.epochs.at(2).train_loss, *expected.epochs[0].train_loss - 0.05);
+    const Result result = run_on(*open_accelerator(), spec, places);
+    EXPECT_THAT(result.step_loss, near(expected.step_loss, std::max(1e-5, loss_tolerance(spec))))
+        << engine << notes_of(result);
+  }
+}
 
 TEST(Accelerator, ReplaysSeeNewInputs) {
   const auto device = open_accelerator();

@@ -60,7 +60,70 @@ TEST(Accelerator, TheDevicesOwnReducerLeavesAGroupOfOneAsItWas) {
   reducer->start(values);
   reducer->finish();
   EXPECT_EQ(values.mean().item<float>(), 3);
-  EXPECT_EQ(reducer->library(), accelerator_is_simulated() ? "MPI" : "NCCL");
+  EXPECT_EQ(reducer->library(), accelerator_is_simulated() ? "simulated" : "NCCL");
+}
+
+TEST(Accelerator, ASumAndItsWaitCanBeCaptured) {
+  const auto device = open_accelerator();
+  Group alone;
+  const std::unique_ptr<Reducer> reducer = device->open_reducer(alone);
+  const torch::Tensor values = torch::zeros({1 << 24}).to(device->handle());
+  const torch::Tensor waited_ns = torch::zeros({1}, torch::kLong).to(device->handle());
+  const Step stopwatch = device->stopwatch(waited_ns);
+  const Step step = [&] {
+    stopwatch();
+    reducer->start(values.add_(1));
+    reducer->finish();
+    stopwatch();
+  };
+  for (int64_t i = 0; i < Device::kRehearsals; ++i) step();
+  const Step replay = device->capture(step);
+  waited_ns.zero_();
+  const double began_s = steady_s();
+  for (int i = 0; i < 5; ++i) replay();
+  EXPECT_THAT(waited_ns.item<double>() / 1e9, AllOf(testing::Gt(0), testing::Lt(1 + steady_s() - began_s)));
+  EXPECT_EQ(values[7].item<float>(), Device::kRehearsals + 5);
+}
+
+/// Rank 0 of two, where the other has the same samples.
+struct Mirrored : Group {
+  Shard shard() const override { return {0, 2}; }
+  std::vector<std::string> gather(const std::string& mine) override { return {mine, mine}; }
+  void start_sum(std::span<float> values) override {
+    if (!training) return;  // the weights, which come from the leader alone
+    for (float& value : values) value *= 2;
+  }
+  bool training = false;
+};
+
+struct WhenStarted : Observer {
+  explicit WhenStarted(bool& flag) : flag_(flag) {}
+  void started(const Result& /*header*/) override { flag_ = true; }
+  bool& flag_;
+};
+
+TEST(Simulated, RanksReplayTheirExchangeAndStillTimeTheWait) {
+  const auto run_as_rank = [](SimulatedDevice& device, const char* engine, const char* command) {
+    Spec spec = small_spec("lenet", engine);
+    spec.command = command;
+    spec.ranks = 2;
+    spec.steps = 15;
+    Mirrored group;
+    WhenStarted observer(group.training);
+    device.charge_exchanges(1000);
+    return run({spec}, device, group, observer);
+  };
+  const Result eager = run_as_rank(*std::make_unique<SimulatedDevice>(), "eager", "train");
+  for (const std::string command : {"train", "profile"}) {
+    SimulatedDevice device;
+    const Result tuned = run_as_rank(device, "tuned", command.c_str());
+    ASSERT_EQ(tuned.status, Status::ok) << notes_of(tuned);
+    EXPECT_EQ(device.graph_launches(), 15 - (tuned.profile ? tuned.profile->steps : 0));
+    EXPECT_THAT(tuned.step_loss, near(eager.step_loss, 1e-5));
+    EXPECT_NEAR(*tuned.summary.comm_s, 15 * 1000, 500);
+    EXPECT_THAT(*tuned.summary.compute_s, AllOf(testing::Gt(0), testing::Lt(500)));
+    EXPECT_EQ(tuned.verdict->bound, "communication");
+  }
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <ATen/autocast_mode.h>
+
 #include "bench/engine/trainer.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"
@@ -57,6 +59,27 @@ TEST(Accelerator, LossScalingSkipsOverflowsInsideAGraph) {
   }
 }
 
+TEST(Precision, EagerCastsAWeightOnceAStep) {
+  struct Twice : Network {
+    torch::Tensor forward(torch::Tensor x) override {
+      const auto cast = [&] { return at::autocast::cached_cast(torch::kBFloat16, weight, torch::kCPU); };
+      casts = {cast(), cast()};
+      return x.mm(weight);
+    }
+    torch::Tensor weight = register_parameter("weight", torch::eye(2));
+    std::array<torch::Tensor, 2> casts;
+  } network;
+  Spec spec = small_spec("lenet", "eager");
+  spec.precision = "bf16";
+  Trainer trainer(network, spec, Device());
+  const Batch batch{torch::eye(2), torch::arange(2)};
+  trainer.train(batch);
+  EXPECT_TRUE(network.casts[0].is_same(network.casts[1]));
+  const torch::Tensor first = network.casts[0];
+  trainer.train(batch);
+  EXPECT_FALSE(network.casts[0].equal(first));
+}
+
 TEST(Precision, Tf32IsOnOnlyWhenAskedFor) {
   for (const char* precision : {"tf32", "fp32"}) {
     configure_process({.precision = precision, .threads = 2});
@@ -69,9 +92,11 @@ TEST(Precision, KernelsAreListedOnlyWhereTheyRan) {
   Spec spec = small_spec("lenet", "tuned");
   spec.steps = 1;
   EXPECT_THAT(run_on_cpu(spec).optimisations, testing::Contains("conv-relu-pool"));
+  EXPECT_THAT(notes_of(run_on_cpu(spec)), Not(HasSubstr("no_own_kernels")));
   spec.precision = "bf16";
   EXPECT_THAT(run_on_cpu(spec).optimisations,
               testing::ElementsAre("resident-data", "channels-last", "fused-optimizer"));
+  EXPECT_THAT(notes_of(run_on_cpu(spec)), HasSubstr("no kernel of bench's own was used"));
 }
 
 TEST(Threads, ThePoolReallyHasThem) {

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "bench/core/environment.h"
 #include "gzip.h"
 #include "loopback_server.h"
 
@@ -16,7 +17,9 @@ const std::string kName = "train-labels-idx1-ubyte";
 /// A made-up data set whose mirrors are only ever the test's own servers.
 class Datasets : public testing::Test {
  protected:
-  DataFile labels(Fetch fetch = Fetch::if_missing) const { return obtain_file(dataset, 1, places, fetch, 1); }
+  DataFile labels(Fetch fetch = Fetch::if_missing) const {
+    return obtain_file(dataset, 1, places, fetch, {.stall_s = 1, .pause_s = 0.01});
+  }
 
   Scratch folder;
   Dataset dataset{"tiny", "Tiny", "TinyMNIST", "tiny-mnist", {}, {{}, {kName, sha256(kLabels)}}};
@@ -38,20 +41,18 @@ TEST_F(Datasets, FindsFilesHoweverPeopleKeepThem) {
 
 TEST_F(Datasets, SearchesTheCacheTorchvisionAndDebianUnlessGivenAFolder) {
   const Path start = std::filesystem::current_path();
-  const std::string cache = cache_dir();
   for (const char* name : {"cache/data/tiny/", "data/TinyMNIST/raw/", ".data/TinyMNIST/raw/",
                            "cache/debian-data/usr/share/datasets/tiny-mnist/"}) {
     const Scratch place;
     place.write(name + kName, kLabels);
     std::filesystem::current_path(place.path());
-    setenv("BENCH_CACHE", place.path("cache").c_str(), 1);
+    const ScopedVariable cache("BENCH_CACHE", place.path("cache"));
     places.data_dir = "";
     EXPECT_EQ(error_of([&] { labels(Fetch::never); }), "nothing was thrown") << name;
     places.data_dir = folder.path();
     EXPECT_THAT(error_of([&] { labels(Fetch::never); }), HasSubstr("is missing"));
     std::filesystem::current_path(start);
   }
-  setenv("BENCH_CACHE", cache.c_str(), 1);
 }
 
 TEST_F(Datasets, SaysWhatIsWrongWithAFile) {
@@ -72,13 +73,9 @@ TEST_F(Datasets, SaysWhatIsWrongWithAFile) {
 }
 
 TEST_F(Datasets, RecognisesTheOtherSetsFile) {
-  std::string fashion;
-  try {
-    fashion = obtain_file(*find_dataset("fashion"), 1, {}, Fetch::never).content;
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
-  folder.write(kName, fashion);
+  const std::string fashion = variable("BENCH_TEST_FASHION");
+  if (fashion.empty()) GTEST_SKIP() << "$BENCH_TEST_FASHION names no folder with Fashion-MNIST";
+  folder.write(kName, obtain_file(*find_dataset("fashion"), 1, {.data_dir = fashion}, Fetch::never).content);
   EXPECT_THAT(error_of([&] { obtain_file(*find_dataset("mnist"), 1, places, Fetch::never); }),
               HasSubstr("belongs to Fashion-MNIST (--data fashion), not MNIST"));
 }
@@ -100,6 +97,26 @@ TEST_F(Datasets, TriesMirrorsUntilOneGivesTheRightFile) {
   EXPECT_EQ(labels().content, kLabels);
   EXPECT_EQ(sound.requests, 1);
   EXPECT_EQ(folder.files(), 1);
+}
+
+TEST_F(Datasets, TriesAgainOnlyWhereThatMayHelp) {
+  const std::string good = LoopbackServer::response(gzipped(kLabels));
+  const std::string busy = LoopbackServer::response("later", "503 Service Unavailable");
+  const LoopbackServer absent(LoopbackServer::response("no", "404 Not Found"));
+  const LoopbackServer always_busy(busy);
+  dataset.mirrors = {absent.url, always_busy.url};
+  EXPECT_THAT(error_of([&] { labels(); }), AllOf(HasSubstr("404"), HasSubstr("503")));
+  EXPECT_EQ(absent.requests, 1);
+  EXPECT_EQ(always_busy.requests, 3);
+
+  const LoopbackServer recovering(std::vector{busy, good.substr(0, good.size() - 5), good});
+  dataset.mirrors = {recovering.url};
+  EXPECT_EQ(labels().content, kLabels);
+  EXPECT_EQ(folder.files(), 1);
+}
+
+TEST_F(Datasets, EverySetHasASecondMirror) {
+  for (const Dataset& set : datasets()) EXPECT_GE(set.mirrors.size(), 2U) << set.name;
 }
 
 TEST_F(Datasets, RunsThatStartTogetherDownloadOnce) {

@@ -4,14 +4,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace bench {
 
-/// Answers every request on 127.0.0.1 with the same bytes.
+/// Answers requests on 127.0.0.1 with the given replies in turn, and then with the last one again.
 class LoopbackServer {
  public:
   static std::string response(const std::string& body, const std::string& status = "200 OK") {
@@ -19,7 +21,9 @@ class LoopbackServer {
   }
 
   /// With `stall`, it keeps the connection open afterwards until the client gives up.
-  explicit LoopbackServer(const std::string& bytes, bool stall = false)
+  explicit LoopbackServer(const std::string& reply, bool stall = false)
+      : LoopbackServer(std::vector{reply}, stall) {}
+  explicit LoopbackServer(const std::vector<std::string>& replies, bool stall = false)
       : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
     setenv("no_proxy", "127.0.0.1", 1);
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -30,11 +34,11 @@ class LoopbackServer {
       throw std::runtime_error("cannot listen on loopback");
     }
     url = "http://127.0.0.1:" + std::to_string(ntohs(address.sin_port));
-    thread_ = std::thread([this, bytes, stall] {
+    thread_ = std::thread([this, replies, stall] {
       for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0; close(client)) {
         std::array<char, 4096> request{};
         if (recv(client, request.data(), request.size(), 0) <= 0) continue;
-        ++requests;
+        const std::string& bytes = replies[std::min<size_t>(requests++, replies.size() - 1)];
         std::this_thread::sleep_for(std::chrono::milliseconds(50));  // long enough for clients to overlap
         send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL);
         if (stall) recv(client, request.data(), request.size(), 0);

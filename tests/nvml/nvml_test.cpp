@@ -20,6 +20,7 @@ TEST_F(Nvml, ReadsEverythingInItsUnit) {
   EXPECT_EQ(reading.clock_mhz, 1980);
   EXPECT_EQ(reading.memory_clock_mhz, 2619);
   EXPECT_EQ(reading.temperature_c, 61);
+  EXPECT_EQ(reading.processes, 2);
   EXPECT_THAT(*reading.throttle_reasons, testing::ElementsAre("power_cap", "hardware_thermal"));
 }
 
@@ -34,6 +35,7 @@ TEST_F(Nvml, AnErrorCostsOnlyItsOwnReading) {
 TEST_F(Nvml, AnOldDriverGivesWhatItHas) {
   const SensorReading reading = open(NVML_OLD)->read();
   EXPECT_FALSE(reading.energy_j);
+  EXPECT_FALSE(reading.processes);
   EXPECT_EQ(reading.throttle_reasons, std::vector<std::string>());
 }
 

@@ -62,12 +62,10 @@ TEST(ResultFile, SaysWhyItCannotBeUsed) {
 }
 
 TEST(ResultFile, HoldsNoHomePath) {
-  const std::string home = std::getenv("HOME") != nullptr ? std::getenv("HOME") : "";
-  setenv("HOME", "/home/ada", 1);
+  const ScopedVariable home("HOME", "/home/ada");
   ResultFile file;
   file.add({.notes = {{"failed", "cannot write '/home/ada/w'"}}});
   EXPECT_THAT(file.json(), HasSubstr("'~/w'"));
-  setenv("HOME", home.c_str(), 1);
 }
 
 }  // namespace

@@ -105,8 +105,7 @@ TEST(Doubts, EachCauseGetsItsNoteAndAGoodRunNone) {
 
 TEST(Ceilings, AreMeasuredKeptAndUsedOnlyForTheSameSetUp) {
   const Scratch cache;
-  const std::string usual_cache = io::cache_dir();
-  setenv("BENCH_CACHE", cache.path().c_str(), 1);
+  const ScopedVariable own_cache("BENCH_CACHE", cache.path());
   Device cpu;
   EXPECT_FALSE(short_run(cpu, 8).summary.ceiling_share);
   const Ceilings ceilings = measure_ceilings(cpu, 1, {"fp32"});
@@ -116,7 +115,6 @@ TEST(Ceilings, AreMeasuredKeptAndUsedOnlyForTheSameSetUp) {
   EXPECT_DOUBLE_EQ(summary.ceiling_share.value_or(0),
                    *summary.samples_per_s * 2263920 / ceilings.matrix.at(0).flops_per_s);
   EXPECT_FALSE(saved_ceilings(ceilings.machine, 2));
-  setenv("BENCH_CACHE", usual_cache.c_str(), 1);
 }
 
 TEST(Ceilings, AShareAboveOneIsExplained) {
@@ -179,6 +177,42 @@ TEST(Telemetry, ThrottlingUnderLoadIsAWarningAndAStuckCounterIsNull) {
   EXPECT_FALSE(result.telemetry.energy_j);
   EXPECT_EQ(result.telemetry.clock_mhz, 900);
   EXPECT_THAT(notes_of(result), HasSubstr("slowed itself down (thermal)"));
+}
+
+TEST(Monitor, WarnsOfAnotherProcessOnTheGpuOfAnyRank) {
+  struct Shared : Sensor {
+    std::string name() const override { return "NVML"; }
+    SensorReading read() override { return {.processes = processes}; }
+    int64_t processes = 0;
+  };
+  for (const int64_t processes : {0, 1, 2}) {
+    for (const int64_t ranks : {1, 2}) {
+      auto sensor = std::make_unique<Shared>();
+      sensor->processes = processes;
+      Monitor monitor(std::move(sensor));
+      monitor.start();
+      monitor.stop();
+      Result result = steady_result();
+      result.spec.ranks = ranks;
+      monitor.report(result);
+      EXPECT_EQ(std::ranges::count(result.notes, true, &Note::doubtful), processes == 2 ? 1 : 0);
+      EXPECT_EQ(result.telemetry.source.has_value(), ranks == 1);
+    }
+  }
+}
+
+TEST(Profile, SaysWhenItsRowsAreTheHostsLaunches) {
+  for (const bool busy : {false, true}) {
+    SimulatedDevice device;
+    device.stop_clock();
+    device.charge_convolutions(Layout::channels_first, busy ? 1000 : 1e-6);
+    Spec spec = small_spec();
+    spec.command = "profile";
+    spec.steps = 8;
+    const Result result = run_on(device, spec);
+    EXPECT_EQ(result.profile->host_bound, !busy);
+    EXPECT_EQ(notes_of(result).find("mostly launch time") != std::string::npos, !busy);
+  }
 }
 
 }  // namespace

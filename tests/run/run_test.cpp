@@ -139,17 +139,15 @@ TEST(Run, RefusesWeightsThatDoNotFit) {
 }
 
 TEST(Run, LeNetLearnsRealData) {
-  const char* test_data = std::getenv("BENCH_TEST_DATA");
+  const bool mnist = !variable("BENCH_TEST_DATA").empty();
+  const Places places{.data_dir = variable(mnist ? "BENCH_TEST_DATA" : "BENCH_TEST_FASHION"),
+                      .offline = true};
+  if (places.data_dir.empty()) GTEST_SKIP() << "neither $BENCH_TEST_DATA nor $BENCH_TEST_FASHION is set";
   Spec spec = small_spec("lenet", "tuned");
-  spec.data = test_data != nullptr ? "mnist" : "fashion";
+  spec.data = mnist ? "mnist" : "fashion";
   spec.limit = 10000;
   spec.epochs = spec.t_max = 2;
-  const Places places{.data_dir = test_data != nullptr ? test_data : "", .offline = true};
-  if (const std::string problem = error_of([&] { io::load_images(spec, places); });
-      problem.find("missing") != std::string::npos) {
-    GTEST_SKIP() << problem;
-  }
-  EXPECT_GT(*run_on_cpu(spec, places).summary.best_test_accuracy, test_data != nullptr ? 90 : 70);
+  EXPECT_GT(*run_on_cpu(spec, places).summary.best_test_accuracy, mnist ? 90 : 70);
 }
 
 }  // namespace

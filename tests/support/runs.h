@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/core/environment.h"
 #include "bench/models/catalogue.h"
 #include "bench/run/run.h"
 #include "support/scratch.h"

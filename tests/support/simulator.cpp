@@ -28,9 +28,16 @@ struct State {
   std::vector<Step> arriving;  // copies to the host that nobody has waited for
   std::mutex pinned_mutex;
   std::set<const void*> pinned;
+  std::map<Layout, double> convolution_s;
+  double exchange_s = 0;
+  Reading stopped_at_s;
+  std::atomic<double> charged_s = 0;
   int64_t graph_launches = 0;
   int64_t timed_launches = 0;
+  int64_t timed_uploads = 0;
 } state;
+
+double device_clock_s() { return state.stopped_at_s.value_or(steady_s()) + state.charged_s; }
 
 void land_copies() {
   for (const Step& copy : std::exchange(state.arriving, {})) copy();
@@ -85,6 +92,10 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const auto call = [op, arguments] {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     torch::jit::Stack results = arguments;
+    if (op.schema().name() == "aten::convolution" && arguments[1].toTensor().size(1) > 1) {
+      const bool first = arguments[1].toTensor().is_contiguous();
+      state.charged_s += state.convolution_s[first ? Layout::channels_first : Layout::channels_last];
+    }
     op.callBoxed(results);
     return results;
   };
@@ -138,6 +149,7 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) 
     TORCH_CHECK(!non_blocking || is_pinned(source),
                 "simulator: asynchronous copy from memory that is not pinned");
     if (state.timed) std::this_thread::sleep_for(state.copy_delay);
+    state.timed_uploads += state.timed ? 1 : 0;
     host_view(target).copy_(source);
   } else if (non_blocking && is_pinned(target)) {
     state.arriving.emplace_back([target, value = host_view(source).clone()] { target.copy_(value); });
@@ -217,17 +229,45 @@ std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& from_input, const Ten
 
 bool shallow_copy_is_fine(const Tensor& /*self*/, const Tensor& /*from*/) { return true; }
 
-class SimulatedTimeline : public HostTimeline {
+/// Sums only when it is waited for, and like NCCL's can be captured.
+class SimulatedReducer : public Reducer {
+ public:
+  explicit SimulatedReducer(Group& group) : group_(group) {}
+  std::string library() const override { return "simulated"; }
+  void start(const Tensor& values) override { started_.push_back(host_view(values)); }
+  void finish() override {
+    const Step sum = [&group = group_, buckets = std::exchange(started_, {})] {
+      for (const Tensor& values : buckets)
+        group.start_sum({values.data_ptr<float>(), static_cast<size_t>(values.numel())});
+      group.finish_sums();
+      state.charged_s += state.exchange_s;
+    };
+    if (!state.capture) sum();
+    launched(sum);
+  }
+
+ private:
+  Group& group_;
+  std::vector<Tensor> started_;
+};
+
+class SimulatedTimeline : public Timeline {
+  void reset(size_t /*count*/) override { marks_s_.clear(); }
   Mark mark() override {
     state.timed = true;
-    return HostTimeline::mark();
+    marks_s_.push_back(device_clock_s());
+    return marks_s_.size() - 1;
   }
+  double seconds(Mark from, Mark to) const override { return marks_s_.at(to) - marks_s_.at(from); }
+  double wall_s() const override { return device_clock_s(); }
   void wait_for(Mark /*mark*/) override { land_copies(); }
   void synchronize() override {
     land_copies();
     state.timed = false;
   }
   int64_t queue_depth() const override { return 2; }
+
+  std::vector<double> marks_s_;
 };
 
 }  // namespace
@@ -264,7 +304,7 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m){KERNEL_PRIVATEUSEONE(conv2d, lo
 SimulatedDevice::SimulatedDevice() {
   if (!accelerator_is_simulated())
     throw std::logic_error("with $BENCH_TEST_DEVICE, run only --gtest_filter=Accelerator*");
-  state.graph_launches = state.timed_launches = 0;
+  state.graph_launches = state.timed_launches = state.timed_uploads = 0;
 }
 
 SimulatedDevice::~SimulatedDevice() {
@@ -272,6 +312,31 @@ SimulatedDevice::~SimulatedDevice() {
   state.timed = false;
   state.arriving.clear();
   state.copy_delay = {};
+  state.convolution_s.clear();
+  state.exchange_s = 0;
+  state.stopped_at_s.reset();
+}
+
+void SimulatedDevice::stop_clock() { state.stopped_at_s = steady_s(); }
+
+void SimulatedDevice::charge_convolutions(Layout layout, double seconds) {
+  state.convolution_s[layout] = seconds;
+}
+
+void SimulatedDevice::charge_exchanges(double seconds) { state.exchange_s = seconds; }
+
+Step SimulatedDevice::stopwatch(const Tensor& nanoseconds) {
+  return [nanoseconds] {
+    const Step toggle = [total = host_view(nanoseconds)] {
+      *total.data_ptr<int64_t>() = std::llround(1e9 * device_clock_s()) - *total.data_ptr<int64_t>();
+    };
+    toggle();
+    launched(toggle);
+  };
+}
+
+std::unique_ptr<Reducer> SimulatedDevice::open_reducer(Group& group) {
+  return std::make_unique<SimulatedReducer>(group);
 }
 
 void SimulatedDevice::set_copy_delay_ms(int milliseconds) {
@@ -315,6 +380,8 @@ Step SimulatedDevice::capture(const Step& step) {
 int64_t SimulatedDevice::graph_launches() const { return state.graph_launches; }
 
 int64_t SimulatedDevice::timed_launches() const { return state.timed_launches; }
+
+int64_t SimulatedDevice::timed_uploads() const { return state.timed_uploads; }
 
 bool accelerator_is_simulated() { return std::getenv("BENCH_TEST_DEVICE") == nullptr; }
 

@@ -25,6 +25,8 @@ class SimulatedDevice : public Device {
   int64_t queue_depth() const override { return 2; }
   bool replays() const override { return true; }
   Step capture(const Step& step) override;
+  Step stopwatch(const torch::Tensor& nanoseconds) override;
+  std::unique_ptr<Reducer> open_reducer(Group& group) override;
 
   std::unique_ptr<Sensor> open_sensor() const override { return nullptr; }
   std::optional<int64_t> peak_memory_bytes() const override { return 0; }
@@ -32,9 +34,19 @@ class SimulatedDevice : public Device {
   /// Makes every copy from the host this slow.
   void set_copy_delay_ms(int milliseconds);
 
+  // These move the device's clock on, without taking the time.
+  /// From now on nothing else does, so the device is as fast as a test says, whatever the host takes.
+  void stop_clock();
+  /// For each convolution of several channels in that layout.
+  void charge_convolutions(Layout layout, double seconds);
+  /// For each wait for the other ranks' gradients.
+  void charge_exchanges(double seconds);
+
   // Launches between a mark and the next synchronisation: of graphs, and of operators on their own.
   int64_t graph_launches() const;
   int64_t timed_launches() const;
+  /// Copies from the host, likewise.
+  int64_t timed_uploads() const;
 };
 
 /// The device that $BENCH_TEST_DEVICE names, such as cuda:0, or else the simulated one.

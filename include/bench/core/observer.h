@@ -42,7 +42,8 @@ struct Request {
   std::vector<int64_t> picture_steps;
   std::vector<std::string> rank_devices;  // of a machine's ranks; empty if all use the Spec's device
   bool share_cores = false;               // under a launcher: each machine divides its cores among its ranks
-  double timeout_s = 120;                 // for which a rank may keep the others waiting
+  std::string threads_from;
+  double timeout_s = 120;  // for which a rank may keep the others waiting
   double compile_timeout_s = 300;
   double launched_s = 0;  // steady_s() when the process was started
 };

@@ -79,6 +79,7 @@ struct Epoch {
   Reading train_metric;
   Reading valid_metric;
   Reading test_metric;
+  Reading shuffle_s;  // before train_s began; only where the data is resident
 };
 
 struct Summary {
@@ -164,7 +165,8 @@ struct Profile {
   int64_t steps = 0;
   double step_s = 0;
   Reading unprofiled_step_s;
-  Reading overhead;  // as a fraction
+  Reading overhead;         // as a fraction
+  bool host_bound = false;  // the rows show how long the host took to queue each layer
 };
 
 /// For one traced step.
@@ -195,6 +197,7 @@ struct Result {
   std::vector<LayerTime> layers;
   std::vector<Operator> operators;
   std::vector<Note> notes;
+  std::optional<std::string> threads_from;  // --threads, or an io::ThreadCount's source
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }

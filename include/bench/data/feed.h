@@ -23,6 +23,8 @@ class Feed {
  public:
   virtual ~Feed() = default;
 
+  /// Does the shuffling that begin() otherwise would, if it is not part of the timed work. True if it did.
+  virtual bool shuffle(int64_t /*epoch*/) { return false; }
   virtual void begin(int64_t epoch) = 0;
   /// Waits until the next batch is in hand.
   virtual void fetch() = 0;

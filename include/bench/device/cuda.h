@@ -22,6 +22,16 @@ Libraries cuda_libraries();
 /// Machine code for a compute capability such as 90, through NVRTC. Needs no GPU.
 std::string compile_for_gpu(const std::string& source, int64_t capability);
 
+/// The source of Device::stopwatch's kernel. After a start and a stop, `total` has grown by the time between
+/// them.
+inline constexpr const char* kStopwatchSource = R"(
+extern "C" __global__ void toggle(long long* total) {
+  if (threadIdx.x != 0) return;
+  long long now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  *total = now - *total;
+})";
+
 /// The caller owns the device. Work of the calling thread goes to its stream until it is destroyed.
 Device* new_cuda_device(int index);
 

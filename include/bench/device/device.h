@@ -17,7 +17,11 @@ using Step = std::function<void()>;
 /// Queues at least `threads` threads of a kernel. `arguments` point to its parameters' values.
 using Kernel = std::function<void(int64_t threads, void** arguments)>;
 
-/// Sums dense float32 tensors over a group's ranks, in place, while the device goes on computing.
+/// How images, and convolutions' weights, lie in memory.
+enum class Layout { channels_last, channels_first };
+
+/// Sums dense float32 tensors over a group's ranks, in place, while the device goes on computing. A device
+/// that replays can capture that.
 class Reducer {
  public:
   virtual ~Reducer() = default;
@@ -49,6 +53,12 @@ class Device {
   /// Whether tensors are in host memory, for the kernels in src/kernels to work on.
   virtual bool runs_host_kernels() const { return handle().is_cpu(); }
 
+  /// Whether one kernel can update many tensors, which is where PyTorch's optimizers do so.
+  virtual bool has_foreach_kernels() const { return !handle().is_cpu(); }
+
+  /// Those that the tuned engine may use. Where there are several, only timing them tells which is faster.
+  virtual std::vector<Layout> layouts() const { return {Layout::channels_last}; }
+
   /// Whether capture() records a graph.
   virtual bool replays() const { return false; }
 
@@ -57,6 +67,10 @@ class Device {
   /// nothing.
   virtual Step capture(const Step& step) { return step; }
   static constexpr int64_t kRehearsals = 3;
+
+  /// For time inside a graph, where a timeline's marks cannot go. The step starts and stops the watch in
+  /// turn, which adds up in `nanoseconds`, one int64 on the device. Only a device that replays has one.
+  virtual Step stopwatch(const torch::Tensor& nanoseconds);
 
   /// Compiles CUDA source, and gives its `extern "C"` kernel of that name.
   virtual Kernel load_kernel(const std::string& source, const std::string& name);

@@ -15,6 +15,7 @@ struct SensorReading {
   Reading memory_clock_mhz;
   Reading temperature_c;
   std::optional<std::vector<std::string>> throttle_reasons;
+  std::optional<int64_t> processes;  // that compute on it, with this one
 };
 
 class Sensor {

@@ -14,7 +14,8 @@ class FedPass;
 class Engine : public Job {
  public:
   /// All the arguments must outlive the engine.
-  Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group);
+  Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
+         Layout layout = Layout::channels_last);
   ~Engine() override;
 
   void warm_up(const std::function<bool()>& after_step) override;
@@ -27,7 +28,12 @@ class Engine : public Job {
   /// Warm-up steps at the full batch size: the Spec's, or more if capture needs more.
   int64_t warmup_steps() const { return std::max(spec_.warmup, rehearsals()); }
   std::vector<std::string> optimisations() const;
+  bool used_own_kernels() const { return trainer_.used_own_kernels(); }
   std::optional<int64_t> skipped_steps() const { return trainer_.skipped_steps(); }
+
+  /// In place of a run: warms up, and gives the device's best time for a whole batch. The network learns
+  /// nothing.
+  double time_step_s();
 
   /// Has the weights copied aside, on the device, before each of these training steps.
   void keep_weights_at(const std::vector<int64_t>& steps);
@@ -43,8 +49,7 @@ class Engine : public Job {
   friend class FedPass;
 
   bool tuned() const { return spec_.engine == "tuned"; }
-  /// A graph would hide the wait for other ranks, which is a phase of its own.
-  bool replayed() const { return tuned() && device_.replays() && !reducer_; }
+  bool replayed() const { return tuned() && device_.replays(); }
   int64_t rehearsals() const { return replayed() ? Device::kRehearsals : std::min<int64_t>(spec_.warmup, 1); }
   std::vector<FedPass*> tested() const;
   /// Gives every rank the first one's values.
@@ -55,10 +60,11 @@ class Engine : public Job {
   const Spec& spec_;
   Device& device_;
   Group& group_;
-  std::unique_ptr<Reducer> reducer_;  // if gradients are exchanged
+  std::unique_ptr<Reducer> reducer_;  // if gradients are exchanged; outlives the passes' graphs
   Trainer trainer_;
   std::unique_ptr<FedPass> train_, valid_, test_;
   int64_t steps_ = 0;
+  Reading exchanging_replay_host_s_;
   std::map<int64_t, std::vector<torch::Tensor>> kept_;
 };
 

@@ -32,6 +32,8 @@ class Pass {
   int64_t size_of(int64_t step) const { return std::min(batch_size_, samples_ - step * batch_size_); }
   Shard shard() const { return shard_; }
 
+  /// Comes before the clock starts. True if there was something to shuffle.
+  virtual bool shuffle(int64_t /*epoch*/) { return false; }
   virtual void begin(int64_t epoch) = 0;
   virtual void fetch() = 0;
   /// False if there was nothing to copy.
@@ -44,6 +46,8 @@ class Pass {
   virtual double posted_loss() const = 0;
   /// The first `steps` steps' metrics for this rank's samples, after end().
   virtual std::vector<StepMetrics> metrics(int64_t steps) = 0;
+  /// After end(), the waits for other ranks that lay inside graphs, for which `mark_wait` was not called.
+  virtual double replayed_wait_s() { return 0; }
 
  private:
   int64_t samples_;

@@ -15,8 +15,8 @@ class Optimizer;
 /// A batch may be empty, as a rank's part of a small one is; its output is then undefined.
 class Trainer {
  public:
-  /// Moves `network`, which must outlive the trainer, to the device and to the engine's layout.
-  Trainer(Network& network, const Spec& spec, const Device& device);
+  /// Moves `network`, which must outlive the trainer, to the device and for the tuned engine to `layout`.
+  Trainer(Network& network, const Spec& spec, const Device& device, Layout layout = Layout::channels_last);
   ~Trainer();
 
   /// From now on gradients are summed over ranks by `reducer`, or with null no longer.
@@ -37,6 +37,7 @@ class Trainer {
   std::optional<int64_t> skipped_steps() const;
   /// What has really been in effect.
   std::set<std::string> optimisations() const;
+  bool used_own_kernels() const { return !kernels_.empty(); }
 
  private:
   /// Without targets there is no loss.
@@ -45,6 +46,7 @@ class Trainer {
   Network& network_;
   torch::DeviceType device_type_;
   std::optional<torch::ScalarType> autocast_;
+  bool caches_casts_;
   bool own_kernels_ = false;
   std::unique_ptr<Optimizer> optimizer_;  // none for inference
   std::unique_ptr<GradientExchange> exchange_;

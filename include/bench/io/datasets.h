@@ -46,7 +46,7 @@ struct DataFile {
 
 /// One of the set's files, from the first place that has a sound copy or else from a mirror. Throws Error.
 DataFile obtain_file(const Dataset& dataset, size_t index, const Places& places, Fetch fetch,
-                     long stall_s = DownloadLimits().stall_s);
+                     const DownloadLimits& limits = {});
 
 /// The images that `spec` names, cut to its limit.
 ImageSet load_images(const Spec& spec, const Places& places);

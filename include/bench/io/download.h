@@ -2,13 +2,21 @@
 
 #include <string>
 
+#include "bench/core/error.h"
 #include "bench/core/version.h"
 
 namespace bench::io {
 
 struct DownloadLimits {
-  size_t max_bytes = 0;
-  long stall_s = 20;  // to connect, and for any stretch in which almost nothing arrives
+  size_t max_bytes = size_t{64} << 20U;
+  long stall_s = 20;   // to connect, and for any stretch in which almost nothing arrives
+  double pause_s = 2;  // before the mirrors are tried again; it doubles each time
+};
+
+/// A download failed in a way that may pass: the connection broke or stalled, or the server was busy.
+class TransientFailure : public Error {
+ public:
+  using Error::Error;
 };
 
 /// The body at an http, https or file URL, with progress on stderr. Throws Error with the reason.

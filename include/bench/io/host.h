@@ -36,7 +36,23 @@ CpuUsage cpu_usage(const Path& root = "/");
 /// The same for all processes on this machine that may run on the same cores, and for no others.
 std::string affinity_key();
 
-/// The cores that affinity and the cgroup quota allow.
+/// The CPUs that affinity and the cgroup quota allow, hyper-threads included.
 int64_t usable_cores();
+
+/// Lets the calling thread run on all the CPUs that the process started with. Under OMP_PROC_BIND, OpenMP
+/// binds the main thread to one of them, which a child process would inherit.
+void restore_affinity();
+
+/// How many compute threads a rank has when no flag says.
+struct ThreadCount {
+  int64_t threads = 1;
+  std::string source;  // cores, quota, OMP_NUM_THREADS or MKL_NUM_THREADS
+
+  bool operator==(const ThreadCount&) const = default;
+};
+
+/// As in PyTorch, it is what MKL_NUM_THREADS or else OMP_NUM_THREADS asks for, but at most one for each
+/// physical core. `sharers` ranks divide those cores, and the cgroup quota, among them.
+ThreadCount default_threads(int64_t sharers = 1, const Path& root = "/");
 
 }  // namespace bench::io

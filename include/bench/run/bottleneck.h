@@ -17,4 +17,8 @@ void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings);
 /// Fills in the verdict, and warns of a workload too small for a GPU.
 void name_bottleneck(Result& result, const HostCost& host);
 
+/// For a profile of a device that queues its work. `host_s` is how long the host takes to queue a profiled
+/// step.
+void judge_profile(Result& result, double host_s);
+
 }  // namespace bench

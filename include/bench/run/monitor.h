@@ -15,12 +15,15 @@ class Monitor {
   void start();
   void stop();
 
-  /// Fills in `result.telemetry`, given its summary, and notes throttling.
+  /// Fills in `result.telemetry`, given its summary, and notes throttling and other processes on the GPU.
   void report(Result& result) const;
 
  private:
+  SensorReading read();
+
   std::unique_ptr<Sensor> sensor_;
   std::vector<SensorReading> under_load_;
+  int64_t most_processes_ = 0;
   Reading energy_at_start_j_;
   Reading energy_j_ = 0.0;
   std::optional<std::chrono::steady_clock::time_point> due_;

@@ -11,9 +11,9 @@
 #include <regex>
 
 #include "bench/core/error.h"
-#include "bench/core/text.h"
 #include "bench/device/cuda.h"
 #include "bench/device/device.h"
+#include "bench/device/failure.h"
 #include "gpu_kernel.h"
 #include "nccl_reducer.h"
 
@@ -109,6 +109,8 @@ class CudaDevice : public Device {
   }
 
   int64_t queue_depth() const override { return kQueueDepth; }
+  /// Channels-last suits tensor cores, but in fp32 cuDNN often converts it back around each convolution.
+  std::vector<Layout> layouts() const override { return {Layout::channels_last, Layout::channels_first}; }
   bool replays() const override { return true; }
 
   Step capture(const Step& step) override {
@@ -133,6 +135,14 @@ class CudaDevice : public Device {
     graph->capture_end();
     last_graph_ = graph;
     return [graph] { graph->replay(); };
+  }
+
+  Step stopwatch(const torch::Tensor& nanoseconds) override {
+    return [toggle = load_kernel(kStopwatchSource, "toggle"), nanoseconds] {
+      void* total = nanoseconds.data_ptr();
+      std::array<void*, 1> arguments = {static_cast<void*>(&total)};
+      toggle(1, arguments.data());
+    };
   }
 
   Kernel load_kernel(const std::string& source, const std::string& name) override {
@@ -201,7 +211,7 @@ Gpu try_gpu(int index) {
     const torch::Device device(torch::kCUDA, static_cast<c10::DeviceIndex>(index));
     torch::ones({2}, device).sum().item<float>();
   } catch (const c10::Error& error) {
-    const std::string reason = split(error.what_without_backtrace(), '\n')[0];
+    const std::string reason = failure_text(error);
     gpu.problem =
         reason.find("no kernel image") != std::string::npos
             ? fmt::format("this LibTorch has no kernels for the {} (sm_{})", gpu.name, gpu.capability)

@@ -11,7 +11,14 @@
 #include "bench/device/cuda.h"
 
 // The driver is loaded at run time, so that a machine without one can start bench.
-#define BENCH_DRIVER(function, ...) call_driver<decltype(function)>(#function, __VA_ARGS__)
+// Each call keeps its own address. The name is quoted after cuda.h's macros have given it its version, as in
+// _v2.
+#define BENCH_QUOTE(name) #name
+#define BENCH_DRIVER(function, ...)                                                          \
+  [&] {                                                                                      \
+    static auto* const address = driver_function<decltype(function)>(BENCH_QUOTE(function)); \
+    call_driver(BENCH_QUOTE(function), address, __VA_ARGS__);                                \
+  }()
 
 namespace bench {
 namespace {
@@ -24,10 +31,14 @@ void check_nvrtc(nvrtcResult result, const std::string& log = "") {
                 Exit::failed);
 }
 
+template <class Function>
+Function* driver_function(const char* name) {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  return driver != nullptr ? reinterpret_cast<Function*>(dlsym(driver, name)) : nullptr;
+}
+
 template <class Function, class... Arguments>
-void call_driver(const char* name, Arguments... arguments) {
-  // One for each signature, and so here for each function.
-  static auto* const function = reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
+void call_driver(const char* name, Function* function, Arguments... arguments) {
   const CUresult result = function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
   if (result != CUDA_SUCCESS)
     throw Error(fmt::format("the NVIDIA driver's {} failed with error {}", name, static_cast<int>(result)),

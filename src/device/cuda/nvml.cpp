@@ -46,7 +46,8 @@ class Nvml : public Sensor {
             .clock_mhz = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetClockInfo), NVML_CLOCK_SM),
             .memory_clock_mhz = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetClockInfo), NVML_CLOCK_MEM),
             .temperature_c = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetTemperature), NVML_TEMPERATURE_GPU),
-            .throttle_reasons = throttle_reasons()};
+            .throttle_reasons = throttle_reasons(),
+            .processes = processes()};
   }
 
  private:
@@ -78,6 +79,17 @@ class Nvml : public Sensor {
       if ((bits & bit) != 0) reasons.emplace_back(reason);
     }
     return reasons;
+  }
+
+  /// Only the count, since in a container the process ids may be the host's.
+  std::optional<int64_t> processes() const {
+    std::array<nvmlProcessInfo_t, 128> list{};
+    unsigned count = list.size() / 2;  // some drivers' entries are larger than the header's
+    auto* function = BENCH_NVML(nvmlDeviceGetComputeRunningProcesses_v3);
+    const nvmlReturn_t status =
+        function != nullptr ? function(gpu_, &count, list.data()) : NVML_ERROR_UNKNOWN;
+    if (status != NVML_SUCCESS && status != NVML_ERROR_INSUFFICIENT_SIZE) return std::nullopt;
+    return count;
   }
 
   std::unique_ptr<void, int (*)(void*)> library_;

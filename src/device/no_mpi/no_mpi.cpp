@@ -8,6 +8,6 @@ std::string mpi_problem() {
   return "this bench was built without MPI; install MPICH and build again, as scripts/run does";
 }
 
-std::unique_ptr<Group> join_mpi_job(int64_t /*ranks*/) { throw Error(mpi_problem()); }
+std::unique_ptr<Group> join_mpi_job(int64_t /*ranks*/, Mpi /*mpi*/) { throw Error(mpi_problem()); }
 
 }  // namespace bench

@@ -1,5 +1,6 @@
 #include "random_function.h"
 
+#include <array>
 #include <casadi/casadi.hpp>
 #include <random>
 

@@ -67,6 +67,14 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigne
   return answer(__func__, device, reasons, 0x45ULL);  // idle, at the power cap, and hot
 }
 
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
+                                                     nvmlProcessInfo_t* list) {
+  if (*count < 2) std::abort();
+  list[0].pid = 7;
+  list[1].pid = 8;
+  return answer(__func__, device, count, 2U);
+}
+
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* energy) {
   return answer(__func__, device, energy, 5'000'000'000ULL);
 }

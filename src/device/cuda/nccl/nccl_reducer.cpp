@@ -37,15 +37,16 @@ class NcclReducer : public Reducer {
   NcclReducer(const NcclReducer&) = delete;
   NcclReducer& operator=(const NcclReducer&) = delete;
 
-  /// After a failure, destroying or aborting could wait for the other ranks. The process is about to end
-  /// anyway.
+  /// This waits until every graph that captured a sum is gone. After a failure, destroying or aborting could
+  /// also wait for the other ranks, and the process is about to end anyway.
   ~NcclReducer() override {
     if (std::uncaught_exceptions() == 0) ncclCommDestroy(communicator_);
   }
 
   std::string library() const override { return "NCCL"; }
 
-  /// Autograd's thread calls this, with the device and the stream of the forward pass.
+  /// Autograd's thread calls this, with the device and the stream of the forward pass. During capture the
+  /// wait brings the summing stream into the graph, and finish() joins it again.
   void start(const torch::Tensor& values) override {
     make_wait(summing_, computing_);
     check_nccl(ncclAllReduce(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat, ncclSum,

@@ -1,0 +1,5 @@
+"""For `python -m libtorch_bench` and `torchrun -m libtorch_bench`."""
+
+from . import main
+
+main()

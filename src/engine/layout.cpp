@@ -1,0 +1,54 @@
+#include "bench/engine/layout.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/core/text.h"
+#include "bench/engine/engine.h"
+
+namespace bench {
+
+const char* name_of(Layout layout) {
+  return layout == Layout::channels_last ? "channels-last" : "channels-first";
+}
+
+std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, const Device& device) {
+  const bool convolves = std::ranges::any_of(network.parameters(),
+                                             [](const torch::Tensor& weights) { return weights.dim() == 4; });
+  if (spec.engine == "tuned" && convolves && network.takes_channels_last()) return device.layouts();
+  return {Layout::channels_last};
+}
+
+LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device,
+                           Group& group) {
+  const std::vector<Layout> layouts = candidate_layouts(network, spec, device);
+  if (layouts.size() == 1) return {layouts[0]};
+
+  // One rank's part of one batch, by itself.
+  Spec trial = spec;
+  trial.command = spec.trains() ? "train" : spec.command;
+  trial.batch_size = Shard{0, spec.ranks}.count(spec.global_batch());
+  trial.ranks = 1;
+  trial.steps = 1;
+  trial.warmup = 1;
+  const Data batch{.train = data.train.first(trial.batch_size)};
+  Group alone;
+  std::vector<double> steps_s;
+  for (const Layout layout : layouts) {
+    steps_s.push_back(Engine(network, batch, trial, device, alone, layout).time_step_s());
+    group.attend();
+  }
+  group.sum(steps_s);
+
+  std::vector<std::string> times(layouts.size());
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    times[i] = fmt::format("{:.3f} ms {}", 1e3 * steps_s[i] / static_cast<double>(group.shard().ranks),
+                           name_of(layouts[i]));
+  }
+  const Layout fastest = layouts[std::ranges::min_element(steps_s) - steps_s.begin()];
+  return {fastest, Note{"layout", fmt::format("in warm-up a step took {}, so the run is {}",
+                                              join(times, " and "), name_of(fastest))}};
+}
+
+}  // namespace bench

@@ -1,0 +1,53 @@
+#include "bench/run/verify.h"
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+struct WithBothLayouts : SimulatedDevice {
+  std::vector<Layout> layouts() const override { return {Layout::channels_last, Layout::channels_first}; }
+};
+
+TEST(Layouts, TheFasterOneRunsAndTheRaceTeachesNothing) {
+  const Spec spec = small_spec("lenet", "tuned", "adam");
+  const Result unraced = run_on(*std::make_unique<SimulatedDevice>(), spec);
+  EXPECT_THAT(notes_of(unraced), Not(HasSubstr("layout")));
+  for (const auto& [slow, winner, loser] :
+       {std::tuple(Layout::channels_last, "channels-first", "channels-last"),
+        {Layout::channels_first, "channels-last", "channels-first"}}) {
+    WithBothLayouts device;
+    device.charge_convolutions(slow, 1000);
+    const Result result = run_on(device, spec);
+    EXPECT_THAT(result.optimisations, AllOf(testing::Contains(winner), Not(testing::Contains(loser))));
+    EXPECT_THAT(notes_of(result), HasSubstr(std::string("so the run is ") + winner));
+    EXPECT_LT(result.summary.train_s, 1000) << "the slow layout ran in the timed steps";
+    EXPECT_THAT(result.step_loss, near(unraced.step_loss, 1e-5));
+  }
+}
+
+TEST(Layouts, AreRacedForInferenceTooButOnlyWhereTheyDiffer) {
+  WithBothLayouts device;
+  Spec inference = small_spec("lenet", "tuned");
+  inference.command = "infer";
+  EXPECT_THAT(notes_of(run_on(device, inference)), HasSubstr("layout"));
+  EXPECT_THAT(notes_of(run_on(device, small_spec("lenet", "eager"))), Not(HasSubstr("layout")));
+  EXPECT_THAT(notes_of(run_on(device, small_spec("mlp", "tuned"))), Not(HasSubstr("layout")));
+}
+
+TEST(Layouts, AreAllVerified) {
+  for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
+    WithBothLayouts device;
+    device.charge_convolutions(layout, 1000);
+    Spec spec = verification_spec(find_model("resnet"), "sgd");
+    spec.engine = "tuned";
+    spec.limit = spec.batch_size = 2;
+    const auto timeline = device.make_timeline();
+    const double began_s = timeline->wall_s();
+    EXPECT_TRUE(verify(find_model("resnet"), spec, device).holds());
+    // A test and a training step, each with 16 convolutions whose kernels are 3x3 over several channels.
+    EXPECT_GE(timeline->wall_s() - began_s, 2 * 16 * 1000);
+  }
+}
+
+}  // namespace
+}  // namespace bench
