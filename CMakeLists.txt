@@ -17,6 +17,9 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # hot loops ask for -O3 themselves
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)  # false alarms in std::string and std::optional
+endif()
 # RPATH rather than RUNPATH: it holds for libraries' own dependencies, and LD_LIBRARY_PATH cannot swap LibTorch.
 add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed LINKER:--allow-shlib-undefined)
 include_directories(include)

@@ -75,7 +75,8 @@ fashion_mnist() {
 slurm() {
   SLURM=
   have apt-get || return 0
-  SLURM=$CACHE/slurm
-  install_once "$SLURM" with_private_apt unpack_packages "$SLURM" slurmctld slurmd slurm-client iproute2 ||
+  local packages=(slurmctld slurmd slurm-client libpmix-dev iproute2)
+  SLURM=$CACHE/slurm-$(digest "${packages[@]}")
+  install_once "$SLURM" with_private_apt unpack_packages "$SLURM" "${packages[@]}" ||
     die "apt could not supply Slurm; see above"
 }

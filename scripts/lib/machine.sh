@@ -58,10 +58,10 @@ usable_memory() {
   echo "$least"
 }
 
-# A part that includes LibTorch needs up to 3 GB to compile.
+# A part that includes LibTorch needs a little over 2 GB to compile.
 build_jobs() {
   local jobs cores
-  jobs=$(($(usable_memory "${1:-}") / 3000000000))
+  jobs=$(($(usable_memory "${1:-}") / 2500000000))
   cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
   echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
 }

@@ -53,7 +53,9 @@ def check(route: str, folder: Path, checks: Checks) -> None:
             f"{route}: {ended.stdout[:50]!r} {foreign or ''}",
         )
     needs = (prefix / "share/doc/bench/REQUIRES").read_text().strip()
-    checks.that(re.fullmatch(r"glibc 2\.\d+ or later", needs) is not None, f"{route}: it says that it needs {needs}")
+    checks.that(
+        re.fullmatch(r"glibc 2\.\d+ or later", needs) is not None, f"{route}: it says that it needs {needs}"
+    )
     completions = ("bash-completion/completions/bench", "zsh/site-functions/_bench")
     checks.that(
         all("hidden_size" in (prefix / "share" / name).read_text() for name in completions),

@@ -18,7 +18,15 @@ from pathlib import Path
 
 from harness import BENCH, Checks, bench, flags
 
-JOB = {"model": "lenet", "data": "synthetic", "device": "cpu", "limit": 300, "epochs": 2, "lr": 0.03, "warmup": 1}
+JOB = {
+    "model": "lenet",
+    "data": "synthetic",
+    "device": "cpu",
+    "limit": 300,
+    "epochs": 2,
+    "lr": 0.03,
+    "warmup": 1,
+}
 TRAIN = [str(Path(BENCH).resolve()), *flags(**JOB), "--quiet", "--json", "r.json"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
 ADDRESSES = {"first": "10.77.0.1", "second": "10.77.0.2"}
@@ -71,7 +79,9 @@ def check_one_machine(launchers: Launchers) -> None:
     launchers.trains("Open MPI's mpirun", start([*open_mpi, "-n", "2", *TRAIN]))
     launchers.trains("torchrun", start([*torchrun, *TRAIN]))
     launchers.trains("torchrun inside mpirun", start([*open_mpi, "-n", "1", *torchrun, *TRAIN]))
-    launchers.refuses("torchrun with bad input", start([*torchrun, *TRAIN, "--init", "absent"]), "cannot read")
+    launchers.refuses(
+        "torchrun with bad input", start([*torchrun, *TRAIN, "--init", "absent"]), "cannot read"
+    )
 
 
 def on_host(name: str) -> list[str]:
@@ -94,52 +104,53 @@ def check_two_machines(launchers: Launchers) -> None:
         )
     Path("ssh").write_text(
         '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nhost=$1\nshift\ncase $host in\n'
-        + "".join(f"{name}) exec {shlex.join(on_host(name))} sh -c \"$*\" ;;\n" for name in ADDRESSES)
+        + "".join(f'{name}) exec {shlex.join(on_host(name))} sh -c "$*" ;;\n' for name in ADDRESSES)
         + "esac\n"
     )
     Path("ssh").chmod(0o755)
     torchrun = [*TORCHRUN, "--nnodes=2", "--master-addr=first"]
     hydra = [os.environ["BENCH_MPIEXEC"], "-launcher", "ssh", "-launcher-exec", str(Path("ssh").resolve())]
     jobs = {
-        "torchrun": [[*on_host(name), *torchrun, f"--node-rank={rank}"] for rank, name in enumerate(ADDRESSES)],
+        "torchrun": [
+            [*on_host(name), *torchrun, f"--node-rank={rank}"] for rank, name in enumerate(ADDRESSES)
+        ],
         "MPICH's mpirun": [[*on_host("first"), *hydra, "-hosts", "first,second", "-n", "2"]],
     }
     for name, commands in jobs.items():
         before = bytes_from_second()
         launchers.trains(f"{name} on two machines", *(start([*command, *TRAIN]) for command in commands))
         # Six steps of LeNet's 61,706 gradients.
-        launchers.checks.at_least(f"{name}, MB over the link", (bytes_from_second() - before) / 1e6, 6 * 0.246)
+        launchers.checks.at_least(
+            f"{name}, MB over the link", (bytes_from_second() - before) / 1e6, 6 * 0.246
+        )
 
 
 @contextlib.contextmanager
 def slurm_cluster(root: Path) -> Iterator[None]:
-    """One node, from Debian's packages as they are unpacked in `root`."""
-
-    def place(pattern: str) -> Path:
-        return next(path for top in (root, Path("/")) for path in top.glob(pattern))
-
+    """One node, from Debian's packages as they are unpacked in `root`. They name their parts by absolute paths."""
+    subprocess.run(["mount", "-t", "overlay", "-o", f"lowerdir=/usr:{root}/usr", "slurm", "/usr"], check=True)
+    # Slurm resolves no name, not even localhost, unless some other interface has an address.
+    shell("ip link add idle type veth; ip address add 10.77.1.1/32 dev idle; ip link set idle up; mkdir spool")
     here = Path.cwd()
-    plugins = sorted({path.parent for top in (root, Path("/")) for path in top.glob("usr/lib/*/slurm-wlm/*.so")})
     host = socket.gethostname()
     Path("slurm.conf").write_text(
         f"ClusterName=check\nSlurmctldHost={host}(127.0.0.1)\nAuthType=auth/none\nCredType=cred/none\n"
-        f"PluginDir={':'.join(map(str, plugins))}\nProctrackType=proctrack/pgid\nMailProg=/bin/true\n"
+        "ProctrackType=proctrack/pgid\nMailProg=/bin/true\n"
         f"StateSaveLocation={here}/state\nSlurmdSpoolDir={here}/spool\nSlurmdParameters=config_overrides\n"
         f"SlurmctldPidFile={here}/control.pid\nSlurmdPidFile={here}/node.pid\nCommunicationParameters=NoInAddrAny\n"
         f"NodeName={host} NodeAddr=127.0.0.1 CPUs=4\nPartitionName=all Nodes=ALL Default=YES\n"
     )
-    os.environ.update(
-        SLURM_CONF=str(here / "slurm.conf"),
-        LD_LIBRARY_PATH=":".join(f"{folder}:{folder.parent}" for folder in plugins),
-    )
-    daemons = [
-        subprocess.Popen([place(f"usr/sbin/{name}*"), "-D", *words], stderr=subprocess.DEVNULL)
-        for name, words in (("slurmctld", []), ("slurmd", ["-d", str(place("usr/sbin/slurmstepd*"))]))
-    ]
+    os.environ["SLURM_CONF"] = str(here / "slurm.conf")
+    with Path("slurm.log").open("w") as log:
+        daemons = [
+            subprocess.Popen([f"/usr/sbin/{name}-wlm", "-D", *words], stdout=log, stderr=log)
+            for name, words in (("slurmctld", []), ("slurmd", ["-d", "/usr/sbin/slurmstepd-wlm"]))
+        ]
     try:
-        for _ in range(300):
-            if "idle" in start(["sinfo"]).communicate()[0]:
-                break
+        deadline = time.monotonic() + 60
+        while "idle" not in start(["sinfo"]).communicate()[0]:
+            if time.monotonic() > deadline or any(daemon.poll() is not None for daemon in daemons):
+                raise SystemExit(f"Slurm did not start:\n{Path('slurm.log').read_text()}")
             time.sleep(0.1)
         yield
     finally:
@@ -167,7 +178,9 @@ def check_slurm(launchers: Launchers) -> None:
         )  # fmt: skip
         for descriptor in (ours, terminal):
             os.close(descriptor)
-        launchers.trained(f"{what} in srun --pty -n 4", ended.returncode == 0, Path("typed.log").read_text(), ranks)
+        launchers.trained(
+            f"{what} in srun --pty -n 4", ended.returncode == 0, Path("typed.log").read_text(), ranks
+        )
 
 
 def main() -> None:
@@ -180,7 +193,9 @@ def main() -> None:
         os.execvp("unshare", ["unshare", *user, *isolated, sys.executable, "-B", __file__])
     slurm = os.environ["BENCH_SLURM"]
     if slurm:
-        os.environ["PATH"] += "".join(f":{slurm}/{folder}" for folder in ("usr/bin", "bin", "usr/sbin", "sbin"))
+        os.environ["PATH"] += "".join(
+            f":{slurm}/{folder}" for folder in ("usr/bin", "bin", "usr/sbin", "sbin")
+        )
     checks = Checks()
     with tempfile.TemporaryDirectory() as scratch:
         launchers = Launchers(checks)

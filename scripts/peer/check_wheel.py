@@ -15,7 +15,9 @@ from harness import Checks, flags, unpack_fashion, use_setup_cache
 
 ROOT = Path(__file__).parents[2]
 # What every Linux has. Anything else that is loaded must come from the environment.
-SYSTEM = re.compile(r"/(ld-linux|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|z|nss_\w+|cuda|nvidia-.*)\.so)")
+SYSTEM = re.compile(
+    r"/(ld-linux|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|z|nss_\w+|cuda|nvidia-.*)\.so)"
+)
 Ended = subprocess.CompletedProcess[str]
 
 
@@ -37,7 +39,9 @@ class Environment:
 
     def run(self, *words: str | Path, **variables: str) -> Ended:
         environment = self.variables() | variables
-        return subprocess.run(words, cwd=self.folder, env=environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            words, cwd=self.folder, env=environment, capture_output=True, text=True, check=False
+        )
 
 
 def check_installed(route: str, venv: Environment, checks: Checks) -> None:
@@ -46,7 +50,9 @@ def check_installed(route: str, venv: Environment, checks: Checks) -> None:
     checks.that(ended.returncode == 0, f"{route}: 20 steps of ResNet-18 {ended.stderr[-200:]!r}")
     run = json.loads((venv.folder / "r.json").read_text())["runs"][0]
     on_gpu = run["spec"]["device"] != "cpu"
-    checks.that(on_gpu or "NOT ON A GPU: no NVIDIA driver" in ended.stderr, f"{route}: on a GPU, or says why not")
+    checks.that(
+        on_gpu or "NOT ON A GPU: no NVIDIA driver" in ended.stderr, f"{route}: on a GPU, or says why not"
+    )
 
     small = [*job, *flags(model="lenet", device="cpu", steps=2)]
     for words in ([*small, "--ranks", "2"], ["function", *flags(builtin="1e1", method="simd", batch_size=8)]):
@@ -60,7 +66,9 @@ def check_installed(route: str, venv: Environment, checks: Checks) -> None:
         )
     venv.run("torchrun", "--standalone", "--nproc-per-node=2", "-m", "libtorch_bench", *small)
     ranks = json.loads((venv.folder / "r.json").read_text())["runs"][0]
-    checks.that(ranks["threads_from"] == "OMP_NUM_THREADS" and len(ranks["ranks"]) == 2, f"{route}: under torchrun")
+    checks.that(
+        ranks["threads_from"] == "OMP_NUM_THREADS" and len(ranks["ranks"]) == 2, f"{route}: under torchrun"
+    )
 
     version = ranks["machine"]["libtorch"]
     for other, cuda in (("2.9.1", "13.0"), (version, "11.8"), (version, None)):
@@ -120,7 +128,9 @@ def check_pack(venv: Environment, _torch: str, checks: Checks) -> None:
     expect("a skipped stage", 3, "SKIP beside PyTorch: pip install safetensors", "--only", "beside")
 
     log.unlink()
-    with subprocess.Popen([*rehearsal, "--only", "device tests"], cwd=venv.folder, env=venv.variables()) as killed:
+    with subprocess.Popen(
+        [*rehearsal, "--only", "device tests"], cwd=venv.folder, env=venv.variables()
+    ) as killed:
         while killed.poll() is None and not (log.exists() and " OK ]" in log.read_text()):
             time.sleep(0.05)
         killed.terminate()

@@ -1,13 +1,12 @@
 """Benchmark: the LSTM, the MLP and two ranks in turn with Python PyTorch, and `simd` with `parallel`."""
 
 import argparse
-import os
 import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import default_threads, TUNED_MALLOC, Checks, Json, bench, flags, run_for_json
+from harness import TUNED_MALLOC, Checks, Json, bench, default_threads, flags, run_for_json
 
 THREADS = default_threads()
 Measure = Callable[[], float]

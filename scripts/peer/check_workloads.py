@@ -103,7 +103,9 @@ def check_scripted_lstm(folder: Path, job: dict[str, object], checks: Checks) ->
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-    run = bench(model=folder / "rows.pt", optimizer="adam", batch_size=100, no_shuffle=True, **job | {"lr": 0.001})
+    run = bench(
+        model=folder / "rows.pt", optimizer="adam", batch_size=100, no_shuffle=True, **job | {"lr": 0.001}
+    )
     checks.at_most("a scripted LSTM, losses", worst(run["step_loss"], losses), 1e-4)
 
 

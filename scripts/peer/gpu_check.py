@@ -61,7 +61,11 @@ def stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
         return Stage(name, [BENCH, command, *words], limit_s)
 
     job = {"data": "fashion"} | ({"model": "resnet", "time": 1} if gpu else {"model": "lenet", "steps": 2})
-    tests = [*(["env", f"BENCH_TEST_DEVICE={device}"] if gpu else []), args.tests, "--gtest_filter=Accelerator*"]
+    tests = [
+        *(["env", f"BENCH_TEST_DEVICE={device}"] if gpu else []),
+        args.tests,
+        "--gtest_filter=Accelerator*",
+    ]
     lone = "it needs two GPUs; --one-gpu leaves it out" if machine.gpus == 1 else ""
     several_gpus = [
         dataclasses.replace(
@@ -119,7 +123,9 @@ def main() -> None:
         parser.error(f"no stage has '{args.only}' in its name; they are {', '.join(s.name for s in every)}")
     args.out.mkdir(parents=True, exist_ok=True)
     print(f"Results for {args.device} go to {args.out}; start with log.txt.", flush=True)
-    stretched = [dataclasses.replace(stage, limit_s=stage.limit_s * args.stretch) for stage in chosen]
+    # Fewer stages have the same time among them.
+    stretch = args.stretch * max(1, (PROMISED_S - PROBES_S) / sum(stage.limit_s for stage in chosen))
+    stretched = [dataclasses.replace(stage, limit_s=stage.limit_s * stretch) for stage in chosen]
     raise SystemExit(run_all(stretched, args.out / "log.txt"))
 
 

@@ -45,7 +45,9 @@ def bench(*words: str, **values: object) -> Json:
 
 
 def default_threads() -> int:
-    return int(bench(model="lenet", data="synthetic", device="cpu", limit=1, steps=1, warmup=0)["spec"]["threads"])
+    return int(
+        bench(model="lenet", data="synthetic", device="cpu", limit=1, steps=1, warmup=0)["spec"]["threads"]
+    )
 
 
 def unpack_fashion(folder: Path) -> Path:

@@ -43,7 +43,7 @@ def resident_batches(folder: str, size: int, device: torch.device, layout: torch
             yield inputs.index_select(0, indices).to(memory_format=layout), targets[indices]
 
 
-def samples_per_s(args: argparse.Namespace, layout: torch.memory_format, compiled: bool, steps: int) -> float:
+def samples_per_s(args: argparse.Namespace, layout: torch.memory_format) -> float:
     torch.manual_seed(0)
     device = torch.device(args.device)
     usual = args.setup == "usual"
@@ -51,7 +51,8 @@ def samples_per_s(args: argparse.Namespace, layout: torch.memory_format, compile
     optimizer = make_optimizer("sgd", network, fused=None if usual else True)
     scaler = torch.amp.GradScaler(device.type, enabled=args.precision == "fp16")
     forward: Callable[[Tensor], Tensor] = network
-    if compiled:
+    if args.setup in COMPILE_MODES:
+        torch.compiler.reset()
         forward = torch.compile(network, mode=COMPILE_MODES[args.setup])
     if usual:
         batches = loaded_batches(args.folder, args.batch_size, device)
@@ -81,7 +82,7 @@ def samples_per_s(args: argparse.Namespace, layout: torch.memory_format, compile
         return samples / (time.perf_counter() - began)
 
     train(args.warmup)
-    return train(steps)
+    return train(args.steps)
 
 
 def main() -> None:
@@ -96,11 +97,10 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.precision == "tf32"
-    layout = torch.contiguous_format if args.setup == "usual" else torch.channels_last
+    layouts = [torch.contiguous_format] if args.setup == "usual" else [torch.channels_last]
     if args.setup != "usual" and args.device != "cpu":
-        layouts = (torch.channels_last, torch.contiguous_format)
-        layout = max(layouts, key=lambda one: samples_per_s(args, one, compiled=False, steps=30))
-    speed = samples_per_s(args, layout, args.setup in COMPILE_MODES, args.steps)
+        layouts.append(torch.contiguous_format)
+    speed = max(samples_per_s(args, layout) for layout in layouts)
     print(json.dumps({"samples_per_s": speed, "version": torch.__version__}))
 
 

@@ -183,12 +183,9 @@ double Engine::time_step_s() {
   warm_up([] { return true; });
   const std::unique_ptr<Timeline> timeline = device_.make_timeline();
   double best_s = INFINITY;
-  double total_s = 0;
-  for (int tries = 0; tries < 3 || (tries < 30 && total_s < 0.2); ++tries) {
-    const double step_s = train_->time_rehearsal(train_->size_of(0), *timeline);
-    best_s = std::min(best_s, step_s);
-    total_s += step_s;
-  }
+  // A fixed count, since each step moves a GPU's random draws on.
+  for (int tries = 0; tries < 10; ++tries)
+    best_s = std::min(best_s, train_->time_rehearsal(train_->size_of(0), *timeline));
   before.restore();
   network_.zero_grad();  // they lie in this engine's graph's memory
   return best_s;

@@ -59,74 +59,93 @@ class PlainOptimizer : public Optimizer {
 
 class ForeachOptimizer : public Optimizer {
  public:
-  ForeachOptimizer(Tensors parameters, const Spec& spec)
-      : parameters_(std::move(parameters)),
-        recipe_(recipe_of(spec)),
-        adam_(spec.optimizer == "adam"),
-        lr_(spec.lr) {}
+  ForeachOptimizer(const Tensors& parameters, const Spec& spec)
+      : recipe_(recipe_of(spec)), adam_(spec.optimizer == "adam"), lr_(spec.lr) {
+    for (const Tensor& parameter : parameters) states_.push_back({parameter});
+  }
 
   void zero_grad() override {
-    for (Tensor& parameter : parameters_) parameter.mutable_grad().reset();
+    for (State& state : states_) state.parameter.mutable_grad().reset();
   }
 
   void step() override {
     const torch::NoGradGuard no_grad;
-    Tensors gradients(parameters_.size());
-    std::ranges::transform(parameters_, gradients.begin(), [](const Tensor& parameter) {
-      // A TorchScript model may leave a layer out of a step.
-      return parameter.grad().defined() ? parameter.grad() : torch::zeros_like(parameter);
-    });
+    // A TorchScript model may leave a layer out of a step, and then its parameters stay as they are.
+    std::vector<State*> stepped;
+    Tensors gradients;
+    for (State& state : states_) {
+      if (!state.parameter.grad().defined()) continue;
+      ++stepped.emplace_back(&state)->steps;
+      gradients.push_back(state.parameter.grad());
+    }
     if (recipe_.clip) clip_gradients(gradients, *recipe_.clip);
-    ++steps_;
     if (adam_) {
-      step_adam(gradients);
+      step_adam(stepped, gradients);
     } else {
-      step_sgd(gradients);
+      step_sgd(stepped, gradients);
     }
   }
 
   void set_lr(double lr) override { lr_ = lr; }
-  void reset() override { steps_ = 0; }
+  void reset() override {
+    for (State& state : states_) state.steps = 0;
+  }
 
  private:
-  void step_sgd(Tensors gradients) {
-    if (recipe_.weight_decay != 0) gradients = at::_foreach_add(gradients, parameters_, recipe_.weight_decay);
-    if (recipe_.momentum != 0 && steps_ == 1) {
-      first_moments_.clear();
-      for (const Tensor& gradient : gradients) first_moments_.push_back(gradient.clone());
-    } else if (recipe_.momentum != 0) {
-      at::_foreach_mul_(first_moments_, recipe_.momentum);
-      at::_foreach_add_(first_moments_, gradients);
-    }
-    at::_foreach_add_(parameters_, recipe_.momentum != 0 ? first_moments_ : gradients, -lr_);
+  struct State {
+    Tensor parameter;
+    Tensor first_moment;
+    Tensor second_moment;
+    int64_t steps = 0;
+  };
+
+  static Tensors listed(const std::vector<State*>& states, Tensor State::* member) {
+    Tensors tensors(states.size());
+    std::ranges::transform(states, tensors.begin(), member);
+    return tensors;
   }
 
-  void step_adam(const Tensors& gradients) {
-    for (Tensors* moments : {&first_moments_, &second_moments_}) {
-      if (steps_ > 1) break;
-      moments->clear();
-      for (const Tensor& parameter : parameters_) moments->push_back(torch::zeros_like(parameter));
+  void step_sgd(const std::vector<State*>& states, Tensors gradients) const {
+    const Tensors parameters = listed(states, &State::parameter);
+    if (recipe_.weight_decay != 0) gradients = at::_foreach_add(gradients, parameters, recipe_.weight_decay);
+    if (recipe_.momentum != 0) {
+      for (State* state : states) {
+        if (state->steps == 1) state->first_moment = torch::zeros_like(state->parameter);
+      }
+      const Tensors velocities = listed(states, &State::first_moment);
+      at::_foreach_mul_(velocities, recipe_.momentum);
+      at::_foreach_add_(velocities, gradients);
+      gradients = velocities;
     }
-    at::_foreach_lerp_(first_moments_, gradients, 1 - kBeta1);
-    at::_foreach_mul_(second_moments_, kBeta2);
-    at::_foreach_addcmul_(second_moments_, gradients, gradients, 1 - kBeta2);
-    const auto for_each_parameter = [&](double value) {
-      return std::vector<c10::Scalar>(parameters_.size(), value);
-    };
-    const Tensors spreads = at::_foreach_sqrt(second_moments_);
-    at::_foreach_div_(spreads, for_each_parameter(std::sqrt(1 - std::pow(kBeta2, steps_))));
+    at::_foreach_add_(parameters, gradients, -lr_);
+  }
+
+  void step_adam(const std::vector<State*>& states, const Tensors& gradients) const {
+    std::vector<c10::Scalar> corrections;
+    std::vector<c10::Scalar> step_sizes;
+    for (State* state : states) {
+      if (state->steps == 1) {
+        state->first_moment = torch::zeros_like(state->parameter);
+        state->second_moment = torch::zeros_like(state->parameter);
+      }
+      corrections.emplace_back(std::sqrt(1 - std::pow(kBeta2, state->steps)));
+      step_sizes.emplace_back(-lr_ / (1 - std::pow(kBeta1, state->steps)));
+    }
+    const Tensors means = listed(states, &State::first_moment);
+    const Tensors squares = listed(states, &State::second_moment);
+    at::_foreach_lerp_(means, gradients, 1 - kBeta1);
+    at::_foreach_mul_(squares, kBeta2);
+    at::_foreach_addcmul_(squares, gradients, gradients, 1 - kBeta2);
+    const Tensors spreads = at::_foreach_sqrt(squares);
+    at::_foreach_div_(spreads, corrections);
     at::_foreach_add_(spreads, kEpsilon);
-    at::_foreach_addcdiv_(parameters_, first_moments_, spreads,
-                          for_each_parameter(-lr_ / (1 - std::pow(kBeta1, steps_))));
+    at::_foreach_addcdiv_(listed(states, &State::parameter), means, spreads, step_sizes);
   }
 
-  Tensors parameters_;
   const Recipe& recipe_;
   bool adam_;
   double lr_;
-  int64_t steps_ = 0;
-  Tensors first_moments_;
-  Tensors second_moments_;
+  std::vector<State> states_;
 };
 
 /// PyTorch's GradScaler with all its state on the device. Small fp16 gradients would vanish, so the loss is
@@ -265,8 +284,8 @@ std::unique_ptr<Optimizer> make_plain_optimizer(Tensors parameters, const Spec& 
       recipe.clip);
 }
 
-std::unique_ptr<Optimizer> make_foreach_optimizer(Tensors parameters, const Spec& spec) {
-  return std::make_unique<ForeachOptimizer>(std::move(parameters), spec);
+std::unique_ptr<Optimizer> make_foreach_optimizer(const Tensors& parameters, const Spec& spec) {
+  return std::make_unique<ForeachOptimizer>(parameters, spec);
 }
 
 std::unique_ptr<Optimizer> make_fused_optimizer(Tensors parameters, const Spec& spec) {

@@ -25,7 +25,8 @@ class Optimizer {
 std::unique_ptr<Optimizer> make_plain_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
 
 /// What torch.optim does by default on a GPU, operator for operator.
-std::unique_ptr<Optimizer> make_foreach_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
+std::unique_ptr<Optimizer> make_foreach_optimizer(const std::vector<torch::Tensor>& parameters,
+                                                  const Spec& spec);
 
 /// One fused operator, with all that changes from step to step on the device, so that a graph sees it change.
 /// For fp16 it scales the loss.

@@ -90,7 +90,7 @@ class Refuser : public WorkerExecutor {
   Error error_;
 };
 
-std::unique_ptr<Group> join(const Launch& launch) {
+std::unique_ptr<Group> join_ranks(const Launch& launch) {
   if (launch.launcher == Launcher::unsupported) {
     throw Error(
         "this launcher started several ranks but speaks no protocol that bench does; use 'srun --mpi=pmi2', "
@@ -109,7 +109,7 @@ std::unique_ptr<Group> join(const Launch& launch) {
 int take_part(const Launch& launch, const std::function<int(Executor&)>& lead) {
   std::unique_ptr<Group> group;
   try {
-    group = join(launch);
+    group = join_ranks(launch);
   } catch (const Error& error) {
     Refuser refuser(launch, error);
     return lead(refuser);

@@ -187,7 +187,10 @@ Verification verify(const Model& model, const Spec& spec, Device& device) {
   }
 
   const Batch on_device{batch.inputs.to(device.handle()), batch.targets.to(device.handle())};
+  const std::shared_ptr<Network> untrained = model.build(spec, {}, data);
+  copy_state(*network, *untrained);
   for (const Layout layout : candidate_layouts(*network, spec, device)) {
+    copy_state(*untrained, *network);
     network->zero_grad();
     copy_state(*network, *reference);
     reference->eval();

@@ -158,8 +158,7 @@ class OpenMpi : public Ranks {
 };
 
 TEST_F(OpenMpi, ItsLauncherStartsRanks) {
-  const std::string mpirun =
-      "\"$BENCH_OPEN_MPI/bin/mpirun\" --allow-run-as-root --oversubscribe --quiet -n 2 $B";
+  const std::string mpirun = "\"$BENCH_OPEN_MPI/bin/mpirun\" --allow-run-as-root --oversubscribe -n 2 $B";
   ASSERT_EQ(shell("$B --epochs 2 --lr 0.03 --json one && " + mpirun + " --epochs 2 --lr 0.03 --json - > r"),
             0)
       << out;

@@ -76,6 +76,25 @@ TEST(Accelerator, ForeachOptimizersFollowTorchOptim) {
   }
 }
 
+TEST(Accelerator, ForeachOptimizersLeaveAnUnusedParameterAlone) {
+  struct Alternating : Network {
+    torch::Tensor forward(torch::Tensor x) override { return x * (steps++ % 2 == 0 ? even : odd); }
+    torch::Tensor even = register_parameter("even", torch::ones({2}));
+    torch::Tensor odd = register_parameter("odd", torch::ones({2}));
+    int steps = 0;
+  };
+  for (const char* optimizer : {"sgd", "adam"}) {
+    const auto trained = [&](const Device& device) {
+      Alternating network;
+      Trainer trainer(network, small_spec("lenet", "eager", optimizer), device);
+      for (int step = 0; step < 5; ++step)
+        trainer.train({torch::eye(2).to(device.handle()), torch::arange(2).to(device.handle())});
+      return torch::cat({network.even.detach().cpu(), network.odd.detach().cpu()});
+    };
+    EXPECT_TRUE(trained(*open_accelerator()).allclose(trained(Device()), 1e-6)) << optimizer;
+  }
+}
+
 TEST(Accelerator, AScriptsListOfItsWeightsFollowsThem) {
   // torch.nn.LSTM computes with such a list, _flat_weights.
   torch::manual_seed(0);

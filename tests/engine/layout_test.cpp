@@ -34,6 +34,20 @@ TEST(Layouts, AreRacedForInferenceTooButOnlyWhereTheyDiffer) {
   EXPECT_THAT(notes_of(run_on(device, small_spec("mlp", "tuned"))), Not(HasSubstr("layout")));
 }
 
+TEST(Layouts, AreVerifiedFromTheSameWeights) {
+  struct Twice : SimulatedDevice {
+    std::vector<Layout> layouts() const override { return {Layout::channels_last, Layout::channels_last}; }
+  };
+  Spec spec = verification_spec(find_model("lenet"), "adam");
+  spec.engine = "tuned";
+  spec.precision = "bf16";
+  spec.lr = 1;  // so that a second step would be quite another
+  const Verification once = verify(find_model("lenet"), spec, *std::make_unique<SimulatedDevice>());
+  const Verification twice = verify(find_model("lenet"), spec, *std::make_unique<Twice>());
+  EXPECT_EQ(twice.outputs.error, once.outputs.error);
+  EXPECT_EQ(twice.gradients.error, once.gradients.error);
+}
+
 TEST(Layouts, AreAllVerified) {
   for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
     WithBothLayouts device;
