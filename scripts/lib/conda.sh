@@ -50,9 +50,9 @@ conda_toolchain() {
     libpng libjpeg-turbo mpich casadi)
   local versions=">=$OLDEST_TORCH,<2.$((${NEWEST_TORCH#*.} + 1))"
   conda_env open-mpi 'openmpi>=4.1,<6' # it cannot share an environment with MPICH
-  OPEN_MPI=$ENV_PREFIX TORCH_BUILD=cpu_${blas}_*
+  OPEN_MPI=$ENV_PREFIX TORCH_BUILD="cpu_${blas}_*"
   if [ -n "$cuda" ]; then
-    TORCH_BUILD=cuda${cuda%%.*}*_${blas}_*
+    TORCH_BUILD="cuda${cuda%%.*}*_${blas}_*"
     CONDA_OVERRIDE_CUDA=$cuda conda_env cuda "libtorch[version='$versions',build='$TORCH_BUILD']" \
       cuda-cudart-dev "cuda-crt-dev_$platform" cuda-nvtx-dev cuda-nvrtc-dev nccl "${packages[@]}"
   else

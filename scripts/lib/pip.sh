@@ -56,8 +56,7 @@ find_pytorch() {
   warn_of_broken_driver
   site=$("$PYTHON" -c 'import importlib.metadata as m; print(m.distribution("torch").locate_file(""))' 2>/dev/null) || true
   if [ -n "${BENCH_TORCH:-}" ]; then
-    [[ $BENCH_TORCH =~ ^2\.[0-9]+(\.[0-9]+)?$ ]] && is_supported "$BENCH_TORCH" ||
-      die "BENCH_TORCH is '$BENCH_TORCH'; give a version from $OLDEST_TORCH to $NEWEST_TORCH"
+    is_supported "$BENCH_TORCH" || die "BENCH_TORCH is '$BENCH_TORCH'; give a version from $OLDEST_TORCH to $NEWEST_TORCH"
     TORCH_SOURCE=("torch==$BENCH_TORCH.*")
   else
     choose_pytorch
@@ -80,12 +79,12 @@ find_pytorch() {
 }
 
 is_supported() {
-  local minor
-  minor=$(cut -d. -f2 <<<"$1")
-  [ "${1%%.*}" = 2 ] && [ "$minor" -ge "${OLDEST_TORCH#*.}" ] && [ "$minor" -le "${NEWEST_TORCH#*.}" ]
+  [[ $1 =~ ^2\.([0-9]+)(\.[0-9]+)?$ ]] || return
+  [ "${BASH_REMATCH[1]}" -ge "${OLDEST_TORCH#*.}" ] && [ "${BASH_REMATCH[1]}" -le "${NEWEST_TORCH#*.}" ]
 }
 
 # Also sets LIBRARY_FOLDERS, where the libraries that are not PyTorch's or the system's are.
+# shellcheck disable=SC2034  # read by the scripts
 pip_toolchain() {
   local prefixes libraries=(libcli11-dev libfmt-dev libgtest-dev libgmock-dev nlohmann-json3-dev zlib1g-dev
     libcurl4-openssl-dev libssl-dev libhwy-dev libmatio-dev libboost-dev libpng-dev libturbojpeg0-dev)
@@ -124,7 +123,6 @@ pip_toolchain() {
   fi
   pip_folder tools cmake ninja
   ln -sf "$PIP_PREFIX/bin/ninja" "$PIP_PREFIX/cmake/data/bin/ninja"
-  # shellcheck disable=SC2034  # read by setup.sh
   TOOLS=$PIP_PREFIX/cmake/data/bin
   CMAKE_FLAGS+=("-DCMAKE_PREFIX_PATH=$prefixes")
 }

@@ -10,6 +10,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${BENCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bench}
 mkdir -p "$CACHE"
 CACHE=$(cd "$CACHE" && pwd)
+# shellcheck disable=SC2034  # read by the scripts
 BUILD=$(realpath -m "${BENCH_BUILD:-$ROOT/build}")
 OLDEST_TORCH=2.10 NEWEST_TORCH=2.16
 

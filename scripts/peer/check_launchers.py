@@ -127,10 +127,12 @@ def check_two_machines(launchers: Launchers) -> None:
 
 @contextlib.contextmanager
 def slurm_cluster(root: Path) -> Iterator[None]:
-    """One node, from Debian's packages as they are unpacked in `root`. They name their parts by absolute paths."""
+    """One node, from the Debian packages unpacked in `root`, which name their parts by absolute paths."""
     subprocess.run(["mount", "-t", "overlay", "-o", f"lowerdir=/usr:{root}/usr", "slurm", "/usr"], check=True)
     # Slurm resolves no name, not even localhost, unless some other interface has an address.
-    shell("ip link add idle type veth; ip address add 10.77.1.1/32 dev idle; ip link set idle up; mkdir spool")
+    shell(
+        "ip link add idle type veth; ip address add 10.77.1.1/32 dev idle; ip link set idle up; mkdir spool"
+    )
     here = Path.cwd()
     host = socket.gethostname()
     Path("slurm.conf").write_text(

@@ -1,4 +1,4 @@
-"""Check: the wheel, a git URL and gpu-check's pack work in a new environment, without the checkout or the cache."""
+"""Check: the wheel, a git URL and the pack work in a new environment, without the checkout or the cache."""
 
 import argparse
 import json

@@ -44,7 +44,7 @@ def probe(device: str) -> Machine:
     return Machine(gpus, "fp32,tf32,bf16,fp16" if tf32 else "fp32,fp16")
 
 
-def peer(name: str, script: str, limit_s: float, obstacle: str = "", **values: object) -> Stage:
+def peer(name: str, script: str, limit_s: float, obstacle: str = "", /, **values: object) -> Stage:
     missing = [module for module in ("torchvision", "safetensors") if not importlib.util.find_spec(module)]
     command = [sys.executable, "-B", str(Path(__file__).with_name(script)), *flags(**values)]
     return Stage(name, command, limit_s, f"pip install {' '.join(missing)}" if missing else obstacle)

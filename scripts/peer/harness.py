@@ -68,7 +68,7 @@ def unpack_fashion(folder: Path) -> Path:
 
 
 def use_setup_cache() -> None:
-    """For a check that builds: in CI, scripts/measure hides the cache that the compilers and libraries are in."""
+    """For a check that builds: in CI, scripts/measure hides the cache with the compilers and libraries."""
     if "BENCH_SETUP_CACHE" in os.environ:
         os.environ["BENCH_CACHE"] = os.environ["BENCH_SETUP_CACHE"]
 

@@ -21,7 +21,7 @@ class Stage:
 
 
 def run(stage: Stage, limit_s: float, log: Path) -> str:
-    """What went wrong, if anything. timeout(1) ends the command and its children even if this process is gone."""
+    """What went wrong, if anything. timeout(1) ends the command and its children even if we are gone."""
     with (
         log.open("ab") as output,
         subprocess.Popen(
@@ -44,7 +44,7 @@ def run(stage: Stage, limit_s: float, log: Path) -> str:
 
 
 def run_all(stages: list[Stage], log: Path) -> int:
-    """The exit status. Time that a stage does not use goes to the next, so each has at least its own limit."""
+    """The exit status. Time that a stage does not use goes to the next, and each has at least its own."""
 
     def report(line: str) -> None:
         with log.open("a") as file:

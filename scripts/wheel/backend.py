@@ -1,7 +1,7 @@
 """Builds the wheel, for pip or as `backend.py FOLDER [with-tests]`: scikit-build-core, and then auditwheel.
 
-PyTorch cannot be a build requirement, since pip would then fetch the newest and build for that. The wheel is for
-the one that the user has, which scripts/lib/pip.sh finds along with the other libraries.
+PyTorch cannot be a build requirement, since pip would then fetch the newest and build for that. The wheel
+is for the one that the user has, which scripts/lib/pip.sh finds along with the other libraries.
 """
 
 import os
@@ -24,7 +24,7 @@ build_sdist = build.build_sdist
 
 
 def dynamic_metadata(_settings: Mapping[str, object], _project: Mapping[str, object]) -> dict[str, object]:
-    """scikit-build-core imports this module afresh to call this, so it hears of PyTorch from the environment."""
+    """scikit-build-core may import this module afresh, so PyTorch is named in the environment."""
     version = re.findall(r"project\(bench VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
     minor, _, cuda = os.environ.get("BENCH_WHEEL_TORCH", "").partition(" ")
     if not minor:

@@ -16,15 +16,15 @@ def refuse(found: str, minor: str, cuda: str) -> NoReturn:
     wanted = f"PyTorch {minor}" + (f" with CUDA {cuda.split('.')[0]}" if cuda else "")
     index = f" --index-url https://download.pytorch.org/whl/cu{cuda.replace('.', '')}" if cuda else ""
     print(
-        f"bench: this bench was built for {wanted}, but this Python has {found}; build bench again beside it, "
-        f"or run: pip install --force-reinstall 'torch=={minor}.*'{index}",
+        f"bench: this bench was built for {wanted}, but this Python has {found}; build bench again beside "
+        f"it, or run: pip install --force-reinstall 'torch=={minor}.*'{index}",
         file=sys.stderr,
     )
     sys.exit(BAD_INPUT)
 
 
 def library_path() -> str:
-    """LD_LIBRARY_PATH with PyTorch's folders in front. Exits unless it is the PyTorch that bench was built for."""
+    """LD_LIBRARY_PATH with PyTorch's folders in front. Exits unless bench was built for that PyTorch."""
     built_for = json.loads((HERE / "built_for.json").read_text())
     minor, cuda = built_for["torch"], built_for["cuda"]
     spec = importlib.util.find_spec("torch")
