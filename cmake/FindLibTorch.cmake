@@ -21,6 +21,9 @@ find_package_handle_standard_args(LibTorch REQUIRED_VARS LibTorch_CPU_LIBRARY Li
   REASON_FAILURE_MESSAGE "Run scripts/run, or add LibTorch's folder to CMAKE_PREFIX_PATH.")
 
 get_filename_component(torch_lib "${LibTorch_CPU_LIBRARY}" DIRECTORY)
+if(EXISTS "${torch_lib}/libgomp.so.1")  # a wheel's own, which is the one that gets loaded
+  set(OpenMP_gomp_LIBRARY "${torch_lib}/libgomp.so.1" CACHE FILEPATH "GNU OpenMP")
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)  # without it at::parallel_for compiles to a serial loop
 add_library(LibTorch::CPU INTERFACE IMPORTED)
 target_include_directories(LibTorch::CPU INTERFACE "${LibTorch_INCLUDE_DIR}"
