@@ -115,7 +115,12 @@ def check_pack(venv: Environment, _torch: str, checks: Checks) -> None:
         ended = venv.run(*rehearsal, *words)
         said = ended.stdout + ended.stderr
         holds = ended.returncode == status and sign in said
-        print(said if not words or not holds else "", log.read_text()[-8000:] if not holds else "", end="")
+        print(
+            said if not words or not holds else "",
+            log.read_text()[-8000:] if not holds else "",
+            sep="",
+            end="",
+        )
         checks.that(holds, f"pack: {what} exits {status}")
 
     expect("the rehearsal", 0, " 0 failed, 0 skipped")
