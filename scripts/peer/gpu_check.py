@@ -16,6 +16,10 @@ from stages import Stage, run_all
 
 PROMISED_S = 480
 PROBES_S = 15
+# Further values of --only.
+GROUPS = {
+    "the other models and two ranks as PyTorch": ["the other models as PyTorch", "two ranks as PyTorch"],
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +122,8 @@ def main() -> None:
         args.device = "cuda:0"  # a numbered GPU never falls back
 
     every = stages(args, probe(args.device))
-    chosen = [stage for stage in every if args.only in stage.name]
+    names = GROUPS.get(args.only, [args.only])
+    chosen = [stage for stage in every if any(name in stage.name for name in names)]
     if not chosen:
         parser.error(f"no stage has '{args.only}' in its name; they are {', '.join(s.name for s in every)}")
     args.out.mkdir(parents=True, exist_ok=True)
