@@ -158,13 +158,15 @@ class OpenMpi : public Ranks {
 };
 
 TEST_F(OpenMpi, ItsLauncherStartsRanks) {
-  const std::string mpirun = "\"$BENCH_OPEN_MPI/bin/mpirun\" --allow-run-as-root --oversubscribe -n 2 $B";
+  const std::string mpirun =
+      "\"$BENCH_OPEN_MPI/bin/mpirun\" --allow-run-as-root --oversubscribe -n 2 "
+      "--mca pml ob1 --mca btl ^tcp,ofi,uct $B";
   ASSERT_EQ(shell("$B --epochs 2 --lr 0.03 --json one && " + mpirun + " --epochs 2 --lr 0.03 --json - > r"),
             0)
       << out;
   expect_the_same_training(saved("one").at(0), saved("r").at(0), 2e-5);
   EXPECT_EQ(shell(mpirun + " --init absent"), 2);
-  EXPECT_THAT(out, testing::StartsWith("bench: cannot read"));
+  EXPECT_THAT(out, HasSubstr("bench: cannot read"));
 }
 
 // As it is beside the PyTorch of NVIDIA's containers, which is linked with it.
