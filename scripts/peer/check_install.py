@@ -48,6 +48,7 @@ def check(route: str, folder: Path, checks: Checks) -> None:
         if "--ranks" in words:
             checks.that(any("/ucx/libuct_" in path for path in loaded), f"{route}: UCX finds its modules")
         foreign = {path for path in loaded if not path.startswith((str(prefix), "/lib", "/usr/lib"))}
+        foreign |= {path for path in loaded if "omp." in path and not path.startswith(str(prefix))}
         checks.that(
             ended.returncode == 0 and bool(loaded) and not foreign,
             f"{route}: {ended.stdout[:50]!r} {foreign or ''}",
