@@ -22,8 +22,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^1
 endif()
 # RPATH rather than RUNPATH: it holds for libraries' own dependencies, and LD_LIBRARY_PATH cannot swap LibTorch.
 add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed LINKER:--allow-shlib-undefined)
-# Or LibTorch would call this compiler's copies of the standard templates, and GCC 11's std::regex corrupts its heap.
-add_link_options(LINKER:--exclude-libs,ALL)
 include_directories(include)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -59,6 +57,8 @@ function(bench_part name folder)
   add_library(bench_${name} STATIC ${sources})
   list(TRANSFORM part_USES PREPEND bench_)
   target_link_libraries(bench_${name} PUBLIC ${part_USES} PRIVATE fmt::fmt ${part_LIBRARIES})
+  # Or LibTorch would call this compiler's copies of the standard templates, and GCC 11's std::regex corrupts its heap.
+  target_link_options(bench_${name} INTERFACE "LINKER:--exclude-libs,libbench_${name}.a")
   if(part_TORCH)
     bench_use_torch(bench_${name})
   endif()
