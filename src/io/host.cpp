@@ -139,7 +139,7 @@ void restore_affinity() { sched_setaffinity(0, sizeof first_affinity, &first_aff
 ThreadCount default_threads(int64_t sharers, const Path& root) {
   const int64_t cores = physical_cores(root);
   const int64_t allowed = within_quota(cores, root);
-  const ThreadCount share{std::max<int64_t>(1, allowed / sharers), allowed < cores ? "quota" : "cores"};
+  ThreadCount share{std::max<int64_t>(1, allowed / sharers), allowed < cores ? "quota" : "cores"};
   for (const char* name : {"MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {
     // OpenMP takes a list, with a count for each level of nesting.
     const int64_t asked = parse_integer(trim(split(variable(name), ',')[0])).value_or(0);
