@@ -57,8 +57,6 @@ function(bench_part name folder)
   add_library(bench_${name} STATIC ${sources})
   list(TRANSFORM part_USES PREPEND bench_)
   target_link_libraries(bench_${name} PUBLIC ${part_USES} PRIVATE fmt::fmt ${part_LIBRARIES})
-  # Or LibTorch would call this compiler's copies of the standard templates, and GCC 11's std::regex corrupts its heap.
-  target_link_options(bench_${name} INTERFACE "LINKER:--exclude-libs,libbench_${name}.a")
   if(part_TORCH)
     bench_use_torch(bench_${name})
   endif()

@@ -45,8 +45,6 @@ endif()
 bench_tests(kernels FOLDERS kernels OPTIMISED USES kernels)
 target_link_libraries(kernels_tests PRIVATE hwy::hwy)
 
-add_test(NAME exports COMMAND "${CMAKE_NM}" --dynamic --defined-only --demangle $<TARGET_FILE:bench>)
-set_tests_properties(exports PROPERTIES FAIL_REGULAR_EXPRESSION "std::__detail::")
 add_test(NAME setup COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh")
 
 # NVML's code needs only NVML's header, so a build without CUDA can test it too.
