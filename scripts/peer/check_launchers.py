@@ -1,4 +1,4 @@
-"""Check: two ranks train as one does under each real launcher, and on two machines.
+"""Check: under each real launcher, and on two machines, two ranks train as one does, and end if one fails.
 
 It runs in network namespaces of its own, so nothing that it starts listens on this machine's ports.
 """
@@ -8,6 +8,7 @@ import json
 import os
 import pty
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -30,6 +31,10 @@ JOB = {
 TRAIN = [str(Path(BENCH).resolve()), *flags(**JOB), "--quiet", "--json", "r.json"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
 ADDRESSES = {"first": "10.77.0.1", "second": "10.77.0.2"}
+ENDLESS = [*TRAIN, "--epochs", "1000000", "--timeout", "2"]
+ENDING_S = 45  # torchrun waits 30 s before it kills a rank
+# What is done to a rank, and what must then be said.
+FAULTS = [(0, signal.SIGKILL, "rank 0 ended on signal 9"), (1, signal.SIGSTOP, "rank 1 did not answer")]
 
 
 def shell(script: str) -> None:
@@ -41,6 +46,39 @@ def start(command: list[str], **variables: str) -> subprocess.Popen[str]:
         ["timeout", "-k", "5", "120", *command], env=os.environ | variables, stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
     )  # fmt: skip
+
+
+def bench_processes() -> dict[int, int]:
+    """Those that have not ended, each with its parent."""
+    parents = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            _, name, state, parent = (folder / "stat").read_text().split()[:4]
+            if name == "(bench)" and state != "Z":
+                parents[int(folder.name)] = int(parent)
+    return parents
+
+
+def process_of(rank: int) -> int:
+    """The one that trains. The launcher started its parent."""
+    marks = {f"{name}={rank}".encode() for name in ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "RANK")}
+    parents = bench_processes()
+    return next(
+        process
+        for process, parent in parents.items()
+        if parent in parents and marks & set(Path(f"/proc/{process}/environ").read_bytes().split(b"\0"))
+    )
+
+
+def left_behind() -> list[int]:
+    """The processes that outlast their launcher by more than a moment. It kills them."""
+    deadline = time.monotonic() + 5
+    while (processes := list(bench_processes())) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
+    return processes
 
 
 class Launchers:
@@ -71,13 +109,36 @@ class Launchers:
         holds = job.returncode != 0 and len(ours) == 1 and remedy in ours[0] and "Abort" not in output
         self.checks.that(holds, f"{what}: {ours[0] if holds else output}")
 
+    def ends(self, what: str, launcher: list[str]) -> None:
+        for rank, fault, message in FAULTS:
+            job = start([*launcher, *ENDLESS])
+            assert job.stdout is not None
+            if any(line.startswith("    2 ") for line in job.stdout):
+                os.kill(process_of(rank), fault)
+            began = time.monotonic()
+            output = job.stdout.read()
+            status, took_s, left = job.wait(), time.monotonic() - began, left_behind()
+            saved = Path("r.json")
+            kept = saved.exists() and json.loads(saved.read_text())["runs"][0]["epochs"]
+            saved.unlink(missing_ok=True)
+            holds = status != 0 and took_s < ENDING_S and message in output and bool(kept) and not left
+            self.checks.that(
+                holds,
+                f"{what}, {fault.name} to rank {rank}: status {status} after {took_s:.0f} s, {len(left)} left"
+                + ("" if holds else f"\n{output[-2000:]}"),
+            )
+
 
 def check_one_machine(launchers: Launchers) -> None:
     open_mpi = [f"{os.environ['BENCH_OPEN_MPI']}/bin/mpirun", "--allow-run-as-root", "--oversubscribe"]
     torchrun = [*TORCHRUN, "--master-addr=127.0.0.1", "--nproc-per-node=2"]
-    launchers.trains("MPICH's mpirun", start([os.environ["BENCH_MPIEXEC"], "-n", "2", *TRAIN]))
-    launchers.trains("Open MPI's mpirun", start([*open_mpi, "-n", "2", *TRAIN]))
-    launchers.trains("torchrun", start([*torchrun, *TRAIN]))
+    for name, launcher in {
+        "MPICH's mpirun": [os.environ["BENCH_MPIEXEC"], "-n", "2"],
+        "Open MPI's mpirun": [*open_mpi, "-n", "2"],
+        "torchrun": torchrun,
+    }.items():
+        launchers.trains(name, start([*launcher, *TRAIN]))
+        launchers.ends(name, launcher)
     launchers.trains("torchrun inside mpirun", start([*open_mpi, "-n", "1", *torchrun, *TRAIN]))
     launchers.refuses(
         "torchrun with bad input", start([*torchrun, *TRAIN, "--init", "absent"]), "cannot read"
@@ -123,6 +184,7 @@ def check_two_machines(launchers: Launchers) -> None:
         launchers.checks.at_least(
             f"{name}, MB over the link", (bytes_from_second() - before) / 1e6, 6 * 0.246
         )
+    launchers.ends("MPICH's mpirun on two machines", jobs["MPICH's mpirun"][0])
 
 
 @contextlib.contextmanager
@@ -162,6 +224,7 @@ def slurm_cluster(root: Path) -> Iterator[None]:
 
 def check_slurm(launchers: Launchers) -> None:
     launchers.trains("srun --mpi=pmi2", start(["srun", "--mpi=pmi2", "-n", "2", *TRAIN]))
+    launchers.ends("srun --mpi=pmi2", ["srun", "--mpi=pmi2", "-n", "2"])
     for plugin in ("none", "pmix"):
         job = start(["srun", f"--mpi={plugin}", "-n", "2", *TRAIN])
         launchers.refuses(f"srun --mpi={plugin}", job, "srun --mpi=pmi2")
@@ -186,13 +249,15 @@ def check_slurm(launchers: Launchers) -> None:
 
 
 def main() -> None:
-    if os.getpid() != 1:
-        # As the first process of its own namespace, it takes every daemon with it when it ends.
+    if sys.argv[1:] != ["--isolated"]:
         user = [] if os.getuid() == 0 else ["--map-root-user"]
         if user:
             os.environ["BENCH_SLURM"] = ""  # its daemon sets a task's groups, which only the real root may
         isolated = ["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        os.execvp("unshare", ["unshare", *user, *isolated, sys.executable, "-B", __file__])
+        # The namespace's first process takes every daemon with it when it ends. It is a shell because that
+        # reaps orphans, which Slurm waits for.
+        first = ["bash", "-c", '"$@"; exit', "bash", sys.executable, "-B", __file__, "--isolated"]
+        os.execvp("unshare", ["unshare", *user, *isolated, *first])
     slurm = os.environ["BENCH_SLURM"]
     if slurm:
         os.environ["PATH"] += "".join(

@@ -11,6 +11,7 @@
 #include "bench/core/text.h"
 #include "bench/run/process.h"
 #include "bench/run/run.h"
+#include "pmi.h"
 #include "torchrun.h"
 
 namespace bench {
@@ -106,6 +107,7 @@ std::unique_ptr<Group> join_ranks(const Launch& launch) {
   return group;
 }
 
+/// Returns only if no other rank is left waiting for this one.
 int take_part(const Launch& launch, const std::function<int(Executor&)>& lead) {
   std::unique_ptr<Group> group;
   try {
@@ -124,7 +126,7 @@ int take_part(const Launch& launch, const std::function<int(Executor&)>& lead) {
   }
   Leader leader(*group);
   const int status = lead(leader);
-  if (leader.broken) _exit(status);  // the launcher ends the others
+  if (leader.broken) _exit(status);  // the parent has the others ended
   group->set_timeout(INFINITY);
   group->gather("");
   return status;
@@ -134,12 +136,21 @@ int take_part(const Launch& launch, const std::function<int(Executor&)>& lead) {
 
 int join_launched_job(const Launch& launch, const std::function<int(Executor&)>& lead) {
   try {
-    // The launcher would not say which rank had died, so a parent stays behind to.
+    // The launcher would not say which rank had died, and might not end the others, so a parent stays behind.
+    Channel farewell;
     const std::optional<Ending> ending = continue_in_child();
-    if (!ending) return take_part(launch, lead);
-    if (ending->signal == 0) return ending->status;
-    complain(fmt::format("rank {} {}, which ends the job", launch.place.rank, to_string(*ending)));
-    return static_cast<int>(Exit::failed);
+    if (!ending) {
+      const int status = take_part(launch, lead);
+      farewell.send_back("");
+      return status;
+    }
+    bool left_in_order = false;
+    farewell.receive([&](const std::string& /*line*/) { left_in_order = true; });
+    if (ending->signal != 0)
+      complain(fmt::format("rank {} {}, which ends the job", launch.place.rank, to_string(*ending)));
+    const int status = ending->signal == 0 ? ending->status : static_cast<int>(Exit::failed);
+    if (!left_in_order && launch.launcher == Launcher::pmi) abort_pmi_job(status);
+    return status;
   } catch (const Error& error) {
     complain(error.what());
     return static_cast<int>(error.status());

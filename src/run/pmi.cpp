@@ -1,15 +1,31 @@
 #include "pmi.h"
 
 #include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <random>
 #include <utility>
 
+#include "bench/core/clock.h"
+#include "bench/core/environment.h"
 #include "bench/core/text.h"
 
 namespace bench {
+namespace {
+
+constexpr double kDrainSeconds = 1;
+
+/// A launcher that aborts drops whatever output it has not yet taken from its pipes.
+void wait_until_read(int pipe) {
+  const double deadline_s = steady_s() + kDrainSeconds;
+  for (int unread = 0; ioctl(pipe, FIONREAD, &unread) == 0 && unread > 0 && steady_s() < deadline_s;)
+    usleep(1000);
+}
+
+}  // namespace
 
 std::string PmiServer::new_job_name() { return fmt::format("bench_{}_{}", getpid(), std::random_device()()); }
 
@@ -73,6 +89,14 @@ void stay_on_this_machine() {
       {"UCX_TLS", "self,sm"},     {"FI_PROVIDER", "tcp,sockets"}, {"FI_TCP_IFACE", "lo"},
       {"FI_SOCKETS_IFACE", "lo"}, {"NCCL_SOCKET_IFNAME", "lo"},   {"NCCL_IB_DISABLE", "1"}};
   for (const auto& [name, value] : variables) setenv(name, value, /*overwrite=*/0);
+}
+
+void abort_pmi_job(int status) {
+  const auto launcher = parse_integer(variable("PMI_FD"));
+  if (!launcher) return;
+  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) wait_until_read(output);
+  const std::string request = fmt::format("cmd=abort exitcode={}\n", status);
+  send(static_cast<int>(*launcher), request.data(), request.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace bench

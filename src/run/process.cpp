@@ -43,6 +43,10 @@ Ending ending_of(pid_t pid, int status) {
   return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
 }
 
+void send_line(int socket, const std::string& line) {
+  ::send(socket, (line + "\n").data(), line.size() + 1, MSG_NOSIGNAL);
+}
+
 }  // namespace
 
 std::string to_string(const Ending& ending) {
@@ -82,9 +86,9 @@ bool Channel::receive(const std::function<void(const std::string&)>& on_line) {
   return open_;
 }
 
-void Channel::send(const std::string& line) const {
-  ::send(ours_, (line + "\n").data(), line.size() + 1, MSG_NOSIGNAL);
-}
+void Channel::send(const std::string& line) const { send_line(ours_, line); }
+
+void Channel::send_back(const std::string& line) const { send_line(theirs_, line); }
 
 int Channel::release_their_end() { return std::exchange(theirs_, -1); }
 

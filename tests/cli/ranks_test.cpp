@@ -42,8 +42,9 @@ class Ranks : public Program {
         "for p in $victim; do grep -qs \"^PPid:.$p$\" /proc/*/status || kill -" +
         signal +
         " $p; done;"
-        "SECONDS=0; wait $job; status=$?; [ $SECONDS -lt 30 ] || echo too slow; sleep 0.5;"
-        "for p in $(ranks); do grep -qs bench /proc/$p/comm && echo left behind; done; exit $status");
+        "SECONDS=0; wait $job; status=$?; [ $SECONDS -lt 30 ] || echo too slow;"
+        "left() { for p in $(ranks); do grep -qs bench /proc/$p/comm && return; done; false; };"
+        "for _ in $(seq 100); do left || exit $status; sleep 0.05; done; echo left behind; exit $status");
   }
 
   void expect_ended_by(const std::string& message) {
@@ -183,6 +184,23 @@ TEST_F(Ranks, UnderALauncherOneThatDiesOrHangsIsNamed) {
   expect_ended_by("rank 1 ended on signal 9");
   EXPECT_NE(disturb("rm log r; \"$BENCH_MPIEXEC\" -n 2 $B", "STOP", 1), 0);
   expect_ended_by("rank 1 did not answer");
+}
+
+// A script round each rank outlives it, so the launcher sees nothing end.
+TEST_F(Ranks, ALauncherIsAskedToEndAJobThatHasFailed) {
+  const std::string job = "rm -f log r; \"$BENCH_MPIEXEC\" -n 2 sh -c '\"$@\"; exec sleep 60' sh $B";
+  EXPECT_EQ(disturb(job, "STOP", 1), 1);
+  expect_ended_by("rank 1 did not answer");
+  EXPECT_EQ(disturb(job, "KILL", 0), 1);
+  expect_ended_by("rank 0 ended on signal 9");
+}
+
+TEST_F(Ranks, AJobThatEndsInOrderIsNotAborted) {
+  EXPECT_EQ(
+      shell("\"$BENCH_MPIEXEC\" -n 2 sh -c '\"$@\"; status=$?; sleep 1; echo \"went on after $status\"' sh "
+            "$B --init absent"),
+      0);
+  EXPECT_THAT(out, AllOf(HasSubstr("went on after 2\n"), HasSubstr("went on after 0\n")));
 }
 
 }  // namespace

@@ -32,6 +32,8 @@ class Channel {
   /// Hands over the whole lines that have arrived, without waiting. False once the child has closed its end.
   bool receive(const std::function<void(const std::string&)>& on_line);
   void send(const std::string& line) const;
+  /// From a forked child, which has this object too, to its parent.
+  void send_back(const std::string& line) const;
   /// The other end's descriptor, for a library in this process in place of a child. The caller owns it.
   int release_their_end();
 
