@@ -1,96 +1,48 @@
 // The user's own TorchScript classifier.
+#include "script.h"
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <fmt/format.h>
-#include <torch/csrc/jit/python/update_graph_executor_opt.h>
-#include <torch/csrc/jit/runtime/graph_executor.h>
-#include <torch/csrc/jit/serialization/import.h>
-
-#include <sstream>
+#include <torch/csrc/jit/ir/ir.h>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
-#include "bench/device/failure.h"
-#include "bench/io/limits.h"
 #include "layers.h"
 
 namespace bench {
 namespace {
 
-torch::jit::Module load_script(const std::string& path, torch::Device device = torch::kCPU) {
-  std::istringstream bytes(io::read_file(path, io::kMaxWeightBytes));
-  try {
-    torch::jit::Module module = torch::jit::load(bytes, device);
-    module.get_method("forward");
-    module.eval();
-    return module;
-  } catch (const std::exception& error) {
-    if (is_out_of_memory(error)) throw;
-    throw Error(
-        fmt::format("'{}' is not a TorchScript model that this LibTorch can load (a state_dict or "
-                    "torch.export file is not); write it with torch.jit.script(model).save(...)",
-                    path));
-  }
-}
-
-/// As Python does. cuDNN warns at every call of a loaded LSTM, whose weights are not one block.
-class WarnOnce : public c10::WarningHandler {
-  void process(const c10::Warning& warning) override {
-    if (seen_.insert(warning.msg()).second) WarningHandler::process(warning);
-  }
-  std::set<std::string> seen_;
-};
-
-/// Op for op, as the other models run: the JIT's optimiser would rewrite the graph during the first steps.
-c10::IValue call(torch::jit::Module& module, const Tensor& inputs) {
-  const torch::jit::GraphOptimizerEnabledGuard optimise(false);
-  static WarnOnce warn_once;
-  const c10::WarningUtils::WarningHandlerGuard warnings(&warn_once);
-  return module.forward({inputs});
-}
-
-/// How many classes it gives for a batch of two such samples.
-int64_t classes_for(torch::jit::Module& module, const Spec& spec, std::vector<int64_t> shape) {
-  const std::string samples = c10::Join("x", shape);
-  shape.insert(shape.begin(), 2);
-  c10::IValue outputs;
-  try {
-    outputs = call(module, torch::zeros(shape));
-  } catch (const std::exception& error) {
-    throw Error(fmt::format(
-        "'{}' does not take float32 samples of shape {}: {}; give the --input-shape that it takes",
-        spec.model, samples, failure_text(error)));
-  }
-  if (!outputs.isTensor() || outputs.toTensor().dim() != 2 || outputs.toTensor().size(0) != 2 ||
-      outputs.toTensor().size(1) < 2) {
-    throw Error(fmt::format(
-        "'{}' is not a classifier; it must return one tensor of batch x classes, with two or more classes",
-        spec.model));
-  }
-  return outputs.toTensor().size(1);
-}
-
 struct TorchScript : torch::nn::Module {
-  Tensor forward(const Tensor& x) { return call(module, x).toTensor(); }
+  Tensor forward(const Tensor& x) { return logits_of(module, signature, x); }
   void train(bool on) override {
     Module::train(on);
     module.train(on);
   }
   torch::jit::Module module;
+  Signature signature;
 };
 
 /// Shows the script's tensors as its own, under their names in the script.
 class ScriptNetwork : public Network {
  public:
-  ScriptNetwork(std::string path, const torch::jit::Module& module, const Tensor& sample)
-      : path_(std::move(path)) {
+  ScriptNetwork(std::string path, const torch::jit::Module& module, const Signature& signature,
+                const Tensor& sample, std::vector<Note> notes)
+      : path_(std::move(path)), notes_(std::move(notes)) {
     script_->module = module;
-    std::set<const void*> seen;  // weights may be tied
+    script_->signature = signature;
+    std::map<const void*, std::string> first_names;
+    const auto is_new = [&](const std::string& name, const Tensor& tensor) {
+      const auto [first, added] = first_names.emplace(tensor.unsafeGetTensorImpl(), name);
+      if (!added) tied_names_[name] = first->second;
+      return added;
+    };
     for (const auto& [name, tensor] : module.named_parameters()) {
-      if (seen.insert(tensor.unsafeGetTensorImpl()).second)
+      if (is_new(name, tensor))
         holder_of(name).register_parameter(split(name, '.').back(), tensor, tensor.requires_grad());
     }
-    for (const auto& [name, tensor] : module.named_buffers())
-      holder_of(name).register_buffer(split(name, '.').back(), tensor);
+    for (const auto& [name, tensor] : module.named_buffers()) {
+      if (is_new(name, tensor)) holder_of(name).register_buffer(split(name, '.').back(), tensor);
+    }
     channels_last_ = runs_channels_last(module.deepcopy(), sample);
     train();
   }
@@ -109,6 +61,16 @@ class ScriptNetwork : public Network {
   std::optional<std::string> tuning_caveat() const override {
     return "bench's own kernels cannot reach into a TorchScript model, so it ran on LibTorch's operators";
   }
+  std::optional<int64_t> fixed_batch() const override { return script_->signature.fixed_batch; }
+  std::string precision() const override {
+    const torch::ScalarType type = script_->signature.input_type;
+    return type == at::kHalf       ? "fp16"
+           : type == at::kBFloat16 ? "bf16"
+           : type == at::kDouble   ? "fp64"
+                                   : "fp32";
+  }
+  std::map<std::string, std::string> tied_names() const override { return tied_names_; }
+  std::vector<Note> notes() const override { return notes_; }
 
  private:
   /// `module`, but holding the parameters and buffers of `trained` wherever it holds its own. An LSTM also
@@ -126,7 +88,7 @@ class ScriptNetwork : public Network {
   }
 
   /// Not if it calls view() on an image, as many do.
-  static bool runs_channels_last(torch::jit::Module copy, const Tensor& sample) {
+  bool runs_channels_last(torch::jit::Module copy, const Tensor& sample) const {
     const auto laid_out = [](const Tensor& tensor) {
       return tensor.dim() == 4 ? torch::empty_like(tensor, torch::MemoryFormat::ChannelsLast).copy_(tensor)
                                : tensor;
@@ -134,7 +96,7 @@ class ScriptNetwork : public Network {
     const torch::NoGradGuard no_grad;
     for (const Tensor& parameter : copy.parameters()) parameter.set_data(laid_out(parameter));
     try {
-      return call(copy, laid_out(sample)).isTensor();
+      return logits_of(copy, script_->signature, laid_out(sample)).defined();
     } catch (const std::exception&) {
       return false;
     }
@@ -152,27 +114,62 @@ class ScriptNetwork : public Network {
   }
 
   std::string path_;
+  std::vector<Note> notes_;
+  std::map<std::string, std::string> tied_names_;
   Layer<TorchScript> script_{*this, "(model)"};
   bool channels_last_ = false;
 };
+
+/// Training needs gradients and float32 weights. Inference takes a model as it is.
+torch::jit::Module load_for(const Spec& spec, const std::string& path, std::vector<Note>& notes) {
+  torch::jit::Module module = load_script(path);
+  if (std::ranges::any_of(nodes_of(module), [](const torch::jit::Node* node) {
+        return std::string_view(node->kind().toQualString()).starts_with("quantized::");
+      })) {
+    if (spec.trains())
+      throw Error(fmt::format(
+          "'{}' is quantized, so it has no gradients to train with; time it with 'bench infer'", spec.model));
+    notes.push_back(
+        {"quantized", "the model's quantized layers compute in integers, and are not in its FLOPs"});
+  }
+  if (!spec.trains()) return module;
+  std::set<std::string> types;
+  const auto widen = [&](const Tensor& tensor) {
+    if (!tensor.is_floating_point() || tensor.scalar_type() == at::kFloat) return;
+    types.insert(c10::toString(tensor.scalar_type()));
+    tensor.set_data(tensor.detach().to(at::kFloat));
+  };
+  for (const Tensor& parameter : module.parameters()) widen(parameter);
+  for (const Tensor& buffer : module.buffers()) widen(buffer);
+  if (!types.empty()) {
+    notes.push_back(
+        {"cast_to_float32",
+         fmt::format(
+             "the model's {} weights were cast to float32 for training; --precision chooses the arithmetic",
+             lower(join({types.begin(), types.end()}, " and ")))});
+  }
+  return module;
+}
 
 /// With --input-shape, each class is a random pattern and a sample is that under noise.
 Data load_for_script(const Spec& spec, const Places& places) {
   if (spec.input_shape.value_or("").empty()) return load_images(spec, places);
   std::vector<int64_t> shape;
   for (const std::string& size : split(*spec.input_shape, 'x')) shape.push_back(*parse_integer(size));
-  torch::jit::Module module = load_script(places.model);
-  const int64_t classes = classes_for(module, spec, shape);
+  std::vector<Note> told_later;
+  const Signature signature = signature_of(load_for(spec, places.model, told_later), spec, shape, 0);
   const int64_t values = c10::multiply_integers(shape);
   const int64_t usual = std::clamp<int64_t>((int64_t{1} << 26) / values, 1, io::kTrainSamples);  // 256 MiB
   const at::Generator random = at::detail::createCPUGenerator(spec.seed);
-  const Tensor patterns = torch::randn({std::min<int64_t>(classes, 10), values}, random) / 2;
+  const Tensor patterns = torch::randn({std::min<int64_t>(signature.classes, 10), values}, random) / 2;
   shape.insert(shape.begin(), -1);
   const auto draw = [&](int64_t count) {
     count = std::min(count, spec.limit.value_or(count));
     const Tensor labels = torch::randint(patterns.size(0), {count}, random, torch::kLong);
-    const Tensor inputs = torch::randn({count, values}, random);
+    Tensor inputs = torch::randn({count, values}, random);
     for (int64_t i = 0; i < count; ++i) inputs[i].add_(patterns[labels[i].item<int64_t>()]);
+    if (signature.tokens > 0)
+      inputs = (inputs.sigmoid() * signature.tokens).to(at::kLong).clamp_max(signature.tokens - 1);
     return Split{inputs.view(shape), labels, std::min<int64_t>(spec.global_batch(), 100)};
   };
   Split train = draw(std::max(usual, spec.global_batch()));
@@ -180,15 +177,27 @@ Data load_for_script(const Spec& spec, const Places& places) {
 }
 
 std::shared_ptr<Network> build_script(const Spec& spec, const Places& places, const Data& data) {
-  torch::jit::Module module = load_script(places.model);
+  std::vector<Note> notes;
+  const torch::jit::Module module = load_for(spec, places.model, notes);
   std::vector<int64_t> shape = data.train.inputs.sizes().vec();
-  if (const int64_t classes = classes_for(module, spec, {shape.begin() + 1, shape.end()});
-      classes < data.classes) {
+  const Signature signature =
+      signature_of(module, spec, {shape.begin() + 1, shape.end()}, spec.input_shape ? 0 : data.classes);
+  if (signature.tokens > 0 && !spec.input_shape)
+    throw Error(fmt::format("'{}' takes integers, and {} has pixels; give --input-shape instead of --data",
+                            spec.model, spec.data));
+  if (signature.classes < data.classes) {
     throw Error(fmt::format("'{}' gives {} classes, but {} has {}; use other --data, or --input-shape",
-                            spec.model, classes, spec.data, data.classes));
+                            spec.model, signature.classes, spec.data, data.classes));
   }
-  shape[0] = 2;
-  auto network = std::make_shared<ScriptNetwork>(places.model, module, torch::zeros(shape));
+  if (signature.tokens > 0)
+    notes.push_back({"integer_inputs", fmt::format("the model takes integers, and got those from 0 to {}",
+                                                   signature.tokens - 1)});
+  if (signature.several_outputs && spec.trains())
+    notes.push_back({"several_outputs", fmt::format("the model has several outputs; the loss is on the first "
+                                                    "that is batch x {}, taken for its logits",
+                                                    signature.classes)});
+  shape[0] = signature.fixed_batch.value_or(2);
+  auto network = std::make_shared<ScriptNetwork>(places.model, module, signature, torch::zeros(shape), notes);
   if (spec.trains() && trained_parameters(*network).empty())
     throw Error(
         fmt::format("'{}' has no parameters to train, as after torch.jit.freeze; time it with 'bench infer'",

@@ -1,9 +1,11 @@
 #include <ATen/SequenceNumber.h>
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 
 #include "backends.h"
 #include "bench/data/data.h"
 #include "bench/models/network.h"
+#include "bench/models/snapshot.h"
 #include "bench/models/watch.h"
 
 namespace bench {
@@ -20,10 +22,14 @@ int64_t convolution_multiply_adds(const torch::Tensor& slides, const torch::Tens
   return slides.numel() * (weight.numel() / weight.size(0));
 }
 
+bool is_reducible(const torch::Tensor& weight, const c10::IValue& strides) {
+  return weight.size(-1) > 1 && strides.toListRef().front().toInt() == 1;
+}
+
 /// Charges each operator to the layer that is running, or in the backward pass to the one that made its node.
 class Survey : public Watcher {
  public:
-  explicit Survey(const Network& network) : open_{&network} {
+  Survey(const Network& network, int64_t samples) : samples_(samples), open_{&network} {
     current = this;
     handle_ = at::addThreadLocalCallback(
         at::RecordFunctionCallback(began, ended).needsInputs(true).needsOutputs(true));
@@ -40,7 +46,7 @@ class Survey : public Watcher {
   void leave(Modules modules, const torch::Tensor& output) override {
     facts[modules.front()].output_shape = output.sizes().vec();
     std::vector<int64_t>& shape = facts[modules.front()].output_shape;
-    if (const auto batch = std::ranges::find(shape, 1); batch != shape.end()) shape.erase(batch);
+    if (const auto batch = std::ranges::find(shape, samples_); batch != shape.end()) shape.erase(batch);
     open_.pop_back();
     makers_[at::sequence_number::peek()] = open_.back();
   }
@@ -63,7 +69,8 @@ class Survey : public Watcher {
   static void ended(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
     if (call.name() != std::string_view("aten::_convolution") || call.outputs().empty()) return;
     const torch::Tensor weight = std::exchange(current->weight_, {});
-    if (weight.defined()) current->add(convolution_multiply_adds(call.outputs().back().toTensor(), weight));
+    if (weight.defined())
+      current->add(convolution_multiply_adds(call.outputs().back().toTensor(), weight), current->reducible_);
   }
 
   void count(std::string_view name, Values in) {
@@ -75,25 +82,42 @@ class Survey : public Watcher {
       add(convolution_multiply_adds(in[0].toTensor(), in[1].toTensor()));
     } else if (name == "aten::_convolution") {
       weight_ = in[1].toTensor();  // counted when the output's size is known
+      reducible_ = is_reducible(weight_, in[3]);
     } else if (name == "aten::convolution_backward") {
       const c10::List<bool> wanted = in[10].toBoolList();
       const int64_t gradients = (wanted.get(0) ? 1 : 0) + (wanted.get(1) ? 1 : 0);
-      add(gradients * convolution_multiply_adds(in[in[7].toBool() ? 1 : 0].toTensor(), in[2].toTensor()));
+      add(gradients * convolution_multiply_adds(in[in[7].toBool() ? 1 : 0].toTensor(), in[2].toTensor()),
+          is_reducible(in[2].toTensor(), in[4]));
     }
   }
 
-  void add(int64_t multiply_adds) {
-    facts[open_.size() == 1 && maker_ != nullptr ? maker_ : open_.back()].flops_per_sample +=
-        2 * multiply_adds;
+  void add(int64_t multiply_adds, bool reducible = false) {
+    LayerFacts& layer = facts[open_.size() == 1 && maker_ != nullptr ? maker_ : open_.back()];
+    layer.flops_per_sample += 2 * multiply_adds / samples_;
+    if (reducible) layer.reducible_flops += 2 * multiply_adds / samples_;
   }
 
   static inline thread_local Survey* current = nullptr;  // the callbacks are plain functions
   at::CallbackHandle handle_;
+  int64_t samples_;
   std::vector<const torch::nn::Module*> open_;
   std::map<uint64_t, const torch::nn::Module*> makers_;  // from each of autograd's sequence numbers on
   const torch::nn::Module* maker_ = nullptr;
   torch::Tensor weight_;
+  bool reducible_ = false;
 };
+
+void pass_through(Network& network, const Batch& sample, bool training, bool backward) {
+  const bool was_training = network.is_training();
+  Snapshot before(network.buffers());
+  const auto undo = c10::make_scope_exit([&] {
+    before.restore();
+    network.train(was_training);
+  });
+  network.train(training);
+  const torch::Tensor outputs = network.forward(sample.inputs);
+  if (backward) network.loss(outputs, sample.targets).backward();
+}
 
 }  // namespace
 
@@ -102,19 +126,24 @@ LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward) 
   const WithoutOneDnn plain_lstm;
   const WithoutFlashAttention plain_attention;
   const torch::AutoGradMode gradients(backward);
-  Survey survey(network);
-  const Scoped<Watcher*> watching(active_watcher, &survey);
-  const bool training = network.is_training();
-  network.eval();
-  const torch::Tensor outputs = network.forward(sample.inputs);
-  if (backward) {
-    network.loss(outputs, sample.targets).backward();
-    for (torch::Tensor& parameter : network.parameters())
-      parameter.requires_grad_(parameter.grad().defined());
-    network.zero_grad();
+  LayerSurvey facts;
+  {
+    Survey survey(network, sample.inputs.size(0));
+    const Scoped<Watcher*> watching(active_watcher, &survey);
+    pass_through(network, sample, /*training=*/backward, backward);
+    facts = std::move(survey.facts);
   }
-  network.train(training);
-  return std::move(survey.facts);
+  if (!backward) return facts;
+  const auto has_gradient = [](const torch::Tensor& parameter) { return parameter.grad().defined(); };
+  if (!std::ranges::all_of(trained_parameters(network), has_gradient)) {
+    try {  // training may have skipped a layer at random
+      pass_through(network, sample, /*training=*/false, backward);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its evaluation need not have gradients
+    }
+  }
+  for (torch::Tensor& parameter : network.parameters()) parameter.requires_grad_(has_gradient(parameter));
+  network.zero_grad();
+  return facts;
 }
 
 }  // namespace bench

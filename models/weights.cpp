@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "bench/core/error.h"
+#include "bench/core/text.h"
 #include "bench/io/safetensors.h"
 #include "bench/models/network.h"
 
@@ -8,14 +9,35 @@ namespace bench {
 namespace {
 
 torch::Tensor to_tensor(const io::StoredTensor& stored) {
-  static const std::map<std::string, torch::ScalarType> types = {{"F64", torch::kDouble},
-                                                                 {"F32", torch::kFloat},
-                                                                 {"F16", torch::kHalf},
-                                                                 {"BF16", torch::kBFloat16},
-                                                                 {"I64", torch::kLong}};
+  static const std::map<std::string, torch::ScalarType> types = {{"F64", at::kDouble},
+                                                                 {"F32", at::kFloat},
+                                                                 {"F16", at::kHalf},
+                                                                 {"BF16", at::kBFloat16},
+                                                                 {"F8_E4M3", at::kFloat8_e4m3fn},
+                                                                 {"F8_E5M2", at::kFloat8_e5m2},
+                                                                 {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz},
+                                                                 {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz},
+                                                                 {"F8_E8M0", at::kFloat8_e8m0fnu},
+                                                                 {"C64", at::kComplexFloat},
+                                                                 {"I64", at::kLong},
+                                                                 {"I32", at::kInt},
+                                                                 {"I16", at::kShort},
+                                                                 {"I8", at::kChar},
+                                                                 {"U64", at::kUInt64},
+                                                                 {"U32", at::kUInt32},
+                                                                 {"U16", at::kUInt16},
+                                                                 {"U8", at::kByte},
+                                                                 {"BOOL", at::kByte}};
   torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
   std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
   return tensor;
+}
+
+/// Without what DistributedDataParallel puts before a name, and torch.compile before any part of it.
+std::string unwrapped(const std::string& name) {
+  std::string plain = replace_all("." + name, "._orig_mod.", ".").substr(1);
+  while (plain.starts_with("module.")) plain.erase(0, plain.find('.') + 1);
+  return plain;
 }
 
 }  // namespace
@@ -40,27 +62,42 @@ void load_weights(Network& network, const io::Path& path) {
         path.string(), problem));
   };
   auto state = state_of(network);
-  for (const auto& item : state) {
-    const auto found = stored.find(item.key());
-    if (found == stored.end()) throw misfit(fmt::format("'{}' is missing", item.key()));
-    if (item->sizes() != found->second.shape) {
-      throw misfit(fmt::format("'{}' has shape {} where {} is needed", item.key(),
-                               c10::str(torch::IntArrayRef(found->second.shape)), c10::str(item->sizes())));
+  std::map<std::string, std::string> own_names = network.tied_names();  // by the names that a file may use
+  for (const std::string& name : state.keys()) own_names[name] = name;
+  for (const auto& [name, own] : std::map(own_names)) own_names.emplace(unwrapped(name), own);
+
+  std::map<std::string, const io::StoredTensor*> sources;
+  std::optional<std::string> stranger;
+  for (const auto& [name, tensor] : stored) {
+    const auto own = own_names.find(own_names.contains(name) ? name : unwrapped(name));
+    if (own == own_names.end()) {
+      stranger = name;
+    } else if (const io::StoredTensor* first = sources.emplace(own->second, &tensor).first->second;
+               first->bytes != tensor.bytes) {
+      throw misfit(fmt::format("'{}' is there under two names, with different values", own->second));
     }
   }
-  for (const auto& [name, tensor] : stored) {
-    if (!state.contains(name)) throw misfit(fmt::format("the model has no '{}'", name));
+  for (const auto& item : state) {
+    const auto found = sources.find(item.key());
+    if (found == sources.end()) throw misfit(fmt::format("'{}' is missing", item.key()));
+    if (item->sizes() != found->second->shape) {
+      throw misfit(fmt::format("'{}' has shape {} where {} is needed", item.key(),
+                               c10::str(torch::IntArrayRef(found->second->shape)), c10::str(item->sizes())));
+    }
   }
+  if (stranger) throw misfit(fmt::format("the model has no '{}'", *stranger));
   const torch::NoGradGuard no_grad;
-  for (auto& item : state) item->copy_(to_tensor(stored.at(item.key())));
+  for (auto& item : state) item->copy_(to_tensor(*sources.at(item.key())));
 }
 
 void save_weights(const Network& network, const io::Path& path) {
   io::StoredTensors stored;
   for (const auto& item : state_of(network)) {
-    const bool real = item->is_floating_point();
-    const torch::Tensor host = item->detach().cpu().to(real ? torch::kFloat : torch::kLong).contiguous();
-    stored[item.key()] = {real ? "F32" : "I64", host.sizes().vec(),
+    const auto [name, type] = item->is_complex()          ? std::pair("C64", at::kComplexFloat)
+                              : item->is_floating_point() ? std::pair("F32", at::kFloat)
+                                                          : std::pair("I64", at::kLong);
+    const torch::Tensor host = item->detach().cpu().to(type).contiguous();
+    stored[item.key()] = {name, host.sizes().vec(),
                           std::string(static_cast<const char*>(host.data_ptr()), host.nbytes())};
   }
   io::write_safetensors(path, stored);

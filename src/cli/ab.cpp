@@ -5,19 +5,21 @@
 #include <algorithm>
 #include <array>
 #include <ostream>
+#include <regex>
 
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
-#include "bench/report/result_file.h"
+#include "bench/run/pause.h"
 #include "bench/run/process.h"
 #include "commands.h"
 #include "gate.h"
+#include "result_writer.h"
 
 namespace bench::cli {
 namespace {
 
-/// Quotes, ~ and $VARIABLES work as in a shell, but no shell runs.
+/// Quotes, ~, $VARIABLES and leading NAME=value work as in a shell, but no shell runs.
 Arguments words_of(const std::string& command) {
   wordexp_t expansion{};
   if (wordexp(command.c_str(), &expansion, WRDE_NOCMD | WRDE_UNDEF) != 0) {
@@ -28,22 +30,27 @@ Arguments words_of(const std::string& command) {
   }
   Arguments words(expansion.we_wordv, expansion.we_wordv + expansion.we_wordc);
   wordfree(&expansion);
-  if (words.empty()) throw Error("a command is empty; see 'bench ab --help'");
+  const auto program =
+      std::ranges::find_if_not(words, [assignment = std::regex(R"([A-Za-z_]\w*)")](const std::string& word) {
+        const size_t equals = word.find('=');
+        return equals != std::string::npos && std::regex_match(word.substr(0, equals), assignment);
+      });
+  if (program == words.end()) throw Error("a command is empty; see 'bench ab --help'");
   if (std::ranges::any_of(words, [](const std::string& word) {
         return split(word, '=')[0] == "--json" || word == "--resume";
       })) {
     throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
   }
-  if (words[0] == "bench" && !can_run("bench")) words[0] = std::filesystem::read_symlink("/proc/self/exe");
+  if (*program == "bench" && !can_run("bench")) *program = std::filesystem::read_symlink("/proc/self/exe");
+  if (program != words.begin()) words.insert(words.begin(), "env");
   return words;
 }
 
 class Contender {
  public:
-  Contender(const std::string& command, const Flag& json)
-      : command_(command), words_(words_of(command)), json_(json.path()) {
-    if (!json_.empty()) io::check_writable(json_);
-  }
+  /// `failure` is the exit status if the command fails with no result.
+  Contender(const std::string& command, const Flag& json, FileUses& uses, Exit failure)
+      : command_(command), words_(words_of(command)), writer_(json.path(), uses), failure_(failure) {}
 
   /// Runs the command once.
   report::Runs measure() const {
@@ -51,7 +58,9 @@ class Contender {
     Arguments words = words_;
     words.insert(words.end(), {"--quiet", "--json", output.path()});
     std::string last_line;
-    const Ending ending = run_process(words, [&](const std::string& line) { last_line = line; });
+    const Ending ending = run_process(words, [&](const std::string& line) {
+      if (!trim(line).empty()) last_line = line;
+    });
     if (interrupts() > 0) return {};
     if (std::filesystem::file_size(output.path()) > 0) {
       report::Runs runs = report::ResultFile::read(output.path()).runs();
@@ -62,23 +71,33 @@ class Contender {
     const bool misused = ending.signal == 0 && ending.status != static_cast<int>(Exit::failed);
     throw Error(
         fmt::format("'{}' failed: {}", command_, last_line.empty() ? "it " + to_string(ending) : last_line),
-        misused ? Exit::bad_input : Exit::failed);
+        misused ? Exit::bad_input : failure_);
   }
 
-  void keep(const report::Runs& runs, int64_t round) {
+  void keep(const report::Runs& runs, int64_t round, const std::string& ab_id) {
     for (Result run : runs) {
+      if (report::speed_of(run) && !seen_.insert(report::identity_of(run)).second)
+        throw Error(
+            fmt::format("'{}' handed in the same run twice; give a command that measures anew", command_));
       run.repeat = round;
+      run.ab_id = ab_id;
       file_.add(run);
     }
-    if (!json_.empty()) io::replace_file(json_, file_.json());
+    writer_.save_so_far(file_);
   }
 
-  report::Side side() const { return {command_, file_.runs()}; }
+  void finish(bool ran_to_its_end, std::ostream& err) {
+    if (!file_.runs().empty()) writer_.finish(file_, ran_to_its_end, err);
+  }
+
+  report::Side side() const { return {command_, file_.runs(), report::is_cut_short(file_.runs())}; }
 
  private:
   std::string command_;
   Arguments words_;
-  std::string json_;
+  ResultWriter writer_;
+  Exit failure_;
+  std::set<std::string> seen_;
   report::ResultFile file_;
 };
 
@@ -86,25 +105,52 @@ class Contender {
 /// fall-back to CPU still has to be named.
 void vary_what_was_typed(const report::Runs& a, const report::Runs& b, report::FieldNames& vary) {
   if (report::cases_of(a).size() != 1 || report::cases_of(b).size() != 1) return;
-  const auto fell_back = [](const Result& run) {
-    return std::ranges::count(run.notes, "cpu_fallback", &Note::code) > 0;
-  };
+  const bool fell_back = a[0].has_note("cpu_fallback") || b[0].has_note("cpu_fallback");
   for (const std::string& field : report::unlike_fields(a[0].spec, b[0].spec)) {
-    if (field != "model" && field != "data" && (field != "device" || !(fell_back(a[0]) || fell_back(b[0]))))
+    if (field != "model" && field != "data" && !field.ends_with("_digest") &&
+        (field != "device" || !fell_back))
       vary.push_back(field);
   }
 }
 
 bool is_settled(const report::Comparison& comparison) {
-  const std::optional<double> limit = comparison.options.fail_slower;
-  const auto is_open = [&](const report::Comparison::Row& row) {
-    if (!row.judgement) return false;
+  using report::Problem;
+  const auto is_open = [](const report::Comparison::Row& row) {
+    if (!row.judgement) return row.problem == Problem::paused_in_a || row.problem == Problem::paused_in_b;
     // Slower, but perhaps by less than the gate minds, is not yet an answer to the gate.
-    const bool near_gate = limit && !row.fails_gate && row.judgement->verdict == stats::Verdict::slower &&
-                           row.judgement->interval->low < 1 - *limit;
-    return row.judgement->verdict == stats::Verdict::inconclusive || near_gate;
+    return row.judgement->verdict == stats::Verdict::inconclusive || row.gate == report::Gate::not_ruled_out;
   };
-  return comparison.fails_gate() || std::ranges::none_of(comparison.rows, is_open);
+  return std::ranges::count(comparison.rows, report::Gate::failed, &report::Comparison::Row::gate) > 0 ||
+         std::ranges::none_of(comparison.rows, is_open);
+}
+
+/// Pairs until the verdict is clear, the budget is spent or the user interrupts. `progress` may be null.
+void run_pairs(std::array<Contender, 2>& sides, report::CompareOptions options, double budget_s,
+               std::ostream* progress, std::optional<report::Comparison>& comparison) {
+  const std::string ab_id = new_id();
+  double longest_s = 0;
+  double spent_s = 0;  // without pauses
+  for (int64_t round = 0; !comparison || (!is_settled(*comparison) && spent_s + longest_s < budget_s);
+       ++round) {
+    const double began_s = boot_s();
+    PauseWatch pauses;
+    std::array<report::Runs, 2> runs;
+    for (const int64_t turn : {round % 2, 1 - round % 2}) {  // A B, B A: a steady drift cancels
+      if (interrupts() == 0) runs.at(turn) = sides.at(turn).measure();
+    }
+    if (interrupts() > 0) return;
+    if (round == 0) vary_what_was_typed(runs[0], runs[1], options.vary);
+    for (const size_t turn : {0, 1}) sides.at(turn).keep(runs.at(turn), round, ab_id);
+    comparison = report::compare(sides[0].side(), sides[1].side(), options);
+    const double paused_s = pauses.stop();
+    const double round_s = boot_s() - began_s - paused_s;
+    longest_s = std::max(longest_s, round_s);
+    spent_s += round_s;
+    if (const auto& judgement = comparison->rows.back().judgement; judgement && progress != nullptr) {
+      *progress << fmt::format("pair {} after {:.0f} s: B/A {:.3f}, {}\n", round + 1, spent_s,
+                               judgement->ratio, to_string(judgement->verdict));
+    }
+  }
 }
 
 }  // namespace
@@ -125,42 +171,32 @@ Exit ab_command(const Arguments& arguments, Context& context) {
   if (commands.size() != 2) throw Error("ab takes two command lines, each in quotes; see 'bench ab --help'");
   if (json_a.given && json_b.given && io::identity(json_a.path()) == io::identity(json_b.path()))
     throw json_b.unfit("another file than --json-a");
-  report::CompareOptions options = gate.compare_options();
-  options.paired = true;
+  const report::CompareOptions options = gate.compare_options();
   const double budget_s = budget.positive();
-  std::array sides = {Contender(commands[0], json_a), Contender(commands[1], json_b)};
+  FileUses uses;
+  std::array sides = {
+      Contender(commands[0], json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
+      Contender(commands[1], json_b, uses, Exit::failed)};
 
   std::optional<report::Comparison> comparison;
-  double longest_s = 0;
-  const double began_s = steady_s();
-  for (int64_t round = 0;
-       !comparison || (!is_settled(*comparison) && steady_s() - began_s + longest_s < budget_s); ++round) {
-    const double round_began_s = steady_s();
-    std::array<report::Runs, 2> runs;
-    try {
-      for (const int64_t turn : {round % 2, 1 - round % 2}) {  // A B, B A: a steady drift cancels
-        if (interrupts() == 0) runs.at(turn) = sides.at(turn).measure();
-      }
-    } catch (const Error&) {
-      if (comparison) context.err << report::render({*comparison}, "text");  // the pairs so far
-      throw;
-    }
-    if (interrupts() > 0) break;
-    if (round == 0) vary_what_was_typed(runs[0], runs[1], options.vary);
-    for (const size_t turn : {0, 1}) sides.at(turn).keep(runs.at(turn), round);
-    comparison = report::compare(sides[0].side(), sides[1].side(), options);
-    longest_s = std::max(longest_s, steady_s() - round_began_s);
-    if (const auto& judgement = comparison->rows.back().judgement; judgement && !quiet.on()) {
-      context.err << fmt::format("pair {} after {:.0f} s: B/A {:.3f}, {}\n", round + 1, steady_s() - began_s,
-                                 judgement->ratio, to_string(judgement->verdict));
-    }
+  try {
+    run_pairs(sides, options, budget_s, quiet.on() ? nullptr : &context.err, comparison);
+  } catch (const Error&) {
+    if (comparison) context.err << report::render({*comparison}, "text");  // the pairs so far
+    for (Contender& side : sides) side.finish(false, context.err);
+    throw;
   }
+  for (Contender& side : sides) side.finish(interrupts() == 0, context.err);
   if (!comparison) return Exit::interrupted;
-  if (interrupts() > 0) comparison->options.fail_slower.reset();  // figures, but no gate
+  if (interrupts() > 0) {  // figures, but no gate
+    comparison->options.fail_slower.reset();
+    for (report::Comparison::Row& row : comparison->rows) row.gate = report::Gate::passed;
+  }
   const Exit status = gate.conclude({*comparison}, context);
   if (interrupts() > 0) return Exit::interrupted;
-  const bool a_run_failed = std::ranges::any_of(
-      comparison->rows, [](const auto& row) { return row.problem.starts_with("failed"); });
+  const bool a_run_failed = std::ranges::any_of(comparison->rows, [](const auto& row) {
+    return row.problem == report::Problem::failed_in_a || row.problem == report::Problem::failed_in_b;
+  });
   return status == Exit::ok && a_run_failed ? Exit::failed : status;
 }
 

@@ -8,6 +8,7 @@
 #include "bench/device/cuda.h"
 #include "bench/function/casadi.h"
 #include "bench/io/download.h"
+#include "bench/io/resources.h"
 #include "commands.h"
 
 namespace bench::cli {
@@ -22,8 +23,7 @@ constexpr std::array kCommands = {
     Command{"ab", "run two command lines in turn, then give verdicts", ab_command},
     Command{"export", "print a saved result in another format", export_command},
     Command{"report", "make one page of charts from saved results", report_command},
-    Command{"function", "find the batch size at which each method wins, for a CasADi function",
-            function_command},
+    Command{"function", "time a CasADi function in batches, by several methods", function_command},
     Command{"verify", "check that this machine computes the right numbers", verify_command},
     Command{"devices", "list CPUs and GPUs, and measure their ceilings", devices_command},
     Command{"data", "fetch or check data sets ahead of time", data_command},
@@ -54,8 +54,8 @@ Exit dispatch(const Arguments& arguments, Context& context) {
       return command.run({arguments.begin() + 1, arguments.end()}, context);
     names.emplace_back(command.name);
   }
-  throw Error(fmt::format("unknown command '{}'; did you mean '{}'? See 'bench --help'", arguments[0],
-                          nearest(arguments[0], names)));
+  throw Error(fmt::format("unknown command '{}'{} See 'bench --help'", arguments[0],
+                          suggestion(arguments[0], names)));
 }
 
 }  // namespace
@@ -77,8 +77,11 @@ int main(const Arguments& arguments, Context& context) {
     return static_cast<int>(status);
   } catch (const std::exception& error) {
     const bool full = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+    const auto remedy = full ? io::address_space_remedy() : std::nullopt;
     context.err << "bench: "
-                << (full ? "ran out of memory; free some, or use smaller files" : printable(error.what()))
+                << (remedy ? "ran out of address space; " + *remedy
+                    : full ? "ran out of memory; free some, or use smaller files"
+                           : printable(error.what()))
                 << "\n";
     const auto* known = dynamic_cast<const Error*>(&error);
     return static_cast<int>(known != nullptr ? known->status() : Exit::failed);

@@ -13,7 +13,7 @@ std::vector<report::Side> split_by(const report::Side& whole, const report::Fiel
   for (const Result& run : whole.runs) {
     const std::string name = whole.name + ", " + report::describe(run.spec, fields);
     auto side = std::ranges::find(sides, name, &report::Side::name);
-    if (side == sides.end()) side = sides.insert(side, {name});
+    if (side == sides.end()) side = sides.insert(side, {.name = name, .cut_short = whole.cut_short});
     side->runs.push_back(run);
   }
   return sides;
@@ -35,7 +35,10 @@ Exit compare_command(const Arguments& arguments, Context& context) {
   report::CompareOptions options = gate.compare_options();
 
   std::vector<report::Side> sides;
-  for (const std::string& file : files) sides.push_back({file, report::ResultFile::read(file).runs()});
+  for (const std::string& file : files) {
+    report::Side& side = sides.emplace_back(report::Side{file, report::ResultFile::read(file).runs()});
+    side.cut_short = report::is_cut_short(side.runs);
+  }
   if (sides.size() == 1) sides = split_by(sides[0], options.vary);
   if (sides.size() < 2)
     throw Error("compare needs two result files, or one sweep and a setting that it varies, as --vary");

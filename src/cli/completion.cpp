@@ -1,6 +1,7 @@
 // The scripts are made from what each command says of its own flags, so they cannot fall behind.
 #include <fmt/format.h>
 
+#include <functional>
 #include <map>
 #include <sstream>
 
@@ -32,14 +33,18 @@ std::vector<Listed> flags_of(const Command& command, Context& context) {
 }
 
 /// The words that a flag takes. Empty for numbers, text and paths.
-std::string words_for(const std::string& flag) {
+std::string words_for(const Listed& flag) {
+  // These two differ by command, and its help names those that it takes.
+  const auto in_help = [&](const std::string& name) { return flag.help.find(name) != std::string::npos; };
   std::vector<std::string> data = names_of(dataset_choices());
-  data.emplace_back("synthetic");
+  if (in_help("synthetic")) data.emplace_back("synthetic");
+  std::vector<std::string> formats = report::format_names();
+  std::erase_if(formats, std::not_fn(in_help));
   const std::map<std::string, std::vector<std::string>> words = {
       {"model", names_of(model_choices())},
       {"data", data},
       {"precision", names_of(precision_choices())},
-      {"format", report::format_names()},
+      {"format", formats},
       {"method", report::method_names()},
       {"builtin", function::kBuiltins},
       {"device", {"cpu", "cuda", "auto"}},
@@ -49,7 +54,7 @@ std::string words_for(const std::string& flag) {
       {"preset", {"small", "medium", "large", "default", "reference"}},
       {"activation", {"relu", "sigmoid", "tanh", "linear"}},
       {"sort", {"model", "time", "forward", "backward", "flops"}}};
-  return words.contains(flag) ? join(words.at(flag), " ") : "";
+  return words.contains(flag.name) ? join(words.at(flag.name), " ") : "";
 }
 
 /// The first word after a command, where it is not a file.
@@ -60,18 +65,20 @@ std::string words_after(const std::string& command) {
 std::string bash_script(Context& context) {
   std::vector<std::string> names;
   std::string by_command;
-  std::map<std::string, std::string> by_flag;
+  std::map<std::string, std::vector<std::string>> by_words;  // the places where those are wanted
   for (const Command& command : commands()) {
     names.emplace_back(command.name);
     std::string flags = words_after(command.name);
     for (const Listed& flag : flags_of(command, context)) {
       flags += " --" + flag.name;
-      if (!flag.placeholder.empty()) by_flag[flag.name] = words_for(flag.name);
+      if (!flag.placeholder.empty())
+        by_words[words_for(flag)].push_back(fmt::format("{}--{}", command.name, flag.name));
     }
     by_command += fmt::format("    {}) words='{}' ;;\n", command.name, trim(flags));
   }
   std::string values;
-  for (const auto& [flag, words] : by_flag) values += fmt::format("    --{}) words='{}' ;;\n", flag, words);
+  for (const auto& [words, places] : by_words)
+    values += fmt::format("    {}) words='{}' ;;\n", join(places, " | "), words);
   return fmt::format(R"(# shellcheck shell=bash
 _bench() {{
   local now=${{COMP_WORDS[COMP_CWORD]}} command=${{COMP_WORDS[1]}} words='' head=''
@@ -80,7 +87,7 @@ _bench() {{
 {}  esac
   [[ $COMP_CWORD -gt 1 ]] || words="{} --version $words"
   [[ $now == -* || $COMP_CWORD -eq 1 || $words != -* ]] || words=''
-  case ${{COMP_WORDS[COMP_CWORD - 1]}} in
+  case $command${{COMP_WORDS[COMP_CWORD - 1]}} in
 {}  esac
   [[ $now != *,* ]] || head=${{now%,*}},
   mapfile -t COMPREPLY < <(compgen -P "$head" -W "$words" -- "${{now##*,}}")
@@ -102,7 +109,7 @@ std::string zsh_script(Context& context) {
     names += fmt::format("    '{}:{}'\n", command.name, quoted(command.summary));
     by_command += fmt::format("    {}) _arguments", command.name);
     for (const Listed& flag : flags_of(command, context)) {
-      const std::string words = words_for(flag.name);
+      const std::string words = words_for(flag);
       const std::string action = !words.empty() ? fmt::format("{{_sequence compadd - {} || _files}}", words)
                                  : flag.placeholder == "FILE" || flag.placeholder == "DIR" ? "_files"
                                                                                            : " ";

@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ostream>
 #include <utility>
 
 #include "bench/core/clock.h"
 #include "bench/core/environment.h"
 #include "bench/core/text.h"
+#include "bench/report/cases.h"
 #include "bench/report/table.h"
 
 namespace bench::cli {
@@ -57,6 +59,7 @@ void Console::begin(const std::string& title, const std::vector<Note>& notes, si
   title_ = printable(title);
   runs_after_ = runs_after;
   so_far_.reset();
+  loss_sum_ = 0;
   next_line_s_ = steady_s() + kLogLineSeconds / 3;
   show_once(notes);
 }
@@ -103,10 +106,12 @@ void Console::warn_if_long(const Progress& progress) {
 
 void Console::epoch_ended(const Epoch& epoch) {
   if (!so_far_) return;
-  so_far_->epochs.push_back(epoch);
-  if (on_epoch) on_epoch(*so_far_);
+  if (on_epoch) {
+    so_far_->epochs.push_back(epoch);
+    on_epoch(*so_far_);
+  }
   if (style_ == nullptr) return;
-  print(style_->epoch(*so_far_, so_far_->epochs.size() - 1));
+  print(style_->epoch(*so_far_, epoch, loss_sum_ += epoch.train_loss.value_or(NAN)));
   next_line_s_ = steady_s() + kLogLineSeconds;
 }
 
@@ -122,15 +127,10 @@ void Console::logged(const StepLog& log) {
 void Console::end(const Result& result) {
   clear_bar();
   if (style_ != nullptr && so_far_) print(style_->summary(result));
-  if (title_.empty()) {
-    // Again, even if it was shown at the start: a warning belongs beside the figures that it is about.
-    for (const Note& note : result.notes) print_note(context_, note);
-    return;
-  }
-  if (!quiet_ || !result.finished()) {
-    const std::string outcome =
-        result.finished() ? report::rate(result.summary.samples_per_s) + " " + report::speed_unit(result.spec)
-                          : to_string(result.status);
+  if (!title_.empty() && (!quiet_ || !result.finished())) {
+    const std::string outcome = report::speed_of(result) ? report::rate(result.summary.samples_per_s) + " " +
+                                                               report::speed_unit(result.spec)
+                                                         : report::outcome_of(result);
     context_.err << fmt::format("{}: {}\n", title_, outcome);
   }
   show_once(result.notes);

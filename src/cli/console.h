@@ -41,6 +41,7 @@ class Console : public Observer {
   std::string title_;
   size_t runs_after_ = 0;
   std::optional<Result> so_far_;
+  double loss_sum_ = 0;
   std::set<std::string> notes_shown_;
   size_t bar_columns_ = 0;
   bool warned_long_ = false;

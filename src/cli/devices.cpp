@@ -8,6 +8,8 @@
 #include "bench/report/table.h"
 #include "bench/run/ceilings.h"
 #include "commands.h"
+#include "console.h"
+#include "outputs.h"
 #include "plan.h"
 
 namespace bench::cli {
@@ -20,12 +22,13 @@ std::string line(const std::string& name, const std::string& text) {
 std::string text_of(const Ceilings& ceilings, const Placement& placement, const Host& host) {
   const Machine& machine = ceilings.machine;
   std::string text =
-      placement.gpu ? fmt::format("{}: {}, {}, sm_{}\n", placement.device, printable(placement.gpu->name),
-                                  bytes_text(static_cast<double>(placement.gpu->memory_bytes)),
-                                  placement.gpu->capability)
-                    : fmt::format("cpu: {}, {} cores, {}; measured with {} threads\n", printable(machine.cpu),
-                                  machine.cores, bytes_text(static_cast<double>(machine.memory_bytes)),
-                                  ceilings.threads);
+      placement.gpu
+          ? fmt::format("{}: {}, {}, sm_{}\n", placement.device, printable(placement.gpu->name),
+                        bytes_text(static_cast<double>(placement.gpu->memory_bytes)),
+                        placement.gpu->capability)
+          : fmt::format("cpu: {}, {}, {}; measured with {}\n", printable(machine.cpu),
+                        counted(machine.cores, "core"), bytes_text(static_cast<double>(machine.memory_bytes)),
+                        counted(ceilings.threads, "thread"));
   for (const MatrixRate& rate : ceilings.matrix) {
     const bool emulated = support_for(rate.precision, placement, host) == Support::emulated;
     text += line("matrix, " + rate.precision,
@@ -67,7 +70,8 @@ Exit devices_command(const Arguments& arguments, Context& context) {
   const int64_t thread_count = threads.optional_integer(1, 1024).value_or(host.threads(1).threads);
   const int64_t cpu_ranks = ranks.integer(1, 256);
   const std::string path = json.path();
-  if (json.given && path != "-") io::check_writable(path);
+  FileUses uses;
+  if (path != "-") uses.add_output(path, FileKind::devices);
   const auto print = [&](const std::string& text) {
     if (path != "-") context.out << text << std::flush;
   };
@@ -91,7 +95,10 @@ Exit devices_command(const Arguments& arguments, Context& context) {
     ceilings.device = placement.device;
     print(text_of(ceilings, placement, host));
     try {
-      save_ceilings(ceilings);
+      for (const Note& note : ceilings.notes) print_note(context, note);
+      if (!save_ceilings(ceilings))
+        context.err << "warning: so the ceilings of " << placement.device
+                    << " may be too low, and are not kept for later runs\n";
     } catch (const Error& error) {
       context.err << "warning: runs will not show their share of these ceilings: " << printable(error.what())
                   << " as BENCH_CACHE\n";

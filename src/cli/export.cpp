@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
+#include "outputs.h"
 
 namespace bench::cli {
 
@@ -24,7 +25,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
   if (mat.given) {
     if (io::identity(mat.path()) == io::identity(files[0]))
       throw mat.unfit("another file than the one that is read");
-    io::check_writable(mat.path());
+    check_output(mat.path(), FileKind::mat);
     report::write_mat(mat.path(), file.runs());
   }
   if (!mat.given || format.given) context.out << report::render(file, name);

@@ -22,6 +22,7 @@ void expand_range(const Flag& range, int64_t least, int64_t most, std::vector<in
   }
   for (int64_t value = first; value <= last; value = multiply ? value * *step : value + *step) {
     values.push_back(value);
+    if (multiply && value > last / *step) break;  // the product could overflow
     if (values.size() > kMaxRuns) throw range.unfit(fmt::format("a range of at most {} values", kMaxRuns));
   }
 }
@@ -90,8 +91,8 @@ std::optional<std::string> Flag::match(const std::vector<Choice>& choices) const
 std::string Flag::choice(const std::vector<Choice>& choices) const {
   if (const auto found = match(choices)) return *found;
   const std::vector<std::string> names = names_of(choices);
-  throw Error(fmt::format("unknown --{} '{}'; did you mean '{}'? It can be {}", name, text,
-                          nearest(trim(text), names), one_of(names)));
+  throw Error(fmt::format("unknown --{} '{}'{} It can be {}", name, text, suggestion(trim(text), names),
+                          one_of(names)));
 }
 
 std::string Flag::path() const {

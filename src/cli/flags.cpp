@@ -5,10 +5,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "bench/core/text.h"
 #include "bench/io/files.h"
 #include "bench/io/limits.h"
+#include "config_file.h"
 
 namespace bench::cli {
 namespace {
@@ -19,71 +21,95 @@ std::string switch_text(const Flag& flag) {
   return flag.choice({{"true", {"yes", "on", "1"}}, {"false", {"no", "off", "0"}}});
 }
 
-/// Text in quotes as it stands, a [list] as a comma list, or all up to a comment. CLI11's own reader splits
-/// values at spaces and differs between its versions, and a config file must mean the same to every build.
-std::optional<std::string> config_value(const std::string& text) {
-  if (text.starts_with('"') || text.starts_with('\'')) {
-    const size_t end = text.find(text[0], 1);
-    if (end == std::string::npos) return std::nullopt;
-    const std::string rest = trim(text.substr(end + 1));
-    return rest.empty() || rest[0] == '#' || rest[0] == ';' ? std::optional(text.substr(1, end - 1))
-                                                            : std::nullopt;
+/// `words` after `start`, in lines that fit a terminal and go on at `indent`.
+std::string wrapped(const std::string& start, const std::string& words, size_t indent) {
+  constexpr size_t kColumns = 80;
+  std::string text;
+  std::string line = fmt::format("{:<{}}", start.empty() ? "" : start + " ", indent);
+  for (const std::string& word : split(words, ' ')) {
+    if (line.size() > indent && line.size() + word.size() > kColumns) {
+      line.back() = '\n';
+      text += std::exchange(line, std::string(indent, ' '));
+    }
+    line += word + " ";
   }
-  std::string value = trim(text.substr(0, std::min({text.find(" #"), text.find("\t#"), text.find(" ;")})));
-  if (value.starts_with('[') && value.ends_with(']')) {
-    std::erase_if(
-        value, [](char letter) { return std::string_view("[]\"' ").find(letter) != std::string_view::npos; });
-  }
-  return value;
+  line.back() = '\n';
+  return text + line;
 }
 
 }  // namespace
 
-Flags::Flags(const std::string& usage, const std::string& description, std::string footer)
-    : app_(std::make_unique<CLI::App>(description, usage)), footer_(std::move(footer)) {
-  app_->get_formatter()->column_width(30);
-  app_->set_help_flag("-h,--help", "Print this help");
+Flags::Flags(const std::string& usage, std::string description, std::string footer)
+    : app_(std::make_unique<CLI::App>("", usage)),
+      description_(std::move(description)),
+      footer_(std::move(footer)) {
+  app_->set_help_flag("-h,--help");
 }
 
 Flags::~Flags() = default;
 
+bool Flags::section(const std::string& heading) {
+  section_ = heading;
+  return true;
+}
+
 const Flag& Flags::add(const std::string& name, const std::string& placeholder, const std::string& fallback,
                        const std::string& help) {
-  Flag& flag = flags_.emplace_back(Flag{name, fallback});
+  Flag& flag = entries_
+                   .emplace_back(Entry{{name, fallback},
+                                       section_,
+                                       placeholder,
+                                       fallback.empty() ? help : fmt::format("{} [{}]", help, fallback)})
+                   .flag;
   const auto set = [&flag](const std::string& text) { flag = {flag.name, text, false, true}; };
-  app_->add_option_function<std::string>("--" + name, set,
-                                         fallback.empty() ? help : fmt::format("{} [{}]", help, fallback))
-      ->type_name(placeholder)
+  app_->add_option_function<std::string>("--" + name, set)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   return flag;
 }
 
 const Flag& Flags::add_switch(const std::string& name, const std::string& help) {
-  Flag& flag = flags_.emplace_back(Flag{name, "false", true});
-  app_->add_flag_callback("--" + name, [&flag] { flag = {flag.name, "true", true, true}; }, help);
+  Flag& flag = entries_.emplace_back(Entry{{name, "false", true}, section_, "", help}).flag;
+  app_->add_flag_callback("--" + name, [&flag] { flag = {flag.name, "true", true, true}; });
   return flag;
 }
 
 const Arguments& Flags::add_words(const std::string& placeholder, const std::string& help) {
-  app_->add_option(placeholder, words_, help)->type_name("");
+  app_->add_option(placeholder, words_);
+  words_help_ = {placeholder, help};
   return words_;
 }
 
-void Flags::withdraw(const Flag& flag, const std::string& reason) {
-  app_->get_option("--" + flag.name)->group("");
-  withdrawn_[flag.name] = reason;
+void Flags::withdraw(const Flag& flag, const std::string& reason) { withdrawn_[flag.name] = reason; }
+
+std::string Flags::help() const {
+  constexpr size_t kIndent = 24;
+  const auto& [words, words_help] = words_help_;
+  std::string text =
+      wrapped("", description_, 0) + "\nUsage: " + trim(app_->get_name() + " [FLAGS] " + words) + "\n";
+  if (!words.empty()) text += wrapped("  " + words, words_help, kIndent);
+  std::vector<std::string> sections;
+  for (const Entry& entry : entries_) {
+    if (!withdrawn_.contains(entry.flag.name) && std::ranges::count(sections, entry.section) == 0)
+      sections.push_back(entry.section);
+  }
+  for (const std::string& section : sections) {
+    text += "\n" + section + ":\n";
+    for (const Entry& entry : entries_) {
+      if (entry.section == section && !withdrawn_.contains(entry.flag.name))
+        text += wrapped("  --" + trim(entry.flag.name + " " + entry.placeholder), entry.help, kIndent);
+    }
+  }
+  return text + wrapped("  -h, --help", "Print this help", kIndent) + "\n" + footer_;
 }
 
 Flag& Flags::find(const std::string& name, const std::string& where) {
-  std::vector<std::string> names;
-  for (Flag& flag : flags_) {
-    if (folded(flag.name) == folded(name)) return flag;
-    names.push_back(flag.name);
+  std::vector<std::string> names = {"help"};
+  for (Entry& entry : entries_) {
+    if (folded(entry.flag.name) == folded(name)) return entry.flag;
+    if (!withdrawn_.contains(entry.flag.name)) names.push_back(entry.flag.name);
   }
-  const auto longer =
-      std::ranges::find_if(names, [&](const std::string& known) { return known.starts_with(name); });
-  throw Error(fmt::format("unknown flag '--{}'{}; did you mean '--{}'? See '{} --help'", name, where,
-                          longer != names.end() ? *longer : nearest(name, names), app_->get_name()));
+  throw Error(fmt::format("unknown flag '--{}'{}{} See '{} --help'", name, where,
+                          suggestion(name, names, "--"), app_->get_name()));
 }
 
 Arguments Flags::spelled_as_declared(const Arguments& arguments) {
@@ -119,29 +145,16 @@ Arguments Flags::spelled_as_declared(const Arguments& arguments) {
 }
 
 void Flags::read_config(const std::string& path) {
-  const std::string text = io::read_text(path, io::kMaxConfigBytes);
-  const std::string where = fmt::format(" in '{}'", path);
   std::set<const Flag*> seen;
-  int number = 0;
-  for (const std::string& raw_line : split(text, '\n')) {
-    ++number;
-    const std::string line = trim(replace_all(raw_line, "\xc2\xa0", " "));
-    if (line.empty() || line.starts_with('#') || line.starts_with(';') || line.starts_with('[')) continue;
-    const auto refuse = [&](const std::string& problem) {
-      return Error(fmt::format("line {}{} {}", number, where, problem));
-    };
-    const size_t equals = line.find('=');
-    const size_t start = line.find_first_not_of('-');
-    if (equals == std::string::npos || equals == start) throw refuse("is not of the form 'name = value'");
-
-    Flag& flag = find(trim(line.substr(start, equals - start)), where);
-    if (flag.name == "config") throw refuse("names another config file; put its lines in this one");
+  for (const ConfigLine& line : parse_config(io::read_text(path, io::kMaxConfigBytes), path)) {
+    Flag& flag = find(line.name, fmt::format(" in '{}'", path));
+    if (flag.name == "config")
+      throw line.refusal(path, "names another config file; put its lines in this one");
     if (!seen.insert(&flag).second)
-      throw refuse(fmt::format("sets '{}' again; keep one of the lines", flag.name));
+      throw line.refusal(path, fmt::format("sets '{}' again; keep one of the lines", flag.name));
     if (flag.given || withdrawn_.contains(flag.name)) continue;  // one file may serve several commands
-    const auto value = config_value(trim(line.substr(equals + 1)));
-    if (!value) throw refuse("has a quote that is not closed, or text after it");
-    flag.text = *value;
+    if (!line.value) throw line.refusal(path, "has a quote that is not closed, or text after it");
+    flag.text = *line.value;
     flag.given = true;
     if (flag.is_switch) flag.text = switch_text(flag);
   }
@@ -149,11 +162,9 @@ void Flags::read_config(const std::string& path) {
 
 bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   if (arguments == Arguments{kListFlags}) {
-    for (const Flag& flag : flags_) {
-      const CLI::Option& option = *app_->get_option("--" + flag.name);
-      if (!withdrawn_.contains(flag.name))
-        out << fmt::format("{}\t{}\t{}\n", flag.name, flag.is_switch ? "" : option.get_type_name(),
-                           option.get_description());
+    for (const Entry& entry : entries_) {
+      if (!withdrawn_.contains(entry.flag.name))
+        out << fmt::format("{}\t{}\t{}\n", entry.flag.name, entry.placeholder, entry.help);
     }
     return false;
   }
@@ -162,7 +173,7 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   try {
     app_->parse(reversed);
   } catch (const CLI::CallForHelp&) {
-    out << trim(app_->help()) << "\n\n" << footer_;
+    out << help();
     return false;
   } catch (const CLI::ExtrasError&) {
     throw Error(
@@ -171,8 +182,8 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   } catch (const CLI::ParseError& error) {
     throw Error(fmt::format("{}; see '{} --help'", trim(error.what()), app_->get_name()));
   }
-  for (const Flag& flag : flags_) {
-    if (flag.name == "config" && flag.given) read_config(flag.path());
+  for (const Entry& entry : entries_) {
+    if (entry.flag.name == "config" && entry.flag.given) read_config(entry.flag.path());
   }
   return true;
 }

@@ -19,8 +19,11 @@ inline constexpr const char* kListFlags = "--internal-list-flags";
 /// A command's flags. CLI11 is slow to compile, so this is the one file that uses it.
 class Flags {
  public:
-  Flags(const std::string& usage, const std::string& description, std::string footer);
+  Flags(const std::string& usage, std::string description, std::string footer);
   ~Flags();
+
+  /// The heading under which the help lists the flags that follow. It returns true, to stand among members.
+  bool section(const std::string& heading);
 
   // What these return is filled in by parse().
   const Flag& add(const std::string& name, const std::string& placeholder, const std::string& fallback,
@@ -34,14 +37,23 @@ class Flags {
   bool parse(const Arguments& arguments, std::ostream& out);
 
  private:
+  struct Entry {
+    Flag flag;
+    std::string section, placeholder, help;
+  };
+
+  /// CLI11's is wider than a terminal, and differs between its versions.
+  std::string help() const;
   /// Takes _ and - as the same letter.
   Flag& find(const std::string& name, const std::string& where);
   Arguments spelled_as_declared(const Arguments& arguments);
   void read_config(const std::string& path);
 
   std::unique_ptr<CLI::App> app_;
-  std::string footer_;  // kept from CLI11, which would wrap it anew
-  std::deque<Flag> flags_;
+  std::string description_, footer_;
+  std::string section_ = "Flags";
+  std::deque<Entry> entries_;
+  std::pair<std::string, std::string> words_help_;
   std::map<std::string, std::string> withdrawn_;
   Arguments words_;
 };

@@ -31,6 +31,8 @@ struct FunctionOptions {
   const Flag& steps = flags.add("steps", "N", "20", "Timed repeats of the call in each cell");
   const Flag& time = flags.add("time", "S", "1", "End a cell after S timed seconds");
   const Flag& compile_time = flags.add("compile-time", "S", "120", "Give up -O3 for -O1 after S seconds");
+  const Flag& tolerance =
+      flags.add("tolerance", "X", "", "How far outputs may be from CasADi's, relatively [1e-9 to 1e-3]");
   const Flag& repeat = flags.add("repeat", "N", "1", "Runs of each cell in fresh processes, for intervals");
   const Flag& label = flags.add("label", "TEXT", "", "A name for these runs in results");
 };
@@ -73,7 +75,8 @@ std::vector<Request> plan_functions(const FunctionOptions& options, const Host& 
                                 .shuffle = false,
                                 .label = options.label.text},
                        .threads_from = count.source,
-                       .compile_timeout_s = options.compile_time.positive()};
+                       .compile_timeout_s = options.compile_time.positive(),
+                       .tolerance = options.tolerance.optional_positive()};
   std::vector<Request> functions;
   for (const std::string& name : options.builtin.given ? builtins_in(options.builtin) : Arguments())
     functions.emplace_back(common).spec.model = name;
@@ -133,10 +136,9 @@ Exit function_command(const Arguments& arguments, Context& context) {
               "  bench function dynamics.casadi --method serial,simd,cuda --batch_size 256:65536:x4 --mat "
               "times.mat\n");
   const FunctionOptions options{flags};
-  const OutputOptions output{flags};
+  const OutputOptions output{flags, {"text", "json", "csv", "markdown", "github"}};
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   if (const std::string problem = function::casadi_problem(); !problem.empty()) throw Error(problem);
-  if (lower(output.format.text) == "classic") throw output.format.unfit("another: that is a training log");
 
   const Host host = this_host(context.executor);
   if (host.launched_ranks) throw Error("'bench function' has no ranks; run it without mpirun or srun");

@@ -26,25 +26,25 @@ report::CompareOptions GateOptions::compare_options() const {
   format.choice(kFormats);
   report::CompareOptions options;
   if (const auto percent = fail_slower.percentage()) options.fail_slower = *percent / 100;
+  options.fail_inconclusive = fail_inconclusive.on() || strict.on();
+  if (fail_inconclusive.on() && !options.fail_slower) options.fail_slower = stats::Rules().margin;
   options.vary = varied_fields(vary);
   return options;
 }
 
 Exit GateOptions::conclude(const std::vector<report::Comparison>& comparisons, Context& context) const {
   for (const report::Comparison& comparison : comparisons) {
-    if (comparison.unlike.empty() || fail_slower.given) continue;  // under a gate, these are missing cases
-    throw Error(
-        fmt::format("'{}' and '{}' have no case in common, since they differ in {}; to compare them anyway, "
-                    "give --vary {}",
-                    comparison.name_a, comparison.name_b, join(comparison.unlike, " and "),
-                    join(comparison.unlike, ",")));
+    if (comparison.unlike.empty() || comparison.options.fail_slower)
+      continue;  // under a gate, these are missing cases
+    throw Error(fmt::format("'{}' and '{}' have no case in common, since {}", comparison.name_a,
+                            comparison.name_b, report::unlike_text(comparison.unlike)));
   }
   context.out << report::render(comparisons, format.choice(kFormats));
-  if (std::ranges::any_of(comparisons, &report::Comparison::fails_gate)) return Exit::regression;
-  if (std::ranges::any_of(comparisons, &report::Comparison::gate_undecided)) {
-    throw Error(fmt::format("there are too few runs for the gate ever to fail; {}",
-                            comparisons[0].options.paired ? "raise --budget or shorten the runs"
-                                                          : "measure both sides with --repeat 5"));
+  if (std::ranges::any_of(comparisons, [](const auto& comparison) { return comparison.fails_gate(); }))
+    return Exit::regression;
+  for (const report::Comparison& comparison : comparisons) {
+    if (const auto reason = comparison.why_undecided())
+      throw Error("the gate could not have failed, because " + *reason);
   }
   const bool doubtful =
       std::ranges::any_of(comparisons, [](const auto& comparison) { return !comparison.warnings.empty(); });

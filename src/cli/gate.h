@@ -12,10 +12,13 @@ struct GateOptions {
   Flags& flags;
   const Flag& fail_slower =
       flags.add("fail-slower", "P%", "", "Exit 3 if B is significantly slower, by P% or more");
+  const Flag& fail_inconclusive = flags.add_switch(
+      "fail-inconclusive", "Exit 3 unless that slowdown is ruled out [of 5%, without --fail-slower]");
   const Flag& vary =
       flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as engine");
   const Flag& format = flags.add("format", "NAME", "text", "text, markdown or json");
-  const Flag& strict = flags.add_switch("strict", "Exit 1 on any warning that makes a number doubtful");
+  const Flag& strict =
+      flags.add_switch("strict", "Exit 1 on any warning; with --fail-slower, implies --fail-inconclusive");
 
   /// Checks all of the flags.
   report::CompareOptions compare_options() const;

@@ -22,6 +22,8 @@ constexpr int64_t kGpuWarmup = 20;
 
 constexpr int64_t kMostRanks = 256;
 constexpr double kInferSeconds = 3;
+constexpr int64_t kMostSeed = int64_t{1} << 53;  // JSON readers keep no more bits
+constexpr double kModelsLr = 0;                  // until the optimizer is known
 
 /// The flags that take one value.
 Request common_request(const CaseOptions& options, const Places& places, const std::string& command) {
@@ -35,6 +37,10 @@ Request common_request(const CaseOptions& options, const Places& places, const s
   if (request.picture_steps.size() > 1000) throw options.picture_steps.unfit("at most 1000 steps");
   request.places.init = options.init.path();
   request.places.save = options.save.path();
+  if (const Flag& column = options.label_column; column.given) {
+    const auto end = column.match({{"first"}, {"last", {"-1"}}});
+    request.places.label_column = end ? (end == "first" ? 1 : -1) : column.integer(1, kMost);
+  }
   Spec& spec = request.spec;
   spec.scaling = options.scaling.choice({{"strong"}, {"weak"}});
   spec.independent = options.independent.on();
@@ -42,7 +48,6 @@ Request common_request(const CaseOptions& options, const Places& places, const s
   spec.time = options.time.optional_positive();
   if (!spec.trains() && !spec.steps && !spec.time && !options.epochs.given) spec.time = kInferSeconds;
   spec.limit = options.limit.optional_integer(1, kMost);
-  spec.seed = options.seed.integer(0, int64_t{1} << 53);  // JSON readers keep no more bits
   spec.shuffle = !options.no_shuffle.on();
   spec.target_accuracy = options.target_accuracy.percentage();
   if (spec.target_accuracy && !spec.has_test_pass()) {
@@ -160,8 +165,7 @@ void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const
 void resolve(Request& request, const CaseOptions& options) {
   Spec& spec = request.spec;
   const Recipe& recipe = recipe_of(spec);
-  spec.lr =
-      options.lr.optional_positive().value_or(spec.optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr);
+  if (spec.lr == kModelsLr) spec.lr = spec.optimizer == "adam" ? recipe.adam_lr : recipe.sgd_lr;
   spec.epochs = options.epochs.optional_integer(1, kMost);
   if (!spec.epochs && spec.has_test_pass()) spec.epochs = recipe.defaults.epochs;
   spec.t_max =
@@ -244,6 +248,10 @@ std::vector<Request> plan(const CaseOptions& options, const Places& places, cons
   if (!options.batch_size.automatic()) vary(cases, &Spec::batch_size, options.batch_size.integers(1, kMost));
   vary(cases, &Spec::num_workers, options.num_workers.integers(0, kMostThreads));
   if (!options.threads.automatic()) vary(cases, &Spec::threads, options.threads.integers(1, kMostThreads));
+  expand(cases, options.lr.items(), [](Request& request, const Flag& lr) {
+    request.spec.lr = lr.optional_positive().value_or(kModelsLr);
+  });
+  vary(cases, &Spec::seed, options.seed.integers(0, kMostSeed));
 
   for (Request& request : cases) resolve(request, options);
   return distinct(cases);

@@ -176,6 +176,11 @@ void plan_models(std::vector<Request>& cases, const CaseOptions& options) {
   check_uses(cases, options);
   apply_model_flags(cases, options);
   if (options.data.given) expand(cases, items_or_path(options.data), choose_data);
+  const auto has_own_images = [](const Request& request) {
+    return !request.places.data.empty() && find_model(request.spec.model).reads == Reads::images;
+  };
+  if (options.label_column.given && std::ranges::none_of(cases, has_own_images))
+    throw Error("--label-column is for a CSV of images; give one as --data, or drop it");
   for (Request& request : cases) {
     if (request.spec.input_shape == "") request.spec.input_shape.reset();
     if (request.spec.input_shape && request.spec.data != "synthetic")

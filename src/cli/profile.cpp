@@ -64,8 +64,8 @@ Exit profile_command(const Arguments& arguments, Context& context) {
       spec.epochs.reset();
     }
     if (spec.window_end > most_steps(spec)) {
-      throw Error(fmt::format("--window {} is outside the run's {} steps; move it or run longer", window.text,
-                              most_steps(spec)));
+      throw Error(fmt::format("--window {} is outside the run's {}; move it or run longer", window.text,
+                              counted(most_steps(spec), "step")));
     }
   }
   return run_sweep(cases, repeats, output, context, view);

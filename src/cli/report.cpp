@@ -6,6 +6,7 @@
 #include "bench/report/result_file.h"
 #include "commands.h"
 #include "gate.h"
+#include "outputs.h"
 
 namespace bench::cli {
 
@@ -33,18 +34,17 @@ Exit report_command(const Arguments& arguments, Context& context) {
     if (sides.back().runs.empty())
       throw Error("'" + file + "' holds no runs; measure it again, or leave it out");
   }
-  io::check_writable(output.path());
+  check_output(output.path(), FileKind::page);
   const report::Page page = report::make_page(std::move(sides), varied_fields(vary));
   io::replace_file(output.path(), page.html);
   context.err << "wrote " << printable(output.path()) << "\n";
   if (!svg.given) return Exit::ok;
   std::error_code ignored;
   std::filesystem::create_directories(svg.path(), ignored);
-  for (const auto& [name, chart] : page.charts) {
-    io::check_writable(io::Path(svg.path()) / name);
-    io::replace_file(io::Path(svg.path()) / name, chart);
-  }
-  context.err << "wrote " << page.charts.size() << " charts into " << printable(svg.path()) << "\n";
+  for (const auto& [name, chart] : page.charts) check_output(io::Path(svg.path()) / name, FileKind::chart);
+  for (const auto& [name, chart] : page.charts) io::replace_file(io::Path(svg.path()) / name, chart);
+  context.err << "wrote " << counted(std::ssize(page.charts), "chart") << " into " << printable(svg.path())
+              << "\n";
   return Exit::ok;
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ostream>
 #include <set>
+#include <sstream>
+#include <utility>
 
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
@@ -15,6 +17,7 @@
 #include "bench/report/formats.h"
 #include "bench/run/loop.h"
 #include "console.h"
+#include "result_writer.h"
 
 namespace bench::cli {
 namespace {
@@ -42,7 +45,7 @@ std::vector<Job> interleave(const std::vector<Request>& cases, int64_t repeats) 
 
 struct Outputs {
   explicit Outputs(const OutputOptions& options)
-      : format(options.format.choice(choices_of(report::format_names()))),
+      : format(options.format.choice(choices_of(options.formats))),
         json(options.json.path()),
         mat(options.mat.path()) {
     if (json != "-") return;
@@ -55,38 +58,43 @@ struct Outputs {
   std::string format, json, mat;
 };
 
-void check_outputs(const Outputs& outputs, const Request& first, const OutputOptions& options) {
-  const Places& places = first.places;
-  std::set<io::Path> taken;
-  if (options.config.given) taken.insert(io::identity(options.config.path()));
-  if (!places.init.empty()) taken.insert(io::identity(places.init));
-  if (!places.save.empty() && !places.init.empty() &&
-      io::identity(places.save) == io::identity(places.init)) {
-    taken.erase(io::identity(places.init));  // training weights further, in place
+/// Those of the last run may be there, and one of them may be this run's --data.
+void check_pictures(const Request& request, FileUses& uses) {
+  const io::Path folder = request.places.pictures;
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  uses.add_output(folder / (request.spec.model + "-target.png"), FileKind::picture);
+  const auto is_a_step = [&](const std::string& name) {
+    return name.starts_with(request.spec.model + "-step-") && name.ends_with(".png");
+  };
+  for (const io::Path& path : io::files_in(folder, is_a_step, 0)) {
+    check_output(path, FileKind::picture);
+    if (!request.places.data.empty() && io::identity(path) == io::identity(request.places.data))
+      throw Error("--pictures could replace the --data picture; give another folder");
   }
-  for (const std::string& input : {places.model, places.data}) {
-    if (!input.empty()) taken.insert(io::identity(input));
+}
+
+/// All but the result file.
+FileUses files_of(const std::vector<Request>& cases, const Outputs& outputs, const OutputOptions& options) {
+  const Places& places = cases[0].places;
+  FileUses uses;
+  uses.add_input(options.config.path());
+  // Training weights further, in place, is asked for in so many words.
+  if (places.init.empty() || places.save.empty() || io::identity(places.save) != io::identity(places.init))
+    uses.add_input(places.init);
+  for (const Request& request : cases) {
+    uses.add_input(request.places.model);
+    uses.add_input(request.places.data);
   }
-  if (std::error_code ignored; !places.pictures.empty()) {
-    std::filesystem::create_directories(places.pictures, ignored);
-    const io::Path target = io::Path(places.pictures) / (first.spec.model + "-target.png");
-    io::check_writable(target);
-    if (taken.contains(io::identity(target)))
-      throw Error("--pictures would replace the --data picture; give another folder");
-  }
-  for (const std::string& path : {places.save, places.trace, outputs.json, outputs.mat}) {
-    if (path.empty()) continue;
-    io::check_writable(path);
-    if (!taken.insert(io::identity(path)).second && path != "/dev/null") {
-      throw Error(fmt::format("'{}' is given for two purposes; use another name for one", path));
-    }
-  }
+  if (!places.pictures.empty()) check_pictures(cases[0], uses);
+  uses.add_output(places.save, FileKind::weights);
+  uses.add_output(places.trace, FileKind::trace);
+  uses.add_output(outputs.mat, FileKind::mat);
+  return uses;
 }
 
 /// What `path` holds of this sweep, without the runs that are to be tried again.
 report::ResultFile resumed(const std::string& path, const std::vector<Job>& jobs) {
-  if (path.empty()) throw Error("--resume needs the sweep's --json FILE");
-  if (!std::filesystem::exists(path)) return {};
   report::ResultFile file = report::ResultFile::read(path);
   const auto refuse = [&](const char* problem) {
     return Error(
@@ -102,7 +110,8 @@ report::ResultFile resumed(const std::string& path, const std::vector<Job>& jobs
       throw refuse("it holds runs that these flags do not ask for");
     if (!run.machine.cpu.empty() && run.machine.cpu != io::cpu_name())
       throw refuse("it was measured on another machine");
-    if (run.status == Status::interrupted || run.status == Status::failed) file.remove(i);
+    if (run.status == Status::interrupted || run.status == Status::failed || run.has_note(kPaused))
+      file.remove(i);
   }
   return file;
 }
@@ -126,7 +135,9 @@ const Note* first_doubt(const std::vector<Note>& notes) {
 Exit status_of(const report::Runs& runs, bool strict, Context& context) {
   if (interrupts() > 0 || std::ranges::count(runs, Status::interrupted, &Result::status) > 0)
     return Exit::interrupted;
-  if (!std::ranges::all_of(runs, &Result::finished)) return Exit::failed;
+  if (std::ranges::any_of(runs,
+                          [](const Result& run) { return !run.finished() || run.has_note(kOutputFailed); }))
+    return Exit::failed;
   for (const Result& run : runs) {
     if (const Note* doubt = strict ? first_doubt(run.notes) : nullptr) {
       context.err << fmt::format("bench: failed under --strict, because of the warning '{}'\n",
@@ -156,11 +167,10 @@ class Sweep {
       }
     }
     title_fields_ = report::distinguishing_fields({specs});
-    for (const Request& request : cases) {
-      if (&request == cases.data() || !request.places.model.empty() || !request.places.data.empty())
-        check_outputs(outputs_, request, options);
-    }
-    if (options.resume.on()) file_ = resumed(outputs_.json, jobs_);
+    uses_ = files_of(cases, outputs_, options);
+    writer_.emplace(outputs_.json, uses_);
+    if (const auto path = options.resume.on() ? writer_->resume() : std::nullopt)
+      file_ = resumed(*path, jobs_);
     check_data(cases);
   }
 
@@ -174,10 +184,13 @@ class Sweep {
 
     if (live == nullptr) context_.out << report::render(file_, outputs_.format, view);
     if (live == &report::kTextStyle) context_.out << report::layer_tables(file_.runs(), view);
-    if (!outputs_.mat.empty()) report::write_mat(outputs_.mat, file_.runs());
+    context_.out.flush();  // before a stream that may be the same one
+    finish_saving();
+    context_.err << kept_note_.str();
+    if (!outputs_.mat.empty()) write_mat();
     if (save_error_) throw Error(save_error_->what(), save_error_->status());
     const Exit status = status_of(file_.runs(), options_.strict.on(), context_);
-    if (status == Exit::interrupted && jobs_.size() > 1 && !outputs_.json.empty()) {
+    if (status == Exit::interrupted && jobs_.size() > 1 && has_content(outputs_.json)) {
       context_.err << "note: the same command with --resume finishes this sweep\n";
     }
     return status;
@@ -187,7 +200,6 @@ class Sweep {
   void run_remaining(const report::RunStyle* live) {
     std::set<RunKey> done;
     for (const Result& run : file_.runs()) done.emplace(run.case_id, run.repeat);
-    // An older file stays until there is something to put in its place.
     if (jobs_.size() > 1 && !std::filesystem::exists(outputs_.json)) save();
 
     Console console(context_, options_.quiet.on(), live);
@@ -201,12 +213,14 @@ class Sweep {
                     jobs_.size() - file_.runs().size() - 1);
       if (context_.executor.launched_ranks())
         console.on_epoch = [&](const Result& so_far) { checkpoint(so_far, job); };
-      Result result = run_one(*job.request, console);
-      std::tie(result.case_id, result.repeat) = job.key;
-      file_.add(result);
-      const bool nothing_measured =
-          file_.runs().size() == 1 && result.status == Status::interrupted && result.epochs.empty();
-      if (!nothing_measured || !std::filesystem::exists(outputs_.json)) save();
+      const Result result = run_one(*job.request, console);
+      add(result, job);
+      // Before anything is printed, which can block.
+      if (file_.runs().size() < jobs_.size()) {
+        save();
+      } else if (!io::is_stream(outputs_.json)) {
+        finish_saving();
+      }
       console.end(result);
       if (result.status == Status::interrupted) break;
     }
@@ -232,11 +246,10 @@ class Sweep {
   void checkpoint(Result so_far, const Job& job) {
     if (steady_s() < next_checkpoint_s_) return;
     const double began_s = steady_s();
-    std::tie(so_far.case_id, so_far.repeat) = job.key;
     so_far.status = Status::failed;
     so_far.notes.push_back({"failed", "the job ended before this run did"});
     summarise(so_far);
-    file_.add(so_far);
+    add(so_far, job);
     save();
     file_.remove(file_.runs().size() - 1);
     next_checkpoint_s_ = steady_s() + 100 * (steady_s() - began_s);  // at most a hundredth of the time
@@ -247,11 +260,46 @@ class Sweep {
     if (outputs_.json.empty()) return;
     const double began_s = steady_s();
     try {
-      io::replace_file(outputs_.json, file_.json());
+      writer_->save_so_far(file_);
     } catch (const Error& error) {
       save_error_ = error;
     }
     saving_s_ += steady_s() - began_s;
+  }
+
+  void finish_saving() {
+    try {
+      if (!save_error_ && !std::exchange(finished_, true))
+        writer_->finish(file_, ran_to_its_end(), kept_note_);
+    } catch (const Error& error) {
+      save_error_ = error;
+    }
+  }
+
+  bool ran_to_its_end() const {
+    return file_.runs().size() == jobs_.size() && !report::is_cut_short(file_.runs());
+  }
+
+  /// What an older MAT file is worth cannot be told, so it is taken for a finished result.
+  void write_mat() {
+    const bool finished = ran_to_its_end() && std::ranges::any_of(file_.runs(), &Result::finished);
+    const io::Path path =
+        finished || !has_content(outputs_.mat) ? io::Path(outputs_.mat) : partial_path(outputs_.mat);
+    if (path != outputs_.mat) {
+      check_output(path, FileKind::mat);
+      context_.err << printable(
+                          fmt::format("note: '{}' is kept, since this run did not finish; it goes to '{}'",
+                                      outputs_.mat, path.string()))
+                   << "\n";
+    }
+    report::write_mat(path, file_.runs());
+  }
+
+  void add(Result result, const Job& job) {
+    std::tie(result.case_id, result.repeat) = job.key;
+    result.run_id = new_id();
+    result.planned_runs = std::ssize(jobs_);
+    file_.add(std::move(result));
   }
 
   std::vector<Job> jobs_;
@@ -259,8 +307,12 @@ class Sweep {
   const OutputOptions& options_;
   Context& context_;
   report::FieldNames title_fields_;
+  FileUses uses_;
+  std::optional<ResultWriter> writer_;
   report::ResultFile file_;
   std::optional<Error> save_error_;
+  bool finished_ = false;
+  std::ostringstream kept_note_;
   double saving_s_ = 0;
   double next_checkpoint_s_ = 0;
 };

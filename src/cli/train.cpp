@@ -6,12 +6,12 @@ namespace bench::cli {
 
 Exit train_command(const Arguments& arguments, Context& context) {
   Flags flags("bench", "Trains a network on real data and says how fast.",
-              "A LIST is one value, a comma list or, for numbers, a range (1:8:+1, 32:1024:x2). Every "
+              "A LIST is one value, a comma list or, for whole numbers, a range (1:8:+1,\n32:1024:x2). Every "
               "combination runs.\n\n"
               "Examples:\n"
               "  bench --model resnet --data fashion --device cuda\n"
               "  bench --model lenet --data synthetic --device cpu --steps 200 --json run.json\n"
-              "  bench --model lenet --engine eager,tuned --batch_size 32:512:x2 --time 2 --repeat 5\n\n" +
+              "  bench --engine eager,tuned --batch_size 32:512:x2 --time 2 --repeat 5\n\n" +
                   command_list());
   const CaseOptions cases{flags};
   const DataOptions data{flags};

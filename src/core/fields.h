@@ -26,6 +26,7 @@ void visit_fields(Is<Places> auto& record, auto&& visit) {
   BENCH_FIELD(model);
   BENCH_FIELD(data);
   BENCH_FIELD(pictures);
+  BENCH_FIELD(label_column);
 }
 
 void visit_fields(Is<Note> auto& record, auto&& visit) {
@@ -202,6 +203,10 @@ void visit_fields(Is<Result> auto& record, auto&& visit) {
   BENCH_FIELD(operators);
   BENCH_FIELD(notes);
   BENCH_FIELD(threads_from);
+  BENCH_FIELD(run_id);
+  BENCH_FIELD(ab_id);
+  BENCH_FIELD(planned_runs);
+  BENCH_FIELD(step_stride);
 }
 
 void visit_fields(Is<Progress> auto& record, auto&& visit) {
@@ -233,6 +238,7 @@ void visit_fields(Is<Request> auto& record, auto&& visit) {
   BENCH_FIELD(threads_from);
   BENCH_FIELD(timeout_s);
   BENCH_FIELD(compile_timeout_s);
+  BENCH_FIELD(tolerance);
   BENCH_FIELD(launched_s);
 }
 
@@ -264,6 +270,7 @@ void visit_fields(Is<Ceilings> auto& record, auto&& visit) {
   BENCH_FIELD(memory_bytes_per_s);
   BENCH_FIELD(transfer_bytes_per_s);
   BENCH_FIELD(launch_s);
+  BENCH_FIELD(notes);
 }
 
 void visit_fields(Is<AllReduce> auto& record, auto&& visit) {

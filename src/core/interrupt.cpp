@@ -7,6 +7,7 @@ namespace bench {
 namespace {
 
 std::atomic<int> signal_count{0};
+std::atomic<int> continuation_count{0};
 
 }  // namespace
 
@@ -18,8 +19,13 @@ void catch_interrupts() {
   struct sigaction hangup = {};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // nohup's choice stands
+  action.sa_handler = [](int) { ++continuation_count; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGCONT, &action, nullptr);
 }
 
 int interrupts() { return signal_count; }
+
+int continuations() { return continuation_count; }
 
 }  // namespace bench

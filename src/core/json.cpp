@@ -113,6 +113,19 @@ Record from_json(std::string_view text) {
   return record;
 }
 
+bool nests_deeper(std::string_view text, int levels) {
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size() && depth <= levels; ++at) {
+    const char letter = text[at];
+    if (letter == '"') quoted = !quoted;
+    if (letter == '\\') ++at;
+    if (!quoted && (letter == '[' || letter == '{')) ++depth;
+    if (!quoted && (letter == ']' || letter == '}')) --depth;
+  }
+  return depth > levels;
+}
+
 std::string Field::text() const {
   return std::visit(
       []<class T>(const T& held) -> std::string {

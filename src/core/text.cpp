@@ -7,19 +7,23 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace bench {
 namespace {
 
+/// Swapping two neighbours is one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
+  std::vector<size_t> above = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      row[j] = std::min({above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
     }
   }
   return row.back();
@@ -90,10 +94,25 @@ std::string one_of(const std::vector<std::string>& names) {
   return join({names.begin(), names.end() - 1}, ", ") + " or " + names.back();
 }
 
-std::string nearest(std::string_view text, const std::vector<std::string>& candidates) {
-  const std::string wanted = lower(text);
-  return *std::ranges::min_element(candidates, {},
-                                   [&](const std::string& name) { return edit_distance(wanted, name); });
+std::string suggestion(std::string_view text, const std::vector<std::string>& candidates,
+                       std::string_view prefix) {
+  const std::string typed = replace_all(lower(text), "_", "-");
+  std::string best = ".";
+  size_t fewest = std::min<size_t>(typed.size() / 3, 2) + 1;
+  for (const std::string& candidate : candidates) {
+    const std::string name = replace_all(candidate, "_", "-");
+    const size_t edits = typed.size() >= 3 && name.starts_with(typed) ? 1 : edit_distance(typed, name);
+    if (edits >= fewest) continue;
+    fewest = edits;
+    best = fmt::format("; did you mean '{}{}'?", prefix, candidate);
+  }
+  return best;
+}
+
+std::string counted(int64_t count, std::string_view noun, std::string_view plural) {
+  const bool regular = count == 1 || plural.empty();
+  return fmt::format("{} {}{}", with_commas(static_cast<double>(count)), regular ? noun : plural,
+                     regular && count != 1 ? "s" : "");
 }
 
 std::string printable(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "bench/core/error.h"
+#include "bench/core/text.h"
 #include "bench/io/datasets.h"
 
 namespace bench {
@@ -27,10 +28,10 @@ Split windows_of(torch::Tensor words, const Spec& spec, const char* part) {
   const int64_t most = std::min(words.size(0) / (window + 1), spec.limit.value_or(INT64_MAX));
   const int64_t rows = std::min(spec.global_batch(), most);
   if (rows == 0) {
-    throw Error(
-        fmt::format("'{}' is too short: its {} part has {} words, and a window needs {}; give --data a "
-                    "longer text, or lower --num_steps",
-                    spec.data, part, words.size(0), window + 1));
+    throw Error(fmt::format(
+        "'{}' is too short: its {} part has {}, split at white space, and a window needs {}; give --data a "
+        "longer text, or lower --num_steps",
+        spec.data, part, counted(words.size(0), "word"), window + 1));
   }
   const int64_t length = words.size(0) / rows;
   const int64_t steps = std::min((length - 1) / window, spec.limit.value_or(INT64_MAX) / rows);
@@ -56,7 +57,7 @@ Data classified(Split train, Split test, int64_t classes) {
 
 Data image_data(io::ImageSet images) {
   Data data = classified(split_of(std::move(images.train)), split_of(std::move(images.test)), images.classes);
-  if (!images.remark.empty()) data.notes.push_back({"held_out", images.remark});
+  data.notes = std::move(images.notes);
   return data;
 }
 
@@ -79,6 +80,15 @@ Data load_text(const Spec& spec, const Places& places) {
   if (data.train.batch_size < std::min(spec.global_batch(), data.train.count())) {
     throw Error(fmt::format("'{}' is too short for a batch of {}; lower --batch_size to {}", spec.data,
                             spec.global_batch(), data.train.batch_size));
+  }
+  if (corpus.distinct_share > 0.9) {
+    data.notes.push_back({"unique_words",
+                          fmt::format("nearly every word of '{}' is unique ({:.0f}%), so its perplexity "
+                                      "means nothing: words are split at "
+                                      "white space, and a text with none has one word a line; put spaces "
+                                      "between its words or characters",
+                                      spec.data, 100 * corpus.distinct_share),
+                          true});
   }
   if (!places.data.empty())
     data.digest = digest_of({stream_of(corpus.train), stream_of(corpus.valid), stream_of(corpus.test)});

@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "bench/core/version.h"
 #include "bench/device/cuda.h"
 #include "bench/io/host.h"
+#include "bench/io/resources.h"
 
 namespace bench {
 namespace {
@@ -63,6 +65,9 @@ Step Device::stopwatch(const torch::Tensor& /*nanoseconds*/) {
 void configure_process(const Spec& spec) {
   keep_freed_pages();
   at::set_num_threads(static_cast<int>(spec.threads));
+  // OpenMP's, the loader's and the one that watches for pauses. Later calls find OpenMP's running.
+  static bool checked = false;
+  if (!std::exchange(checked, true)) io::check_threads(spec.threads + spec.num_workers);
   // LibTorch's default is TF32 for cuDNN but not for matrix products. Its newer setters must not be mixed in.
   at::globalContext().setAllowTF32CuDNN(spec.precision == "tf32");
   at::globalContext().setAllowTF32CuBLAS(spec.precision == "tf32");

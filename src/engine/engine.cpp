@@ -1,41 +1,15 @@
 #include "bench/engine/engine.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-
 #include <algorithm>
 #include <numbers>
 
 #include "bench/core/text.h"
 #include "bench/models/catalogue.h"
+#include "bench/models/snapshot.h"
 #include "bench/models/watch.h"
 #include "fed_pass.h"
 
 namespace bench {
-
-namespace {
-
-/// A network's weights and buffers, and dropout's draws on the CPU. A GPU's draws are left where they get to:
-/// seeding it again would break a graph with cuDNN's LSTM.
-class Snapshot {
- public:
-  explicit Snapshot(const Network& network) {
-    for (const auto& item : state_of(network))
-      saved_.emplace_back(item->detach(),
-                          item->detach().to(torch::kCPU, /*non_blocking=*/false, /*copy=*/true));
-  }
-
-  void restore() {
-    for (const auto& [tensor, before] : saved_) tensor.copy_(before);
-    random_.set_state(random_state_);
-  }
-
- private:
-  at::Generator random_ = at::detail::getDefaultCPUGenerator();
-  torch::Tensor random_state_ = random_.get_state();
-  std::vector<std::pair<torch::Tensor, torch::Tensor>> saved_;
-};
-
-}  // namespace
 
 Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
                Layout layout)
@@ -137,7 +111,7 @@ std::map<int64_t, torch::Tensor> Engine::outputs_by_step(const Split& split) {
 
 void Engine::warm_up(const std::function<bool()>& after_step) {
   if (warmup_steps() == 0) return;
-  Snapshot before(network_);
+  Snapshot before(state_of(network_).values());
 
   // The largest shapes come first, so that the smaller ones fit into the memory that those leave.
   std::vector<std::pair<FedPass*, int64_t>> shapes;
@@ -179,7 +153,7 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
 }
 
 double Engine::time_step_s() {
-  Snapshot before(network_);
+  Snapshot before(state_of(network_).values());
   warm_up([] { return true; });
   const std::unique_ptr<Timeline> timeline = device_.make_timeline();
   double best_s = INFINITY;

@@ -5,7 +5,7 @@
 namespace bench {
 
 FedPass::FedPass(Engine& engine, const Split& split, const FeedOptions& options, Work work)
-    : Pass(split.count(), options.batch_size, options.shard),
+    : Pass(split.fed(options.batch_size), options.batch_size, options.shard),
       engine_(engine),
       work_(work),
       feed_((engine.tuned() ? make_resident_feed : make_loader_feed)(split, options, engine.device_)),

@@ -41,6 +41,12 @@ class Lexicon {
     const int32_t unknown = number_of(kUnknown);
     std::vector<int64_t> counts(numbers_.size());
     for (const int32_t token : corpus.train) ++counts[token];
+    const auto end = numbers_.find(kEnd);
+    const int64_t lines = end != numbers_.end() ? counts[end->second] : 0;
+    const int64_t distinct = std::ssize(counts) - std::ranges::count(counts, 0) - (lines > 0 ? 1 : 0);
+    corpus.distinct_share = static_cast<double>(distinct) /
+                            static_cast<double>(std::max<int64_t>(1, std::ssize(corpus.train) - lines));
+
     std::vector<int32_t> words(counts.size());
     std::iota(words.begin(), words.end(), 0);
     std::ranges::stable_sort(words, std::greater(), [&](int32_t word) { return counts[word]; });

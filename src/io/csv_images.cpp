@@ -8,6 +8,7 @@
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 #include "bench/io/idx.h"
+#include "label_column.h"
 
 namespace bench::io {
 namespace {
@@ -54,7 +55,7 @@ std::optional<int64_t> side_of(size_t pixels) {
 
 class Reader {
  public:
-  explicit Reader(const std::string& name) : name_(name) {}
+  Reader(const std::string& name, int64_t label_column) : name_(name), label_column_(label_column) {}
 
   std::optional<Images> read(std::string_view text) {
     const size_t bytes = text.size();
@@ -75,6 +76,14 @@ class Reader {
       add_row();
     }
     if (columns_ == 0) throw Error(fmt::format("'{}' has no rows of numbers", name_));
+    if (!label_named_ && first_fraction_.empty() && label_looks_last(images_)) {
+      throw Error(
+          fmt::format("in '{0}' the last column ({1}) looks like the label, and column {2} like a pixel; "
+                      "give --label-column "
+                      "last or head that column 'label', or give --label-column {2} if it is the label",
+                      name_, columns_, first_ + 1));
+    }
+    if (first_above_one_.empty() && first_fraction_.empty()) scale_up();  // black and white
     return std::move(images_);
   }
 
@@ -87,25 +96,37 @@ class Reader {
   bool starts_the_table() {
     if (cells_.size() < kLeastCells) return false;
     const auto numbers = std::ranges::count_if(cells_, [](auto cell) { return number_in(cell).has_value(); });
-    static const std::set<std::string> names = {"label", "labels", "class", "target", "y", "digit"};
+    static const std::set<std::string> names = {"label",    "labels",  "class",    "classes",
+                                                "class_id", "classid", "label_id", "target",
+                                                "targets",  "y",       "digit",    "category"};
     const auto label = std::ranges::find_if(cells_, [](auto cell) { return names.contains(lower(cell)); });
     if (label == cells_.end() && 2 * numbers > std::ssize(cells_) && !counts_columns()) return true;
-    first_ = cells_[0].empty() || lower(cells_[0]) == "id" || lower(cells_[0]) == "index" ? 1 : 0;
+    static const std::set<std::string> row_numbers = {"", "id", "index", "unnamed: 0"};
+    first_ = row_numbers.contains(lower(cells_[0])) ? 1 : 0;
+    label_named_ = label != cells_.end();
     label_ = label == cells_.end() ? first_ : label - cells_.begin();
     return false;
   }
 
-  /// pandas heads unnamed columns 0, 1, 2 and so on, which no image of more than 256 pixels can be.
+  /// pandas heads unnamed columns 0, 1, 2 and so on, and other programs from 1. A 2 x 2 image may be that by
+  /// chance.
   bool counts_columns() const {
     const size_t first = cells_[0].empty() ? 1 : 0;
+    const size_t start = cells_[first] == "1" ? 1 : 0;
     for (size_t i = first; i < cells_.size(); ++i) {
-      if (cells_[i] != std::to_string(i - first)) return false;
+      if (cells_[i] != std::to_string(start + i - first)) return false;
     }
-    return cells_.size() > 257;
+    return cells_.size() - first > kLeastCells + 1;
   }
 
   void lay_out() {
     columns_ = cells_.size();
+    if (label_column_ != 0) {
+      label_ = label_column_ < 0 ? columns_ - 1 : label_column_ - 1;
+      label_named_ = true;
+      if (label_ >= columns_) throw refuse(fmt::format("has {} columns; lower --label-column", columns_));
+      if (label_ < first_) throw refuse("has row numbers in column 1; give --label-column 2 for the next");
+    }
     const auto side = side_of(columns_ - first_ - 1);
     if (!side || label_ >= columns_) {
       throw refuse(fmt::format("has {} values, which is not a label and a square of pixels, such as 1 + 784",
@@ -116,18 +137,48 @@ class Reader {
 
   void add_row() {
     if (cells_.size() != columns_)
-      throw refuse(fmt::format("has {} values where the rows above have {}", cells_.size(), columns_));
+      throw refuse(
+          fmt::format("has {} where the rows above have {}", counted(std::ssize(cells_), "value"), columns_));
     for (size_t i = first_; i < columns_; ++i) {
       const double value = number_in(cells_[i]).value_or(-1);
-      if (value < 0 || value > 255 || value != std::floor(value)) {
-        throw refuse(fmt::format("has '{}' in column {}, where a {} must be a whole number from 0 to 255",
-                                 cells_[i].substr(0, 40), i + 1, i == label_ ? "label" : "pixel"));
+      const bool whole = value == std::floor(value);
+      if (value < 0 || value > 255 || (!whole && (i == label_ || value > 1))) {
+        throw refuse(fmt::format("has {}, where a {} must be a whole number from 0 to 255{}", cell_at(i),
+                                 i == label_ ? "label" : "pixel", i == label_ ? "" : ", or any from 0 to 1"));
       }
-      (i == label_ ? images_.labels : images_.pixels) += static_cast<char>(static_cast<uint8_t>(value));
+      if (i == label_) {
+        images_.labels += static_cast<char>(static_cast<uint8_t>(value));
+      } else {
+        add_pixel(value, whole, i);
+      }
     }
   }
 
+  /// A file whose pixels run from 0 to 1 gives the bytes that they were made from.
+  void add_pixel(double value, bool whole, size_t column) {
+    std::string& first = whole ? first_above_one_ : first_fraction_;
+    if ((!whole || value > 1) && first.empty()) {
+      const std::string other = whole ? first_fraction_ : first_above_one_;
+      if (!other.empty()) {
+        throw refuse(fmt::format("has {}, and {}, so its pixels are neither all from 0 to 1 nor all whole{}",
+                                 cell_at(column), other,
+                                 label_named_ ? "" : "; if the label is not first, give --label-column"));
+      }
+      first = fmt::format("line {} has {}", line_number_, cell_at(column));
+      if (!whole) scale_up();
+    }
+    images_.pixels +=
+        static_cast<char>(static_cast<uint8_t>(first_fraction_.empty() ? value : std::round(255 * value)));
+  }
+
+  void scale_up() { std::ranges::replace(images_.pixels, '\1', '\xff'); }
+
+  std::string cell_at(size_t column) const {
+    return fmt::format("'{}' in column {}", cells_[column].substr(0, 40), column + 1);
+  }
+
   const std::string& name_;
+  int64_t label_column_;
   Images images_;
   Cells cells_;
   int64_t line_number_ = 0;
@@ -135,13 +186,15 @@ class Reader {
   size_t columns_ = 0;  // 0 until the first row
   size_t first_ = 0;    // 1 if the first column numbers the rows
   size_t label_ = 0;
+  bool label_named_ = false;
+  std::string first_fraction_, first_above_one_;  // where such pixels were first seen
 };
 
 }  // namespace
 
-std::optional<Images> parse_csv_images(std::string_view text, const std::string& name) {
+std::optional<Images> parse_csv_images(std::string_view text, const std::string& name, int64_t label_column) {
   refuse_html(text, name);
-  return Reader(name).read(text);
+  return Reader(name, label_column).read(text);
 }
 
 }  // namespace bench::io

@@ -258,7 +258,7 @@ ImageSet load_images(const Spec& spec, const Places& places) {
   const Dataset* dataset = find_dataset(spec.data);
   if (dataset == nullptr && places.data.empty()) return synthetic_images(spec.seed, limit);
   ImageSet set = dataset == nullptr
-                     ? read_images(places.data)
+                     ? read_images(places.data, places.label_column)
                      : ImageSet{load_split(*dataset, 0, places), load_split(*dataset, 2, places), kClasses};
   set.train.keep_first(limit);
   set.test.keep_first(limit);

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <iconv.h>
 #include <openssl/evp.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -24,8 +25,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Error cannot_read(const Path& path, const std::string& reason) {
-  return Error(fmt::format("cannot read '{}': {}; check the path", path.string(), reason));
+Error file_failure(const char* verb, const Path& path, int error, const char* remedy, Exit status) {
+  if (error == EMFILE || error == ENFILE) {
+    remedy = "raise the limit on open files, 'ulimit -n'";
+    status = Exit::failed;
+  }
+  return Error(fmt::format("cannot {} '{}': {}; {}", verb, path.string(), std::strerror(error), remedy),
+               status);
+}
+
+Error cannot_read(const Path& path, int error) {
+  return file_failure("read", path, error, "check the path", Exit::bad_input);
+}
+
+void refuse_lfs_pointer(const Path& path, std::string_view bytes) {
+  if (bytes.size() < 1024 && bytes.starts_with("version https://git-lfs.github.com/spec/")) {
+    throw Error(
+        fmt::format("'{}' is a Git LFS pointer, not the file itself; run 'git lfs pull' in its repository",
+                    path.string()));
+  }
 }
 
 Error too_large(const Path& path, size_t max_bytes) {
@@ -35,9 +53,7 @@ Error too_large(const Path& path, size_t max_bytes) {
 }
 
 Error cannot_write(const Path& path, int error, Exit status) {
-  return Error(
-      fmt::format("cannot write '{}': {}; choose another place", path.string(), std::strerror(error)),
-      status);
+  return file_failure("write", path, error, "choose another place", status);
 }
 
 std::string from_utf16(const Path& path, std::string bytes, const char* encoding) {
@@ -54,17 +70,18 @@ std::string from_utf16(const Path& path, std::string bytes, const char* encoding
   return text;
 }
 
-/// Devices and pipes are written in place: renaming over /dev/null would replace it.
-bool is_special(const Path& path) {
-  std::error_code ignored;
-  return fs::is_other(path, ignored);
+/// The descriptor that a name such as /dev/fd/1 stands for.
+std::optional<int> descriptor_named(const Path& path) {
+  if (!path.has_parent_path() || identity(path.parent_path()) != identity("/proc/self/fd"))
+    return std::nullopt;
+  return parse_integer(path.filename().string());
 }
 
 /// Where the content goes: a link is written through.
 Path destination(const Path& path) {
   std::error_code error;
   Path target = path;
-  for (int hops = 0; hops < 40 && fs::is_symlink(target, error); ++hops) {
+  for (int hops = 0; hops < 40 && !descriptor_named(target) && fs::is_symlink(target, error); ++hops) {
     target = target.parent_path() / fs::read_symlink(target, error);
   }
   return target;
@@ -94,7 +111,7 @@ int write_and_close(int file, std::string_view content, bool durable) {
 /// Hands over the unpacked content in blocks, until `take` returns false.
 void unpack(const Path& path, const std::function<bool(std::string_view)>& take) {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
-  if (!file) throw cannot_read(path, std::strerror(errno));
+  if (!file) throw cannot_read(path, errno);
   std::string block(size_t{1} << 18U, '\0');
   gzbuffer(file.get(), block.size());
   for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
@@ -102,7 +119,7 @@ void unpack(const Path& path, const std::function<bool(std::string_view)>& take)
   }
   int status = Z_OK;
   gzerror(file.get(), &status);
-  if (status == Z_ERRNO) throw cannot_read(path, std::strerror(errno));
+  if (status == Z_ERRNO) throw cannot_read(path, errno);
   if (status != Z_OK) {
     throw Error(fmt::format("'{}' is {}", path.string(),
                             status == Z_BUF_ERROR ? "truncated" : "a damaged gzip file"));
@@ -115,7 +132,7 @@ int create(const Path& path) { return open(path.c_str(), O_WRONLY | O_CREAT | O_
 
 std::string read_file(const Path& path, size_t max_bytes) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) throw cannot_read(path, std::strerror(errno));
+  if (!file) throw cannot_read(path, errno);
   std::error_code unsized;
   if (const auto size = fs::file_size(path, unsized); !unsized && size > max_bytes)
     throw too_large(path, max_bytes);
@@ -125,7 +142,8 @@ std::string read_file(const Path& path, size_t max_bytes) {
     bytes.append(block.data(), count);
     if (bytes.size() > max_bytes) throw too_large(path, max_bytes);
   }
-  if (std::ferror(file.get()) != 0) throw cannot_read(path, std::strerror(errno));
+  if (std::ferror(file.get()) != 0) throw cannot_read(path, errno);
+  refuse_lfs_pointer(path, bytes);
   return bytes;
 }
 
@@ -145,6 +163,7 @@ std::string read_unpacked(const Path& path, size_t max_bytes) {
     return size <= max_bytes;
   });
   if (size > max_bytes) throw too_large(path, max_bytes);
+  refuse_lfs_pointer(path, bytes);
   if (size == bytes.size()) return bytes;
   std::string().swap(bytes);
   bytes.reserve(size);
@@ -167,17 +186,18 @@ std::string read_text(const Path& path, size_t max_bytes) {
   return text;
 }
 
-std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted) {
+std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted,
+                           int levels) {
   std::vector<Path> files;
   std::error_code error;
   fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
   for (; !error && entry != fs::end(entry); entry.increment(error)) {
     const std::string name = lower(entry->path().filename().string());
-    if (entry.depth() > 0 || name.starts_with('.')) entry.disable_recursion_pending();
+    if (entry.depth() >= levels || name.starts_with('.')) entry.disable_recursion_pending();
     std::error_code dangling;
     if (entry->is_regular_file(dangling) && !name.starts_with('.') && wanted(name)) files.push_back(*entry);
   }
-  if (error) throw cannot_read(folder, error.message());
+  if (error) throw cannot_read(folder, error.value());
   std::ranges::sort(files);
   return files;
 }
@@ -195,15 +215,23 @@ Path identity(const Path& path) {
   return unresolved ? path : resolved;
 }
 
+bool is_stream(const Path& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored) || descriptor_named(destination(path));
+}
+
 void check_writable(const Path& path) {
   if (path == "-") throw Error("only --json can write to stdout as '-'; give a file's name");
   std::error_code ignored;
   int error = 0;
   if (fs::is_directory(path, ignored) || !path.has_filename()) {
     error = path.empty() ? ENOENT : EISDIR;
+  } else if (const auto descriptor = descriptor_named(destination(path))) {
+    const int mode = fcntl(*descriptor, F_GETFL);
+    if (mode < 0 || (mode & O_ACCMODE) == O_RDONLY) error = EBADF;
   } else if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) {
     error = errno;
-  } else if (!is_special(path)) {
+  } else if (!is_stream(path)) {
     const Path trial = sibling(destination(path));
     error = write_and_close(create(trial), "\n", false);
     fs::remove(trial, ignored);
@@ -213,7 +241,9 @@ void check_writable(const Path& path) {
 
 void replace_file(const Path& path, std::string_view content) {
   int error = 0;
-  if (is_special(path)) {
+  if (const auto descriptor = descriptor_named(destination(path))) {
+    error = write_and_close(dup(*descriptor), content, false);  // opened anew, it would lose its position
+  } else if (is_stream(path)) {
     error = write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), content, false);
   } else {
     const Path target = destination(path);
@@ -224,6 +254,31 @@ void replace_file(const Path& path, std::string_view content) {
     if (error != 0) unlink(temporary.c_str());
   }
   if (error != 0) throw cannot_write(path, error, Exit::failed);
+}
+
+WriteLock::WriteLock(const Path& path) {
+  if (is_stream(path)) return;
+  const Path target = identity(destination(path));
+  path_ =
+      target.parent_path() / fmt::format(".bench-{}.lock", sha256(target.filename().string()).substr(0, 8));
+  // Until the file that is locked is still the one of that name: its last holder removes it.
+  for (struct stat held = {}; held.st_nlink == 0;) {
+    close(file_);
+    file_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (file_ < 0 || flock(file_, LOCK_EX | LOCK_NB) != 0) {
+      if (errno != EWOULDBLOCK) return;
+      close(file_);
+      throw Error(
+          fmt::format("another bench is writing '{}'; wait for it, or choose another name", path.string()));
+    }
+    if (fstat(file_, &held) != 0) return;
+  }
+}
+
+WriteLock::~WriteLock() {
+  if (file_ < 0) return;
+  unlink(path_.c_str());
+  close(file_);
 }
 
 TemporaryFile::TemporaryFile() : path_(sibling(fs::temp_directory_path() / "")) {

@@ -7,7 +7,18 @@
 
 namespace bench::io {
 
-IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name) {
+namespace {
+
+constexpr char kBytes = 0x08;
+constexpr char kIntegers = 0x0c;  // of 32 bits
+
+int64_t big_endian(std::string_view bytes) {
+  int64_t value = 0;
+  for (const char byte : bytes) value = value * 256 + static_cast<unsigned char>(byte);
+  return value;
+}
+
+IdxHeader parse_header(std::string_view content, char type, size_t dimensions, const std::string& name) {
   const auto refuse = [&](const std::string& problem) {
     return Error(fmt::format("'{}' {}", name, problem));
   };
@@ -15,15 +26,14 @@ IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::stri
   refuse_html(content, name);
   IdxHeader header{{}, 4 + 4 * dimensions};
   if (content.size() < header.bytes) throw refuse("is truncated");
-  if (content.substr(0, 3) != std::string_view("\0\0\x08", 3)) throw refuse("is not an IDX file of bytes");
+  if (content.substr(0, 3) != std::string{0, 0, type}) throw refuse("is not an IDX file of bytes");
   if (static_cast<size_t>(content[3]) != dimensions) {
     throw refuse(fmt::format("does not hold {}", dimensions == 1 ? "labels" : "images"));
   }
 
-  double claimed = 1;  // three 32-bit sizes can overflow an integer
+  double claimed = type == kBytes ? 1 : 4;  // three 32-bit sizes can overflow an integer
   for (size_t at = 4; at < header.bytes; at += 4) {
-    int64_t size = 0;
-    for (const char byte : content.substr(at, 4)) size = size * 256 + static_cast<unsigned char>(byte);
+    const int64_t size = big_endian(content.substr(at, 4));
     header.shape.push_back(size);
     claimed *= static_cast<double>(size);
   }
@@ -36,13 +46,35 @@ IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::stri
   return header;
 }
 
+/// A byte each. QMNIST has a row of integers for each image, which starts with the label.
+std::string labels_in(std::string content, const std::string& name) {
+  if (content.size() < 4 || content[2] != kIntegers)
+    return content.erase(0, parse_idx(content, 1, name).bytes);
+  const IdxHeader header = parse_header(content, kIntegers, content[3] == 2 ? 2 : 1, name);
+  const int64_t row_bytes = 4 * (header.shape.size() == 2 ? header.shape[1] : 1);
+  std::string labels;
+  for (size_t at = header.bytes; at < content.size(); at += row_bytes) {
+    const int64_t label = big_endian(std::string_view(content).substr(at, 4));
+    if (label > 255)
+      throw Error(fmt::format("'{}' has a label outside 0 to 255, at sample {}", name, labels.size()));
+    labels += static_cast<char>(label);
+  }
+  return labels;
+}
+
+}  // namespace
+
+IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name) {
+  return parse_header(content, kBytes, dimensions, name);
+}
+
 Images idx_images(std::string images, const std::string& images_name, std::string labels,
                   const std::string& labels_name) {
   const IdxHeader header = parse_idx(images, 3, images_name);
-  labels.erase(0, parse_idx(labels, 1, labels_name).bytes);
+  labels = labels_in(std::move(labels), labels_name);
   if (header.shape[0] != std::ssize(labels)) {
-    throw Error(fmt::format("'{}' has {} images but '{}' has {} labels", images_name, header.shape[0],
-                            labels_name, labels.size()));
+    throw Error(fmt::format("'{}' has {} but '{}' has {}", images_name, counted(header.shape[0], "image"),
+                            labels_name, counted(std::ssize(labels), "label")));
   }
   images.erase(0, header.bytes);
   if (images.empty()) throw Error(fmt::format("'{}' holds no pixels", images_name));

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
@@ -18,77 +20,145 @@ std::string plain_name(const Path& path) {
   return replace_all(replace_all(lower(path.filename().string()), ".gz", ""), ".idx", "-idx");
 }
 
-/// The files of one set, which lie side by side or each in a folder of its own name.
-class Siblings {
- public:
-  explicit Siblings(const Path& file) : folder_(std::filesystem::absolute(file).parent_path()) {
-    if (plain_name(folder_) == plain_name(file)) folder_ = folder_.parent_path();
-  }
+/// A file's folder, or the one above where that only wraps it, as in Kaggle's "train/train.csv".
+Path home_of(const Path& file) {
+  const Path folder = std::filesystem::absolute(file).lexically_normal().parent_path();
+  const std::string name = plain_name(file);
+  return plain_name(folder) == name || plain_name(folder) == Path(name).stem() ? folder.parent_path()
+                                                                               : folder;
+}
 
-  std::optional<Path> find(const std::string& name) const {
-    for (const Path& file :
-         files_in(folder_, [&](const std::string& other) { return plain_name(other) == name; })) {
-      if (file.parent_path() == folder_ || plain_name(file.parent_path()) == name) return file;
+using Renaming = std::vector<std::pair<const char*, const char*>>;
+
+std::string renamed(const Path& path, const Renaming& renaming) {
+  std::string name = plain_name(path);
+  for (const auto& [from, to] : renaming) name = replace_all(name, from, to);
+  return name;
+}
+
+/// Another file of the same set: beside `file`, or in a folder that is renamed in the same way.
+std::optional<Path> sibling(const Path& file, const Renaming& renaming) {
+  const std::string name = renamed(file, renaming);
+  const auto has_name = [&](const std::string& other) { return plain_name(other) == name; };
+  const Path home = home_of(file);
+  if (name != plain_name(file)) {
+    for (const Path& other : files_in(home, has_name)) {
+      if (other.parent_path() == home || home_of(other) == home) return other;
     }
-    return std::nullopt;
   }
-
- private:
-  Path folder_;
-};
-
-Path training_file(const Path& folder) {
-  std::vector<Path> files = files_in(folder, [](const std::string& name) {
-    return has(name, "train") &&
-           (is_idx(name) ? has(name, "images") : has(name, ".csv") || has(name, ".tsv"));
-  });
-  files.erase(std::ranges::unique(files, {}, plain_name).begin(), files.end());  // gzipped and not
-  if (files.size() == 1) return files[0];
-  if (files.empty())
-    throw Error(fmt::format("'{}' has no train-images IDX file and no train CSV", folder.string()));
-  throw Error(fmt::format("'{}' holds several sets, such as '{}' and '{}'", folder.string(),
-                          files[0].filename().string(), files[1].filename().string()));
-}
-
-std::optional<Images> read_split(const Path& file) {
-  if (!is_idx(plain_name(file))) return parse_csv_images(read_text(file, kMaxImageBytes), file);
-  std::string images = read_unpacked(file, kMaxImageBytes);
-  parse_idx(images, 3, file);
-  const std::string name = replace_all(replace_all(plain_name(file), "images", "labels"), "idx3", "idx1");
-  const std::optional<Path> labels = Siblings(file).find(name);
-  if (!labels) throw Error(fmt::format("'{}' has no '{}' beside it", file.string(), name));
-  return idx_images(std::move(images), file, read_unpacked(*labels, kMaxImageBytes), *labels);
-}
-
-std::optional<Images> read_test_split(const Path& train) {
-  const std::string name = plain_name(train);
-  for (const char* word : {"test", "t10k"}) {
-    if (!has(name, "train")) break;
-    if (const auto file = Siblings(train).find(replace_all(name, "train", word))) return read_split(*file);
+  const Path folder = std::filesystem::absolute(file).lexically_normal().parent_path();
+  if (renamed(folder, renaming) == plain_name(folder)) return std::nullopt;
+  std::error_code unlisted;
+  for (const auto& entry : std::filesystem::directory_iterator(folder.parent_path(), unlisted)) {
+    if (!entry.is_directory(unlisted) || plain_name(entry) != renamed(folder, renaming)) continue;
+    if (const std::vector<Path> files = files_in(entry, has_name, 0); !files.empty()) return files[0];
   }
   return std::nullopt;
 }
 
+Path training_file(const Path& folder) {
+  const auto wanted = [](const std::string& name) {
+    return has(name, "train") &&
+           (is_idx(name) ? has(name, "images") : has(name, ".csv") || has(name, ".tsv"));
+  };
+  std::vector<Path> files;
+  for (int levels = 1; levels <= 3 && files.empty(); ++levels) files = files_in(folder, wanted, levels);
+  if (files.empty())
+    throw Error(fmt::format("'{}' has no train-images IDX file and no train CSV", folder.string()));
+  std::ranges::stable_partition(files, [](const Path& file) { return !has(plain_name(file), "labels"); });
+  for (const Path& other : files) {
+    // A set may come gzipped and not, wrapped and not, or with its labels as a table too.
+    const bool copy = plain_name(other) == plain_name(files[0]) && home_of(other) == home_of(files[0]);
+    if (copy || has(plain_name(other), "labels")) continue;
+    throw Error(fmt::format("'{}' holds several sets, such as '{}' and '{}'", folder.string(),
+                            files[0].lexically_relative(folder).string(),
+                            other.lexically_relative(folder).string()));
+  }
+  return files[0];
+}
+
+std::optional<Images> read_split(const Path& file, int64_t label_column) {
+  if (!is_idx(plain_name(file))) return parse_csv_images(read_text(file, kMaxImageBytes), file, label_column);
+  if (label_column != 0) throw Error(fmt::format("'{}' is not a CSV; drop --label-column", file.string()));
+  std::string images = read_unpacked(file, kMaxImageBytes);
+  parse_idx(images, 3, file);
+  const Renaming usual = {{"images", "labels"}, {"idx3", "idx1"}};
+  std::optional<Path> labels = sibling(file, usual);
+  if (!labels) labels = sibling(file, {{"images", "labels"}, {"idx3-ubyte", "idx2-int"}});
+  if (!labels) throw Error(fmt::format("'{}' has no '{}' beside it", file.string(), renamed(file, usual)));
+  return idx_images(std::move(images), file, read_unpacked(*labels, kMaxImageBytes), *labels);
+}
+
+std::optional<Images> read_test_split(const Path& train, int64_t label_column) {
+  for (const auto& [from, to] : Renaming{{"train", "test"}, {"train", "t10k"}, {"training", "test"}}) {
+    if (const auto file = sibling(train, {{from, to}})) return read_split(*file, label_column);
+  }
+  return std::nullopt;
+}
+
+using ClassCounts = std::array<int64_t, 256>;
+
+ClassCounts counts_of(std::string_view labels) {
+  ClassCounts counts{};
+  for (const char label : labels) ++counts.at(static_cast<uint8_t>(label));
+  return counts;
+}
+
+/// The last sixth; or of each class, if that would leave one out, as in a file that is sorted by label.
 void hold_out(ImageSet& set, const Path& file) {
   Images& train = set.train;
   if (train.count() < 2)
     throw Error(fmt::format("'{}' has one image, which leaves none to test on", file.string()));
-  const int64_t kept = train.count() - std::max<int64_t>(1, train.count() / 6);
-  set.test = {train.rows, train.columns, train.pixels.substr(kept * train.rows * train.columns),
-              train.labels.substr(kept)};
+  const auto sixth = [](int64_t count) { return count < 2 ? 0 : std::max<int64_t>(1, count / 6); };
+  ClassCounts to_come = counts_of(train.labels);
+  ClassCounts held = counts_of(std::string_view(train.labels).substr(train.count() - sixth(train.count())));
+  const bool covered =
+      std::ranges::equal(to_come, held, [](int64_t all, int64_t in_tail) { return all < 2 || in_tail > 0; });
+  if (!covered) std::ranges::transform(to_come, held.begin(), sixth);
+
+  const int64_t size = train.rows * train.columns;
+  set.test = {train.rows, train.columns};
+  int64_t kept = 0;
+  for (int64_t row = 0; row < train.count(); ++row) {
+    const auto label = static_cast<uint8_t>(train.labels[row]);
+    if (to_come.at(label)-- <= held.at(label)) {
+      set.test.pixels.append(train.pixels, row * size, size);
+      set.test.labels += train.labels[row];
+    } else {
+      std::memmove(&train.pixels[kept * size], &train.pixels[row * size], size);
+      train.labels[kept++] = train.labels[row];
+    }
+  }
   train.keep_first(kept);
-  set.remark =
-      fmt::format("there is no labelled test file, so the last {} images are the test set", set.test.count());
+  set.notes.push_back(
+      {"held_out",
+       fmt::format("there is no labelled test file, so the test set is the last {} ({})",
+                   covered ? "sixth" : "sixth of each class", counted(set.test.count(), "image"))});
 }
 
-ImageSet read_set(const Path& path) {
+void note_empty_classes(ImageSet& set) {
+  const ClassCounts counts = counts_of(set.train.labels + set.test.labels);
+  std::vector<std::string> empty;
+  for (int64_t label = 0; label < set.classes; ++label) {
+    if (counts.at(label) == 0) empty.push_back(std::to_string(label));
+  }
+  if (empty.empty()) return;
+  const std::string which =
+      empty.size() == 1 ? fmt::format("class {} is", empty[0]) : "classes " + join(empty, ", ") + " are";
+  set.notes.push_back(
+      {"empty_class",
+       fmt::format("{} empty: labels count from 0, so the network has {} outputs for {} classes", which,
+                   set.classes, set.classes - std::ssize(empty))});
+}
+
+ImageSet read_set(const Path& path, int64_t label_column) {
   std::error_code absent;
   const Path file = std::filesystem::is_directory(path, absent) ? training_file(path) : path;
-  std::optional<Images> train = read_split(file);
+  std::optional<Images> train = read_split(file, label_column);
   if (!train)
     throw Error(fmt::format("'{}' has a square of pixels in each row, but no label", file.string()));
   ImageSet set{.train = std::move(*train)};
-  if (std::optional<Images> test = read_test_split(file)) {
+  if (std::optional<Images> test = read_test_split(file, label_column)) {
     set.test = std::move(*test);
   } else {
     hold_out(set, file);
@@ -102,18 +172,20 @@ ImageSet read_set(const Path& path) {
       std::ranges::minmax(labels, {}, [](char label) { return static_cast<uint8_t>(label); });
   if (least == most) {
     throw Error(
-        fmt::format("every image in '{}' has the label {}; a CSV needs the label first, or headed 'label'",
+        fmt::format("every image in '{}' has the label {}; a CSV needs the label first, headed 'label', or "
+                    "named by --label-column",
                     file.string(), static_cast<uint8_t>(most)));
   }
   set.classes = static_cast<uint8_t>(most) + 1;
+  note_empty_classes(set);
   return set;
 }
 
 }  // namespace
 
-ImageSet read_images(const Path& path) {
+ImageSet read_images(const Path& path, int64_t label_column) {
   try {
-    return read_set(path);
+    return read_set(path, label_column);
   } catch (const Error& error) {
     if (has(error.what(), "; ")) throw;  // it has its remedy
     throw Error(fmt::format("{}; give --data the training file of a sound IDX or CSV set", error.what()));

@@ -4,11 +4,14 @@
 #include <png.h>
 #include <turbojpeg.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 #include "bench/io/limits.h"
+#include "jpeg.h"
 
 namespace bench::io {
 namespace {
@@ -36,22 +39,61 @@ Picture decode_png(const std::string& bytes) {
   return picture;
 }
 
+/// libjpeg warns alike of damage and of oddities that change no pixel, such as those of Samsung's cameras.
+bool is_harmless(std::string_view warning) {
+  return std::ranges::any_of(
+      std::array{"Invalid SOS parameters", "extraneous bytes before marker", "unknown JFIF revision",
+                 "Unknown Adobe color transform"},
+      [&](const char* oddity) { return warning.find(oddity) != std::string_view::npos; });
+}
+
+Picture upright(Picture stored, int orientation) {
+  if (orientation == 1) return stored;
+  const bool transposed = orientation >= 5;
+  const bool mirrored = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  Picture shown{transposed ? stored.columns : stored.rows, transposed ? stored.rows : stored.columns};
+  shown.rgb.reserve(stored.rgb.size());
+  for (int64_t y = 0; y < shown.rows; ++y) {
+    for (int64_t x = 0; x < shown.columns; ++x) {
+      auto [row, column] = transposed ? std::pair(x, y) : std::pair(y, x);
+      if (flipped) row = stored.rows - 1 - row;
+      if (mirrored) column = stored.columns - 1 - column;
+      shown.rgb.append(stored.rgb, 3 * (row * stored.columns + column), 3);
+    }
+  }
+  return shown;
+}
+
 Picture decode_jpeg(const std::string& bytes) {
   constexpr int64_t kMostPixelsPerByte = 8 * 64 * 4;  // a bit for each block
   const std::unique_ptr<void, int (*)(tjhandle)> decoder(tjInitDecompress(), tjDestroy);
+  const auto check = [&](int status) {
+    if (status == 0) return;
+    if (const std::string problem = tjGetErrorStr2(decoder.get()); !is_harmless(problem))
+      throw Error(problem);
+  };
   const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
   int columns = 0;
   int rows = 0;
   int sampling = 0;
   int colours = 0;
-  if (tjDecompressHeader3(decoder.get(), data, bytes.size(), &columns, &rows, &sampling, &colours) != 0)
-    throw Error(tjGetErrorStr2(decoder.get()));
+  check(tjDecompressHeader3(decoder.get(), data, bytes.size(), &columns, &rows, &sampling, &colours));
   Picture picture = blank(rows, columns, kMostPixelsPerByte * std::ssize(bytes));
-  if (tjDecompress2(decoder.get(), data, bytes.size(), reinterpret_cast<unsigned char*>(picture.rgb.data()),
-                    columns, 0, rows, TJPF_RGB, TJFLAG_STOPONWARNING | TJFLAG_LIMITSCANS) != 0) {
-    throw Error(tjGetErrorStr2(decoder.get()));
+  const JpegFacts facts = jpeg_facts(bytes);
+  if (!facts.ends) throw Error("it is truncated");  // libjpeg would tell only its first warning
+
+  const bool inked = colours == TJCS_CMYK || colours == TJCS_YCCK;
+  std::vector<unsigned char> inks(inked ? picture.rows * picture.columns * 4 : 0);
+  check(tjDecompress2(decoder.get(), data, bytes.size(),
+                      inked ? inks.data() : reinterpret_cast<unsigned char*>(picture.rgb.data()), columns, 0,
+                      rows, inked ? TJPF_CMYK : TJPF_RGB, TJFLAG_LIMITSCANS));
+  for (size_t pixel = 0; pixel < inks.size() / 4; ++pixel) {  // Adobe stores 255 for no ink
+    for (size_t colour = 0; colour < 3; ++colour)
+      picture.rgb[3 * pixel + colour] =
+          static_cast<char>((inks[4 * pixel + colour] * inks[4 * pixel + 3] + 127) / 255);
   }
-  return picture;
+  return upright(std::move(picture), facts.orientation);
 }
 
 }  // namespace
@@ -63,8 +105,8 @@ Picture read_picture(const Path& path) {
     if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes);
     throw Error(bytes.empty() ? "it is empty" : "it is neither a PNG nor a JPEG");
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot use the picture '{}': {}; give --data a sound PNG or RGB JPEG",
-                            path.string(), error.what()));
+    throw Error(fmt::format("cannot use the picture '{}': {}; give --data a sound PNG or JPEG", path.string(),
+                            error.what()));
   }
 }
 

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/core/error.h"
+#include "bench/core/json.h"
 #include "bench/io/limits.h"
 
 namespace bench::io {
@@ -22,7 +23,10 @@ constexpr size_t kPrefixBytes = sizeof(uint64_t);
 
 int element_bytes(const std::string& dtype) {
   static const std::map<std::string, int> sizes = {
-      {"F64", 8}, {"F32", 4}, {"F16", 2}, {"BF16", 2}, {"I64", 8}};
+      {"F64", 8},     {"F32", 4},         {"F16", 2},         {"BF16", 2},    {"F8_E4M3", 1},
+      {"F8_E5M2", 1}, {"F8_E4M3FNUZ", 1}, {"F8_E5M2FNUZ", 1}, {"F8_E8M0", 1}, {"C64", 8},
+      {"BOOL", 1},    {"I64", 8},         {"I32", 4},         {"I16", 2},     {"I8", 1},
+      {"U64", 8},     {"U32", 4},         {"U16", 2},         {"U8", 1}};
   const auto found = sizes.find(dtype);
   return found == sizes.end() ? 0 : found->second;
 }
@@ -52,14 +56,12 @@ StoredTensors parse_safetensors(std::string_view content) {
   std::memcpy(&header_bytes, content.data(), kPrefixBytes);
   content.remove_prefix(kPrefixBytes);
   if (header_bytes > content.size()) throw Error("it is truncated");
+  if (nests_deeper(content.substr(0, header_bytes), kMaxJsonDepth))
+    throw Error("its header is nested too deeply");
   StoredTensors tensors;
   size_t total = 0;
   try {
-    const Json header =
-        Json::parse(content.substr(0, header_bytes), [](int depth, Json::parse_event_t, Json&) {
-          if (depth > kMaxJsonDepth) throw Error("its header is nested too deeply");
-          return true;
-        });
+    const Json header = Json::parse(content.substr(0, header_bytes));
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
       tensors[name] = read_tensor(name, entry, content.substr(header_bytes));
@@ -86,7 +88,7 @@ StoredTensors read_safetensors(const Path& path) {
 void write_safetensors(const Path& path, const StoredTensors& tensors) {
   Json header = {{"__metadata__", {{"format", "pt"}}}};
   std::string data;
-  for (const int width : {8, 4, 2}) {  // widest first keeps every tensor aligned
+  for (const int width : {8, 4, 2, 1}) {  // widest first keeps every tensor aligned
     for (const auto& [name, tensor] : tensors) {
       if (element_bytes(tensor.dtype) != width) continue;
       header[name] = {{"dtype", tensor.dtype},

@@ -1,5 +1,7 @@
 #include "bench/report/cases.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -11,46 +13,114 @@
 
 namespace bench::report {
 
+namespace {
+
+std::vector<double> figures_of(const Case& one, Reading Summary::* figure) {
+  std::vector<double> values;
+  for (const Result* run : one.runs) {
+    if (!speed_of(*run)) continue;
+    if (!(run->summary.*figure)) return {};
+    values.push_back(*(run->summary.*figure));
+  }
+  return values;
+}
+
+std::map<std::string, int64_t> bounds_of(const Case& one) {
+  std::map<std::string, int64_t> counts;
+  for (const Result* run : one.runs) {
+    if (speed_of(*run) && run->verdict) ++counts[run->verdict->bound];
+  }
+  return counts;
+}
+
+}  // namespace
+
 const Result& Case::typical() const {
-  const auto found = std::ranges::find_if(runs, [](const Result* run) { return !run->model.title.empty(); });
-  return found != runs.end() ? **found : *runs.front();
+  const Reading centre = speed();
+  const std::map<std::string, int64_t> bounds = bounds_of(*this);
+  return *std::ranges::min(runs, {}, [&](const Result* run) {
+    const auto own = speed_of(*run);
+    return std::tuple(!own, run->model.title.empty(),
+                      own && run->verdict ? -bounds.at(run->verdict->bound) : 0,
+                      own ? std::abs(std::log(*own / *centre)) : 0);
+  });
 }
 
 std::optional<double> speed_of(const Result& run) {
   const double speed = run.summary.samples_per_s.value_or(0);
-  return run.finished() && std::isfinite(speed) && speed > 0 ? std::optional(speed) : std::nullopt;
+  const bool counts = run.finished() && !run.has_note(kPaused) && std::isfinite(speed) && speed > 0;
+  return counts ? std::optional(speed) : std::nullopt;
 }
 
-std::vector<double> Case::speeds() const {
-  std::vector<double> speeds;
-  for (const Result* run : runs) {
-    if (const auto speed = speed_of(*run)) speeds.push_back(*speed);
-  }
-  return speeds;
+// A run without an id is known by its times, which no other has to the nanosecond.
+std::string identity_of(const Result& run) {
+  const Summary& s = run.summary;
+  return fmt::format("{} {} {} {} {} {}", run.run_id.value_or(""), run.case_id, s.samples_per_s.value_or(0),
+                     s.train_s.value_or(0), s.startup_s.value_or(0), s.warmup_s.value_or(0));
+}
+
+bool is_cut_short(const Runs& runs) {
+  return std::ranges::any_of(runs, [&](const Result& run) {
+    return run.status == Status::interrupted || run.planned_runs > std::ssize(runs);
+  });
+}
+
+std::vector<double> Case::speeds() const { return figures_of(*this, &Summary::samples_per_s); }
+
+Reading Case::rate(Reading Summary::* figure) const {
+  const std::vector<double> values = figures_of(*this, figure);
+  if (values.empty()) return std::nullopt;
+  return values.size() == 1 ? values[0] : stats::geometric_mean(values);
 }
 
 Reading Case::median(Reading Summary::* figure) const {
-  std::vector<double> values;
-  for (const Result* run : runs) {
-    if (!speed_of(*run)) continue;
-    if (!(run->summary.*figure)) return std::nullopt;
-    values.push_back(*(run->summary.*figure));
-  }
+  const std::vector<double> values = figures_of(*this, figure);
   return values.empty() ? Reading() : stats::median(values);
 }
 
+std::optional<std::string> Case::bound() const {
+  const std::optional<Verdict>& verdict = typical().verdict;
+  if (!verdict) return std::nullopt;
+  const std::map<std::string, int64_t> bounds = bounds_of(*this);
+  if (bounds.size() < 2) return verdict->bound;
+  return fmt::format("{} ({} of {} runs)", verdict->bound, bounds.at(verdict->bound), speeds().size());
+}
+
+std::set<std::string> Case::doubts() const {
+  std::set<std::string> codes;
+  if (duplicates > 0) codes.insert("duplicate_runs");
+  for (const Result* run : runs) {
+    if (run->status != Status::ok) codes.insert(to_string(run->status));
+    for (const Note& note : run->notes) {
+      if (note.doubtful || note.code == "out_of_memory") codes.insert(note.code);
+    }
+  }
+  return codes;
+}
+
+std::string doubts_text(const std::set<std::string>& doubts) {
+  return doubts.empty() ? "" : " (warnings: " + join({doubts.begin(), doubts.end()}, ", ") + ")";
+}
+
 bool Case::failed() const {
-  return std::ranges::any_of(
-      runs, [](const Result* run) { return !speed_of(*run) && run->status != Status::interrupted; });
+  return std::ranges::any_of(runs, [](const Result* run) {
+    return !speed_of(*run) && run->status != Status::interrupted &&
+           !(run->finished() && run->has_note(kPaused));
+  });
 }
 
 std::vector<Case> cases_of(const Runs& runs) {
   std::vector<Case> cases;
   std::map<std::string, size_t> positions;
+  std::set<std::pair<size_t, std::string>> seen;
   for (const Result& run : runs) {
     const auto [entry, added] = positions.emplace(to_json(run.spec), cases.size());
-    if (added) cases.emplace_back();
-    cases[entry->second].runs.push_back(&run);
+    Case& one = added ? cases.emplace_back() : cases[entry->second];
+    if (seen.emplace(entry->second, identity_of(run)).second || !speed_of(run)) {
+      one.runs.push_back(&run);
+    } else {
+      ++one.duplicates;
+    }
   }
   return cases;
 }
@@ -137,10 +207,13 @@ std::optional<Score> score_of(const Runs& runs) {
     const auto counts = [&](const Case& one) { return one.spec().suite == suite->version && !one.failed(); };
     if (cases.size() != suite->entries.size() || !std::ranges::all_of(cases, counts)) continue;
     std::map<int64_t, std::vector<double>> by_round;
-    for (const Result& run : runs) {
-      if (const auto speed = speed_of(run)) by_round[run.repeat].push_back(*speed);
-    }
     Score score{.suite = suite->version};
+    for (const Case& one : cases) {
+      score.doubts.merge(one.doubts());
+      for (const Result* run : one.runs) {
+        if (const auto speed = speed_of(*run)) by_round[run->repeat].push_back(*speed);
+      }
+    }
     std::vector<double> rounds;
     for (const auto& [repeat, speeds] : by_round) {
       if (speeds.size() % cases.size() == 0)

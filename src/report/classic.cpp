@@ -18,17 +18,15 @@ std::string header(const Result& result) {
           ? info("Using CPU...")
           : info("Using GPU...") + info("Device Name: " + result.machine.gpu.value_or("")) +
                 info(fmt::format("Number of devices: {}", result.spec.ranks));  // those in use
-  return device + info("Using Dataset: " + (dataset != nullptr ? dataset->torchvision : result.spec.data)) +
-         info(fmt::format("Batch Size: {}", result.spec.batch_size)) +
-         info("Training " + result.model.title + " model");
+  return "\n" + device + "\n==> Preparing data...\n" +
+         info("Using Dataset: " + (dataset != nullptr ? dataset->torchvision : result.spec.data)) +
+         info(fmt::format("Batch Size: {}", result.spec.batch_size)) + "\n==> Building model...\n" +
+         info("Training " + result.model.title + " model") + "\n==> Evaluating model...\n";
 }
 
-std::string epoch(const Result& result, size_t index) {
-  double mean_loss = 0;
-  for (size_t i = 0; i <= index; ++i)
-    mean_loss += result.epochs[i].train_loss.value_or(NAN) / static_cast<double>(index + 1);
-  const Epoch& e = result.epochs[index];
-  return info(fmt::format("Epoch: {}", e.epoch)) +
+std::string epoch(const Result& /*result*/, const Epoch& e, double loss_sum) {
+  const double mean_loss = loss_sum / static_cast<double>(e.epoch);
+  return "\n" + info(fmt::format("Epoch: {}", e.epoch)) +
          info("Epoch Training Loss: " + figure(e.train_loss.value_or(NAN), 3)) +
          info("Epoch Training Accuracy: " + figure(e.train_accuracy, 3)) +
          info("Epoch Data Loading Time: " + seconds(e.data_s + e.transfer_s)) +
@@ -38,14 +36,14 @@ std::string epoch(const Result& result, size_t index) {
 
 std::string summary(const Result& result) {
   const Summary& s = result.summary;
-  if (!s.train_s) return "";
+  if (!s.train_s) return "\n";
   const double training_s = s.compute_s.value_or(0) + s.comm_s.value_or(0);
   const double loading_s = s.data_s.value_or(0) + s.transfer_s.value_or(0);
-  return info("Best Training Accuracy: " + figure(s.best_train_accuracy, 3)) +
+  return "\n" + info("Best Training Accuracy: " + figure(s.best_train_accuracy, 3)) +
          info("Total Data Loading Time: " + seconds(loading_s)) +
          info("Total Epoch Training Time: " + seconds(training_s)) +
          info("Total Training Time: " + seconds(loading_s + training_s)) +
-         info("Total Training Epoch Time: " + seconds(s.train_s));
+         info("Total Training Epoch Time: " + seconds(s.train_s)) + "\n";
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "bench/core/error.h"
@@ -33,14 +34,30 @@ std::set<std::string> values_in(const Cases& cases, const std::string& field) {
   return values;
 }
 
+/// Another file has another digest, and so has the same one when less of it is read.
+FieldNames with_digests(FieldNames vary) {
+  if (contains(vary, "model")) vary.emplace_back("model_digest");
+  if (contains(vary, "data") || contains(vary, "limit") || contains(vary, "vocab_size"))
+    vary.emplace_back("data_digest");
+  return vary;
+}
+
+/// Without the digests that the other fields account for.
+FieldNames without_implied(FieldNames fields) {
+  const FieldNames all = with_digests(fields);
+  for (const std::string& digest : std::span(all).subspan(fields.size())) std::erase(fields, digest);
+  return fields;
+}
+
 /// Cases match on all that defines the work, and on whatever else a side's own cases differ in.
 class Matcher {
  public:
   Matcher(const Cases& a, const Cases& b, const FieldNames& vary) {
+    const FieldNames free = with_digests(vary);
     for (const Field& field : fields_of(Spec())) {
-      if (field.role == Role::work && !contains(vary, field.name)) fields_.push_back(field.name);
+      if (field.role == Role::work && !contains(free, field.name)) fields_.push_back(field.name);
     }
-    fields_ = distinguishing_fields({specs_of(a), specs_of(b)}, fields_, vary);
+    fields_ = distinguishing_fields({specs_of(a), specs_of(b)}, fields_, free);
     for (const Cases* side : {&a, &b}) {
       const std::set<std::string> devices = values_in(*side, "device");
       several_gpus_ = several_gpus_ || devices.size() - devices.count("cpu") > 1;
@@ -58,7 +75,9 @@ class Matcher {
       }
       (values.size() > 1 ? naming_ : shared_).push_back(field);
     }
-    std::erase(shared_, "command");
+    naming_ = without_implied(naming_);
+    std::erase_if(shared_,
+                  [](const std::string& field) { return field == "command" || field.ends_with("_digest"); });
   }
 
   std::string key(const Spec& spec) const { return describe(matched(spec), fields_); }
@@ -71,7 +90,7 @@ class Matcher {
     FieldNames names = fields_;
     std::erase_if(names, [&, x = values_of(matched(a.spec())), y = values_of(matched(b.spec()))](
                              const std::string& field) { return x.at(field) == y.at(field); });
-    return names;
+    return without_implied(names);
   }
 
  private:
@@ -81,17 +100,45 @@ class Matcher {
   bool several_gpus_ = false;
 };
 
-/// Paired, there is one speed for each round, in their order.
-std::vector<double> samples_of(const Case& one, bool paired) {
-  if (!paired) return one.speeds();
-  std::map<int64_t, std::vector<double>> rounds;
-  for (const Result* run : one.runs) {
-    if (const auto speed = speed_of(*run)) rounds[run->repeat].push_back(*speed);
+/// One speed for each round that both sides have, in their order.
+void pair_up(const Case& a, const Case& b, Comparison::Row& row) {
+  std::map<int64_t, std::array<std::vector<double>, 2>> rounds;
+  for (const size_t side : {0, 1}) {
+    for (const Result* run : (side == 0 ? a : b).runs) {
+      if (const auto speed = speed_of(*run)) rounds[run->repeat].at(side).push_back(*speed);
+    }
   }
-  std::vector<double> speeds;
-  speeds.reserve(rounds.size());
-  for (const auto& [round, values] : rounds) speeds.push_back(stats::geometric_mean(values));
-  return speeds;
+  row.a.clear();
+  row.b.clear();
+  for (const auto& [round, speeds] : rounds) {
+    if (speeds[0].empty() || speeds[1].empty()) continue;
+    row.a.push_back(stats::geometric_mean(speeds[0]));
+    row.b.push_back(stats::geometric_mean(speeds[1]));
+  }
+}
+
+bool are_paired(const Side& a, const Side& b) {
+  const auto& id = a.runs.front().ab_id;
+  const auto has_it = [&](const Result& run) { return run.ab_id == id; };
+  return id && std::ranges::all_of(a.runs, has_it) && std::ranges::all_of(b.runs, has_it);
+}
+
+/// A run that both sides have says nothing about their difference, so it counts for A alone.
+Case without_runs_of(const Case& a, Case b) {
+  std::set<std::string> in_a;
+  for (const Result* run : a.runs) in_a.insert(identity_of(*run));
+  b.duplicates += static_cast<int64_t>(std::erase_if(
+      b.runs, [&](const Result* run) { return speed_of(*run) && in_a.contains(identity_of(*run)); }));
+  return b;
+}
+
+Problem problem_of(const Case& a, const Case& b, bool paired) {
+  if (b.failed()) return Problem::failed_in_b;
+  if (!a.speed() || (paired && a.failed()))
+    return a.failed() || !a.doubts().contains(kPaused) ? Problem::failed_in_a : Problem::paused_in_a;
+  if (b.speed()) return Problem::none;
+  if (b.duplicates > 0) return Problem::same_runs;
+  return b.doubts().contains(kPaused) ? Problem::paused_in_b : Problem::missing_in_b;
 }
 
 void list_differences(const std::vector<Field>& a, const std::vector<Field>& b,
@@ -106,18 +153,19 @@ void list_differences(const std::vector<Field>& a, const std::vector<Field>& b,
   }
 }
 
-Comparison::Row row_for(const Case& a, const Case* b, const std::string& name, Comparison& comparison) {
-  Comparison::Row row{.name = name, .a = samples_of(a, comparison.options.paired)};
-  if (b != nullptr) row.b = samples_of(*b, comparison.options.paired);
-  if (b != nullptr && b->failed()) {
-    row.problem = "failed in B";
-  } else if (row.b.empty()) {
-    row.problem = "missing in B";
-  } else if (row.a.empty() || (comparison.options.paired && row.a.size() != row.b.size())) {
-    row.problem = "failed in A";
-  } else {
+/// `b` may have no runs.
+Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, Comparison& comparison) {
+  Comparison::Row row{.name = name,
+                      .a = a.speeds(),
+                      .b = b.speeds(),
+                      .problem = problem_of(a, b, comparison.paired),
+                      .doubts = a.doubts()};
+  row.doubts.merge(b.doubts());
+  if (row.problem == Problem::none && comparison.paired) pair_up(a, b, row);
+  if (row.problem == Problem::none && row.a.empty()) row.problem = Problem::paused_in_b;
+  if (row.problem == Problem::none) {
     const Result& x = a.typical();
-    const Result& y = b->typical();
+    const Result& y = b.typical();
     if (x.spec.model == y.spec.model && x.model.revision != y.model.revision) {
       throw Error(
           fmt::format("{} is at revision {} in A and {} in B, which is other work; measure both with one "
@@ -131,27 +179,38 @@ Comparison::Row row_for(const Case& a, const Case* b, const std::string& name, C
 }
 
 void add_score_row(const Side& a, const Side& b, Comparison& comparison) {
-  const auto score_a = score_of(a.runs);
-  const auto score_b = score_of(b.runs);
+  auto score_a = score_of(a.runs);
+  auto score_b = score_of(b.runs);
   if (!score_a || !score_b) return;
-  Comparison::Row& row = comparison.rows.emplace_back(Comparison::Row{.name = "score"});
-  for (const auto& [round, score] : score_a->rounds) row.a.push_back(score);
-  for (const auto& [round, score] : score_b->rounds) row.b.push_back(score);
+  Comparison::Row row{.name = "score", .doubts = score_a->doubts};
+  row.doubts.merge(score_b->doubts);
+  for (const auto& [round, score] : score_a->rounds) {
+    if (!comparison.paired || score_b->rounds.contains(round)) row.a.push_back(score);
+  }
+  for (const auto& [round, score] : score_b->rounds) {
+    if (!comparison.paired || score_a->rounds.contains(round)) row.b.push_back(score);
+  }
+  if (!row.a.empty()) comparison.rows.push_back(row);
 }
 
-void judge_rows(Comparison& comparison) {
+Gate gate_of(const Comparison::Row& row, double limit, bool baseline_cut_short) {
+  if (row.problem == Problem::failed_in_b || row.problem == Problem::missing_in_b) return Gate::failed;
+  if (row.problem == Problem::only_in_b && !baseline_cut_short) return Gate::passed;  // a new case
+  if (!row.judgement || !row.judgement->interval) return Gate::undecided;
+  if (row.judgement->slower_by(limit)) return Gate::failed;
+  return row.judgement->interval->low < 1 - limit ? Gate::not_ruled_out : Gate::passed;
+}
+
+void judge_rows(Comparison& comparison, bool baseline_cut_short) {
   const CompareOptions& options = comparison.options;
   const stats::Rules rules{
-      options.candidates * std::ranges::count(comparison.rows, "", &Comparison::Row::problem),
+      options.candidates * std::ranges::count(comparison.rows, Problem::none, &Comparison::Row::problem),
       comparison.margin()};
   for (Comparison::Row& row : comparison.rows) {
-    if (row.problem.empty())
-      row.judgement = (options.paired ? stats::judge_paired : stats::judge_independent)(row.a, row.b, rules);
-    if (!options.fail_slower) continue;
-    row.fails_gate = row.judgement ? row.judgement->slower_by(*options.fail_slower)
-                                   : row.problem == "failed in B" || row.problem == "missing in B";
-    if (row.problem == "failed in A")
-      add_once(comparison.warnings, "the gate has no baseline for a case that failed in A");
+    if (row.problem == Problem::none)
+      row.judgement =
+          (comparison.paired ? stats::judge_paired : stats::judge_independent)(row.a, row.b, rules);
+    if (options.fail_slower) row.gate = gate_of(row, *options.fail_slower, baseline_cut_short);
   }
 }
 
@@ -163,18 +222,47 @@ void add_warnings(const char* letter, const Side& side, Comparison& comparison) 
     }
   }
   for (const auto& [code, seen] : by_code) {
-    comparison.warnings.push_back(
-        fmt::format("{} of {}'s {} runs: {}", seen.first, letter, side.runs.size(), seen.second));
+    comparison.warnings.push_back(fmt::format("{} of {}'s {}: {}", seen.first, letter,
+                                              counted(std::ssize(side.runs), "run"), seen.second));
   }
 }
 
 }  // namespace
 
-bool Comparison::fails_gate() const { return std::ranges::any_of(rows, &Row::fails_gate); }
+std::string to_string(Problem problem) {
+  return std::array{"",          "failed in A", "failed in B", "missing in B",
+                    "only in B", "paused in A", "paused in B", "the same runs"}
+      .at(static_cast<size_t>(problem));
+}
 
-bool Comparison::gate_undecided() const {
-  return options.fail_slower &&
-         std::ranges::any_of(rows, [](const Row& row) { return row.judgement && !row.judgement->interval; });
+bool Comparison::fails_gate() const {
+  return std::ranges::any_of(rows, [&](const Row& row) { return fails_gate(row); });
+}
+
+std::optional<std::string> Comparison::why_undecided() const {
+  const auto row = std::ranges::find(rows, Gate::undecided, &Row::gate);
+  if (row == rows.end()) return std::nullopt;
+  switch (row->problem) {
+    case Problem::failed_in_a:
+    case Problem::only_in_b:
+      return fmt::format("the baseline failed or was interrupted, and has no figure for {}; measure it again",
+                         row->name);
+    case Problem::paused_in_a:
+    case Problem::paused_in_b:
+      return fmt::format("{} was {}; measure it again", row->name, to_string(row->problem));
+    case Problem::same_runs:
+      return "A and B hold the same runs; give it two measurements";
+    default:
+      return fmt::format("there are too few runs; {}", paired ? "raise --budget or shorten the runs"
+                                                              : "measure both sides with --repeat 5");
+  }
+}
+
+std::string unlike_text(const FieldNames& unlike) {
+  const bool namesakes =
+      std::ranges::any_of(unlike, [](const std::string& field) { return field.ends_with("_digest"); });
+  return fmt::format("they differ in {}{}; to compare them anyway, give --vary {}", join(unlike, " and "),
+                     namesakes ? ", as files of one name and other contents do" : "", join(unlike, ","));
 }
 
 FieldNames unlike_fields(const Spec& a, const Spec& b) {
@@ -183,7 +271,7 @@ FieldNames unlike_fields(const Spec& a, const Spec& b) {
   for (const Field& field : fields_of(without_gpu_number(a))) {
     if (field.role == Role::work && field.text() != others.at(field.name)) names.push_back(field.name);
   }
-  return names;
+  return without_implied(names);
 }
 
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options) {
@@ -196,8 +284,11 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
         cases_a[0].spec().suite.value_or("none"), cases_b[0].spec().suite.value_or("none")));
   }
   const Matcher matcher(cases_a, cases_b, options.vary);
-  Comparison comparison{
-      .name_a = a.name, .name_b = b.name, .shared = matcher.shared(cases_a[0]), .options = options};
+  Comparison comparison{.name_a = a.name,
+                        .name_b = b.name,
+                        .shared = matcher.shared(cases_a[0]),
+                        .options = options,
+                        .paired = are_paired(a, b)};
 
   std::map<std::string, const Case*> unmatched;
   for (const Case& one : cases_b) unmatched[matcher.key(one.spec())] = &one;
@@ -211,20 +302,27 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
       if (match != by_key.end() && match->second->spec().engine != "tuned") match = by_key.end();
     }
     if (match != by_key.end()) unmatched.erase(match->first);
-    comparison.rows.push_back(
-        row_for(one, match != by_key.end() ? match->second : nullptr, matcher.name(one), comparison));
+    comparison.rows.push_back(row_for(one,
+                                      match != by_key.end() ? without_runs_of(one, *match->second) : Case(),
+                                      matcher.name(one), comparison));
   }
   const bool none_matched = unmatched.size() == cases_b.size();
   for (const auto& [key, one] : unmatched) {
     comparison.rows.push_back({.name = matcher.name(*one),
                                .b = one->speeds(),
-                               .problem = one->failed() ? "failed in B" : "only in B"});
+                               .problem = one->failed() ? Problem::failed_in_b : Problem::only_in_b,
+                               .doubts = one->doubts()});
     const FieldNames unlike = matcher.unlike(cases_a[0], *one);
     if (none_matched && (comparison.unlike.empty() || unlike.size() < comparison.unlike.size()))
       comparison.unlike = unlike;
   }
-  if (!none_matched) add_score_row(a, b, comparison);
-  judge_rows(comparison);
+  if (std::ranges::any_of(comparison.rows,
+                          [](const auto& row) { return row.doubts.contains("duplicate_runs"); })) {
+    comparison.warnings.emplace_back("some runs are there twice, and count only once");
+  } else if (!none_matched) {
+    add_score_row(a, b, comparison);
+  }
+  judge_rows(comparison, a.cut_short);
   add_warnings("A", a, comparison);
   add_warnings("B", b, comparison);
   return comparison;

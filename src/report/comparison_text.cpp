@@ -19,8 +19,8 @@ Reading centre(const std::vector<double>& speeds) {
 }
 
 std::string verdict_text(const Row& row, const Comparison& comparison) {
-  const bool paired = comparison.options.paired;
-  if (!row.judgement) return row.problem;
+  const bool paired = comparison.paired;
+  if (!row.judgement) return to_string(row.problem);
   std::string text = to_string(row.judgement->verdict);
   if (row.judgement->verdict == stats::Verdict::same)
     text += fmt::format(" within {:g}%", 100 * comparison.margin());
@@ -41,29 +41,32 @@ Table table_of(const Comparison& comparison) {
                fmt::format("{}+{}", row.a.size(), row.b.size()),
                row.judgement ? figure(row.judgement->ratio, 3) : "-",
                interval ? fmt::format("{:.3f} to {:.3f}", interval->low, interval->high) : "no interval",
-               verdict_text(row, comparison) + (row.fails_gate ? " (fails the gate)" : "")});
+               verdict_text(row, comparison) + (comparison.fails_gate(row) ? " (fails the gate)" : "") +
+                   doubts_text(row.doubts)});
   }
   return table;
 }
 
 std::string gate_text(const Comparison& comparison) {
   const double percent = 100 * *comparison.options.fail_slower;
-  if (comparison.fails_gate())
+  const auto open = std::ranges::count(comparison.rows, Gate::not_ruled_out, &Row::gate);
+  if (std::ranges::count(comparison.rows, Gate::failed, &Row::gate) > 0)
     return fmt::format("Gate failed: a case is at least {:g}% slower, failed or missing.", percent);
-  if (comparison.gate_undecided()) return "Gate not decided: a case has no interval.";
-  const auto open = std::ranges::count_if(comparison.rows, [&](const Row& row) {
-    return row.judgement && row.judgement->interval->low < 1 - percent / 100;
-  });
-  return fmt::format("Gate passed: no case is shown to be {:g}% slower{}.", percent,
-                     open == 0 ? "" : fmt::format(", though that is not ruled out for {}", open));
+  if (comparison.fails_gate()) {
+    return fmt::format("Gate failed: a slowdown of {:g}% is not ruled out for {}; raise {}.", percent,
+                       counted(open, "case"), comparison.paired ? "--budget" : "--repeat");
+  }
+  if (const auto reason = comparison.why_undecided()) return "Gate not decided: " + *reason + ".";
+  return fmt::format(
+      "Gate passed: no case is shown to be {:g}% slower{}.", percent,
+      open == 0 ? "" : fmt::format(", though that is not ruled out for {} (see --fail-inconclusive)", open));
 }
 
 std::string text_of(const Comparison& comparison, bool markdown) {
   const Table table = table_of(comparison);
   std::vector<std::string> lines;
   if (!comparison.unlike.empty()) {
-    lines.push_back(fmt::format("No case matches. To compare them anyway, give --vary {}.",
-                                join(comparison.unlike, ",")));
+    lines.push_back("No case matches: " + unlike_text(comparison.unlike) + ".");
   }
   for (const std::string& difference : comparison.differences) lines.push_back("differs in " + difference);
   for (const std::string& warning : comparison.warnings) lines.push_back("warning: " + warning);
@@ -88,9 +91,10 @@ Json json_of(const Comparison& comparison) {
          {"b", row.b},
          {"ratio", judgement.ratio},
          {"interval", judgement.interval ? Json{judgement.interval->low, judgement.interval->high} : Json()},
-         {"verdict", row.judgement ? to_string(judgement.verdict) : row.problem},
+         {"verdict", row.judgement ? to_string(judgement.verdict) : to_string(row.problem)},
          {"more_repeats", or_null(judgement.more_repeats)},
-         {"fails_gate", row.fails_gate}});
+         {"fails_gate", comparison.fails_gate(row)},
+         {"warnings", row.doubts}});
   }
   return {{"a", comparison.name_a},
           {"b", comparison.name_b},

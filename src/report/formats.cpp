@@ -8,7 +8,6 @@
 
 #include "bench/core/text.h"
 #include "bench/report/run_text.h"
-#include "bench/stats/summary.h"
 
 namespace bench::report {
 namespace {
@@ -66,24 +65,24 @@ std::string github_json(const Runs& runs) {
     if (interval) entry["range"] = fmt::format("± {:.1f}", (interval->high - interval->low) / 2);
     entry["extra"] = printable(extra);
   };
-  // The action follows a series by its name, so a name holds all that defines the work, and no label.
+  // The action follows a series by its name, so a name holds all that defines the work, and no label. It
+  // has no digest either, since a series is there to follow a file as it changes.
   FieldNames fields;
   for (const Field& field : fields_of(Spec())) {
-    if (field.role == Role::work) fields.push_back(field.name);
+    if (field.role == Role::work && !field.name.ends_with("_digest")) fields.push_back(field.name);
   }
   const std::vector<Case> cases = cases_of(runs);
   fields = distinguishing_fields({specs_of(cases)}, fields);
   for (const Case& one : cases) {
-    const std::vector<double> speeds = one.speeds();
-    if (speeds.empty()) continue;
-    add(describe(one.spec(), fields), speed_unit(one.spec()), stats::median(speeds),
-        stats::median_interval(speeds),
-        trim(fmt::format("median of {} on {} {}", speeds.size(), device_title(one.typical()),
-                         one.spec().label)));
+    if (!one.speed()) continue;
+    add(describe(one.spec(), fields), speed_unit(one.spec()), *one.speed(), one.interval(),
+        trim(fmt::format("geometric mean of {} on {} {}", one.speeds().size(), device_title(one.typical()),
+                         one.spec().label)) +
+            doubts_text(one.doubts()));
   }
   if (const auto score = score_of(runs)) {
     add(fmt::format("suite {} score {}", score->suite, runs[0].spec.device), "points", score->value,
-        score->interval, device_title(runs[0]));
+        score->interval, device_title(runs[0]) + doubts_text(score->doubts));
   }
   return entries.dump(2) + "\n";
 }

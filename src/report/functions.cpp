@@ -59,9 +59,21 @@ std::vector<std::string> crossovers_of(const FunctionCells& cells) {
 std::string cell_text(const FunctionCells& cells, int64_t batch, const std::string& method) {
   const Case* cell = cells.find(batch, method);
   if (cell == nullptr) return "-";
-  if (!cell->speed()) return to_string(cell->runs[0]->status);
+  if (!cell->speed()) return outcome_of(cell->typical());
   const Reading serial = method == "serial" ? std::nullopt : speed_in(cells, batch, "serial");
-  return rate(cell->speed()) + (serial ? fmt::format(" ({}x)", ratio_text(*cell->speed() / *serial)) : "");
+  return rate(cell->speed()) + (serial ? fmt::format(" ({}x)", ratio_text(*cell->speed() / *serial)) : "") +
+         (cell->doubts().empty() ? "" : " *");
+}
+
+/// Of the cells that have a figure.
+std::set<std::string> doubts_of(const FunctionCells& cells) {
+  std::set<std::string> doubts;
+  for (const auto& [batch, row] : cells.by_batch) {
+    for (const auto& [method, cell] : row) {
+      if (cell->speed()) doubts.merge(cell->doubts());
+    }
+  }
+  return doubts;
 }
 
 /// The largest of a figure over a method's cells.
@@ -134,7 +146,9 @@ std::vector<std::string> crossovers(const std::vector<Case>& cases) {
   std::vector<std::string> lines;
   for (const FunctionCells& cells : functions_of(cases)) {
     const std::vector<std::string> own = crossovers_of(cells);
-    if (!own.empty()) lines.push_back(fmt::format("{}: {}.", cells.typical->spec.model, join(own, "; ")));
+    if (!own.empty())
+      lines.push_back(fmt::format("{}: {}{}.", cells.typical->spec.model, join(own, "; "),
+                                  doubts_text(doubts_of(cells))));
   }
   return lines;
 }
@@ -154,11 +168,14 @@ std::string function_tables(const std::vector<Case>& cases, bool markdown) {
   for (const FunctionCells& cells : functions_of(cases)) {
     const Table table = table_of(cells);
     const std::optional<int64_t> count = cells.typical->model.instructions;
+    const std::set<std::string> doubts = doubts_of(cells);
     text += "\n" +
             paragraph({fmt::format("{}: {} instructions", cells.typical->spec.model,
                                    count ? rate(static_cast<double>(*count)) : "?")},
                       markdown) +
             (markdown ? "\n" + table.markdown() + "\n" : table.text()) +
+            paragraph({doubts.empty() ? "" : "* warnings: " + join({doubts.begin(), doubts.end()}, ", ")},
+                      markdown) +
             paragraph(crossovers_of(cells), markdown);
   }
   return skipped.empty() ? text : text + "\n" + paragraph({skipped.begin(), skipped.end()}, markdown);

@@ -73,7 +73,7 @@ std::string layer_table(const Result& run, const LayerView& view, bool markdown)
                                      100 * *profile.overhead)
                        : "no step was left unprofiled, so the overhead is unknown";
   return (markdown ? table.markdown() + "\n" : table.text()) +
-         fmt::format("mean of {} profiled steps {}, {}\n", profile.steps,
+         fmt::format("mean of {} {}, {}\n", counted(profile.steps, "profiled step"),
                      figure(1e3 * profile.step_s, 3, " ms"), overhead) +
          (profile.host_bound
               ? "the host set the pace, so these rows show launch time rather than the GPU's work\n"

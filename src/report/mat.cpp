@@ -117,6 +117,7 @@ Members members_of(const Result& run) {
   members.emplace_back("step_ms", column(run.step_ms));
   members.emplace_back("latency_ms", column(run.latency_ms));
   members.emplace_back("notes", characters(join(notes, " | ")));
+  members.emplace_back("step_stride", column({static_cast<double>(run.step_stride)}));
   return members;
 }
 
@@ -139,6 +140,7 @@ Variable call_seconds(const FunctionCells& cells, const std::set<int64_t>& batch
     const Case* cell = cells.find(batch, method);
     size_t at = row++;
     for (const Result* run : cell != nullptr ? cell->runs : std::vector<const Result*>()) {
+      if (run->has_note(kPaused)) continue;
       for (const double step_ms : run->step_ms)
         seconds.at(std::exchange(at, at + batches.size())) = step_ms / 1e3;
     }

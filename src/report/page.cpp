@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "bench/core/error.h"
 #include "bench/core/text.h"
-#include "bench/report/formats.h"
 #include "bench/report/run_text.h"
-#include "bench/report/table.h"
-#include "chart.h"
+#include "html.h"
+#include "page_answer.h"
 #include "page_charts.h"
 
 namespace bench::report {
@@ -44,22 +42,10 @@ ul{padding-left:1.2em}
 <h1>bench report</h1>
 )";
 
-std::string element(const char* name, const std::string& text) {
-  return fmt::format("<{0}>{1}</{0}>\n", name, escaped(text));
-}
-
-std::string card(const std::string& html) { return "<div class=\"card\">\n" + html + "</div>\n"; }
-
 std::string section(const std::string& name, const std::string& heading, const std::string& html) {
   if (html.empty()) return "";
   return fmt::format("<section id=\"{}\">\n{}{}</section>\n", name,
                      heading.empty() ? "" : element("h2", heading), html);
-}
-
-std::string bullets(const std::vector<std::string>& lines) {
-  std::string html;
-  for (const std::string& line : lines) html += element("li", line);
-  return html.empty() ? "" : "<ul>\n" + html + "</ul>\n";
 }
 
 /// A file goes by its runs' label if they share one, and no two by the same name.
@@ -74,138 +60,6 @@ void name_sides(std::vector<Side>& sides) {
     for (int number = 2; !taken.insert(side.name).second; ++number)
       side.name = fmt::format("{} ({})", name, number);
   }
-}
-
-struct Tally {
-  std::vector<double> ratios;
-  std::map<std::string, int> counts;      // by verdict or problem
-  const Comparison::Row* only = nullptr;  // the score, or the one case
-};
-
-Tally tally_of(const Comparison& comparison) {
-  Tally tally;
-  for (const Comparison::Row& row : comparison.rows) {
-    if (row.judgement && (row.name == "score" || comparison.rows.size() == 1)) tally.only = &row;
-    if (row.name == "score") continue;
-    ++tally.counts[row.judgement ? to_string(row.judgement->verdict) : row.problem];
-    if (row.judgement) tally.ratios.push_back(row.judgement->ratio);
-  }
-  return tally;
-}
-
-std::string headline(const Comparison& comparison, const Tally& tally) {
-  const double ratio =
-      tally.only != nullptr ? tally.only->judgement->ratio : stats::geometric_mean(tally.ratios);
-  const std::string& winner = ratio >= 1 ? comparison.name_b : comparison.name_a;
-  const std::string& loser = ratio >= 1 ? comparison.name_a : comparison.name_b;
-  const std::string times = fmt::format("{}x as fast as {}", ratio_text(std::max(ratio, 1 / ratio)), loser);
-  const auto has = [&](const char* verdict) {
-    return tally.only != nullptr ? to_string(tally.only->judgement->verdict) == verdict
-                                 : tally.counts.contains(verdict);
-  };
-  if (has("faster") && has("slower"))
-    return fmt::format("Whether {} or {} is faster depends on the case", winner, loser);
-  if (has(ratio >= 1 ? "faster" : "slower"))
-    return fmt::format("{} is {}{}", winner, times, tally.only != nullptr ? "" : " on average");
-  if (has("same") && !has("inconclusive") && !has("faster") && !has("slower"))
-    return fmt::format("{} and {} are the same within {:g}%", comparison.name_a, comparison.name_b,
-                       100 * comparison.margin());
-  return fmt::format("{} measured {}, which may be noise", winner, times);
-}
-
-std::string answer_of(const Comparison& comparison, const Tally& tally) {
-  const auto named = [&](const std::string& text) {
-    return text.ends_with(" in A")   ? text.substr(0, text.size() - 1) + comparison.name_a
-           : text.ends_with(" in B") ? text.substr(0, text.size() - 1) + comparison.name_b
-                                     : text;
-  };
-  std::vector<std::string> counts;
-  counts.reserve(tally.counts.size());
-  for (const auto& [verdict, count] : tally.counts)
-    counts.push_back(fmt::format("{} {}", count, named(verdict)));
-  std::string sureness =
-      fmt::format("Cases of {} against {}: {}. ", comparison.name_b, comparison.name_a, join(counts, ", "));
-  std::string rows = "<tr><th>case</th><th>ratio</th><th>interval</th><th>verdict</th></tr>\n";
-  bool intervals = false;
-  for (const Comparison::Row& row : comparison.rows) {
-    const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
-    intervals = intervals || interval;
-    rows +=
-        "<tr>" + element("td", row.name) +
-        element("td", row.judgement ? figure(row.judgement->ratio, 2) : "-") +
-        element("td", interval ? fmt::format("{:.2f} to {:.2f}", interval->low, interval->high) : "none") +
-        element("td", row.judgement ? to_string(row.judgement->verdict) : named(row.problem)) + "</tr>\n";
-  }
-  sureness += intervals ? "The intervals hold together with 95% confidence."
-                        : "One run a side gives no interval; measure with --repeat 5.";
-  if (!comparison.warnings.empty()) sureness += " Some runs have warnings, which are in the notes below.";
-  return card(element("h2", headline(comparison, tally)) + element("p", sureness) +
-              element("p", comparison.shared) + "<table>\n" + rows + "</table>\n");
-}
-
-/// What one file says by itself.
-std::string answer_of(const Side& side, bool leads) {
-  const std::vector<Case> cases = cases_of(side.runs);
-  const FieldNames fields = distinguishing_fields({specs_of(cases)});
-  std::vector<std::string> lines = conclusions(side.runs, cases, fields);
-  for (const Case& one : std::span(cases).first(lines.empty() ? std::min<size_t>(cases.size(), 8) : 0)) {
-    const Result& run = one.typical();
-    const auto interval = stats::median_interval(one.speeds());
-    const std::string outcome =
-        one.speed() ? fmt::format("{} {} ({})", rate(one.speed()), speed_unit(run.spec),
-                                  interval ? "95% interval " + interval_text(interval) : "one run")
-                    : to_string(run.status);
-    lines.push_back(fmt::format(
-        "{}: {}", trim(describe(run.spec, {"model", "engine"}) + " on " + device_title(run)), outcome));
-    if (run.verdict)
-      lines.push_back(fmt::format("Bound by {}: {}. Try {}.", run.verdict->bound, run.verdict->evidence,
-                                  run.verdict->advice));
-  }
-  if (!leads) return card(element("h3", side.name) + bullets(lines));
-  return card(element("h2", lines[0]) + bullets({lines.begin() + 1, lines.end()}));
-}
-
-struct Answers {
-  std::string html;
-  std::string differences;
-};
-
-Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary) {
-  std::vector<const Side*> rivals;
-  for (const Side& side : sides) {
-    const std::string& command = side.runs[0].spec.command;
-    if (command != "profile" && (rivals.empty() || command == rivals[0]->runs[0].spec.command))
-      rivals.push_back(&side);
-  }
-  Answers answers;
-  std::vector<std::string> unanswered;
-  for (size_t i = 1; i < rivals.size(); ++i) {
-    const std::string pair = fmt::format("{} and {} are not compared", rivals[0]->name, rivals[i]->name);
-    try {
-      const Comparison comparison =
-          compare(*rivals[0], *rivals[i], {.vary = vary, .candidates = std::ssize(rivals) - 1});
-      if (const Tally tally = tally_of(comparison); !tally.ratios.empty()) {
-        answers.html += answer_of(comparison, tally);
-        if (!comparison.differences.empty())
-          answers.differences += card(
-              element("h3", fmt::format("Where {} (A) and {} (B) differ", rivals[0]->name, rivals[i]->name)) +
-              bullets(comparison.differences));
-      } else {
-        unanswered.push_back(
-            comparison.unlike.empty()
-                ? pair + ": no case finished in both."
-                : fmt::format("{}: they differ in {}. To compare them anyway, give --vary {}.", pair,
-                              join(comparison.unlike, " and "), join(comparison.unlike, ",")));
-      }
-    } catch (const Error& error) {
-      unanswered.push_back(fmt::format("{}: {}.", pair, error.what()));
-    }
-  }
-  if (answers.html.empty()) {
-    for (const Side& side : sides) answers.html += answer_of(side, sides.size() == 1);
-  }
-  if (!unanswered.empty()) answers.html += card(bullets(unanswered));
-  return answers;
 }
 
 std::string machines_of(const Side& side) {
@@ -232,8 +86,8 @@ std::string notes_of(const Side& side) {
   std::vector<std::string> lines;
   lines.reserve(by_code.size());
   for (const auto& [code, seen] : by_code)
-    lines.push_back(
-        fmt::format("{} ({} of {} runs)", trim(note_line(*seen.first)), seen.second, side.runs.size()));
+    lines.push_back(fmt::format("{} ({} of {})", trim(note_line(*seen.first)), seen.second,
+                                counted(std::ssize(side.runs), "run")));
   return lines.empty() ? "" : card(element("h3", side.name) + bullets(lines));
 }
 

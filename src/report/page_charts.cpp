@@ -69,21 +69,24 @@ void add_lines(Charts& charts, const std::string& title, const Axis& x, const Ax
 void throughput(const Task& task, Charts& charts) {
   if (task.entries[0].one->spec().method) return;  // its curves say more
   std::vector<std::string> legend;
+  std::set<std::string> doubts;
   std::vector<Bar> bars;
   for (const Entry& entry : task.entries) {
     const size_t series = std::ranges::find(legend, entry.side->name) - legend.begin();
     if (series == legend.size()) legend.push_back(entry.side->name);
     const Reading speed = entry.one->speed();
     Bar bar{task.name_of(entry), std::vector<double>(series),
-            speed ? rate(speed) : to_string(entry.run().status), stats::median_interval(entry.one->speeds())};
+            speed ? rate(speed) + (entry.one->doubts().empty() ? "" : " *") : outcome_of(entry.run()),
+            entry.one->interval()};
+    doubts.merge(speed ? entry.one->doubts() : std::set<std::string>());
     bar.parts.push_back(speed.value_or(0));
     bars.push_back(bar);
   }
   const bool intervals = std::ranges::any_of(bars, [](const Bar& bar) { return bar.interval.has_value(); });
-  add_bars(
-      charts,
-      task.title + (intervals ? ": median samples/s, with 95% intervals" : ": samples/s, from one run each"),
-      legend, bars);
+  add_bars(charts,
+           task.title + (intervals ? ": samples/s, with 95% intervals" : ": samples/s, from one run each") +
+               replace_all(doubts_text(doubts), "(", "(* "),
+           legend, bars);
 }
 
 void phases(const Task& task, Charts& charts) {
@@ -126,7 +129,7 @@ void add_by_step(Charts& charts, const Task& task, std::vector<double> Result::*
     averaged = averaged || stretch > 1;
     Line& line = lines.emplace_back(Line{task.name_of(entry)});
     for (size_t first = 0; first < values.size(); first += stretch)
-      line.points.push_back({static_cast<double>(first + 1),
+      line.points.push_back({static_cast<double>(first) * static_cast<double>(entry.run().step_stride) + 1,
                              stats::mean(values.subspan(first, std::min(stretch, values.size() - first)))});
   }
   add_lines(charts,
@@ -183,8 +186,7 @@ void sweeps(const Task& task, Charts& charts) {
     add_lines(charts, fmt::format("{}: {} by {}", task.title, unit, name), {name, true}, {unit, true, true},
               lines_over(task, field, [](const Entry& entry) {
                 const Reading speed = entry.one->speed();
-                return speed ? std::optional(Point{0, *speed, stats::median_interval(entry.one->speeds())})
-                             : std::nullopt;
+                return speed ? std::optional(Point{0, *speed, entry.one->interval()}) : std::nullopt;
               }));
   }
   if (std::ranges::count(task.varying, "ranks") == 0) return;

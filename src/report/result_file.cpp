@@ -18,12 +18,10 @@ using Json = nlohmann::ordered_json;
 
 Json parse(const std::string& text) {
   if (trim(text).empty()) throw Error("it is empty");
+  if (nests_deeper(text, io::kMaxJsonDepth))
+    throw Error(fmt::format("it is nested too deeply, past {} levels", io::kMaxJsonDepth));
   try {
-    return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > io::kMaxJsonDepth)
-        throw Error(fmt::format("it is nested too deeply, past {} levels", io::kMaxJsonDepth));
-      return true;
-    });
+    return Json::parse(text);
   } catch (const Json::parse_error& error) {
     if (!trim(text.substr(0, 4096)).starts_with('{')) throw Error("it is not a JSON object");
     throw Error(error.byte >= text.size() ? "it is truncated"

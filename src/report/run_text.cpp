@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
+
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
 #include "bench/report/cases.h"
@@ -12,29 +14,60 @@
 namespace bench::report {
 namespace {
 
-using Cells = std::vector<std::pair<std::string, std::string>>;  // headings and values
+constexpr size_t kTerminalColumns = 80;
 
-Cells epoch_cells(const Result& result, const Epoch& e) {
+struct Cell {
+  std::string heading;  // as wide as the column
+  Reading value;
+  std::string text;
+  int need = 9;  // the least needed go, where there is no room for all
+
+  /// With fewer digits, if the text is too wide.
+  std::string fitted() const {
+    std::string shown = text;
+    for (int digits = 6; shown.size() > heading.size() && value && digits > 0; --digits)
+      shown = fmt::format("{:.{}g}", *value, digits);
+    return fmt::format("{:>{}}", shown, heading.size());
+  }
+};
+
+size_t width_of(const std::vector<Cell>& cells) {
+  size_t width = cells.size() - 1;
+  for (const Cell& cell : cells) width += cell.heading.size();
+  return width;
+}
+
+/// The same columns for every epoch of a run.
+std::vector<Cell> epoch_cells(const Result& result, const Epoch& e) {
   const Spec& spec = result.spec;
   const MetricStyle metric = metric_style(result);
-  Cells cells = {{spec.trains() ? "epoch" : "pass", std::to_string(e.epoch)}};
+  std::vector<Cell> cells = {{spec.trains() ? "epoch" : "pass", std::nullopt, std::to_string(e.epoch)}};
+  const auto add_metric = [&](const char* split, Reading value) {
+    cells.push_back({split + metric.mark, value, metric.text(value)});
+  };
+  const auto add_time = [&](const char* heading, Reading value, int need) {
+    cells.push_back({heading, value, figure(value, 3), need});
+  };
   if (spec.trains()) {
-    cells.insert(cells.end(),
-                 {{"      lr", fmt::format("{:.3g}", e.lr)},
-                  {"    loss", e.train_loss < 0.01 && e.train_loss ? fmt::format("{:.2e}", *e.train_loss)
-                                                                   : figure(e.train_loss, 4)}});
-    if (result.model.metric != "loss")
-      cells.emplace_back("train " + metric.mark,
-                         metric.text(e.train_metric ? e.train_metric : e.train_accuracy));
-    if (spec.num_steps) cells.emplace_back("valid " + metric.mark, metric.text(e.valid_metric));
-    cells.emplace_back("test " + metric.mark, metric.text(e.test_metric ? e.test_metric : e.test_accuracy));
+    const bool has_metric = result.model.metric != "loss";
+    cells.push_back({"      lr", e.lr, fmt::format("{:.3g}", e.lr), 3});
+    cells.push_back(
+        {"    loss", e.train_loss,
+         e.train_loss < 0.01 && e.train_loss ? fmt::format("{:.2e}", *e.train_loss) : figure(e.train_loss, 4),
+         has_metric && spec.num_steps ? 2 : 9});
+    if (has_metric) add_metric("train ", e.train_metric ? e.train_metric : e.train_accuracy);
+    if (spec.num_steps) add_metric("valid ", e.valid_metric);
+    add_metric("test ", e.test_metric ? e.test_metric : e.test_accuracy);
   }
-  cells.insert(cells.end(), {{" data s", figure(e.data_s, 3)},
-                             {"transfer s", figure(e.transfer_s, 3)},
-                             {"compute s", figure(e.compute_s, 3)}});
-  if (spec.ranks > 1 && !spec.independent) cells.emplace_back(" comm s", figure(e.comm_s, 3));
-  cells.insert(cells.end(), {{spec.trains() ? " epoch s" : "  pass s", figure(e.train_s, 3)},
-                             {" samples/s", rate(static_cast<double>(e.samples) / e.train_s)}});
+  add_time(" data s", e.data_s, 5);
+  add_time("transfer s", e.transfer_s, spec.device == "cpu" ? 0 : 4);
+  add_time("compute s", e.compute_s, 9);
+  if (spec.ranks > 1 && !spec.independent) add_time(" comm s", e.comm_s, 9);
+  add_time(spec.trains() ? " epoch s" : "  pass s", e.train_s, 1);
+  const double speed = static_cast<double>(e.samples) / e.train_s;
+  cells.push_back({" samples/s", speed, rate(speed)});
+  while (width_of(cells) > kTerminalColumns && cells.size() > 1)
+    cells.erase(std::ranges::min_element(cells, {}, &Cell::need));
   return cells;
 }
 
@@ -47,7 +80,7 @@ std::string settings(const Spec& spec) {
       fmt::format("batch {}{}", spec.batch_size, spec.scaling == "weak" ? " a rank" : "")};
   if (spec.ranks > 1)
     parts.push_back(fmt::format("{} {}ranks", spec.ranks, spec.independent ? "independent " : ""));
-  if (spec.limit) parts.push_back(fmt::format("first {} samples", *spec.limit));
+  if (spec.limit) parts.push_back("first " + counted(*spec.limit, "sample"));
   if (!spec.label.empty()) parts.push_back("label: " + spec.label);
   FieldNames own;
   visit_model_flags([&](const char* name, auto /*member*/) { own.emplace_back(name); });
@@ -62,18 +95,16 @@ std::string header(const Result& result) {
                             io::data_title(spec.data), device_title(result))) +
       "\n" + settings(spec) + "\n";
   std::vector<std::string> headings;
-  for (const auto& [heading, value] : epoch_cells(result, {})) headings.push_back(heading);
+  for (const Cell& cell : epoch_cells(result, {})) headings.push_back(cell.heading);
   return lists_epochs(spec) ? text + "\n" + join(headings, " ") + "\n" : text;
 }
 
-std::string epoch(const Result& result, size_t index) {
-  const Epoch& e = result.epochs[index];
+std::string epoch(const Result& result, const Epoch& e, double /*loss_sum*/) {
+  if (!lists_epochs(result.spec)) return "";
   std::vector<std::string> values;
-  for (const auto& [heading, value] : epoch_cells(result, e))
-    values.push_back(fmt::format("{:>{}}", value, heading.size()));
-  return lists_epochs(result.spec)
-             ? join(values, " ") + (e.complete ? "" : fmt::format("  ({} steps)", e.steps)) + "\n"
-             : "";
+  for (const Cell& cell : epoch_cells(result, e)) values.push_back(cell.fitted());
+  return join(values, " ") +
+         (e.complete ? "" : fmt::format("\n      (ended after {})", counted(e.steps, "step"))) + "\n";
 }
 
 std::string line(const std::string& name, const std::string& text) {
@@ -124,11 +155,11 @@ std::string untimed(const Result& result) {
 std::string measurements(const Result& result) {
   const Summary& s = result.summary;
   const auto share = [&](Reading part) { return figure(100 * part.value_or(0) / *s.train_s, 1, "%"); };
-  const char* samples = result.spec.num_steps ? "sequences" : "samples";
-  std::string text = line(
-      "throughput", fmt::format("{} {}/s{} ({} {} in {})", rate(s.samples_per_s), samples,
-                                s.tokens_per_s ? ", " + rate(s.tokens_per_s) + " tokens/s" : "",
-                                rate(static_cast<double>(s.samples)), samples, figure(s.train_s, 2, " s")));
+  const char* samples = result.spec.num_steps ? "sequence" : "sample";
+  std::string text =
+      line("throughput", fmt::format("{} {}s/s{} ({} in {})", rate(s.samples_per_s), samples,
+                                     s.tokens_per_s ? ", " + rate(s.tokens_per_s) + " tokens/s" : "",
+                                     counted(s.samples, samples), figure(s.train_s, 2, " s")));
   if (s.latency_ms_p50) {
     text +=
         line("latency", fmt::format("p50 {}, p95 {}, p99 {} for a batch", figure(s.latency_ms_p50, 3, " ms"),
@@ -193,7 +224,7 @@ std::string telemetry(const Telemetry& t) {
 
 std::string machine(const Machine& m) {
   if (m.cpu.empty()) return "";
-  std::string text = line("machine", fmt::format("{}, {} cores, {}, {}", m.cpu, m.cores,
+  std::string text = line("machine", fmt::format("{}, {}, {}, {}", m.cpu, counted(m.cores, "core"),
                                                  bytes_text(static_cast<double>(m.memory_bytes)), m.os));
   if (m.gpu) {
     text += line("GPU", fmt::format("{}, {}, driver {}, CUDA {}, cuDNN {}", *m.gpu,
@@ -206,7 +237,7 @@ std::string machine(const Machine& m) {
 
 std::string summary(const Result& result) {
   std::string text = "\n";
-  if (result.status != Status::ok) text += line("status", to_string(result.status));
+  if (result.status != Status::ok || result.has_note(kPaused)) text += line("status", outcome_of(result));
   if (result.summary.train_s) text += measurements(result);
   if (!result.optimisations.empty()) text += line("in effect", join(result.optimisations, ", "));
   text += telemetry(result.telemetry) + threads(result) + machine(result.machine);
@@ -223,18 +254,23 @@ const RunStyle kTextStyle = {header, epoch, summary};
 
 std::string RunStyle::whole(const Result& result) const {
   std::string text = header(result);
-  for (size_t index = 0; index < result.epochs.size(); ++index) text += epoch(result, index);
+  double loss_sum = 0;
+  for (const Epoch& e : result.epochs) text += epoch(result, e, loss_sum += e.train_loss.value_or(NAN));
   return text + summary(result);
 }
 
 std::string device_title(const Result& result) {
   const Spec& spec = result.spec;
   if (spec.device != "cpu") return fmt::format("{} ({})", result.machine.gpu.value_or("GPU"), spec.device);
-  return fmt::format("CPU ({}, {} thread{}{})", result.machine.cpu, spec.threads,
-                     spec.threads == 1 ? "" : "s", spec.ranks > 1 ? " a rank" : "");
+  return fmt::format("CPU ({}, {}{})", result.machine.cpu, counted(spec.threads, "thread"),
+                     spec.ranks > 1 ? " a rank" : "");
 }
 
 std::string speed_unit(const Spec& spec) { return spec.method ? "evaluations/s" : "samples/s"; }
+
+std::string outcome_of(const Result& result) {
+  return result.finished() && result.has_note(kPaused) ? kPaused : to_string(result.status);
+}
 
 std::string MetricStyle::text(Reading value) const {
   if (value && std::isfinite(*value) && (title == "loss" || *value >= 1e6))
@@ -253,7 +289,7 @@ MetricStyle metric_style(const Result& result) {
 
 std::string note_line(const Note& note) {
   const bool failure = note.code == "failed" || note.code == "out_of_memory" || note.code == "diverged" ||
-                       note.code == "rank_lost";
+                       note.code == "rank_lost" || note.code == kOutputFailed;
   return (failure ? "error: " : note.doubtful ? "warning: " : "note: ") + printable(note.text) + "\n";
 }
 

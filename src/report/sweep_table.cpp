@@ -22,14 +22,8 @@ bool learned(const Case& one) {
 }
 
 std::string remarks(const Case& one) {
-  std::set<std::string> words;
-  for (const Result* run : one.runs) {
-    if (run->status != Status::ok) words.insert(to_string(run->status));
-    for (const Note& note : run->notes) {
-      if (note.doubtful || note.code == "out_of_memory") words.insert(note.code);
-    }
-  }
-  return join({words.begin(), words.end()}, ", ");
+  const std::set<std::string> doubts = one.doubts();
+  return join({doubts.begin(), doubts.end()}, ", ");
 }
 
 /// A column is left out if no case has a value for it.
@@ -38,25 +32,30 @@ struct Column {
   std::function<std::optional<std::string>(const Case&)> cell;
 };
 
-Column median_column(const std::string& heading, Reading Summary::* member,
-                     const std::function<std::string(double)>& text) {
+Column figure_column(const std::string& heading, Reading (Case::*centre)(Reading Summary::*) const,
+                     Reading Summary::* member, const std::function<std::string(double)>& text) {
   return {heading, [=](const Case& one) {
-            const Reading value = one.median(member);
+            const Reading value = (one.*centre)(member);
             return value ? std::optional(text(*value)) : std::nullopt;
           }};
 }
 
+/// The figure that says how well a case learned.
+Reading Summary::* quality_of(const Case& one) {
+  const bool tested = one.spec().has_test_pass();
+  if (one.typical().model.metric != "accuracy")
+    return tested ? &Summary::test_metric : &Summary::train_metric;
+  return tested ? &Summary::best_test_accuracy : &Summary::best_train_accuracy;
+}
+
 /// With one kind of metric, its mark is in the heading. With several, each value says what it is.
 Column quality_column(const std::vector<Case>& cases) {
-  const bool tested = cases[0].spec().has_test_pass();
+  const Result& first = cases[0].typical();
   const bool mixed = std::ranges::any_of(
-      cases, [&](const Case& one) { return one.typical().model.metric != cases[0].typical().model.metric; });
-  return {(tested ? "test" : "train") + (mixed ? "" : " " + metric_style(cases[0].typical()).mark),
+      cases, [&](const Case& one) { return one.typical().model.metric != first.model.metric; });
+  return {(first.spec.has_test_pass() ? "test" : "train") + (mixed ? "" : " " + metric_style(first).mark),
           [=](const Case& one) -> std::optional<std::string> {
-            const Reading value =
-                one.typical().model.metric == "accuracy"
-                    ? one.median(tested ? &Summary::best_test_accuracy : &Summary::best_train_accuracy)
-                    : one.median(tested ? &Summary::test_metric : &Summary::train_metric);
+            const Reading value = one.median(quality_of(one));
             const MetricStyle metric = metric_style(one.typical());
             if (!value) return std::nullopt;
             return metric.text(value) + (mixed ? " " + metric.mark : "");
@@ -75,29 +74,27 @@ std::vector<Column> figure_columns(const std::vector<Case>& cases) {
   std::vector<Column> columns = {
       {"runs", [](const Case& one) { return std::to_string(one.speeds().size()); }},
       {"samples/s", [](const Case& one) { return rate(one.speed()); }},
-      {"95% interval", [](const Case& one) { return interval_text(stats::median_interval(one.speeds())); }},
+      {"95% interval", [](const Case& one) { return interval_text(one.interval()); }},
       {"ratio",
        [&](const Case& one) {
          return one.speed() && cases[0].speed() ? ratio_text(*one.speed() / *cases[0].speed()) : "-";
        }},
       scaling("speed-up", [](Scaling found) { return figure(found.speed_up, 2); }),
       scaling("efficiency", [](Scaling found) { return figure(100 * found.efficiency, 0, "%"); }),
-      median_column("tokens/s", &Summary::tokens_per_s, rate),
-      median_column("p50 ms", &Summary::latency_ms_p50, milliseconds),
-      median_column("p95 ms", &Summary::latency_ms_p95, milliseconds),
-      median_column("p99 ms", &Summary::latency_ms_p99, milliseconds),
+      figure_column("tokens/s", &Case::rate, &Summary::tokens_per_s, rate),
+      figure_column("p50 ms", &Case::median, &Summary::latency_ms_p50, milliseconds),
+      figure_column("p95 ms", &Case::median, &Summary::latency_ms_p95, milliseconds),
+      figure_column("p99 ms", &Case::median, &Summary::latency_ms_p99, milliseconds),
       quality_column(cases)};
   if (const auto target = cases[0].spec().target_accuracy) {
     columns.push_back({fmt::format("to {:g}%", *target), [](const Case& one) {
                          return figure(one.median(&Summary::time_to_target_s), 2, " s");
                        }});
   }
-  columns.insert(
-      columns.end(),
-      {median_column("GFLOP/s", &Summary::flops_per_s, giga),
-       median_column("GB/s", &Summary::modelled_bytes_per_s, giga),
-       {"bound", [](const Case& one) { return one.typical().verdict ? one.typical().verdict->bound : "-"; }},
-       {"notes", remarks}});
+  columns.insert(columns.end(), {figure_column("GFLOP/s", &Case::rate, &Summary::flops_per_s, giga),
+                                 figure_column("GB/s", &Case::rate, &Summary::modelled_bytes_per_s, giga),
+                                 {"bound", [](const Case& one) { return one.bound().value_or("-"); }},
+                                 {"notes", remarks}});
   std::erase_if(columns, [&](const Column& column) {
     return std::ranges::none_of(cases, [&](const Case& one) { return column.cell(one).has_value(); });
   });
@@ -143,12 +140,12 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
                        target ? fmt::format("reached {:g}%", *target) : "learned");
   }
   std::ranges::stable_sort(rivals, std::greater(),
-                           [&](const Case& one) { return stats::median(merits(one)); });
+                           [&](const Case& one) { return stats::geometric_mean(merits(one)); });
   std::string text = fmt::format("{}: {}",
                                  target                      ? fmt::format("First to {:g}%", *target)
                                  : rivals[0].spec().trains() ? "Fastest that learned"
                                                              : "Fastest",
-                                 describe(rivals[0].spec(), fields));
+                                 describe(rivals[0].spec(), fields) + doubts_text(rivals[0].doubts()));
   if (rivals.size() > 1) {
     const stats::Rules rules{.comparisons = std::ssize(rivals) - 1};
     if (stats::judge_independent(merits(rivals[1]), merits(rivals[0]), rules).verdict !=
@@ -160,6 +157,45 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   return text + ".";
 }
 
+/// One case for all that differ only in their seeds, since a lucky seed is nothing to recommend.
+std::vector<Case> over_seeds(const std::vector<Case>& cases) {
+  std::vector<Case> merged;
+  std::map<std::string, size_t> positions;
+  for (const Case& one : cases) {
+    Spec spec = one.spec();
+    spec.seed = 0;
+    const auto [entry, added] = positions.emplace(to_json(spec), merged.size());
+    Case& all = added ? merged.emplace_back() : merged[entry->second];
+    all.runs.insert(all.runs.end(), one.runs.begin(), one.runs.end());
+    all.duplicates += one.duplicates;
+  }
+  return merged;
+}
+
+/// Each seed counts once, however often it was repeated.
+std::optional<std::string> spread_over_seeds(const Case& all, const FieldNames& fields) {
+  std::map<int64_t, Case> by_seed;
+  for (const Result* run : all.runs) by_seed[run->spec.seed].runs.push_back(run);
+  if (by_seed.size() < 2 || !all.spec().trains()) return std::nullopt;
+  std::vector<double> values;
+  std::map<Status, int64_t> troubles = {{Status::stalled, 0}};
+  for (const auto& [seed, one] : by_seed) {
+    if (const Reading value = one.median(quality_of(one))) values.push_back(*value);
+    if (one.typical().status != Status::ok) ++troubles[one.typical().status];
+  }
+  std::string text = trim(describe(all.spec(), fields.empty() ? FieldNames{"model"} : fields) +
+                          fmt::format(" over {} seeds:", by_seed.size()));
+  if (!values.empty()) {
+    const MetricStyle metric = metric_style(all.typical());
+    text += fmt::format(" median {} {} {}{} ({} to {}),", all.spec().has_test_pass() ? "test" : "train",
+                        metric.title, metric.text(stats::median(values)), metric.unit,
+                        metric.text(std::ranges::min(values)), metric.text(std::ranges::max(values)));
+  }
+  for (const auto& [status, count] : troubles) text += fmt::format(" {} {},", count, to_string(status));
+  text.back() = '.';
+  return text;
+}
+
 }  // namespace
 
 std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& cases,
@@ -168,17 +204,22 @@ std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& 
   if (cases[0].spec().suite) {
     const std::optional<Score> score = score_of(runs);
     if (!score) return {"No score: it needs a whole round of the suite, and no failures."};
-    return {fmt::format("Score {} (suite {}; 95% interval {})", rate(score->value), score->suite,
-                        interval_text(score->interval))};
+    return {fmt::format("Score {} (suite {}; 95% interval {}){}", rate(score->value), score->suite,
+                        interval_text(score->interval), doubts_text(score->doubts))};
   }
   FieldNames task = {"command", "model",
                      "data"};  // a smaller network is not a faster way to run a larger one
   visit_model_flags([&](const char* name, auto /*member*/) { task.emplace_back(name); });
   std::map<std::string, std::vector<Case>> by_work;
-  for (const Case& one : cases) by_work[describe(one.spec(), task)].push_back(one);
+  FieldNames others = fields;
+  std::erase(others, "seed");
   std::vector<std::string> lines;
+  for (const Case& one : over_seeds(cases)) {
+    by_work[describe(one.spec(), task)].push_back(one);
+    if (const auto line = spread_over_seeds(one, others)) lines.push_back(*line);
+  }
   for (const auto& [work, rivals] : by_work) {
-    if (rivals.size() > 1) lines.push_back(recommendation(rivals, fields));
+    if (rivals.size() > 1) lines.push_back(recommendation(rivals, others));
   }
   return lines;
 }

@@ -38,10 +38,11 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
 
   const double step_s =
       *summary.compute_s * static_cast<double>(spec.global_batch()) / static_cast<double>(summary.samples);
-  const std::string cost =
-      fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
-                  host.queued ? "queuing a step takes the host" : "a step of one sample takes",
-                  1e3 * host.step_s, 1e3 * step_s);
+  const std::string cost = fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
+                                       host.queued         ? "queuing a step takes the host"
+                                       : host.samples == 1 ? "a step of one sample takes"
+                                                           : "a step of two samples takes",
+                                       1e3 * host.step_s, 1e3 * step_s);
   const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
   if (host.step_s >= (host.queued ? kQueuingShare : 0.5) * step_s)
     return {"overhead", cost, eager ? "--engine tuned or " + larger : larger};
@@ -61,13 +62,14 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
                  : "--device cuda";
   }
   return {"compute",
-          fmt::format("computing took {:.0f}% of the time, and {}", percent(summary.compute_s), cost),
+          fmt::format("computing took {:.0f}% of the time{}", percent(summary.compute_s),
+                      host.step_s > 0 ? ", and " + cost : ""),
           advice};
 }
 
 }  // namespace
 
-void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings) {
+void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, double least_share) {
   Summary& summary = result.summary;
   if (!summary.samples_per_s) return;
   summary.flops_per_s = *summary.samples_per_s * static_cast<double>(result.model.flops_per_sample);
@@ -77,16 +79,15 @@ void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings) {
   summary.ceiling_flops_per_s = rate->flops_per_s * static_cast<double>(result.spec.ranks);
   summary.ceiling_share = *summary.flops_per_s / *summary.ceiling_flops_per_s;
   if (*summary.ceiling_share <= 1) return;
-  const char* reason =
-      "the library may have used Winograd or FFT convolution, which does less; or 'bench devices' ran on a "
-      "busy machine";
-  if (std::ranges::count(result.optimisations, "winograd") > 0)
-    reason = "Winograd did the 3x3 convolutions with about a third of that";
-  result.notes.push_back(
-      {"above_ceiling",
-       fmt::format(
-           "the share of the ceiling is above 100% because FLOPs count direct convolution's arithmetic; {}",
-           reason)});
+  std::string reason = "FLOPs count direct convolution's arithmetic; ";
+  if (least_share == 1) {
+    reason = "the machine's speed varies by that much";
+  } else if (std::ranges::count(result.optimisations, "winograd") > 0) {
+    reason += "Winograd did the 3x3 convolutions with about a third of that";
+  } else {
+    reason += "the kernels may have used Winograd or FFT convolution, which does less";
+  }
+  result.notes.push_back({"above_ceiling", "the share of the ceiling is above 100% because " + reason});
 }
 
 void judge_profile(Result& result, double host_s) {

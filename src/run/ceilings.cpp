@@ -8,10 +8,13 @@
 #include "bench/core/interrupt.h"
 #include "bench/core/json.h"
 #include "bench/core/scoped.h"
+#include "bench/core/text.h"
 #include "bench/device/device.h"
 #include "bench/io/files.h"
 #include "bench/kernels/kernels.h"
 #include "bench/models/fused.h"
+#include "bench/run/doubts.h"
+#include "bench/run/monitor.h"
 #include "bench/stats/summary.h"
 
 namespace bench {
@@ -61,6 +64,23 @@ double matrix_rate(Device& device, Timeline& timeline, const std::string& precis
   return rate;
 }
 
+/// The load on the host is no matter to a GPU's large products.
+void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& precision) {
+  const torch::NoGradGuard no_grad;
+  Monitor monitor(device.open_sensor());
+  const io::CpuUsage before = io::cpu_usage();
+  const double began_s = steady_s();
+  monitor.start();
+  ceilings.matrix.push_back({precision, matrix_rate(device, *device.make_timeline(), precision)});
+  monitor.stop();
+  for (const Note& note : device.runs_host_kernels()
+                              ? host_doubts(ceilings.machine, ceilings.threads, io::cpu_usage().since(before),
+                                            steady_s() - began_s)
+                              : monitor.doubts()) {
+    if (std::ranges::count(ceilings.notes, note.code, &Note::code) == 0) ceilings.notes.push_back(note);
+  }
+}
+
 io::Path path_for(const Machine& machine, int64_t threads) {
   const std::string identity = fmt::format(
       "{} {} {} {} {} {}", machine.cpu, machine.cores, machine.gpu.value_or(std::to_string(threads)),
@@ -76,7 +96,7 @@ Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std
   Ceilings ceilings{.machine = describe_machine(device), .threads = threads};
   for (const std::string& precision : precisions) {
     configure_process({.precision = precision, .threads = threads});
-    ceilings.matrix.push_back({precision, matrix_rate(device, *timeline, precision)});
+    add_matrix_rate(ceilings, device, precision);
   }
 
   constexpr int64_t kFloats = int64_t{64} << 20;  // 256 MiB, well past the caches
@@ -124,11 +144,13 @@ AllReduce measure_all_reduce(Device& device, Group& group) {
           static_cast<double>(large.nbytes()) / median_s(large, 9, 1)};
 }
 
-void save_ceilings(const Ceilings& ceilings) {
+bool save_ceilings(const Ceilings& ceilings) {
+  if (!ceilings.notes.empty()) return false;
   const io::Path path = path_for(ceilings.machine, ceilings.threads);
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
   io::replace_file(path, to_json(ceilings) + "\n");
+  return true;
 }
 
 std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) {
@@ -137,6 +159,34 @@ std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) 
   } catch (const Error&) {
     return std::nullopt;  // absent or damaged: `bench devices` writes it anew
   }
+}
+
+std::optional<Ceilings> ceilings_after(Result& result, double least_flops_per_s, Device& device) {
+  constexpr double kNoise = 1.1;  // between two measurements of one rate
+  const Spec& spec = result.spec;
+  std::optional<Ceilings> saved = saved_ceilings(result.machine, spec.threads);
+  if (!saved) return saved;
+  const auto rate = std::ranges::find(saved->matrix, spec.precision, &MatrixRate::precision);
+  if (rate == saved->matrix.end() || least_flops_per_s <= kNoise * rate->flops_per_s) return saved;
+
+  std::string text =
+      fmt::format("this run was faster than the stored ceiling of {} GFLOP/s allows, so that was ",
+                  with_commas(rate->flops_per_s / 1e9));
+  Ceilings fresh{.machine = result.machine, .threads = spec.threads};
+  if (spec.ranks == 1) add_matrix_rate(fresh, device, spec.precision);  // other ranks would be in the way
+  bool holds = false;
+  if (fresh.matrix.empty() || !fresh.notes.empty()) {
+    saved->matrix.erase(rate);
+    text += "dropped; run 'bench devices' when the machine is idle";
+  } else {
+    rate->flops_per_s = std::max(rate->flops_per_s, fresh.matrix[0].flops_per_s);
+    holds = least_flops_per_s <= kNoise * rate->flops_per_s;
+    text += fmt::format("measured again, as {}{}", with_commas(rate->flops_per_s / 1e9),
+                        holds ? "" : "; that is still too low, so no share is given");
+  }
+  result.notes.push_back({"ceiling_replaced", text});
+  save_ceilings(*saved);
+  return holds ? saved : std::nullopt;
 }
 
 }  // namespace bench

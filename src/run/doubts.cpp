@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "bench/core/text.h"
 #include "bench/run/loop.h"
 #include "bench/stats/summary.h"
 
@@ -21,54 +22,60 @@ std::optional<double> drift_of(const Result& result) {
 
 }  // namespace
 
+std::vector<Note> host_doubts(const Machine& machine, int64_t threads, const io::CpuUsage& usage,
+                              double wall_s) {
+  std::vector<Note> notes;
+  const auto doubt = [&](const char* code, const std::string& text) { notes.push_back({code, text, true}); };
+  if (machine.build_type != "Release" && machine.build_type != "RelWithDebInfo")
+    doubt("debug_build",
+          fmt::format("this is a {} build, which is slow; build as Release", machine.build_type));
+  if (threads > machine.cores) {
+    doubt("oversubscribed", fmt::format("{} threads share {}; lower --threads or --ranks", threads,
+                                        counted(machine.cores, "core")));
+  }
+  // The kernel counts in hundredths of a second a core, so a little is always in doubt.
+  const double others_s = usage.busy_s - usage.own_s;
+  if (others_s > static_cast<double>(usage.cores) * (0.1 * wall_s + 0.02)) {
+    doubt("other_load", fmt::format("other work took {:.1f} of the {}; stop it, or use 'bench ab' to compare",
+                                    others_s / wall_s, counted(usage.cores, "core")));
+  }
+  if (usage.throttled_s > 0.01 * wall_s) {
+    doubt("throttled",
+          fmt::format("the CPU quota held the work up for {:.2f} s; lower --threads or raise the quota",
+                      usage.throttled_s));
+  }
+  return notes;
+}
+
 void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers) {
   const auto doubt = [&](const char* code, const std::string& text) {
     result.notes.push_back({code, text, true});
   };
   const Summary& summary = result.summary;
-  if (result.machine.build_type != "Release" && result.machine.build_type != "RelWithDebInfo") {
-    doubt("debug_build",
-          fmt::format("this is a {} build, which is slow; build as Release", result.machine.build_type));
-  }
-
-  const int64_t cores = result.machine.cores;
-  const int64_t threads = result.spec.threads * sharers;
-  if (threads > cores) {
-    doubt("oversubscribed", fmt::format("{} threads share {} cores; lower --threads{}", threads, cores,
-                                        result.spec.ranks > 1 ? " or --ranks" : ""));
-  }
-  if (!result.finished() || !summary.train_s) return;
+  const bool timed = result.finished() && summary.train_s && !result.has_note(kPaused);
+  for (const Note& note :
+       host_doubts(result.machine, result.spec.threads * sharers, timed ? usage : io::CpuUsage(), wall_s))
+    result.notes.push_back(note);
+  if (!timed) return;
 
   // A few long steps cover as much of the machine's moods as many short ones.
   // The cells of `bench function` are short by design.
   if (result.spec.method ? summary.steps < std::min<int64_t>(3, *result.spec.steps)
                          : summary.steps < (*summary.train_s < 2 ? 10 : 3) || *summary.train_s < 0.05) {
     doubt("few_steps",
-          fmt::format("{} steps in {:.2f} s are too few to trust; run for longer, as with --time 5",
-                      summary.steps, *summary.train_s));
+          fmt::format("{} in {:.2f} s {} too few to trust; run for longer, as with --time 5",
+                      counted(summary.steps, "step"), *summary.train_s, summary.steps == 1 ? "is" : "are"));
   }
-  if (const size_t batches = result.latency_ms.size(); batches > 0 && batches < 100) {
+  if (const int64_t batches = std::ssize(result.latency_ms); batches > 0 && batches < 100) {
     result.notes.push_back(
-        {"few_latencies",
-         fmt::format("with {} batches, p99 is little more than the slowest; raise --time", batches)});
+        {"few_latencies", fmt::format("with {}, p99 is little more than the slowest; raise --time",
+                                      counted(batches, "batch", "batches"))});
   }
   if (const auto drift = drift_of(result); drift && std::abs(std::log1p(*drift)) > std::log(1.15)) {
     doubt("drift", fmt::format("steps took {:.0f}% {} in the last third of the run than in the first; {}",
                                100 * std::abs(*drift), *drift > 0 ? "longer" : "less",
                                *drift > 0 ? "check cooling and other load"
                                           : "raise --warmup, or check for other load"));
-  }
-  // The kernel counts in hundredths of a second a core, so a little is always in doubt.
-  const double others_s = usage.busy_s - usage.own_s;
-  if (others_s > static_cast<double>(usage.cores) * (0.1 * wall_s + 0.02)) {
-    doubt("other_load",
-          fmt::format("other work took {:.1f} of the {} cores; stop it, or use 'bench ab' to compare",
-                      others_s / wall_s, usage.cores));
-  }
-  if (usage.throttled_s > 0.01 * wall_s) {
-    doubt("throttled",
-          fmt::format("the CPU quota held the run up for {:.2f} s; lower --threads or raise the quota",
-                      usage.throttled_s));
   }
 }
 

@@ -122,11 +122,11 @@ class EpochRunner {
     const Reading shuffle_s = pass.shuffle(epoch) ? Reading(timeline_.wall_s() - began_s) : std::nullopt;
     const PassTimes times = time_epoch(pass, epoch);
     const Outcome outcome = outcome_of(times, pass, in_step_);
+    keep_steps(times, outcome, pass);
     steps_ += times.steps;
     train_s_ += outcome.wall_s;
     own_.samples += times.samples;
     own_busy_s_ += times.wall_s - times.comm_s;
-    result_.step_ms.insert(result_.step_ms.end(), times.step_ms.begin(), times.step_ms.end());
 
     Epoch record{.epoch = epoch + 1,
                  .lr = lr,
@@ -146,17 +146,26 @@ class EpochRunner {
     if (spec_.trains()) {
       record.train_loss = outcome.loss;
       record.train_metric = job_.metric(outcome.loss, outcome.score);
-      for (const double loss : outcome.step_loss) {
-        result_.step_loss.push_back(loss);
-        if (!std::isfinite(loss)) diverge(fmt::format("the loss at step {}", result_.step_loss.size()));
-      }
-    } else {
-      for (int64_t step = 0; step < times.steps && pass.size_of(step) == pass.size_of(0); ++step)
-        result_.latency_ms.push_back(times.step_ms[step] - times.starved_ms[step]);
     }
     if (result_.status == Status::ok && !record.complete && within_limits(0, 0))
       result_.status = Status::interrupted;
     return record;
+  }
+
+  void keep_steps(const PassTimes& times, const Outcome& outcome, const Pass& pass) {
+    for (int64_t step = 0; step < times.steps; ++step) {
+      const double loss = outcome.step_loss[step];
+      if (spec_.trains() && !std::isfinite(loss))
+        diverge(fmt::format("the loss at step {}", steps_ + step + 1));
+      if ((steps_ + step) % result_.step_stride != 0) continue;
+      result_.step_ms.push_back(times.step_ms[step]);
+      if (spec_.trains()) {
+        result_.step_loss.push_back(loss);
+      } else if (pass.size_of(step) == pass.size_of(0)) {
+        result_.latency_ms.push_back(times.step_ms[step] - times.starved_ms[step]);
+      }
+    }
+    if (spec_.command != "profile") thin_steps(result_);  // a profile first needs each step's time
   }
 
   void test(Epoch& record) {

@@ -12,6 +12,7 @@
 #include "bench/run/c_compiler.h"
 #include "bench/run/doubts.h"
 #include "bench/run/loop.h"
+#include "bench/run/pause.h"
 
 namespace bench {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 using function::Values;
 
 constexpr int64_t kDistinctInstances = 61;  // a prime, so that a mix-up of lanes or blocks shows
+constexpr double kMagnified = 1000;         // how much more a method may differ than moved inputs do
 constexpr double kLeastStepSeconds = 1e-3;  // shorter calls are timed several at once
 
 /// Each step is some calls, and each call ends only when its outputs are there.
@@ -45,6 +47,7 @@ class Calls : public Pass {
 struct Reference {
   std::vector<Values> inputs, outputs;
   double tolerance = 1e-9;
+  double sensitivity = 0;  // what moving the inputs by their last digit does
 };
 
 /// Fusing and other libraries' functions round otherwise than CasADi, and a function may magnify that. How
@@ -65,8 +68,8 @@ Reference reference_for(const function::Function& function, int64_t batch) {
   function::Arrays arrays =
       function::arrays_for({.inputs = program.outputs}, moved, std::ssize(moved), torch::kCPU);
   arrays.outputs = arrays.inputs;
-  reference.tolerance =
-      std::clamp(1000 * function::worst_error(arrays, reference.outputs), reference.tolerance, 1e-3);
+  reference.sensitivity = function::worst_error(arrays, reference.outputs);
+  reference.tolerance = std::clamp(kMagnified * reference.sensitivity, reference.tolerance, 1e-3);
   // Below -0.7, CasADi's own erfinv is right to only six digits.
   if (std::ranges::count(program.instructions, kernels::Op::erfinv, &kernels::Instruction::op) > 0)
     reference.tolerance = std::max(reference.tolerance, 1e-4);
@@ -94,11 +97,18 @@ bool agrees(const function::Arrays& arrays, const Reference& reference, Result& 
          "for inputs from 0.1 to 0.9 no output is finite, so the check and the times say little", true});
   if (error <= reference.tolerance) return true;
   result.status = Status::failed;
+  const std::string remedy =
+      std::isfinite(error) && error <= kMagnified * reference.sensitivity
+          ? fmt::format(
+                "the function is sensitive to rounding (the inputs' last digits move its outputs by {:.1e}), "
+                "so give --tolerance {:g} to time it anyway",
+                reference.sensitivity,
+                std::pow(10, std::ceil(std::log10(std::max(error, reference.sensitivity))) + 1))
+          : "leave it out of --method";
   result.notes.push_back(
       {"failed",
-       fmt::format("{} differs from CasADi by {:.1e} on {}, where {:.0e} is allowed, so it was not timed; "
-                   "leave it out of --method",
-                   *result.spec.method, error, result.spec.model, reference.tolerance)});
+       fmt::format("{} differs from CasADi by {:.1e} on {}, where {:.1e} is allowed, so it was not timed; {}",
+                   *result.spec.method, error, result.spec.model, reference.tolerance, remedy)});
   return false;
 }
 
@@ -107,9 +117,11 @@ void time_calls(const Step& call, int64_t calls, Result& result) {
   Calls pass(call, calls, *spec.steps);
   HostTimeline timeline;  // every call waits for its device, as a control loop has to
   const io::CpuUsage before = io::cpu_usage();
+  PauseWatch pauses;
   const PassTimes times =
       measure_pass(pass, 0, timeline,
                    {[&](int64_t, double elapsed_s) { return interrupts() == 0 && elapsed_s < *spec.time; }});
+  note_pause(result, pauses.stop());
   for (const double step_ms : times.step_ms) result.step_ms.push_back(step_ms / static_cast<double>(calls));
   result.epochs.push_back({.epoch = 1,
                            .steps = times.steps,
@@ -144,7 +156,13 @@ void run_function(const Request& request, Device& device, Observer& observer, Re
   if (spec.batch_size == 0) return;
   observer.started(result);
   check_memory(program, spec, result.machine);
-  const Reference reference = reference_for(*function, spec.batch_size);
+  Reference reference = reference_for(*function, spec.batch_size);
+  if (request.tolerance) {
+    reference.tolerance = *request.tolerance;
+    result.notes.push_back(
+        {"own_tolerance",
+         fmt::format("outputs were checked against CasADi's to within {:g}", reference.tolerance)});
+  }
   const function::Arrays arrays =
       function::arrays_for(program, reference.inputs, spec.batch_size, device.handle());
   summary.load_s = lap_s();

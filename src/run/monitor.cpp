@@ -26,6 +26,18 @@ Reading quantile_of(const std::vector<SensorReading>& readings, Reading SensorRe
   return values.empty() ? Reading() : stats::quantile(values, fraction);
 }
 
+/// None if the sensor cannot tell.
+std::optional<std::vector<std::string>> throttle_reasons(const std::vector<SensorReading>& readings) {
+  std::set<std::string> reasons;
+  bool known = false;
+  for (const SensorReading& reading : readings) {
+    if (!reading.throttle_reasons) continue;
+    reasons.insert(reading.throttle_reasons->begin(), reading.throttle_reasons->end());
+    known = true;
+  }
+  return known ? std::optional(std::vector(reasons.begin(), reasons.end())) : std::nullopt;
+}
+
 }  // namespace
 
 SensorReading Monitor::read() {
@@ -74,29 +86,30 @@ void Monitor::report(Result& result) const {
     telemetry.power_w = *energy_j_ / train_s;
   }
 
-  std::set<std::string> reasons;
-  for (const SensorReading& reading : under_load_) {
-    if (!reading.throttle_reasons) continue;
-    reasons.insert(reading.throttle_reasons->begin(), reading.throttle_reasons->end());
-    telemetry.throttle_reasons.emplace(reasons.begin(), reasons.end());
-  }
-  reasons.erase("power_cap");  // a busy GPU at its power limit is working as designed
-  if (!reasons.empty()) {
-    result.notes.push_back({"gpu_throttled",
-                            fmt::format("the GPU slowed itself down ({}); check its cooling and power supply",
-                                        join({reasons.begin(), reasons.end()}, ", ")),
-                            true});
-  }
-  if (most_processes_ > 1) {
-    result.notes.push_back(
-        {"gpu_shared",
-         fmt::format("{} processes were on the GPU, this one included; stop the others, which "
-                     "nvidia-smi lists, or choose another --device",
-                     most_processes_),
-         true});
-  }
+  telemetry.throttle_reasons = throttle_reasons(under_load_);
+  for (const Note& note : doubts()) result.notes.push_back(note);
   // A sensor has one GPU's energy, which would be set against all ranks' samples.
   if (result.spec.ranks > 1) telemetry = {};
+}
+
+std::vector<Note> Monitor::doubts() const {
+  std::vector<Note> notes;
+  std::vector<std::string> reasons = throttle_reasons(under_load_).value_or(std::vector<std::string>());
+  std::erase(reasons, "power_cap");  // a busy GPU at its power limit is working as designed
+  if (!reasons.empty()) {
+    notes.push_back({"gpu_throttled",
+                     fmt::format("the GPU slowed itself down ({}); check its cooling and power supply",
+                                 join(reasons, ", ")),
+                     true});
+  }
+  if (most_processes_ > 1) {
+    notes.push_back({"gpu_shared",
+                     fmt::format("{} processes were on the GPU, this one included; stop the others, which "
+                                 "nvidia-smi lists, or choose another --device",
+                                 most_processes_),
+                     true});
+  }
+  return notes;
 }
 
 }  // namespace bench

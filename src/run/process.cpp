@@ -19,14 +19,16 @@
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
 #include "bench/io/host.h"
+#include "reaper.h"
 
 namespace bench {
 namespace {
 
 Error system_failure(const char* what) {
-  return Error(
-      fmt::format("cannot {}: {}; check the limits that 'ulimit -a' shows", what, std::strerror(errno)),
-      Exit::failed);
+  const char* remedy = errno == EAGAIN ? "raise 'ulimit -u' or the container's limit on pids"
+                       : errno == EMFILE || errno == ENFILE ? "raise the limit on open files, 'ulimit -n'"
+                                                            : "check the limits that 'ulimit -a' shows";
+  return Error(fmt::format("cannot {}: {}; {}", what, std::strerror(errno), remedy), Exit::failed);
 }
 
 pid_t fork_mortal() {
@@ -42,6 +44,22 @@ Ending ending_of(pid_t pid, int status) {
   unlink(("/dev/shm/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(getuid())).c_str());
   return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
 }
+
+class AllSignalsBlocked {
+ public:
+  AllSignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  AllSignalsBlocked(const AllSignalsBlocked&) = delete;
+  AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
+  ~AllSignalsBlocked() { undo(); }
+  void undo() const { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
 
 void send_line(int socket, const std::string& line) {
   ::send(socket, (line + "\n").data(), line.size() + 1, MSG_NOSIGNAL);
@@ -62,6 +80,10 @@ Channel::Channel() {
   theirs_ =
       fcntl(ends[1], F_DUPFD_CLOEXEC, kSecondChannel + 1);  // clear of the numbers that the child gives it
   close(ends[1]);
+  if (theirs_ >= 0) return;
+  close(ours_);
+  errno = EMFILE;
+  throw system_failure("open a channel");
 }
 
 Channel::~Channel() {
@@ -100,22 +122,28 @@ void await(const std::vector<const Channel*>& channels) {
   poll(readable.data(), readable.size(), 100);
 }
 
-Child::Child(const std::vector<std::string>& arguments, Listen listen) {
+Child::Child(const std::vector<std::string>& arguments, Listen listen) : reaped_(listen == Listen::output) {
   std::vector<char*> argv(arguments.size() + 1);
   std::ranges::transform(arguments, argv.begin(),
                          [](const std::string& word) { return const_cast<char*>(word.c_str()); });
-  Channel failure;  // closed by a successful exec
+  Channel failure;                  // closed by a successful exec
+  const AllSignalsBlocked blocked;  // or one might reach the child while it still has this process's handlers
   pid_ = fork_mortal();
   int error = 0;
-  if (pid_ == 0) {
+  if (pid_ == 0 && (!reaped_ || fork_under_reaper())) {
     dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
     if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     io::restore_affinity();
+    std::signal(SIGTERM, SIG_DFL);
+    blocked.undo();
     execvp(argv[0], argv.data());
+  }
+  if (pid_ == 0) {
     error = errno;
     _exit(write(failure.theirs_, &error, sizeof error) > 0 ? 127 : 1);
   }
+  blocked.undo();
   for (Channel* channel : {&first, &second, &failure}) close(channel->release_their_end());
   if (read(failure.ours_, &error, sizeof error) > 0) {
     wait();
@@ -125,7 +153,7 @@ Child::Child(const std::vector<std::string>& arguments, Listen listen) {
 
 Child::~Child() {
   if (pid_ <= 0) return;
-  kill(pid_, SIGKILL);
+  kill_now();
   wait();
 }
 
@@ -133,7 +161,16 @@ void Child::pass_on_interrupts() {
   if (interrupts() == interrupts_seen_ || pid_ <= 0) return;
   if (std::exchange(interrupts_seen_, interrupts()) == 0) first_interrupt_s_ = steady_s();
   // timeout(1) sends its signal twice in a row; only a person asks again a second later.
-  kill(pid_, steady_s() - first_interrupt_s_ > 1 ? SIGKILL : SIGTERM);
+  if (steady_s() - first_interrupt_s_ > 1) {
+    kill_now();
+  } else {
+    kill(pid_, SIGTERM);
+  }
+}
+
+void Child::kill_now() const {
+  kill(pid_, reaped_ ? kKillAll : SIGKILL);
+  if (reaped_) kill(pid_, SIGCONT);
 }
 
 bool Child::is_stopped() const {
@@ -164,6 +201,7 @@ Ending run_process(const std::vector<std::string>& arguments,
     child.pass_on_interrupts();
     await({&child.first});
   }
+  if (!child.first.unfinished_line().empty()) on_line(child.first.unfinished_line());
   return child.wait();
 }
 

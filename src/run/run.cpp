@@ -6,7 +6,6 @@
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
-#include "bench/device/failure.h"
 #include "bench/engine/engine.h"
 #include "bench/engine/layout.h"
 #include "bench/io/host.h"
@@ -15,9 +14,12 @@
 #include "bench/run/ceilings.h"
 #include "bench/run/doubts.h"
 #include "bench/run/loop.h"
+#include "bench/run/pause.h"
 #include "bench/run/profile.h"
+#include "failure_note.h"
 #include "function_run.h"
 #include "pictures.h"
+#include "probe.h"
 
 namespace bench {
 namespace {
@@ -72,7 +74,12 @@ class Run {
     group_.set_timeout(request_.timeout_s);
     train();
     network_.reset();
-    if (result_.finished() && (request_.list_operators || !request_.places.trace.empty())) trace();
+    if (!result_.finished() || (!request_.list_operators && request_.places.trace.empty())) return;
+    if (spec_.ranks > 1) {
+      trace();  // a failure has to end the others, which would wait for this one
+    } else {
+      attempt(kOutputFailed, "the trace", [&] { trace(); });
+    }
   }
 
  private:
@@ -81,7 +88,7 @@ class Run {
     std::string problem;
     try {
       load_data();
-      network_ = build_network();
+      network_ = build_network(result_.notes);
       describe_model();
     } catch (const Error& error) {
       if (spec_.ranks == 1 || error.status() != Exit::bad_input) throw;
@@ -105,24 +112,16 @@ class Run {
     fit_batch(spec_, data_.train.count(), result_.notes);
     const int64_t steps = (data_.train.count() + spec_.global_batch() - 1) / spec_.global_batch();
     if (spec_.epochs && spec_.window_end > steps * *spec_.epochs)
-      throw Error(fmt::format("--window is outside the run's {} steps; move it or run longer",
-                              steps * *spec_.epochs));
+      throw Error(fmt::format("--window is outside the run's {}; move it or run longer",
+                              counted(steps * *spec_.epochs, "step")));
   }
 
-  std::shared_ptr<Network> build_network() {
+  std::shared_ptr<Network> build_network(std::vector<Note>& notes) {
     torch::manual_seed(spec_.seed);
     std::shared_ptr<Network> network = model_.build(spec_, request_.places, data_);
     if (!request_.places.init.empty()) load_weights(*network, request_.places.init);
-    const Batch sample = first_samples(data_.train, 1);
-    try {
-      survey_ = survey_layers(*network, sample, spec_.trains());
-    } catch (const std::exception& error) {
-      if (is_out_of_memory(error)) throw;
-      throw Error(
-          fmt::format("{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
-                      spec_.model, spec_.data, c10::Join("x", sample.inputs.sizes().slice(1).vec()),
-                      failure_text(error)));
-    }
+    for (const Note& note : network->notes()) notes.push_back(note);
+    probe_ = probe_network(*network, data_, spec_, notes);
     if (!group_.leads()) torch::manual_seed(spec_.seed + group_.shard().rank);  // dropout of its own
     return network;
   }
@@ -133,7 +132,8 @@ class Run {
                      .metric = model_.metric};
     for (const torch::Tensor& parameter : network_->parameters())
       result_.model.parameters += parameter.numel();
-    for (const auto& [module, layer] : survey_) result_.model.flops_per_sample += layer.flops_per_sample;
+    for (const auto& [module, layer] : probe_.survey)
+      result_.model.flops_per_sample += layer.flops_per_sample;
     if (const std::string& file = request_.places.model; !file.empty())
       spec_.model_digest = io::sha256(io::read_file(file, SIZE_MAX)).substr(0, 12);
     const auto caveat = network_->tuning_caveat();
@@ -145,8 +145,8 @@ class Run {
     const double racing_s = race_layouts();
     Engine engine(*network_, data_, spec_, device_, group_, layout_);
     spec_.warmup = engine.warmup_steps();
-    const bool draws = !request_.places.pictures.empty() && group_.leads();
-    if (draws) engine.keep_weights_at(request_.picture_steps);
+    if (spec_.precision == "fp32") spec_.precision = network_->precision();
+    if (!request_.places.pictures.empty() && group_.leads()) engine.keep_weights_at(request_.picture_steps);
     const std::unique_ptr<Timeline> timeline = device_.make_timeline();
     Monitor monitor(device_.open_sensor());
     summary_.startup_s = steady_s() - request_.launched_s - *summary_.load_s - racing_s;
@@ -159,14 +159,17 @@ class Run {
     const RunEpochs timed_epochs = [&](Job& job) {
       const io::CpuUsage before = io::cpu_usage();
       const double began_s = steady_s();
+      PauseWatch pauses;
       own = run_epochs(job, rig, result_);
+      note_pause(result_, pauses.stop());
       summarise(result_);
       const io::CpuUsage usage = usage_since(before);
       note_doubts(result_, usage, steady_s() - began_s, std::ssize(seat_.sharers));
       result_.optimisations = engine.optimisations();
     };
     if (spec_.command == "profile") {
-      profile_layers(engine, *network_, survey_, device_, timed_epochs, result_);
+      profile_layers(engine, *network_, probe_.survey, device_, timed_epochs, result_);
+      thin_steps(result_);
     } else {
       timed_epochs(engine);
     }
@@ -181,9 +184,27 @@ class Run {
     gather_ranks(result_, own, group_);
     group_.set_timeout(INFINITY);  // what is left, each does alone
     rate_work();
-    if (!request_.places.save.empty() && group_.leads()) save(*network_);
-    if (draws) write_pictures(engine, data_, request_, result_);
-    if (summary_.steps > 0 && result_.status != Status::diverged) diagnose(engine);
+    observer_.measured(result_);
+    if (group_.leads()) add_extras(engine);
+  }
+
+  void add_extras(Engine& engine) {
+    if (!request_.places.save.empty()) attempt(kOutputFailed, "the weights", [&] { save(*network_); });
+    if (!request_.places.pictures.empty())
+      attempt(kOutputFailed, "the pictures", [&] { write_pictures(engine, data_, request_, result_); });
+    attempt("no_ceiling", "the share of the ceiling", [&] { rate_against_ceiling(); });
+    if (summary_.steps > 0 && result_.status != Status::diverged && !result_.has_note(kPaused))
+      attempt("no_verdict", "the verdict", [&] { diagnose(engine); });
+  }
+
+  /// What fails after the measuring costs only itself.
+  void attempt(const char* code, const char* what, const Step& extra) {
+    try {
+      extra();
+    } catch (const std::exception& error) {
+      result_.notes.push_back(
+          {code, fmt::format("the figures stand, without {}: {}", what, failure_note(error, spec_).text)});
+    }
   }
 
   /// Returns the seconds that it took, which are part of warm-up.
@@ -197,7 +218,11 @@ class Run {
 
   void diagnose(Engine& engine) {
     const bool queued = device_.queue_depth() > 1;
-    name_bottleneck(result_, {engine.probe_host_s(queued ? spec_.batch_size : 1), queued});
+    const int64_t least = probe_.least_batch;
+    const bool can_shrink = least == 1 || least * spec_.ranks < spec_.global_batch();
+    name_bottleneck(
+        result_,
+        {queued || can_shrink ? engine.probe_host_s(queued ? spec_.batch_size : least) : 0, queued, least});
     if (!queued || !result_.profile) return;
     Watcher as_profiled;  // which takes the step out of its graph
     const Scoped<Watcher*> watching(active_watcher, &as_profiled);
@@ -225,7 +250,7 @@ class Run {
   }
 
   void rate_work() {
-    rate_arithmetic(result_, saved_ceilings(result_.machine, spec_.threads));
+    rate_arithmetic(result_, std::nullopt);
     if (!summary_.samples_per_s) return;
     if (spec_.num_steps)
       summary_.tokens_per_s = *summary_.samples_per_s * static_cast<double>(*spec_.num_steps);
@@ -233,11 +258,25 @@ class Run {
       summary_.modelled_bytes_per_s = *summary_.flops_per_s * *bytes;
   }
 
+  /// Winograd's F(4x4, 3x3) does a quarter of the products. LibTorch's operators on a CPU do them all.
+  void rate_against_ceiling() {
+    if (summary_.flops_per_s.value_or(0) == 0) return;
+    double least_share = 1;
+    for (const auto& [module, layer] : probe_.survey) {
+      if (spec_.engine == "tuned" || !device_.runs_host_kernels())
+        least_share -= 0.75 * static_cast<double>(layer.reducible_flops) /
+                       static_cast<double>(result_.model.flops_per_sample);
+    }
+    const double least_flops_per_s = least_share * *summary_.flops_per_s / static_cast<double>(spec_.ranks);
+    rate_arithmetic(result_, ceilings_after(result_, least_flops_per_s, device_), least_share);
+  }
+
   /// A few are how the loss scale is found. Many mean that the optimizer's work is missing from the times.
   void note_skipped_steps(int64_t skipped) {
     if (skipped == 0) return;
     result_.notes.push_back(
-        {"steps_skipped", fmt::format("fp16 loss scaling skipped {} of {} updates", skipped, summary_.steps),
+        {"steps_skipped",
+         fmt::format("fp16 loss scaling skipped {} of {}", skipped, counted(summary_.steps, "update")),
          skipped * 10 > summary_.steps});
   }
 
@@ -255,7 +294,7 @@ class Run {
     Result again{.spec = spec_};
     again.spec.time.reset();
     again.spec.steps = spec_.window_end.value_or(std::min(summary_.steps, kDefaultTracedSteps));
-    const std::shared_ptr<Network> network = build_network();
+    const std::shared_ptr<Network> network = build_network(again.notes);
     Engine engine(*network, data_, again.spec, device_, group_, layout_);
     const std::unique_ptr<Timeline> timeline = device_.make_timeline();
     Observer nobody;
@@ -280,7 +319,7 @@ class Run {
   const Model& model_;
   Data data_;
   std::shared_ptr<Network> network_;
-  LayerSurvey survey_;
+  NetworkProbe probe_;
   Layout layout_ = Layout::channels_last;
 };
 
@@ -293,9 +332,7 @@ Result guarded(const Request& request, const Work& work) {
     const bool lost = dynamic_cast<const RankLost*>(&error) != nullptr;
     if (dynamic_cast<const Error*>(&error) != nullptr && !lost && result.epochs.empty()) throw;
     result.status = Status::failed;
-    result.notes.push_back(is_out_of_memory(error)
-                               ? out_of_memory_note(result.spec, "ran out of memory")
-                               : Note{lost ? "rank_lost" : "failed", failure_text(error)});
+    result.notes.push_back(failure_note(error, result.spec));
     if (result.summary.steps == 0) summarise(result);
   }
   return result;
@@ -323,11 +360,6 @@ Result run(const Request& request, Device& device, Group& group, Observer& obser
       Run(request, seat_of(request, group), device, group, observer, result).execute();
     }
   });
-}
-
-Note out_of_memory_note(const Spec& spec, const std::string& how) {
-  return {"out_of_memory", fmt::format("{} at batch size {} on {} {}; try a smaller --batch_size", spec.model,
-                                       spec.batch_size, spec.device, how)};
 }
 
 }  // namespace bench

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bench/core/json.h"
+#include "bench/io/limits.h"
 #include "bench/run/loop.h"
 
 namespace bench {
@@ -14,13 +15,26 @@ std::vector<double> whole_steps_ms(const Result& result) {
   if (result.step_ms.empty()) return steps_ms;  // a worker that was killed leaves only its epochs
   const Spec& spec = result.spec;
   const int64_t whole = Shard{0, spec.independent ? spec.ranks : 1}.count(spec.global_batch());
-  auto first = result.step_ms.begin();
+  int64_t step = 0;
+  int64_t end = 0;
   for (const Epoch& epoch : result.epochs) {
     const bool ends_short = epoch.samples < epoch.steps * whole;
-    steps_ms.insert(steps_ms.end(), first, first + epoch.steps - (ends_short ? 1 : 0));
-    first += epoch.steps;
+    for (end += epoch.steps; step < end; step += result.step_stride) {
+      if (!ends_short || step + 1 < end) steps_ms.push_back(result.step_ms.at(step / result.step_stride));
+    }
   }
   return steps_ms;
+}
+
+void thin_steps(Result& result) {
+  constexpr size_t kFactor = 3;  // much in a loop recurs at powers of two
+  for (; result.step_ms.size() > io::kMaxKeptSteps; result.step_stride *= kFactor) {
+    for (std::vector<double>* series : {&result.step_ms, &result.step_loss, &result.latency_ms}) {
+      size_t kept = 0;
+      for (size_t at = 0; at < series->size(); at += kFactor) (*series)[kept++] = (*series)[at];
+      series->resize(kept);
+    }
+  }
 }
 
 void summarise(Result& result) {

@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <fstream>
 
 #include "bench/core/clock.h"
@@ -18,6 +17,7 @@
 #include "bench/run/loop.h"
 #include "bench/run/run.h"
 #include "bench/run/verify.h"
+#include "failure_note.h"
 #include "pmi.h"
 #include "team.h"
 
@@ -29,6 +29,7 @@ class Sender : public Observer {
   void progress(const Progress& progress) override { send_to_parent("progress", to_json(progress)); }
   void epoch_ended(const Epoch& epoch) override { send_to_parent("epoch", to_json(epoch)); }
   void logged(const StepLog& log) override { send_to_parent("log", to_json(log)); }
+  void measured(const Result& result) override { send_to_parent("measured", to_json(result)); }
 };
 
 template <class Work>
@@ -41,14 +42,10 @@ auto on_device(const std::string& name, const Work& work) {
 }
 
 Note note_for(const TeamFailure& failure, const Spec& spec) {
-  const std::string who = spec.ranks > 1 ? fmt::format("rank {}", failure.rank) : "the run's process";
-  if (!failure.ending) {
-    const Note& note = failure.note;
-    return {note.code, note.code == "rank_lost" ? note.text : who + " failed: " + note.text};
-  }
-  if (failure.ending->signal != SIGKILL) return {"failed", who + " " + to_string(*failure.ending)};
-  const Note note = out_of_memory_note(spec, "was killed, most likely for running out of memory");
-  return {note.code, spec.ranks > 1 ? who + " of " + note.text : note.text};
+  if (failure.ending) return failure_note(*failure.ending, failure.rank, spec);
+  const Note& note = failure.note;
+  return {note.code,
+          note.code == "rank_lost" ? note.text : fmt::format("rank {} failed: {}", failure.rank, note.text)};
 }
 
 void do_task(const std::string& task, const Request& request, Group& group) {
@@ -74,6 +71,7 @@ Result WorkerExecutor::run(const Request& request, Observer& observer) {
   Request launched = request;
   launched.launched_s = steady_s();
   Result result{.spec = request.spec, .notes = request.notes};
+  bool measured = false;
   const auto failure = call_team("run", launched, [&](const std::string& kind, std::string_view body) {
     if (kind == "progress") {
       observer.progress(from_json<Progress>(body));
@@ -84,9 +82,19 @@ Result WorkerExecutor::run(const Request& request, Observer& observer) {
     } else {
       result = from_json<Result>(body);
       if (kind == "started") observer.started(result);
+      measured = measured || kind == "measured";
     }
   });
   if (!failure) return result;
+  if (measured) {
+    const Places& places = request.places;
+    const bool owed = request.list_operators || !(places.save + places.trace + places.pictures).empty();
+    result.notes.push_back(
+        {owed ? kOutputFailed : "no_verdict",
+         fmt::format("the figures stand, but {} may be missing: {}", owed ? "other outputs" : "the verdict",
+                     note_for(*failure, result.spec).text)});
+    return result;
+  }
 
   if (result.summary.steps == 0) summarise(result);
   result.status = interrupts() > 0 ? Status::interrupted : Status::failed;

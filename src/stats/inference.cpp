@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/math/distributions/binomial.hpp>
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 #include <functional>
@@ -62,16 +61,6 @@ std::optional<Interval> geometric_mean_interval(Speeds speeds) {
   const auto count = static_cast<double>(speeds.size());
   return around(mean(logs(speeds)),
                 critical_t(count - 1, kAlpha) * std::sqrt(variance(logs(speeds)) / count));
-}
-
-std::optional<Interval> median_interval(Speeds speeds) {
-  if (speeds.size() < 6) return geometric_mean_interval(speeds);
-  std::vector<double> sorted(speeds.begin(), speeds.end());
-  std::ranges::sort(sorted);
-  const boost::math::binomial below_median(static_cast<double>(sorted.size()), 0.5);
-  size_t left_out = 0;  // at each end
-  while (boost::math::cdf(below_median, static_cast<double>(left_out + 1)) <= kAlpha / 2) ++left_out;
-  return Interval{sorted[left_out], sorted[sorted.size() - 1 - left_out]};
 }
 
 Judgement judge_independent(Speeds a, Speeds b, const Rules& rules) {

@@ -40,14 +40,6 @@ TEST(SciPy, MeansAndQuantiles) {  // gmean, ttest_1samp(log a).confidence_interv
   EXPECT_NEAR(quantile(kB, 0.95), 8733, 1e-9);
 }
 
-TEST(SciPy, MedianInterval) {  // quantile_test(1..n).confidence_interval
-  for (const auto& [count, low] : {std::pair(6, 1), std::pair(9, 2), std::pair(20, 6), std::pair(100, 40)}) {
-    Values values(count);
-    std::iota(values.rbegin(), values.rend(), 1);
-    expect_interval(median_interval(values), low, count + 1 - low);
-  }
-}
-
 TEST(SciPy, SequentialInterval) {  // where nct.pdf, integrated over the effect by quad, is 20 times t.pdf
   const Judgement judgement =
       judge_paired(Values{100, 104, 97, 101, 99, 103, 96, 102}, Values{91, 97, 85, 93, 88, 96, 89, 90}, {});

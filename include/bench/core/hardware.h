@@ -34,6 +34,7 @@ struct Ceilings {
   double memory_bytes_per_s = 0;
   Reading transfer_bytes_per_s;
   double launch_s = 0;
+  std::vector<Note> notes;  // why they may be too low
 };
 
 /// Summing float32 values over the ranks of one machine.

@@ -18,6 +18,9 @@ std::string to_json(const Record& record);
 template <class Record>
 Record from_json(std::string_view text);
 
+/// Whether JSON text nests more than `levels` deep. The library's own hook for this takes quadratic time.
+bool nests_deeper(std::string_view text, int levels);
+
 /// One plain member of a record, for tables and comparisons. `std::monostate` is null.
 struct Field {
   std::string name;

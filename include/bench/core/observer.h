@@ -30,6 +30,8 @@ class Observer {
   virtual void progress(const Progress& /*progress*/) {}
   virtual void epoch_ended(const Epoch& /*epoch*/) {}
   virtual void logged(const StepLog& /*log*/) {}
+  /// The figures are final. Only extras, such as the verdict and the files asked for, are still to come.
+  virtual void measured(const Result& /*result*/) {}
 };
 
 /// All that a fresh process needs to run a case.
@@ -45,6 +47,7 @@ struct Request {
   std::string threads_from;
   double timeout_s = 120;  // for which a rank may keep the others waiting
   double compile_timeout_s = 300;
+  Reading tolerance;      // of a function's check, in place of the usual one
   double launched_s = 0;  // steady_s() when the process was started
 };
 

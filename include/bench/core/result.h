@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bench/core/spec.h"
@@ -20,6 +21,10 @@ struct Note {
   std::string text;
   bool doubtful = false;  // the timings or their label may mislead; --strict fails on it
 };
+
+/// The codes of notes that other code acts on.
+inline constexpr const char* kPaused = "paused";
+inline constexpr const char* kOutputFailed = "output_failed";
 
 /// Lowers a batch size that is above the count of training samples, and says so.
 void fit_batch(Spec& spec, int64_t samples, std::vector<Note>& notes);
@@ -198,9 +203,17 @@ struct Result {
   std::vector<Operator> operators;
   std::vector<Note> notes;
   std::optional<std::string> threads_from;  // --threads, or an io::ThreadCount's source
+  std::optional<std::string> run_id;
+  std::optional<std::string> ab_id;     // shared by all runs of one `bench ab`, whose rounds are pairs
+  std::optional<int64_t> planned_runs;  // in the command that made it
+  int64_t step_stride = 1;              // the three series hold every so-manyth step
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }
+  bool has_note(std::string_view code) const;
 };
+
+/// For a `run_id` or an `ab_id`.
+std::string new_id();
 
 }  // namespace bench

@@ -69,9 +69,10 @@ struct Places {
   std::string init;
   std::string save;
   std::string trace;
-  std::string model;     // the user's own
-  std::string data;      // the user's own
-  std::string pictures;  // a folder
+  std::string model;         // the user's own
+  std::string data;          // the user's own
+  std::string pictures;      // a folder
+  int64_t label_column = 0;  // of a CSV, from 1; -1 for the last, and 0 to go by its header
 };
 
 /// What a Spec field means when two runs are set side by side.
@@ -104,8 +105,8 @@ void visit_spec(S& spec, Visit&& visit) {
   visit("model", spec.model, Role::work);
   visit("data", spec.data, Role::work);
   visit_model_flags([&](const char* name, auto member) { visit(name, spec.*member, Role::work); });
-  visit("model_digest", spec.model_digest, Role::setting);
-  visit("data_digest", spec.data_digest, Role::setting);
+  visit("model_digest", spec.model_digest, Role::work);
+  visit("data_digest", spec.data_digest, Role::work);
   visit("method", spec.method, Role::work);
   visit("device", spec.device, Role::work);
   visit("engine", spec.engine, Role::work);

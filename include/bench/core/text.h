@@ -16,8 +16,12 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 /// "a, b or c".
 std::string one_of(const std::vector<std::string>& names);
 
-/// The candidate with the fewest edits from `text`.
-std::string nearest(std::string_view text, const std::vector<std::string>& candidates);
+/// "; did you mean 'NAME'?" for the candidate that `text` is the start of, or a slip for; else ".".
+std::string suggestion(std::string_view text, const std::vector<std::string>& candidates,
+                       std::string_view prefix = "");
+
+/// "1 step", "1,200 steps".
+std::string counted(int64_t count, std::string_view noun, std::string_view plural = "");
 
 /// Valid UTF-8 on one line, with control characters and stray bytes spelled out, so a terminal only shows it.
 std::string printable(std::string_view text);

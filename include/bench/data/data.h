@@ -18,8 +18,11 @@ struct Split {
   torch::Tensor inputs;
   torch::Tensor targets;
   int64_t batch_size = 100;  // unless it is trained on
+  bool drop_last = false;    // a last batch that is not whole is left out
 
   int64_t count() const { return inputs.size(0); }
+  /// The samples in a pass with batches of this size.
+  int64_t fed(int64_t batch) const { return drop_last ? count() - count() % batch : count(); }
   Split first(int64_t samples) const {
     return {inputs.slice(0, 0, samples), targets.slice(0, 0, samples), batch_size};
   }

@@ -12,6 +12,7 @@ namespace bench::io {
 struct Corpus {
   std::vector<int32_t> train, valid, test;
   int64_t vocabulary = 0;
+  double distinct_share = 0;  // the training text's different words, over all its words
 };
 
 /// Splits at white space, and ends each line that has a word with <eos>. The training text's words are

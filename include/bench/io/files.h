@@ -11,7 +11,7 @@ namespace bench::io {
 
 using Path = std::filesystem::path;
 
-/// The file's bytes. Throws Error if it cannot be read or holds more than `max_bytes`.
+/// The file's bytes. Throws Error if it cannot be read, holds more than `max_bytes`, or is a Git LFS pointer.
 std::string read_file(const Path& path, size_t max_bytes);
 
 /// As read_file, unpacked if the content is gzip, whatever the file's name says.
@@ -21,8 +21,9 @@ std::string read_unpacked(const Path& path, size_t max_bytes);
 /// mark.
 std::string read_text(const Path& path, size_t max_bytes);
 
-/// The files in `folder` and its subfolders' top levels whose names `wanted` accepts in lower case, sorted.
-std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted);
+/// The files in `folder` and `levels` of subfolders whose names `wanted` accepts in lower case, sorted.
+std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted,
+                           int levels = 1);
 
 /// A small system file such as /proc/stat, or nothing.
 std::optional<std::string> read_if_present(const Path& path);
@@ -30,11 +31,28 @@ std::optional<std::string> read_if_present(const Path& path);
 /// The same for all names of one file, which need not exist.
 Path identity(const Path& path);
 
+/// A device, a pipe, or a descriptor such as /dev/stdout. Writing adds to it, and it cannot be read back.
+bool is_stream(const Path& path);
+
 /// Throws Error unless replace_file would be allowed to write `path`. Changes nothing.
 void check_writable(const Path& path);
 
 /// Writes `path` so that a reader, or a crash, sees the whole old content or the whole new one.
 void replace_file(const Path& path, std::string_view content);
+
+/// Keeps other runs of bench from writing a file for as long as the object lasts, where locks work.
+class WriteLock {
+ public:
+  /// Throws Error if another has it.
+  explicit WriteLock(const Path& path);
+  WriteLock(const WriteLock&) = delete;
+  WriteLock& operator=(const WriteLock&) = delete;
+  ~WriteLock();
+
+ private:
+  Path path_;  // a hidden file beside it, since the file itself gets replaced
+  int file_ = -1;
+};
 
 /// An empty file in $TMPDIR that lasts as long as the object.
 class TemporaryFile {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "bench/core/result.h"
 #include "bench/io/files.h"
 
 namespace bench::io {
@@ -29,17 +30,19 @@ struct ImageSet {
   Images train;
   Images test;
   int64_t classes = 10;
-  std::string remark;  // on how the test images were chosen
+  std::vector<Note> notes;
 };
 
 /// A learnable stand-in with MNIST's shapes and counts, or the first `limit` samples of each split.
 ImageSet synthetic_images(int64_t seed, int64_t limit);
 
 /// The user's own: a folder or the training file of an IDX or CSV set. The other files are found by their
-/// names, and without test files the last sixth is held out. Throws Error.
-ImageSet read_images(const Path& path);
+/// names, and without test files a sixth is held out. `label_column` is as in Places. Throws Error.
+ImageSet read_images(const Path& path, int64_t label_column = 0);
 
-/// A row an image: the label, then a square of pixels from 0 to 255. A file that has no labels gives none.
-std::optional<Images> parse_csv_images(std::string_view text, const std::string& name);
+/// A row an image: the label, then a square of pixels from 0 to 255 or from 0 to 1. A file that has no
+/// labels gives none.
+std::optional<Images> parse_csv_images(std::string_view text, const std::string& name,
+                                       int64_t label_column = 0);
 
 }  // namespace bench::io

@@ -1,4 +1,4 @@
-// The most that bench reads. Each is far above real use, and docs/reference.md lists them.
+// The most that bench reads or keeps. Each is far above real use, and docs/reference.md lists them.
 #pragma once
 
 #include <cstddef>
@@ -15,5 +15,6 @@ inline constexpr size_t kMaxFunctionBytes = size_t{1} << 30U;
 inline constexpr size_t kMaxResultBytes = size_t{1} << 30U;
 inline constexpr size_t kMaxConfigBytes = size_t{1} << 20U;
 inline constexpr int kMaxJsonDepth = 100;
+inline constexpr size_t kMaxKeptSteps = 100'000;  // in each of a result's series
 
 }  // namespace bench::io

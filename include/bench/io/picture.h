@@ -13,7 +13,7 @@ struct Picture {
   std::string rgb;  // three bytes a pixel
 };
 
-/// A PNG, laid on white where it is transparent, or a JPEG. Throws Error.
+/// A PNG, laid on white where it is transparent, or a JPEG, turned upright. Throws Error.
 Picture read_picture(const Path& path);
 void write_png(const Path& path, const Picture& picture);
 

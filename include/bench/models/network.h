@@ -2,6 +2,9 @@
 
 #include <torch/nn/module.h>
 
+#include <map>
+
+#include "bench/core/result.h"
 #include "bench/io/files.h"
 
 namespace bench {
@@ -39,6 +42,15 @@ class Network : public torch::nn::Module {
   virtual std::optional<double> bytes_per_flop() const { return std::nullopt; }
   /// What the tuned engine leaves undone for this network, and why.
   virtual std::optional<std::string> tuning_caveat() const { return std::nullopt; }
+
+  /// The one batch size that it takes, if it takes no other.
+  virtual std::optional<int64_t> fixed_batch() const { return std::nullopt; }
+  /// What it computes in without autocast, by the names of --precision.
+  virtual std::string precision() const { return "fp32"; }
+  /// Further names of tied weights, each with the name that state_of() gives.
+  virtual std::map<std::string, std::string> tied_names() const { return {}; }
+  /// What was done to make it run.
+  virtual std::vector<Note> notes() const { return {}; }
 };
 
 /// Those that get a gradient.
@@ -47,7 +59,8 @@ std::vector<torch::Tensor> trained_parameters(const Network& network);
 /// Parameters and buffers under the names of PyTorch's state_dict.
 torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network);
 
-/// Throws Error, before changing anything, unless the safetensors file fits the network exactly.
+/// Throws Error, before changing anything, unless the safetensors file fits the network exactly. Its
+/// names may have the prefixes of DistributedDataParallel and torch.compile.
 void load_weights(Network& network, const io::Path& path);
 void save_weights(const Network& network, const io::Path& path);
 

@@ -43,13 +43,14 @@ inline void announce_phase(const char* name) {
 struct LayerFacts {
   int64_t flops_per_sample = 0;  // the layer's own, without its children's
   std::vector<int64_t> output_shape;
+  int64_t reducible_flops = 0;  // the part of them in convolutions that Winograd's algorithm can take
 };
 
 using LayerSurvey = std::map<const torch::nn::Module*, LayerFacts>;
 
-/// Passes one sample through the network on the CPU, and back if `backward`, changing no value. FLOPs are two
-/// for each multiply-add of the convolutions and matrix products that LibTorch's plain operators then run.
-/// Parameters that the loss does not depend on stop requiring a gradient.
+/// Passes a few samples through the network on the CPU, as training does if `backward`, changing no value.
+/// FLOPs are two for each multiply-add of the convolutions and matrix products that LibTorch's plain
+/// operators then run. Parameters that the loss does not depend on stop requiring a gradient.
 LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward = true);
 
 }  // namespace bench

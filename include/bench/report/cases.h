@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "bench/core/json.h"
 #include "bench/stats/inference.h"
@@ -13,22 +14,42 @@ using FieldNames = std::vector<std::string>;
 /// The repeats of one Spec. It points into the runs that it was made from.
 struct Case {
   std::vector<const Result*> runs;
+  int64_t duplicates = 0;  // further copies of those runs, which count for nothing
 
   const Spec& spec() const { return runs.front()->spec; }
-  /// A run that has the facts of the machine and the model, if any does.
+  /// The run that stands for the case: of those with the commonest verdict, the nearest to its speed.
   const Result& typical() const;
-  /// Samples/s of the runs that finished.
+  /// Samples/s of the runs that count.
   std::vector<double> speeds() const;
-  /// None unless every run that finished has the figure.
+
+  /// The case's one figure, wherever it is shown: the geometric mean, as in the tests of a difference.
+  Reading speed() const { return rate(&Summary::samples_per_s); }
+  std::optional<stats::Interval> interval() const { return stats::geometric_mean_interval(speeds()); }
+  /// These two give none unless every run that counts has the figure. A rate is averaged as the speed is.
+  Reading rate(Reading Summary::* figure) const;
   Reading median(Reading Summary::* figure) const;
-  Reading speed() const { return median(&Summary::samples_per_s); }
+
+  /// "compute", or "compute (2 of 3 runs)" where the repeats disagree.
+  std::optional<std::string> bound() const;
+  /// The codes of its warnings, and any status but ok. They go beside its figure.
+  std::set<std::string> doubts() const;
   bool failed() const;
 };
 
 /// In the order in which they first appear.
 std::vector<Case> cases_of(const Runs& runs);
 
+/// None for a run that does not count: one that did not finish, or was paused.
 std::optional<double> speed_of(const Result& run);
+
+/// The same for all copies of one run, whatever file or label they have.
+std::string identity_of(const Result& run);
+
+/// The command that made these runs was stopped before its end.
+bool is_cut_short(const Runs& runs);
+
+/// " (warnings: drift, other_load)", or nothing.
+std::string doubts_text(const std::set<std::string>& doubts);
 
 std::map<std::string, std::string> values_of(const Spec& spec);
 
@@ -57,6 +78,7 @@ struct Score {
   std::map<int64_t, double> rounds;  // by repeat: the geometric mean of the cases' samples/s
   double value = 0;
   std::optional<stats::Interval> interval;
+  std::set<std::string> doubts;
 };
 
 /// None unless the runs are a suite's, none failed, and at least one round has all its cases.

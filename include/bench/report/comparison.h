@@ -7,22 +7,39 @@ namespace bench::report {
 struct Side {
   std::string name;
   Runs runs;
+  bool cut_short = false;  // the file that they are from
 };
 
 struct CompareOptions {
   FieldNames vary;                    // fields that may differ between matched cases
   std::optional<double> fail_slower;  // as a fraction of A's speed
-  bool paired = false;                // runs with the same `repeat` were made together
+  bool fail_inconclusive = false;     // a slowdown that is not ruled out fails the gate too
   int64_t candidates = 1;             // how many sides are set against this baseline
 };
+
+/// Why a row has no verdict.
+enum class Problem {
+  none,
+  failed_in_a,
+  failed_in_b,
+  missing_in_b,
+  only_in_b,
+  paused_in_a,
+  paused_in_b,
+  same_runs
+};
+std::string to_string(Problem problem);
+
+enum class Gate { passed, not_ruled_out, undecided, failed };
 
 struct Comparison {
   struct Row {
     std::string name;
     std::vector<double> a, b;  // speeds
     std::optional<stats::Judgement> judgement;
-    std::string problem;  // "failed in B", "missing in B", "failed in A" or "only in B"
-    bool fails_gate = false;
+    Problem problem = Problem::none;
+    Gate gate = Gate::passed;
+    std::set<std::string> doubts;  // of either side
   };
 
   std::string name_a, name_b;
@@ -32,16 +49,24 @@ struct Comparison {
   std::vector<std::string> warnings;     // why the figures or the gate are doubtful
   FieldNames unlike;                     // if no case matched: the fields that keep the nearest two apart
   CompareOptions options;
+  bool paired =
+      false;  // the sides are those of one `bench ab`, so runs with the same `repeat` were made together
 
+  bool fails_gate(const Row& row) const {
+    return row.gate == Gate::failed || (row.gate == Gate::not_ruled_out && options.fail_inconclusive);
+  }
   bool fails_gate() const;
-  /// There is a gate, and a case with too few runs for it ever to fail.
-  bool gate_undecided() const;
+  /// If there is a case for which the gate could never have failed: why, and the remedy.
+  std::optional<std::string> why_undecided() const;
   /// The loss of speed that "same" rules out.
   double margin() const { return options.fail_slower.value_or(stats::Rules().margin); }
 };
 
 /// Throws Error for sides that may never be compared: other suite versions, or other revisions of a model.
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options);
+
+/// "they differ in engine; to compare them anyway, give --vary engine".
+std::string unlike_text(const FieldNames& unlike);
 
 /// The fields that define the work and have different values.
 FieldNames unlike_fields(const Spec& a, const Spec& b);

@@ -10,10 +10,11 @@ namespace bench::report {
 const std::vector<std::string>& format_names();
 std::string render(const ResultFile& file, const std::string& format, const LayerView& view = {});
 
-/// A row a case, with medians and intervals, then the score or a recommendation.
+/// A row a case, with its speed and interval, then the score or a recommendation.
 std::string sweep_table(const Runs& runs, bool markdown);
 
-/// What follows from the cases, which `fields` tell apart: the score, or the best of each task.
+/// What follows from the cases, which `fields` tell apart: the score, or the spread over seeds and the best
+/// of each task.
 std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& cases,
                                      const FieldNames& fields);
 

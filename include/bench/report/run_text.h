@@ -9,7 +9,8 @@ namespace bench::report {
 /// One run for a person to read, in three parts so that it can be printed as it goes.
 struct RunStyle {
   std::string (*header)(const Result& result);
-  std::string (*epoch)(const Result& result, size_t index);
+  /// `loss_sum` is of the epochs' training losses up to this one.
+  std::string (*epoch)(const Result& result, const Epoch& epoch, double loss_sum);
   std::string (*summary)(const Result& result);
 
   std::string whole(const Result& result) const;
@@ -25,6 +26,9 @@ std::string device_title(const Result& result);
 
 /// "samples/s", or for a CasADi function "evaluations/s".
 std::string speed_unit(const Spec& spec);
+
+/// For a run that has no figure to show: its status, or "paused".
+std::string outcome_of(const Result& result);
 
 /// How a model's metric is shown.
 struct MetricStyle {

@@ -5,14 +5,16 @@
 namespace bench {
 
 /// What the host pays for a step whatever the batch holds. For a device with a queue that is the time to
-/// queue a step. Otherwise it is a whole step of one sample.
+/// queue a step. Otherwise it is a whole step of as few samples as the network takes.
 struct HostCost {
-  double step_s = 0;
+  double step_s = 0;  // 0 if it takes no fewer than a batch has
   bool queued = false;
+  int64_t samples = 1;
 };
 
-/// Fills in the achieved FLOP/s, and their share of the ceiling if one is known.
-void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings);
+/// Fills in the achieved FLOP/s, and their share of the ceiling if one is known. `least_share` of the counted
+/// FLOPs are done whatever the algorithm.
+void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, double least_share = 1);
 
 /// Fills in the verdict, and warns of a workload too small for a GPU.
 void name_bottleneck(Result& result, const HostCost& host);

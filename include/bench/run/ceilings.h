@@ -14,7 +14,13 @@ Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std
 AllReduce measure_all_reduce(Device& device, Group& group);
 
 /// Ceilings are kept in the cache, for the machine, libraries and thread count that they were measured with.
-void save_ceilings(const Ceilings& ceilings);
+/// Those that have a note are not kept, and then this returns false.
+bool save_ceilings(const Ceilings& ceilings);
 std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads);
+
+/// The saved ceilings for a run that has ended, each rank of which did at least `least_flops_per_s`. A matrix
+/// rate that is clearly below that is measured again, or forgotten if the machine is busy; the run gets a
+/// note.
+std::optional<Ceilings> ceilings_after(Result& result, double least_flops_per_s, Device& device);
 
 }  // namespace bench

@@ -5,6 +5,10 @@
 
 namespace bench {
 
+/// The reasons to distrust anything that `threads` did on the host in those `wall_s`.
+std::vector<Note> host_doubts(const Machine& machine, int64_t threads, const io::CpuUsage& usage,
+                              double wall_s);
+
 /// Adds a note for each reason to distrust the run's timings. `usage` covers the epochs, which took `wall_s`.
 /// `sharers` is how many ranks have this one's cores.
 void note_doubts(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers = 1);

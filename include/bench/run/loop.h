@@ -51,7 +51,11 @@ void warm_up(Job& job, const Rig& rig, Result& result);
 /// metrics are those of all ranks, unless they are independent. Returns what this rank did.
 RankResult run_epochs(Job& job, const Rig& rig, Result& result);
 
-/// The times of the steps that had a whole batch.
+/// Keeps every third value of the series by step, as often as it takes to bring them within
+/// io::kMaxKeptSteps.
+void thin_steps(Result& result);
+
+/// The times of the kept steps that had a whole batch.
 std::vector<double> whole_steps_ms(const Result& result);
 
 /// Fills in the summary's totals from the epochs and steps.

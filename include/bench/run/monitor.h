@@ -18,6 +18,9 @@ class Monitor {
   /// Fills in `result.telemetry`, given its summary, and notes throttling and other processes on the GPU.
   void report(Result& result) const;
 
+  /// Those notes alone.
+  std::vector<Note> doubts() const;
+
  private:
   SensorReading read();
 

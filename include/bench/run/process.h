@@ -31,6 +31,8 @@ class Channel {
 
   /// Hands over the whole lines that have arrived, without waiting. False once the child has closed its end.
   bool receive(const std::function<void(const std::string&)>& on_line);
+  /// What has arrived since the last newline.
+  const std::string& unfinished_line() const { return partial_; }
   void send(const std::string& line) const;
   /// From a forked child, which has this object too, to its parent.
   void send_back(const std::string& line) const;
@@ -52,7 +54,7 @@ void await(const std::vector<const Channel*>& channels);
 
 enum class Listen {
   channels,  // its stdout and stderr go to our stderr
-  output,    // stdout and stderr together, on the first channel
+  output,    // stdout and stderr together, on the first channel; whatever it starts ends with it
 };
 
 /// A program, run with no shell, that dies with this object and with this process.
@@ -73,6 +75,9 @@ class Child {
   Channel second;
 
  private:
+  void kill_now() const;
+
+  bool reaped_;  // pid_ is then its reaper's
   pid_t pid_ = 0;
   int interrupts_seen_ = 0;
   double first_interrupt_s_ = 0;

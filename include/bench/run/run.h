@@ -14,6 +14,4 @@ Result run(const Request& request, Group& group, Observer& observer);
 /// The same on a device that the caller opened, whatever the Spec names.
 Result run(const Request& request, Device& device, Group& group, Observer& observer);
 
-Note out_of_memory_note(const Spec& spec, const std::string& how);
-
 }  // namespace bench

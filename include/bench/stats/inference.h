@@ -20,10 +20,6 @@ double geometric_mean(Speeds speeds);
 /// Student's 95% interval for the geometric mean. None for one value.
 std::optional<Interval> geometric_mean_interval(Speeds speeds);
 
-/// An interval of at least 95% between two of the values. Fewer than six are too few for that, and get the
-/// geometric mean's.
-std::optional<Interval> median_interval(Speeds speeds);
-
 enum class Verdict { faster, slower, same, inconclusive };
 std::string to_string(Verdict verdict);
 

@@ -154,6 +154,12 @@ class SxFunction : public Function {
   std::vector<double> scales_;
 };
 
+bool is_of_another_version(const std::exception& error) {
+  const std::string_view text = error.what();
+  return text.find("written in version") != std::string_view::npos ||
+         text.find("protocol is not compatible") != std::string_view::npos;
+}
+
 /// CasADi reads on past the end of a file that is cut short, unless the stream itself objects.
 casadi::Function deserialize(const std::string& text) {
   const auto strict_stream = [&] {
@@ -163,7 +169,8 @@ casadi::Function deserialize(const std::string& text) {
   };
   try {
     return casadi::DeserializerBase(strict_stream()).unpack_function();  // as Function.save writes it
-  } catch (const casadi::CasadiException&) {
+  } catch (const casadi::CasadiException& error) {
+    if (is_of_another_version(error)) throw;
     return casadi::Function::deserialize(*strict_stream());  // as Function.serialize does
   }
 }
@@ -178,7 +185,13 @@ casadi::Function read_function(const std::string& text) {
     function = deserialize(text);
   } catch (const std::ios::failure&) {
     throw Error("it is truncated; " + remedy);
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    if (is_of_another_version(error)) {
+      throw Error(
+          fmt::format("a newer CasADi wrote it, in a form that this build's {0} cannot read; save it with "
+                      "CasADi {0}, or build bench with the newer one",
+                      casadi::CasadiMeta::version()));
+    }
     throw Error(fmt::format("it is damaged, holds no function, or needs more than CasADi {} has; {}",
                             casadi::CasadiMeta::version(), remedy));
   }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <iosfwd>
+
+#include "bench/report/result_file.h"
+#include "outputs.h"
+
+namespace bench::cli {
+
+/// Saves runs as they come. A finished result gives way only to another, so until the new runs are as good as
+/// those in the file they go to partial_path(). A stream gets them once, at the end.
+class ResultWriter {
+ public:
+  /// With an empty path it does nothing. Throws Error for a file that it may not write.
+  ResultWriter(io::Path path, FileUses& uses);
+
+  /// The file that --resume goes on with, if there is one. Throws Error.
+  std::optional<io::Path> resume();
+
+  /// These two throw Error.
+  void save_so_far(const report::ResultFile& file);
+  /// Says on `err` if the old file was kept.
+  void finish(const report::ResultFile& file, bool ran_to_its_end, std::ostream& err);
+
+ private:
+  enum class Worth { nothing, some_steps, some_finished, all_finished };
+
+  static Worth worth_of(const report::ResultFile& file);
+  void save(const report::ResultFile& file, bool ran_to_its_end);
+
+  io::Path path_;
+  Worth old_worth_ = Worth::nothing;
+  bool has_partial_ = false;
+};
+
+}  // namespace bench::cli
