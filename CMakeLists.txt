@@ -110,6 +110,7 @@ if(TARGET LibTorch::CUDA)
 endif()
 bench_part(data src/data TORCH USES io device)
 bench_part(models models TORCH USES data kernels)
+set_source_files_properties(models/catalogue.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # a test replaces it
 bench_part(engine src/engine TORCH USES models)
 if(TARGET Optional::CasADi)
   bench_part(casadi src/function/casadi USES io kernels LIBRARIES Optional::CasADi)

@@ -50,11 +50,13 @@ void add_candidates(const c10::IValue& output, int64_t rows, std::vector<Tensor>
   }
 }
 
-/// The first of the narrowest that have room for the classes, since features are wider than logits.
+/// The first of the narrowest that have room for the classes, since features are wider than logits. Where
+/// the classes are not known, the first, as is the custom.
 std::optional<Tensor> logits_among(const c10::IValue& outputs, int64_t rows, int64_t classes) {
   std::vector<Tensor> candidates;
   add_candidates(outputs, rows, candidates);
   if (candidates.empty()) return std::nullopt;
+  if (classes == 0) return candidates.front();
   return *std::ranges::min_element(
       candidates, {}, [&](const Tensor& one) { return std::pair(one.size(1) < classes, one.size(1)); });
 }

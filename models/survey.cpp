@@ -121,7 +121,7 @@ void pass_through(Network& network, const Batch& sample, bool training, bool bac
 
 }  // namespace
 
-LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward) {
+LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward, const Batch* larger) {
   // These two would hide their products inside one operator.
   const WithoutOneDnn plain_lstm;
   const WithoutFlashAttention plain_attention;
@@ -135,10 +135,12 @@ LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward) 
   }
   if (!backward) return facts;
   const auto has_gradient = [](const torch::Tensor& parameter) { return parameter.grad().defined(); };
-  if (!std::ranges::all_of(trained_parameters(network), has_gradient)) {
-    try {  // training may have skipped a layer at random
-      pass_through(network, sample, /*training=*/false, backward);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its evaluation need not have gradients
+  for (const bool training : {true, false}) {  // training may skip a layer at random
+    if (std::ranges::all_of(trained_parameters(network), has_gradient)) break;
+    try {
+      pass_through(network, training && larger != nullptr ? *larger : sample, training, backward);
+    } catch (const std::exception&) {
+      continue;  // its evaluation need not have gradients
     }
   }
   for (torch::Tensor& parameter : network.parameters()) parameter.requires_grad_(has_gradient(parameter));

@@ -48,7 +48,7 @@ def main() -> None:
     entries: dict[str, dict[str, str]] = {}
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
         for entry in json.loads((folder / "compile_commands.json").read_text()):
-            if not Path(entry["file"]).is_relative_to(folder):
+            if not Path(entry["file"]).is_relative_to(folder) and "/tests/fixtures/" not in entry["file"]:
                 entries.setdefault(entry["file"], entry)
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -1,35 +1,57 @@
-"""Check: full runs with the default recipe reach the accuracies that PyTorch does."""
+"""Check: over several seeds, full runs with the default recipe reach the accuracies that PyTorch does."""
 
 import argparse
+import dataclasses
+import statistics
 
-from harness import Checks, bench
+from harness import Checks, bench_command, run_for_json
 
-# (model, data): (epochs, the least final test accuracy)
-TARGETS = {("lenet", "fashion"): (10, 87.5), ("lenet", "mnist"): (10, 98.8), ("resnet", "fashion"): (1, 79.0)}
-# model: (the most that its test perplexity or percentage of error may be, flags)
-METRICS: dict[str, tuple[float, dict[str, str]]] = {"lstm": (118, {"preset": "small"}), "pinn": (2, {})}
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    flags: dict[str, object]
+    seeds: int
+    least: float | None = None  # for the median of the final test metric
+    most: float | None = None
+
+
+CASES = [
+    Case({"model": "lenet", "data": "fashion"}, 5, least=87.5),
+    Case({"model": "lenet", "data": "mnist"}, 5, least=98.8),
+    Case({"model": "resnet", "data": "fashion", "epochs": 1}, 3, least=79),
+    Case({"model": "lstm", "preset": "small"}, 3, most=118),
+    Case({"model": "pinn"}, 5, most=2),
+    Case({"model": "image"}, 5),
+    Case({"model": "nerf"}, 5),
+]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--models", default="lenet,pinn", help="resnet and lstm each take half an hour on two cores"
+        "--models", default="lenet,pinn", help="resnet and lstm each take half an hour a seed on two cores"
     )
     parser.add_argument("--engines", default="eager,tuned")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", default="auto")
     args = parser.parse_args()
     checks = Checks()
-    for (model, data), (epochs, least) in TARGETS.items():
-        for engine in args.engines.split(",") if model in args.models.split(",") else []:
-            last = bench(model=model, data=data, engine=engine, device=args.device, epochs=epochs)["epochs"][
-                -1
-            ]
-            what = f"{model} on {data}, {engine}, training loss {last['train_loss']:.3f}, test accuracy"
-            checks.at_least(what, last["test_accuracy"], least)
-    for model, (most, flags) in METRICS.items():
-        for engine in args.engines.split(",") if model in args.models.split(",") else []:
-            summary = bench(model=model, engine=engine, device=args.device, **flags)["summary"]
-            checks.at_most(f"{model}, {engine}, test metric", summary["test_metric"], most)
+    for case in CASES:
+        for engine in args.engines.split(",") if case.flags["model"] in args.models.split(",") else []:
+            job = case.flags | {"engine": engine, "device": args.device, "threads": args.threads}
+            runs = run_for_json(bench_command(seed=f"0:{case.seeds - 1}", **job))[0]["runs"]
+            values = [run["summary"]["test_metric"] for run in runs]
+            stalls = sum(run["status"] == "stalled" for run in runs)
+            what = (
+                f"{runs[0]['spec']['model']} on {runs[0]['spec']['data']}, {engine}, {len(runs)} seeds from "
+                f"{min(values):.4g} to {max(values):.4g} of which {stalls} stalled, median {runs[0]['model']['metric']}"
+            )
+            if case.least is not None:
+                checks.at_least(what, statistics.median(values), case.least)
+            elif case.most is not None:
+                checks.at_most(what, statistics.median(values), case.most)
+            else:
+                print(f"     {what}: {statistics.median(values):.4g}", flush=True)
     checks.finish()
 
 

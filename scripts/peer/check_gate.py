@@ -16,7 +16,7 @@ PERIOD_S = 0.04
 
 
 def run_slowed(share: float, command: list[str]) -> None:
-    """Runs the command with its processes stopped for `share` of the time."""
+    """Runs the command with its processes stopped for `share` of the time, too briefly for a pause."""
     with subprocess.Popen(command, start_new_session=True) as child:
         while child.poll() is None:
             os.killpg(child.pid, signal.SIGSTOP)

@@ -34,7 +34,8 @@ REPLACEMENTS = {
     r"--data (mnist|ptb)\b": "--data synthetic",
     r"\b(old|new)/(build/)?bench": "bench",
     r"\bmpirun -n \d+( -hosts \S+)?": "mpirun -n 2",
-    r"--fail-slower 5%": "",
+    r"--fail-slower 5%|--fail-inconclusive": "",
+    r"--seed \S+": "--seed 0",
     r"\$job": "--model lenet",
 }
 

@@ -1,10 +1,12 @@
 """Benchmark: with ten times the images or epochs, time grows in proportion and memory by the data."""
 
 import struct
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
-from harness import Checks, Json, bench, unpack_fashion
+from harness import BENCH, Checks, Json, bench, flags, unpack_fashion
 
 IMAGE_BYTES = 28 * 28
 
@@ -21,9 +23,34 @@ def write_repeated(source: Path, folder: Path, times: int) -> None:
         (folder / path.name).write_bytes(content)
 
 
+def check_many_epochs(folder: Path, checks: Checks) -> None:
+    """Epochs of one tiny step, so that what is done for each epoch is most of the time."""
+    job = flags(model="mlp", width=8, depth=1, engine="tuned", device="cpu", threads=1, limit=4, batch_size=4)
+
+    def seconds(epochs: int) -> dict[str, float]:
+        commands = {
+            "a run": [*job, *flags(epochs=epochs, format="classic", json=f"{epochs}.json")],
+            "export": ["export", f"{epochs}.json", "--format", "classic"],
+            "report": ["report", f"{epochs}.json"],
+        }
+        times = {}
+        for name, words in commands.items():
+            began = time.monotonic()
+            subprocess.run([Path(BENCH).resolve(), *words], cwd=folder, capture_output=True, check=True)
+            times[name] = time.monotonic() - began
+        return times
+
+    few, many = seconds(20_000), seconds(200_000)
+    for name in few:
+        checks.at_most(
+            f"{name} of 200,000 epochs against 20,000, times as long", many[name] / few[name], 12.5
+        )
+
+
 def main() -> None:
     checks = Checks()
     with tempfile.TemporaryDirectory() as scratch:
+        check_many_epochs(Path(scratch), checks)
         raw = unpack_fashion(Path(scratch)) / "FashionMNIST" / "raw"
         write_repeated(raw, Path(scratch, "large"), 10)
 

@@ -41,7 +41,10 @@ Arguments words_of(const std::string& command) {
       })) {
     throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
   }
-  if (*program == "bench" && !can_run("bench")) *program = std::filesystem::read_symlink("/proc/self/exe");
+  const bool own_path =
+      std::any_of(words.begin(), program, [](const std::string& word) { return word.starts_with("PATH="); });
+  if (*program == "bench" && !own_path && !can_run("bench"))
+    *program = std::filesystem::read_symlink("/proc/self/exe");
   if (program != words.begin()) words.insert(words.begin(), "env");
   return words;
 }

@@ -99,7 +99,7 @@ std::string Flags::help() const {
         text += wrapped("  --" + trim(entry.flag.name + " " + entry.placeholder), entry.help, kIndent);
     }
   }
-  return text + wrapped("  -h, --help", "Print this help", kIndent) + "\n" + footer_;
+  return text + "\n" + wrapped("  -h, --help", "Print this help", kIndent) + "\n" + footer_;
 }
 
 Flag& Flags::find(const std::string& name, const std::string& where) {

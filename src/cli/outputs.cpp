@@ -85,8 +85,9 @@ void FileUses::add_output(const io::Path& path, FileKind kind) {
   locks_.emplace_back(path);
 }
 
-io::Path partial_path(const io::Path& path) {
-  return io::Path(path).replace_extension(".partial" + path.extension().string());
+io::Path partial_path(const io::Path& path, int number) {
+  return io::Path(path).replace_extension(".partial" + (number > 1 ? fmt::format("-{}", number) : "") +
+                                          path.extension().string());
 }
 
 }  // namespace bench::cli

@@ -26,8 +26,8 @@ class FileUses {
   std::list<io::WriteLock> locks_;
 };
 
-/// Where an output goes that must not replace `path`: "r.partial.json" for "r.json".
-io::Path partial_path(const io::Path& path);
+/// Where an output goes that must not replace `path`: "r.partial.json" for "r.json", then "r.partial-2.json".
+io::Path partial_path(const io::Path& path, int number = 1);
 
 bool has_content(const io::Path& path);
 

@@ -14,8 +14,10 @@ class ResultWriter {
   /// With an empty path it does nothing. Throws Error for a file that it may not write.
   ResultWriter(io::Path path, FileUses& uses);
 
-  /// The file that --resume goes on with, if there is one. Throws Error.
-  std::optional<io::Path> resume();
+  /// The files that --resume might go on with: the file itself, then its newer partial ones. Throws Error.
+  std::vector<io::Path> earlier_files() const;
+  /// The runs to come include all that count of that file's, so they may replace it.
+  void carry_on(const io::Path& earlier);
 
   /// These two throw Error.
   void save_so_far(const report::ResultFile& file);
@@ -26,11 +28,13 @@ class ResultWriter {
   enum class Worth { nothing, some_steps, some_finished, all_finished };
 
   static Worth worth_of(const report::ResultFile& file);
+  /// One that holds nothing of another kind, and no finished run.
+  io::Path free_partial() const;
   void save(const report::ResultFile& file, bool ran_to_its_end);
 
   io::Path path_;
   Worth old_worth_ = Worth::nothing;
-  bool has_partial_ = false;
+  io::Path partial_;  // once it holds these runs
 };
 
 }  // namespace bench::cli

@@ -116,6 +116,25 @@ report::ResultFile resumed(const std::string& path, const std::vector<Job>& jobs
   return file;
 }
 
+/// Of the files with a part of this sweep, the one that got furthest. A whole one is from a time before that.
+report::ResultFile resume(ResultWriter& writer, const std::vector<Job>& jobs) {
+  const auto progress = [&](const report::ResultFile& file) { return file.runs().size() % jobs.size(); };
+  std::optional<std::pair<io::Path, report::ResultFile>> best;
+  std::exception_ptr refusal;
+  for (const io::Path& path : writer.earlier_files()) {
+    try {
+      report::ResultFile file = resumed(path, jobs);
+      if (!best || progress(file) >= progress(best->second)) best = {path, std::move(file)};
+    } catch (const Error&) {
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  if (!best && refusal) std::rethrow_exception(refusal);
+  if (!best) return {};
+  writer.carry_on(best->first);
+  return std::move(best->second);
+}
+
 /// A worker would find a bad file too, but perhaps only after hours of other cases.
 void check_data(const std::vector<Request>& cases) {
   std::map<std::string, const Request*> users;
@@ -169,8 +188,7 @@ class Sweep {
     title_fields_ = report::distinguishing_fields({specs});
     uses_ = files_of(cases, outputs_, options);
     writer_.emplace(outputs_.json, uses_);
-    if (const auto path = options.resume.on() ? writer_->resume() : std::nullopt)
-      file_ = resumed(*path, jobs_);
+    if (options.resume.on()) file_ = resume(*writer_, jobs_);
     check_data(cases);
   }
 
@@ -282,7 +300,9 @@ class Sweep {
 
   /// What an older MAT file is worth cannot be told, so it is taken for a finished result.
   void write_mat() {
-    const bool finished = ran_to_its_end() && std::ranges::any_of(file_.runs(), &Result::finished);
+    const bool finished = ran_to_its_end() && std::ranges::any_of(file_.runs(), [](const Result& run) {
+                            return report::speed_of(run).has_value();
+                          });
     const io::Path path =
         finished || !has_content(outputs_.mat) ? io::Path(outputs_.mat) : partial_path(outputs_.mat);
     if (path != outputs_.mat) {

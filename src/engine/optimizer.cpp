@@ -248,7 +248,9 @@ class FusedOptimizer : public Optimizer {
   Tensors gradients_like_parameters() const {
     Tensors gradients;
     for (const Tensor& parameter : parameters_) {
-      const Tensor& gradient = gradients.emplace_back(parameter.grad());
+      // A model that routes its samples may give a parameter none in some step.
+      const Tensor& gradient = gradients.emplace_back(
+          parameter.grad().defined() ? parameter.grad() : torch::zeros_like(parameter));
       for (int64_t d = 0; d < parameter.dim(); ++d) {
         TORCH_CHECK(parameter.size(d) == 1 || gradient.stride(d) == parameter.stride(d),
                     "a gradient's strides differ from its parameter's");

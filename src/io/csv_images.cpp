@@ -116,7 +116,7 @@ class Reader {
     for (size_t i = first; i < cells_.size(); ++i) {
       if (cells_[i] != std::to_string(start + i - first)) return false;
     }
-    return cells_.size() - first > kLeastCells + 1;
+    return cells_.size() - first > 3 * 3;
   }
 
   void lay_out() {

@@ -13,6 +13,7 @@ using Column = std::vector<uint8_t>;
 
 constexpr int64_t kMostRows = 5000;
 constexpr size_t kLeastRows = 20;
+constexpr size_t kFewClasses = 32;  // which may be any of a larger set's
 constexpr double kClearlyMore = 5;
 
 /// The F statistic of an analysis of variance of the pictures, grouped by `column`: about 1 by chance.
@@ -59,7 +60,7 @@ bool label_looks_last(const Images& images) {
   }
   if (last.size() < kLeastRows || unlike_neighbour <= 0) return false;
   const std::set values(last.begin(), last.end());
-  const bool counts_classes = *values.rbegin() < 2 * values.size();
+  const bool counts_classes = values.size() <= kFewClasses || *values.rbegin() < 2 * values.size();
   return counts_classes &&
          separation(pictures, last) > kClearlyMore * std::max(1.0, separation(pictures, first));
 }

@@ -62,7 +62,7 @@ Path training_file(const Path& folder) {
            (is_idx(name) ? has(name, "images") : has(name, ".csv") || has(name, ".tsv"));
   };
   std::vector<Path> files;
-  for (int levels = 1; levels <= 3 && files.empty(); ++levels) files = files_in(folder, wanted, levels);
+  for (int levels = 0; levels <= 3 && files.empty(); ++levels) files = files_in(folder, wanted, levels);
   if (files.empty())
     throw Error(fmt::format("'{}' has no train-images IDX file and no train CSV", folder.string()));
   std::ranges::stable_partition(files, [](const Path& file) { return !has(plain_name(file), "labels"); });

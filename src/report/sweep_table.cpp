@@ -187,9 +187,10 @@ std::optional<std::string> spread_over_seeds(const Case& all, const FieldNames& 
                           fmt::format(" over {} seeds:", by_seed.size()));
   if (!values.empty()) {
     const MetricStyle metric = metric_style(all.typical());
-    text += fmt::format(" median {} {} {}{} ({} to {}),", all.spec().has_test_pass() ? "test" : "train",
-                        metric.title, metric.text(stats::median(values)), metric.unit,
-                        metric.text(std::ranges::min(values)), metric.text(std::ranges::max(values)));
+    text += fmt::format(
+        " median {}{} {} {}{} ({} to {}),", all.typical().model.metric == "accuracy" ? "best " : "",
+        all.spec().has_test_pass() ? "test" : "train", metric.title, metric.text(stats::median(values)),
+        metric.unit, metric.text(std::ranges::min(values)), metric.text(std::ranges::max(values)));
   }
   for (const auto& [status, count] : troubles) text += fmt::format(" {} {},", count, to_string(status));
   text.back() = '.';

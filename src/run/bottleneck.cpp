@@ -63,7 +63,9 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   }
   return {"compute",
           fmt::format("computing took {:.0f}% of the time{}", percent(summary.compute_s),
-                      host.step_s > 0 ? ", and " + cost : ""),
+                      host.step_s > 0
+                          ? ", and " + cost
+                          : ", overhead included: the model takes no smaller batch to tell them apart"),
           advice};
 }
 

@@ -10,14 +10,17 @@
 namespace bench {
 namespace {
 
+constexpr int64_t kMostProbedSamples = 64;  // on the CPU, whatever the run's device
+
 struct Trial {
   std::optional<LayerSurvey> survey;
   std::string problem;
 };
 
-Trial try_batch(Network& network, const Split& split, int64_t samples, bool training) {
+Trial try_batch(Network& network, const Split& split, int64_t samples, bool training,
+                const Batch* larger = nullptr) {
   try {
-    return {survey_layers(network, first_samples(split, samples), training)};
+    return {survey_layers(network, first_samples(split, samples), training, larger)};
   } catch (const std::exception& error) {
     if (is_out_of_memory(error)) throw;
     return {std::nullopt, failure_text(error)};
@@ -54,10 +57,12 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
   const std::optional<int64_t> fixed = network.fixed_batch();
   const int64_t batch = spec.global_batch();
   int64_t least = fixed.value_or(1);
-  Trial trial = try_batch(network, data.train, least, spec.trains());
+  const Batch larger =
+      first_samples(data.train, fixed.value_or(std::min({batch, data.train.count(), kMostProbedSamples})));
+  Trial trial = try_batch(network, data.train, least, spec.trains(), &larger);
   const std::string with_one = trial.problem;
   if (!trial.survey && !fixed && data.train.count() > 1)
-    trial = try_batch(network, data.train, least = 2, spec.trains());
+    trial = try_batch(network, data.train, least = 2, spec.trains(), &larger);
   if (!trial.survey) {
     throw Error(fmt::format(
         "{} does not fit the samples of {}, which are {}: {}; choose another --model or --data", spec.model,

@@ -46,13 +46,15 @@ struct FakeExecutor : Executor {
   }
   Ceilings ceilings(const std::string& /*device*/, int64_t threads,
                     const std::vector<std::string>& precisions) override {
-    Ceilings ceilings{.machine = {.cpu = "a CPU that no run has"}, .threads = threads};
+    Ceilings ceilings{
+        .machine = {.cpu = "a CPU that no run has"}, .threads = threads, .notes = ceiling_notes};
     for (const std::string& precision : precisions) ceilings.matrix.push_back({precision, 5e12});
     return ceilings;
   }
 
   std::vector<Request> requests;
   GpuSurvey gpus{.problem = "no NVIDIA driver is installed"};
+  std::vector<Note> ceiling_notes;
   std::string cpu;
   double speed = 100;
   Reading remaining_s;

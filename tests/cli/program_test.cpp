@@ -50,7 +50,7 @@ TEST_F(Program, InASlurmShellItIsAloneAndUnderAnUnknownLauncherItSaysSo) {
 
 TEST_F(Program, AnInterruptReportsAndSavesWhatWasMeasured) {
   for (const std::string signal : {"INT", "TERM"}) {
-    EXPECT_EQ(shell("rm -f log; $B --json r --save w > log & await '^    2 ' log; kill -" + signal +
+    EXPECT_EQ(shell("rm -f log r; $B --json r --save w > log & await '^    2 ' log; kill -" + signal +
                     " $!; wait $!"),
               130)
         << out;
@@ -86,13 +86,73 @@ TEST_F(Program, AClosedPipeDoesNotCostTheFile) {
 }
 
 TEST_F(Program, AWorkersRefusalIsOneLineAndLeavesAnOldFileAlone) {
-  scratch.write("r", "old");
+  bench("--device cpu --json @r");
+  const std::string old = io::read_file(scratch.path("r"), 1 << 20);
   scratch.write("train-images-idx3-ubyte.gz", "<html>");
   EXPECT_EQ(shell("$B --data mnist --data-dir . --offline --json r"), 2);
   EXPECT_THAT(out, testing::MatchesRegex("bench: [^\n]*is an HTML page[^\n]*\n"));
   EXPECT_EQ(shell("$B --init r --json out"), 2);
   EXPECT_THAT(out, testing::MatchesRegex("bench: cannot load weights[^\n]*\n"));
-  EXPECT_EQ(io::read_file(scratch.path("r"), 9), "old");
+  EXPECT_EQ(io::read_file(scratch.path("r"), 1 << 20), old);
+}
+
+TEST_F(Program, APauseIsFlaggedAndGetsNoVerdict) {
+  shell(
+      "$B --json r > log & await '^    2 ' log; all=\"$! $(grep -ls \"^PPid:.$!$\" /proc/*/status | cut -d/ "
+      "-f3)\";"
+      "kill -STOP $all; sleep 0.5; kill -CONT $all; kill $!; wait");
+  EXPECT_THAT(out, HasSubstr("warning: the run was paused"));
+  EXPECT_TRUE(saved("r").at(0).has_note(kPaused));
+  EXPECT_FALSE(saved("r")[0].verdict);
+}
+
+TEST_F(Program, WhatACommandStartedEndsWithIt) {
+  scratch.write("wrapper", "(trap '' TERM; setsid sleep 600 & echo $! > started; wait) &\nwait\n");
+  for (const std::string signal : {"TERM", "KILL"}) {
+    EXPECT_EQ(shell("rm -f started; ./bench ab 'sh wrapper' true & await . started; kill -" + signal +
+                    " $!; wait; for _ in $(seq 200); do [ -e /proc/$(cat started) ] || exit 0; sleep 0.05; "
+                    "done; exit 1"),
+              0)
+        << signal;
+  }
+  EXPECT_EQ(shell("./bench ab 'sh -c \"sleep 600 & kill -SEGV \\$\\$\"' true"), 1)
+      << "it waits for no orphan";
+  EXPECT_THAT(out, HasSubstr("ended on signal 11"));
+}
+
+TEST_F(Program, ALimitThatWasHitIsNamed) {
+  for (const auto& [start, cause] : {std::pair("ulimit -n 6; $B --epochs 1", "ulimit -n"),
+                                     {"ulimit -s 100000; ulimit -d 1000000; $B --epochs 1 --num_workers 50",
+                                      "ran out of address space: only"},
+                                     {"ulimit -d 1000000; $B --model resnet --limit 60000 --batch_size 60000",
+                                      "resnet ran out of address space; raise 'ulimit -d'"}}) {
+    EXPECT_EQ(shell(start + std::string(" --threads 1")), 1) << out;
+    EXPECT_THAT(out, AllOf(HasSubstr(cause), Not(HasSubstr("smaller --batch_size"))));
+  }
+}
+
+TEST_F(Program, EveryKindOfInputKnowsAGitLfsPointer) {
+  for (const char* name : {"x.csv", "x.pt", "x.png", "x", "set/train-images-idx3-ubyte"})
+    scratch.write(name, "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12345\n");
+  for (const char* line : {"$B --data x.csv", "$B --data set", "$B --data mnist --data-dir set",
+                           "$B --model x.pt", "$B --init x", "$B --model lstm --data x",
+                           "$B --model image --data x.png", "$B --config x", "./bench export x"}) {
+    EXPECT_EQ(shell(line), 2) << line;
+    EXPECT_THAT(out, testing::MatchesRegex("bench: [^\n]*is a Git LFS pointer[^\n]*git lfs pull[^\n]*\n"))
+        << line;
+  }
+}
+
+TEST_F(Program, ATextWithoutSpacesGetsAWarning) {
+  for (const std::string gap : {"", " "}) {
+    std::string text;
+    for (int line = 0; line < 400; ++line)
+      text += std::to_string(line / 20) + gap + "字" + gap + std::to_string(line % 20) + "\n";
+    scratch.write("t.txt", text);
+    ASSERT_EQ(shell("$B --model lstm --data t.txt --hidden_size 4 --num_steps 2 --steps 1 --json r"), 0)
+        << out;
+    EXPECT_EQ(saved("r").at(0).has_note("unique_words"), gap.empty());
+  }
 }
 
 }  // namespace

@@ -84,8 +84,20 @@ TEST_F(Ranks, AgreeOnTimeAndOnDivergence) {
   const Result timed = saved("r").at(0);
   EXPECT_EQ(timed.summary.samples, 16 * timed.summary.steps);
   EXPECT_EQ(timed.ranks.at(1).samples, timed.ranks[0].samples);
-  EXPECT_EQ(shell("$B --ranks 2 --lr 1e20 --json r"), 1);
+  EXPECT_EQ(shell("rm r; $B --ranks 2 --lr 1e20 --json r"), 1);
   EXPECT_EQ(saved("r").at(0).status, Status::diverged);
+}
+
+TEST_F(Ranks, ALastBatchThatLeavesARankOneSampleIsLeftOutForBatchNorm) {
+  std::string rows;
+  for (int row = 0; row < 8; ++row) rows += std::to_string(row % 2) + ",9,8,7," + std::to_string(row) + "\n";
+  scratch.write("train.csv", rows);
+  ASSERT_EQ(shell("$B --model resnet --data train.csv --ranks 2 --batch_size 4 --steps 2 --warmup 0 --lr "
+                  "0.001 --json r"),
+            0)
+      << out;
+  EXPECT_EQ(saved("r").at(0).summary.samples, 8);
+  EXPECT_TRUE(saved("r")[0].has_note("last_batch_dropped"));
 }
 
 TEST_F(Ranks, IndependentOnesAddUp) {

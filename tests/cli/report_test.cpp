@@ -1,5 +1,5 @@
 // What the page says. How it looks is checked in a browser, by `scripts/measure report`.
-#include "program.h"
+#include "fake.h"
 
 namespace bench::cli {
 namespace {
@@ -44,42 +44,24 @@ TEST_F(Report, HasOnlySectionsWithDataAndKeepsTextAsText) {
   expect_refusal("report @page.html", "not a JSON object");
 }
 
-TEST_F(Cli, WarningsAreColouredOnlyOnATerminalWithoutNoColor) {
-  setenv("TERM", "xterm", 1);
-  for (const auto& [variable, is_terminal, coloured] :
-       {std::tuple("", true, true), {"1", true, false}, {"", false, false}}) {
-    setenv("NO_COLOR", variable, 1);
-    terminal = terminal_for(is_terminal);
-    fake.remaining_s = 5;
-    bench("");
-    EXPECT_EQ(err.find('\x1b') != std::string::npos, coloured) << err;
-  }
-}
-
-TEST_F(Cli, EveryCommandsHelpHasExamples) {
-  for (const char* command : {"train", "infer", "profile", "suite", "compare", "ab", "export", "report",
-                              "function", "verify", "devices", "data", "completion"}) {
-    EXPECT_EQ(bench(std::string(command) + " --help"), 0);
-    EXPECT_THAT(out, HasSubstr("Examples:\n")) << command;
-  }
-  bench("--version");
-  EXPECT_THAT(out, testing::ContainsRegex("\nLibTorch +2\\."));
-}
-
-TEST_F(Program, BashCompletesCommandsFlagsAndValues) {
-  shell(
-      "source <(./bench completion bash); try() { COMP_WORDS=(bench \"$@\"); COMP_CWORD=$#; _bench; echo "
-      "\"${COMPREPLY[*]}\"; };"
-      "try comp; try --hid; try compare --fail; try infer --lr; try --model lenet,res; try data f");
-  EXPECT_EQ(out, "compare completion\n--hidden_size\n--fail-slower\n\nlenet,resnet\nfetch\n");
-}
-
-TEST_F(Program, AFullDiskOrAnUnusableCacheLosesNothing) {
-  scratch.write("r", "old");
-  EXPECT_EQ(shell("(ulimit -f 1; $B --epochs 1 --json r)"), 1);
-  EXPECT_THAT(out, AllOf(HasSubstr("throughput"), HasSubstr("bench: cannot write 'r'")));
-  EXPECT_EQ(io::read_file(scratch.path("r"), 9), "old");
-  EXPECT_EQ(shell("BENCH_CACHE=$PWD/r $B --epochs 1"), 0) << out;
+TEST_F(Report, ItsHeadlineCoversEveryFileAndTheirWarnings) {
+  bench("--device cpu --repeat 3 --json @a.json");
+  bench("--device cpu --repeat 3 --engine tuned --json @c.json");
+  fake.speed = 150;
+  bench("--device cpu --repeat 3 --json @b.json");
+  bench("--device cpu --repeat 3 --batch_size 128,256 --json @wide.json");
+  bench("infer --device cpu --json @infer.json");
+  fake.speed = 300;
+  fake.adjust = [](Result& result) { result.notes = {{"other_load", "it was busy", true}}; };
+  bench("--device cpu --repeat 3 --engine tuned --json @d.json");
+  EXPECT_THAT(page("@c.json @d.json"), HasSubstr("3.00x as fast as c.json (warnings: other_load)</h2>"));
+  EXPECT_THAT(page("@a.json @wide.json"), HasSubstr("going by 1 of 2 cases</h2>"));
+  EXPECT_THAT(page("@a.json @b.json @c.json @d.json --vary engine"),
+              testing::ContainsRegex("<h2>Of 4 files, d.json measured fastest[^<]*other_load"));
+  EXPECT_THAT(
+      page("@a.json @b.json @c.json @d.json @infer.json"),
+      AllOf(HasSubstr("<h2>These 5 files do not all hold the same work"), HasSubstr("<h3>b.json is 1.50x"),
+            HasSubstr("<h3>d.json is 3.00x as fast as c.json"), HasSubstr("<h3>infer.json</h3>\n<ul>")));
 }
 
 }  // namespace

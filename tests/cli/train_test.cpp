@@ -120,23 +120,11 @@ TEST_F(Cli, AConfigFileGivesDefaultsHoweverItWasSaved) {
   }
 }
 
-TEST_F(Cli, ClassicHasTheOldLabels) {
-  bench("--model lenet --data fashion --device cpu --format classic");
-  EXPECT_EQ(out,
-            "[INFO] Using CPU...\n[INFO] Using Dataset: FashionMNIST\n[INFO] Batch Size: 128\n[INFO] "
-            "Training LeNet model\n"
-            "[INFO] Epoch: 1\n[INFO] Epoch Training Loss: 0.500\n[INFO] Epoch Training Accuracy: 80.000\n"
-            "[INFO] Epoch Data Loading Time: 0.750 s\n[INFO] Epoch Training Time: 1.000 s\n[UPDATE] Average "
-            "Training Loss: 0.500\n"
-            "[INFO] Best Training Accuracy: 80.000\n[INFO] Total Data Loading Time: 0.750 s\n"
-            "[INFO] Total Epoch Training Time: 1.000 s\n[INFO] Total Training Time: 1.750 s\n[INFO] Total "
-            "Training Epoch Time: 2.000 s\n");
-}
-
 TEST_F(Cli, StatusesGiveTheirExitCodes) {
   for (const auto& [status, code] : {std::pair(Status::stalled, 0), std::pair(Status::diverged, 1),
                                      std::pair(Status::failed, 1), std::pair(Status::interrupted, 130)}) {
     fake.adjust = [chosen = status](Result& result) { result.status = chosen; };
+    std::filesystem::remove(scratch.path("r"));
     EXPECT_EQ(bench("--device cpu --json @r"), code);
     EXPECT_EQ(saved("r").at(0).status, status);
   }
@@ -189,6 +177,26 @@ TEST_F(Cli, ProfileTrimsAndSortsTheTree) {
   bench("profile --device cpu --depth 1 --sort time");
   EXPECT_THAT(out, Not(HasSubstr("inner")));
   EXPECT_GT(out.find("quick"), out.find("block"));
+}
+
+TEST_F(Cli, DevicesKeepsNoDoubtfulCeiling) {
+  const ScopedVariable cache("BENCH_CACHE", scratch.path());
+  fake.ceiling_notes = {{"other_load", "other work took 1.9 of the 2 cores", true}};
+  EXPECT_EQ(bench("devices --ranks 1"), 0);
+  EXPECT_THAT(err, AllOf(HasSubstr("other work took"), HasSubstr("are not kept")));
+  EXPECT_EQ(scratch.files(), 0);
+  fake.ceiling_notes.clear();
+  bench("devices --ranks 1");
+  EXPECT_EQ(scratch.files(), 1);
+}
+
+TEST_F(Cli, ALabelColumnIsForTheUsersOwnImages) {
+  scratch.write("x.csv", "");
+  for (const auto& [word, column] : {std::pair("Last", -1), {"first", 1}, {"7", 7}}) {
+    ASSERT_EQ(bench("--device cpu --data @x.csv --label-column", {word}), 0) << err;
+    EXPECT_EQ(fake.requests.at(0).places.label_column, column);
+  }
+  expect_refusal("--label-column last", "is for a CSV");
 }
 
 }  // namespace

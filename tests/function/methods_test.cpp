@@ -167,5 +167,30 @@ TEST(Function, AMethodThatIsWrongIsNotTimed) {
   EXPECT_FALSE(result.summary.samples_per_s);
 }
 
+TEST(Function, OneFromANewerCasadiSaysSo) {
+  const Scratch scratch;
+  save_odd_function(scratch.path("f"), "sensitive");
+  std::string text = io::read_file(scratch.path("f"), 1 << 20);
+  // Each byte is two letters from a to p, low half first. The class's name is followed by its version.
+  std::string name;
+  for (const char letter : std::string("SXFunction"))
+    name += {static_cast<char>('a' + letter % 16), static_cast<char>('a' + letter / 16)};
+  text.replace(text.find(name) + name.size(), 2, "ph");
+  EXPECT_THAT(error_of([&] { load(scratch.write("f", text)); }), HasSubstr("a newer CasADi wrote it"));
+}
+
+TEST(Function, OneThatIsSensitiveToRoundingIsTimedWithATolerance) {
+  const Scratch scratch;
+  save_odd_function(scratch.path("f"), "sensitive");
+  Request request{cell("simd", 8), {.model = scratch.path("f")}};
+  Device cpu;
+  Group alone;
+  Observer nobody;
+  EXPECT_THAT(notes_of(run(request, cpu, alone, nobody)),
+              AllOf(HasSubstr("sensitive to rounding"), HasSubstr("give --tolerance")));
+  request.tolerance = 100;
+  EXPECT_EQ(run(request, cpu, alone, nobody).status, Status::ok);
+}
+
 }  // namespace
 }  // namespace bench::function

@@ -5,7 +5,11 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "../../src/cli/config_file.h"
 #include "../../src/cli/flag.h"
+#include "../../src/io/jpeg.h"
+#include "../../src/run/pmi.h"
+#include "bench/core/text.h"
 #include "bench/io/corpus.h"
 #include "bench/io/idx.h"
 #include "bench/io/safetensors.h"
@@ -34,12 +38,14 @@ inline std::vector<Parser> parsers() {
   return {
       {"idx", "\0\0\x08\x01\0\0\0\x02\x01\x00\0\0\x08\x03\0\0\0\x02\0\0\0\x01\0\0\0\x02wxyz"s,
        [](const std::string& bytes) {
-         require_whole(
-             io::idx_images(bytes.substr(std::min<size_t>(10, bytes.size())), "", bytes.substr(0, 10), ""));
+         // The labels' file ends where the images' begins.
+         const size_t labels = std::min(bytes.find("\0\0\x08\x03"s), bytes.size());
+         require_whole(io::idx_images(bytes.substr(labels), "", bytes.substr(0, labels), ""));
        }},
       {"csv", "title\n,label,a,b,c,d\n0,1,2,3,4,5\n\n1,\"0\",6.0,7,8,255,\n",
        [](const std::string& bytes) {
-         if (const auto images = io::parse_csv_images(bytes, "")) require_whole(*images);
+         const int64_t column = bytes.starts_with('L') ? -1 : bytes.starts_with('2') ? 2 : 0;
+         if (const auto images = io::parse_csv_images(bytes, "", column)) require_whole(*images);
        }},
       {"text", "the <unk> cat\n\n sat on the\tmat",
        [](const std::string& bytes) {
@@ -56,9 +62,29 @@ inline std::vector<Parser> parsers() {
        }},
       {"ranges", "1:64:x2,7,10:20:+5",
        [](const std::string& bytes) {
-         const std::vector<int64_t> values = cli::Flag{"n", bytes}.integers(0, 1'000'000'000);
-         require(!values.empty() && std::ranges::min(values) >= 0 &&
-                 std::ranges::max(values) <= 1'000'000'000);
+         constexpr int64_t kMost = int64_t{1} << 53;
+         const std::vector<int64_t> values = cli::Flag{"n", bytes}.integers(0, kMost);
+         require(!values.empty() && std::ranges::min(values) >= 0 && std::ranges::max(values) <= kMost);
+       }},
+      {"config", "# mine\n[bench]\nmodel = lenet ; one\n--batch_size = [8, 16]\nlabel = \"a # b\"\n",
+       [](const std::string& bytes) {
+         for (const cli::ConfigLine& line : cli::parse_config(bytes, "")) {
+           require((line.name + line.value.value_or("")).find('\n') == std::string::npos);
+           suggestion(line.name, {"model", "batch_size"});
+         }
+       }},
+      {"jpeg",
+       "\xff\xd8\xff\xe1\0\x1e"
+       "Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\xff\xda\xff\xd9"s,
+       [](const std::string& bytes) {
+         const int orientation = io::jpeg_facts(bytes).orientation;
+         require(orientation >= 1 && orientation <= 8);
+       }},
+      {"pmi", "cmd=init\ncmd=put key=a value=1\ncmd=barrier_in\ncmd=get key=a",
+       [](const std::string& bytes) {
+         LocalPmiServer server(1);
+         for (const std::string& line : split(bytes, '\n'))
+           require(server.answer(0, line).at(0).line.starts_with("cmd="));
        }},
       {"results",
        R"({"schema":1,"tool":{},"runs":[{"status":"ok","spec":{"model":"a","device":"cpu","batch_size":1,"ranks":1,"method":null},)"
@@ -70,8 +96,13 @@ inline std::vector<Parser> parsers() {
          for (const std::string& format : report::format_names()) report::render(file, format);
          require(report::ResultFile::from_text(file.json(), "").json() == file.json());
          if (file.runs().empty()) return;
-         const std::string html = report::make_page({{"a", file.runs()}, {"b", file.runs()}}, {}).html +
-                                  report::make_page({{"a", file.runs()}}, {}).html;
+         const report::Runs first = {file.runs().front()};
+         const std::string html =
+             report::make_page({{"a", first}, {"b", {file.runs().back()}}, {"c", file.runs()}},
+                               {"batch_size"})
+                 .html +
+             report::make_page({{"a", file.runs()}, {"b", file.runs()}}, {}).html +
+             report::make_page({{"a", file.runs()}}, {}).html;
          require(html.find("<script") == std::string::npos);
        }}};
 }

@@ -1,10 +1,8 @@
-// The user's own images, text and pictures, as people save them.
-#include <turbojpeg.h>
-
+// The user's own images and text, as people save them.
+#include "bench/core/random.h"
 #include "bench/core/text.h"
 #include "bench/io/corpus.h"
 #include "bench/io/images.h"
-#include "bench/io/picture.h"
 #include "gzip.h"
 
 namespace bench::io {
@@ -54,7 +52,7 @@ TEST(OwnImages, CsvGivesTheSameHoweverItWasSaved) {
     const ImageSet set = read_images(folder.write("digits.csv", text));
     EXPECT_EQ(set.train.pixels + set.test.pixels, "abcdefgh") << text;
     EXPECT_EQ(set.train.labels + set.test.labels, "\x01\0"s);
-    EXPECT_THAT(set.remark, HasSubstr("the last 1 images"));
+    EXPECT_THAT(set.notes.at(0).text, HasSubstr("the last sixth (1 image)"));
   }
 }
 
@@ -71,6 +69,8 @@ TEST(OwnImages, ABadCsvNamesTheLineAndTheCause) {
   for (const auto& [text, cause] : {std::pair("", "no rows of numbers"),
                                     {"1,2,3,4,5\n\n0,2,3,4\n", "line 3"},
                                     {"1,2,3,0.5,5\n", "'0.5' in column 4"},
+                                    {"1,0.5,0,1,5\n", "neither all from 0 to 1 nor all whole"},
+                                    {"1,2.5,0,1,5\n", "or any from 0 to 1"},
                                     {"cat,2,3,4,5\n", "a label must be"},
                                     {"1,2,3,4,256\n", "0 to 255"},
                                     {"1,2,3,4,5,6\n", "6 values"},
@@ -82,6 +82,121 @@ TEST(OwnImages, ABadCsvNamesTheLineAndTheCause) {
     EXPECT_THAT(error_of([&] { read_images(folder.write("x.csv", text)); }),
                 AllOf(HasSubstr(cause), HasSubstr("; ")));
   }
+}
+
+/// 4 x 4 images of ten classes, each with a bright pixel of its own and a corner that is noise below
+/// `corner`.
+std::string table(const std::vector<int64_t>& labels, bool label_last, int64_t corner = 4) {
+  Random random(0, 0);
+  std::string text;
+  for (const int64_t label : labels) {
+    std::vector<std::string> cells = {std::to_string(random.below(corner))};
+    for (int64_t pixel = 1; pixel < 16; ++pixel)
+      cells.push_back(std::to_string(random.below(4) + (pixel == label + 2 ? 200 : 0)));
+    cells.insert(label_last ? cells.end() : cells.begin(), std::to_string(label));
+    text += join(cells, ",") + "\n";
+  }
+  return text;
+}
+
+std::vector<int64_t> labels_in_turn(int64_t first = 0) {
+  std::vector<int64_t> labels(120);
+  for (int64_t row = 0; row < 120; ++row) labels[row] = first + row % 10;
+  return labels;
+}
+
+std::string all_of(const ImageSet& set) {
+  return set.train.labels + set.train.pixels + set.test.labels + set.test.pixels;
+}
+
+TEST(OwnImages, ALabelInTheLastColumnIsNeverTakenForAPixel) {
+  const Scratch folder;
+  for (const int64_t corner : {1, 4, 256}) {
+    const ImageSet clean = read_images(folder.write("first.csv", table(labels_in_turn(), false, corner)));
+    const std::string rows = table(labels_in_turn(), true, corner);
+    EXPECT_THAT(error_of([&] { read_images(folder.write("last.csv", rows)); }),
+                AllOf(HasSubstr("last column (17) looks like the label"), HasSubstr("--label-column last")));
+    for (const int64_t column : {-1, 17})
+      EXPECT_EQ(all_of(read_images(folder.path("last.csv"), column)), all_of(clean));
+    for (const std::string heading : {"label", "Category", "class_id"})
+      EXPECT_EQ(all_of(read_images(
+                    folder.write("headed.csv", "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p," + heading + "\n" + rows))),
+                all_of(clean));
+  }
+  EXPECT_THAT(error_of([&] { read_images(folder.path("last.csv"), 18); }), HasSubstr("has 17 columns"));
+  std::vector<int64_t> two_digits = labels_in_turn();
+  for (int64_t& label : two_digits) label = label < 5 ? 3 : 8;
+  EXPECT_THAT(error_of([&] { read_images(folder.write("last.csv", table(two_digits, true))); }),
+              HasSubstr("looks like the label"));
+}
+
+TEST(OwnImages, TheHeldOutRowsCoverEveryClass) {
+  const Scratch folder;
+  std::vector<int64_t> labels = labels_in_turn();
+  const std::string rows = table(labels, false);
+  const ImageSet mixed = read_images(folder.write("mixed.csv", rows));
+  EXPECT_EQ(mixed.train.pixels + mixed.test.pixels, parse_csv_images(rows, "")->pixels) << "its tail does";
+  std::ranges::sort(labels);
+  const ImageSet sorted = read_images(folder.write("sorted.csv", table(labels, false)));
+  EXPECT_EQ(sorted.test.labels, "\0\0\1\1\2\2\3\3\4\4\5\5\6\6\7\7\10\10\11\11"s);
+  ASSERT_EQ(sorted.train.count(), 100);
+  for (const Images* split : {&sorted.train, &sorted.test}) {
+    for (int64_t row = 0; row < split->count(); ++row)
+      EXPECT_GE(static_cast<uint8_t>(split->pixels.at(16 * row + split->labels[row] + 2)), 200);
+  }
+}
+
+TEST(OwnImages, NumberedHeadingsAreNoSample) {
+  const Scratch folder;
+  const std::string rows = table(labels_in_turn(), false);
+  for (const std::string header :
+       {"0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16\n", "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17\n"})
+    EXPECT_EQ(all_of(read_images(folder.write("a.csv", header + rows))),
+              all_of(read_images(folder.write("b.csv", rows))));
+}
+
+TEST(OwnImages, PixelsFromZeroToOneAreNotScaledTwice) {
+  EXPECT_EQ(parse_csv_images("1,0,1,1.0,0\n0,0.38,3.84e-1,1,0.004\n", "")->pixels, "\0\xff\xff\0ab\xff\1"s);
+  EXPECT_EQ(parse_csv_images("1,0,1,1,0\n", "")->pixels, "\0\xff\xff\0"s);
+  EXPECT_EQ(parse_csv_images("1,0,1,2,0\n", "")->pixels, "\0\1\2\0"s);
+}
+
+TEST(OwnImages, AnEmptyClassGetsANote) {
+  const Scratch folder;
+  EXPECT_EQ(read_images(folder.write("x.csv", table(labels_in_turn(), false))).notes.size(), 1U);
+  EXPECT_THAT(read_images(folder.write("x.csv", table(labels_in_turn(1), false))).notes.at(1).text,
+              HasSubstr("class 0 is empty"));
+}
+
+TEST(OwnImages, QmnistsLabelsAreTheFirstOfTheirIntegers) {
+  const Scratch folder;
+  std::string labels = idx({2, 2}, "\0\0\0\7\1\2\3\4\0\0\0\3\0\0\0\0"s);
+  labels[2] = 0x0c;
+  for (const std::string split : {"train", "test"}) {
+    folder.write("qmnist-" + split + "-images-idx3-ubyte", idx({2, 1, 1}, "ab"));
+    folder.write("qmnist-" + split + "-labels-idx2-int.gz", gzipped(labels));
+    folder.write("qmnist-" + split + "-labels.tsv", "7\t1\n3\t0\n");
+  }
+  EXPECT_EQ(all_of(read_images(folder.path())), "\7\3ab\7\3ab");
+}
+
+TEST(OwnImages, NestedFoldersKeepTheirTestFile) {
+  for (const auto& [train, test] : {std::pair("signs_train/signs_train.csv", "signs_test/signs_test.csv"),
+                                    {"archive/x/Train/train.csv", "archive/x/Test/test.csv"},
+                                    {"train/train.csv", "test.csv"},
+                                    {"train.csv", "test/test.csv"},
+                                    {"train_set/train.csv", "test_set/test.csv"},
+                                    {"training.csv", "test.csv"}}) {
+    const Scratch folder;
+    folder.write(test, "1,97,97,97,97\n");
+    for (const std::string& path : {folder.write(train, "1,1,1,1,1\n0,2,2,2,2\n"), folder.path()})
+      EXPECT_EQ(read_images(path).test.pixels, "aaaa") << train;
+  }
+  const Scratch folder;
+  for (const char* name : {"a/train.csv", "b/train.csv"}) folder.write(name, "1,1,1,1,1\n0,2,2,2,2\n");
+  EXPECT_THAT(error_of([&] { read_images(folder.path()); }), HasSubstr("several sets"));
+  folder.write("train.csv", "1,97,97,97,97\n0,2,2,2,2\n");
+  EXPECT_EQ(read_images(folder.path()).train.pixels, "aaaa") << "the top level wins";
 }
 
 TEST(Corpus, NumbersWordsByHowCommonTheyAreAndCapsThem) {
@@ -112,42 +227,6 @@ TEST(Corpus, GivesTheSameHoweverItWasSaved) {
   EXPECT_THAT(error_of([&] { read_corpus(folder.write("t", " \n\n"), 9); }), HasSubstr("is empty"));
   EXPECT_THAT(error_of([&] { read_corpus(folder.write("t", "\x89PNG\0\0"s), 9); }), HasSubstr("is not text"));
   EXPECT_THAT(error_of([&] { read_corpus(folder.path(), 9); }), HasSubstr("0 files with 'train'"));
-}
-
-std::string jpeg_of(const Picture& picture) {
-  const std::unique_ptr<void, int (*)(tjhandle)> encoder(tjInitCompress(), tjDestroy);
-  unsigned char* bytes = nullptr;
-  unsigned long size = 0;
-  tjCompress2(encoder.get(), reinterpret_cast<const unsigned char*>(picture.rgb.data()),
-              static_cast<int>(picture.columns), 0, static_cast<int>(picture.rows), TJPF_RGB, &bytes, &size,
-              TJSAMP_444, 100, 0);
-  const std::unique_ptr<unsigned char, void (*)(unsigned char*)> owner(bytes, tjFree);
-  return {bytes, bytes + size};
-}
-
-TEST(Picture, ReadsPngAndJpegAndRefusesTheRest) {
-  const Scratch folder;
-  Picture picture{20, 30};
-  for (int i = 0; i < 600; ++i) picture.rgb += {static_cast<char>(i / 30), 60, 120};
-  write_png(folder.path("p"), picture);
-  EXPECT_EQ(read_picture(folder.path("p")).rgb, picture.rgb);
-  const std::string png = read_file(folder.path("p"), 9999);
-  std::string jpeg = jpeg_of(picture);
-  const Picture lossy = read_picture(folder.write("j", jpeg));
-  EXPECT_EQ(lossy.columns, 30);
-  for (size_t i = 0; i < picture.rgb.size(); ++i) ASSERT_NEAR(lossy.rgb.at(i), picture.rgb[i], 3);
-
-  for (const std::string& bad :
-       {""s, "GIF89a"s, png.substr(0, png.size() / 2), jpeg.substr(0, jpeg.size() - 20)})
-    EXPECT_THAT(error_of([&] { read_picture(folder.write("bad", bad)); }),
-                HasSubstr("cannot use the picture"));
-  const size_t size_at = jpeg.find("\xff\xc0") + 5;
-  EXPECT_THAT(
-      error_of([&] { read_picture(folder.write("huge", jpeg.replace(size_at, 4, "\xf0\x01\xf0\x01"))); }),
-      HasSubstr("above the limit"));
-  EXPECT_THAT(
-      error_of([&] { read_picture(folder.write("hollow", jpeg.replace(size_at, 4, "\x10\x01\x10\x01"))); }),
-      HasSubstr("it is truncated"));
 }
 
 TEST(Unpacking, StopsAtTheLimitAndGetsALargeFileWhole) {

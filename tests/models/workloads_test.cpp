@@ -1,6 +1,3 @@
-#include <torch/jit.h>
-#include <torch/script.h>
-
 #include "bench/data/data.h"
 #include "bench/io/picture.h"
 #include "bench/models/network.h"
@@ -116,54 +113,6 @@ TEST(Accelerator, InfersEveryModelWithoutTrainingIt) {
       EXPECT_TRUE(result.step_loss.empty());
     }
   }
-}
-
-class Script : public testing::Test {
- protected:
-  /// One linear layer, a parameter that nothing uses, a tensor that is no parameter, and a view that
-  /// channels-last would break.
-  Result run_script(Device& device, Spec spec, int64_t inputs, int64_t classes) const {
-    torch::manual_seed(1);
-    torch::jit::Module layer("Layer");
-    layer.register_parameter("weight", (torch::randn({classes, inputs}) / 100).requires_grad_(), false);
-    torch::jit::Module module("Mine");
-    module.register_module("fc", layer);
-    module.register_parameter("unused", torch::ones({2}).requires_grad_(), false);
-    module.register_attribute("shift", c10::TensorType::get(), torch::ones({classes}));
-    module.define(
-        "def forward(self, x):\n  return x.view(x.size(0), -1).mm(self.fc.weight.t()) + self.shift\n");
-    module.save(scratch.path("mine.pt"));
-    spec.model = "mine.pt";
-    return run_on(device, spec, {.model = scratch.path("mine.pt")});
-  }
-  Scratch scratch;
-  Device cpu;
-};
-
-TEST_F(Script, TrainsAlikeOnBothEnginesAndOnAnAccelerator) {
-  Spec spec = small_spec();
-  spec.input_shape = "3x5x4";
-  const Result eager = run_script(cpu, spec, 60, 7);
-  EXPECT_TRUE(eager.summary.learned) << notes_of(eager);
-  EXPECT_EQ(eager.model.flops_per_sample, 2 * 2 * 60 * 7);
-  spec.engine = "tuned";
-  SimulatedDevice device;
-  EXPECT_THAT(run_script(device, spec, 60, 7).step_loss, near(eager.step_loss, 1e-5));
-}
-
-TEST_F(Script, ShapesThatDoNotFitAreOneLine) {
-  EXPECT_THAT(error_of([&] { run_script(cpu, small_spec(), 60, 10); }),
-              AllOf(HasSubstr("shape 1x28x28"), HasSubstr("cannot be multiplied"), HasSubstr("--input-shape"),
-                    Not(HasSubstr("\n"))));
-  EXPECT_THAT(error_of([&] { run_script(cpu, small_spec(), 784, 3); }), HasSubstr("gives 3 classes"));
-  EXPECT_THAT(error_of([&] {
-                run_on_cpu({.model = "x.pt", .data = "synthetic", .limit = 9},
-                           {.model = scratch.write("x.pt", "text")});
-              }),
-              HasSubstr("is not a TorchScript model"));
-  EXPECT_THAT(
-      error_of([&] { run_on_cpu(small_spec(), {.data = scratch.write("x.csv", "1,1,1,1,1\n0,2,2,2,2\n")}); }),
-      HasSubstr("which are 1x2x2"));
 }
 
 }  // namespace

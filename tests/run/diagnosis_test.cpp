@@ -3,6 +3,7 @@
 #include "bench/run/ceilings.h"
 #include "bench/run/doubts.h"
 #include "bench/run/monitor.h"
+#include "bench/run/pause.h"
 #include "support/runs.h"
 
 namespace bench {
@@ -108,7 +109,8 @@ TEST(Ceilings, AreMeasuredKeptAndUsedOnlyForTheSameSetUp) {
   const ScopedVariable own_cache("BENCH_CACHE", cache.path());
   Device cpu;
   EXPECT_FALSE(short_run(cpu, 8).summary.ceiling_share);
-  const Ceilings ceilings = measure_ceilings(cpu, 1, {"fp32"});
+  Ceilings ceilings = measure_ceilings(cpu, 1, {"fp32"});
+  ceilings.notes.clear();  // this machine may be busy
   EXPECT_FALSE(ceilings.transfer_bytes_per_s);
   save_ceilings(ceilings);
   const Summary summary = short_run(cpu, 8).summary;
@@ -117,10 +119,47 @@ TEST(Ceilings, AreMeasuredKeptAndUsedOnlyForTheSameSetUp) {
   EXPECT_FALSE(saved_ceilings(ceilings.machine, 2));
 }
 
+TEST(Ceilings, OnesMeasuredInDoubtAreNotKept) {
+  const Scratch cache;
+  const ScopedVariable own_cache("BENCH_CACHE", cache.path());
+  Device cpu;
+  const Ceilings ceilings = measure_ceilings(cpu, io::usable_cores() + 1, {"fp32"});
+  EXPECT_EQ(std::ranges::count(ceilings.notes, "oversubscribed", &Note::code), 1);
+  EXPECT_FALSE(save_ceilings(ceilings));
+  EXPECT_EQ(cache.files(), 0);
+}
+
+TEST(Ceilings, OneThatARunExceedsIsReplacedUnlessItsAlgorithmExplainsThat) {
+  const Scratch cache;
+  const ScopedVariable own_cache("BENCH_CACHE", cache.path());
+  Device cpu;
+  const Machine machine = describe_machine(cpu);
+  save_ceilings({.machine = machine, .threads = 1, .matrix = {{"fp32", 1000}}});
+  Result explained{.spec = {.threads = 1}, .machine = machine};
+  EXPECT_EQ(ceilings_after(explained, 900, cpu)->matrix.at(0).flops_per_s, 1000);
+  EXPECT_EQ(notes_of(explained), "");
+
+  const Result result = short_run(cpu, 8);
+  EXPECT_TRUE(result.has_note("ceiling_replaced"));
+  EXPECT_LE(result.summary.ceiling_share.value_or(0), 1);
+  // Whether it was measured again or dropped depends on how busy this machine is.
+  for (const Ceilings now = *saved_ceilings(machine, 1); const MatrixRate& rate : now.matrix)
+    EXPECT_GT(rate.flops_per_s, 1e6);
+}
+
+TEST(Pauses, AJumpOfTheClockIsOneWithoutAnySignal) {
+  for (const double jump_s : {0.5, 60.0}) {
+    std::atomic<double> now_s = 0;
+    PauseWatch watch([&] { return now_s.load(); });
+    now_s = jump_s;
+    EXPECT_EQ(watch.stop(), jump_s > 2 ? jump_s : 0) << "a short gap may be a busy machine";
+  }
+}
+
 TEST(Ceilings, AShareAboveOneIsExplained) {
   Result result = steady_result();
   result.optimisations = {"winograd"};
-  rate_arithmetic(result, Ceilings{.matrix = {{"bf16", 1}, {"fp32", 6.4e6}}});
+  rate_arithmetic(result, Ceilings{.matrix = {{"bf16", 1}, {"fp32", 6.4e6}}}, 0.3);
   EXPECT_EQ(result.summary.ceiling_share, 2);
   EXPECT_THAT(notes_of(result), HasSubstr("Winograd did"));
 }

@@ -139,5 +139,37 @@ TEST(Loop, ADelayInTheRealLoaderIsDataTimeAndNotComputeTime) {
   }
 }
 
+TEST(Loop, TheSeriesOfALongRunStayWithinTheLimit) {
+  struct LongPass : FakePass {
+    explicit LongPass(FakeTimeline& fake) : FakePass(fake, 0, 0, 1) {}
+    std::vector<StepMetrics> metrics(int64_t steps) override {
+      std::vector<StepMetrics> numbered(steps);
+      for (StepMetrics& step : numbered) step.loss = done++;
+      return numbered;
+    }
+    double done = 0;
+  };
+  struct LongJob : Job {
+    void warm_up(const std::function<bool()>& /*after_step*/) override {}
+    double schedule(int64_t /*epoch*/) override { return 0; }
+    Pass& train_pass() override { return pass; }
+    std::vector<Pass*> test_passes() override { return {}; }
+    double metric(double loss, double /*score*/) const override { return loss; }
+    FakeTimeline timeline;
+    LongPass pass{timeline};
+  } job;
+  Monitor monitor;
+  Observer nobody;
+  Group alone;
+  Result result{.spec = {.batch_size = 10, .steps = 350'000}};
+  run_epochs(job, {job.timeline, monitor, nobody, alone}, result);
+  summarise(result);
+  EXPECT_EQ(result.summary.steps, 350'000);
+  EXPECT_EQ(result.summary.step_ms_median, 1000);
+  ASSERT_EQ(result.step_stride, 9);
+  ASSERT_EQ(result.step_ms.size(), 38'889U);
+  for (size_t i = 0; i < result.step_ms.size(); ++i) ASSERT_EQ(result.step_loss.at(i), 9 * i);
+}
+
 }  // namespace
 }  // namespace bench

@@ -2,6 +2,7 @@
 
 #include "../../models/layers.h"
 #include "bench/engine/engine.h"
+#include "bench/io/images.h"
 #include "bench/run/loop.h"
 #include "support/runs.h"
 
@@ -173,6 +174,19 @@ TEST(Profile, PhasesAreRangesForTheDevicesProfiler) {
   spec.steps = 1;
   run_on(device, spec);
   EXPECT_EQ(device.log, "data()data()optimizer()forward()loss()backward()optimizer()metrics()");
+}
+
+TEST(Survey, KnowsWhichFlopsWinogradCouldSave) {
+  const Data data = image_data(io::synthetic_images(0, 2));
+  const Spec spec = small_spec("resnet");
+  int64_t reducible = 0;
+  for (const auto& [module, layer] :
+       survey_layers(*find_model("resnet").build(spec, {}, data), first_samples(data.train, 2)))
+    reducible += layer.reducible_flops;
+  // 3x3 at stride 1: the stem, which has no input gradient, then 4, 3, 3 and 3 convolutions.
+  EXPECT_EQ(reducible, 2 * 9 *
+                           (2 * 64 * 784 + 3 * int64_t{4 * 64 * 64 * 784 + 3 * 128 * 128 * 196 +
+                                                       3 * 256 * 256 * 49 + 3 * 512 * 512 * 16}));
 }
 
 }  // namespace

@@ -150,5 +150,48 @@ TEST(Run, LeNetLearnsRealData) {
   EXPECT_GT(*run_on_cpu(spec, places).summary.best_test_accuracy, mnist ? 90 : 70);
 }
 
+TEST(Run, ResNetTrainsOnImagesThatShrinkToOnePixel) {
+  const Scratch scratch;
+  std::string rows;
+  for (int row = 0; row < 6; ++row) rows += fmt::format("{},9,8,7,{}\n", row % 2, row);
+  for (const char* engine : {"eager", "tuned"}) {
+    Spec spec = small_spec("resnet", engine);
+    spec.epochs = 1;
+    spec.batch_size = 3;
+    const Result result = run_on_cpu(spec, {.data = scratch.write("x.csv", rows)});
+    EXPECT_EQ(result.summary.samples, 3) << notes_of(result);
+    EXPECT_TRUE(result.verdict);
+  }
+}
+
+TEST(Run, KeepsEveryThirdStepPastTheLimitAndStillKnowsTheShortOnes) {
+  Result result{.spec = {.batch_size = 2}};
+  for (int64_t step = 0; step < 400'000; ++step) {
+    if (step % 4 == 0) result.epochs.push_back({.steps = 4, .samples = 7});
+    result.step_ms.push_back(step % 4 == 3 ? 1 : 2);
+    result.step_loss.push_back(static_cast<double>(step));
+  }
+  thin_steps(result);
+  EXPECT_EQ(result.step_stride, 9);
+  EXPECT_EQ(result.step_loss.size(), 44'445U);
+  EXPECT_EQ(result.step_loss.at(1000), 9000);
+  EXPECT_THAT(whole_steps_ms(result), AllOf(testing::SizeIs(33'334), testing::Each(2)));
+}
+
+TEST(Run, ALimitOtherThanMemoryIsNotBlamedOnTheBatch) {
+  struct Refusing : Device {
+    std::unique_ptr<Timeline> make_timeline() override {
+      throw std::system_error(error, std::generic_category());
+    }
+    int error = 0;
+  } device;
+  for (const auto& [error, cause] : {std::pair(EAGAIN, "ran out of threads; raise 'ulimit -u'"),
+                                     {EMFILE, "ran out of file descriptors; raise 'ulimit -n'"}}) {
+    device.error = error;
+    EXPECT_THAT(notes_of(run_on(device, small_spec())),
+                AllOf(HasSubstr(cause), Not(HasSubstr("batch_size"))));
+  }
+}
+
 }  // namespace
 }  // namespace bench

@@ -51,6 +51,8 @@ using LayerSurvey = std::map<const torch::nn::Module*, LayerFacts>;
 /// Passes a few samples through the network on the CPU, as training does if `backward`, changing no value.
 /// FLOPs are two for each multiply-add of the convolutions and matrix products that LibTorch's plain
 /// operators then run. Parameters that the loss does not depend on stop requiring a gradient.
-LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward = true);
+/// What a `larger` batch depends on is kept too, since samples may take different routes.
+LayerSurvey survey_layers(Network& network, const Batch& sample, bool backward = true,
+                          const Batch* larger = nullptr);
 
 }  // namespace bench

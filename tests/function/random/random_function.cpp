@@ -52,6 +52,9 @@ void save_odd_function(const std::string& path, const std::string& kind) {
   if (kind == "call")
     Function("f", {x}, Function("g", {x}, {SX::sin(x)}, Dict{{"never_inline", true}})(std::vector{x}))
         .save(path);
+  SX chaos = x;
+  for (int i = 0; i < 100; ++i) chaos = SX::sin(9 * chaos + x);
+  if (kind == "sensitive") Function("f", {x}, {chaos}).save(path);
 }
 
 }  // namespace bench
