@@ -93,6 +93,11 @@ std::vector<Node*> nodes_of(const torch::jit::Module& module) {
 
 torch::jit::Module load_script(const std::string& path, torch::Device device) {
   std::istringstream bytes(io::read_file(path, io::kMaxWeightBytes));
+  // Loading warns of what PyTorch has deprecated, such as quantized tensors, which is no matter here.
+  struct : c10::WarningHandler {
+    void process(const c10::Warning& /*warning*/) override {}
+  } silence;
+  const c10::WarningUtils::WarningHandlerGuard warnings(&silence);
   try {
     torch::jit::Module module = torch::jit::load(bytes, device);
     module.get_method("forward");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -53,6 +54,23 @@ std::optional<int64_t> side_of(size_t pixels) {
   return static_cast<size_t>(side * side) == pixels ? std::optional(side) : std::nullopt;
 }
 
+/// The columns that are headed "pixel1", "pixel2" and so on, in that order, if they are a square and most of
+/// all.
+std::vector<size_t> numbered_pixels(const Cells& headings) {
+  std::map<std::string_view, std::map<int64_t, size_t>> by_word;
+  for (size_t i = 0; i < headings.size(); ++i) {
+    const size_t digits = std::min(headings[i].find_first_of("0123456789"), headings[i].size());
+    if (const auto number = parse_integer(headings[i].substr(digits)))
+      by_word[headings[i].substr(0, digits)][*number] = i;
+  }
+  std::vector<size_t> columns;
+  for (const auto& [word, numbered] : by_word) {
+    if (2 * numbered.size() <= headings.size() || !side_of(numbered.size())) continue;
+    for (const auto& [number, column] : numbered) columns.push_back(column);
+  }
+  return columns;
+}
+
 class Reader {
  public:
   Reader(const std::string& name, int64_t label_column) : name_(name), label_column_(label_column) {}
@@ -69,7 +87,7 @@ class Reader {
       if (cells_.empty()) continue;
       if (columns_ == 0) {
         if (!starts_the_table()) continue;
-        if (side_of(cells_.size() - first_)) return std::nullopt;
+        if (pixels_.empty() && side_of(cells_.size() - first_)) return std::nullopt;
         lay_out();
         images_.pixels.reserve(bytes / 2);  // a pixel takes a digit and a separator
       }
@@ -79,8 +97,8 @@ class Reader {
     if (!label_named_ && first_fraction_.empty() && label_looks_last(images_)) {
       throw Error(
           fmt::format("in '{0}' the last column ({1}) looks like the label, and column {2} like a pixel; "
-                      "give --label-column "
-                      "last or head that column 'label', or give --label-column {2} if it is the label",
+                      "give --label-column last or head that column 'label', or give --label-column {2} if "
+                      "it is the label",
                       name_, columns_, first_ + 1));
     }
     if (first_above_one_.empty() && first_fraction_.empty()) scale_up();  // black and white
@@ -101,10 +119,15 @@ class Reader {
                                                 "targets",  "y",       "digit",    "category"};
     const auto label = std::ranges::find_if(cells_, [](auto cell) { return names.contains(lower(cell)); });
     if (label == cells_.end() && 2 * numbers > std::ssize(cells_) && !counts_columns()) return true;
+    if (label == cells_.end() && label_named_) return false;  // a row of units
     static const std::set<std::string> row_numbers = {"", "id", "index", "unnamed: 0"};
     first_ = row_numbers.contains(lower(cells_[0])) ? 1 : 0;
     label_named_ = label != cells_.end();
     label_ = label == cells_.end() ? first_ : label - cells_.begin();
+    headings_ = cells_.size();
+    pixels_ = label_named_ && label_column_ == 0 ? numbered_pixels(cells_) : std::vector<size_t>();
+    if (const size_t others = headings_ - first_ - 1; side_of(others) && others != pixels_.size())
+      pixels_.clear();
     return false;
   }
 
@@ -120,7 +143,12 @@ class Reader {
   }
 
   void lay_out() {
-    columns_ = cells_.size();
+    if (!pixels_.empty()) {
+      columns_ = std::max(std::ranges::max(pixels_), label_) + 1;
+      images_.rows = images_.columns = *side_of(pixels_.size());
+      return;
+    }
+    headings_ = columns_ = cells_.size();
     if (label_column_ != 0) {
       label_ = label_column_ < 0 ? columns_ - 1 : label_column_ - 1;
       label_named_ = true;
@@ -133,29 +161,33 @@ class Reader {
                                columns_ - first_));
     }
     images_.rows = images_.columns = *side;
-  }
-
-  void add_row() {
-    if (cells_.size() != columns_)
-      throw refuse(
-          fmt::format("has {} where the rows above have {}", counted(std::ssize(cells_), "value"), columns_));
     for (size_t i = first_; i < columns_; ++i) {
-      const double value = number_in(cells_[i]).value_or(-1);
-      const bool whole = value == std::floor(value);
-      if (value < 0 || value > 255 || (!whole && (i == label_ || value > 1))) {
-        throw refuse(fmt::format("has {}, where a {} must be a whole number from 0 to 255{}", cell_at(i),
-                                 i == label_ ? "label" : "pixel", i == label_ ? "" : ", or any from 0 to 1"));
-      }
-      if (i == label_) {
-        images_.labels += static_cast<char>(static_cast<uint8_t>(value));
-      } else {
-        add_pixel(value, whole, i);
-      }
+      if (i != label_) pixels_.push_back(i);
     }
   }
 
+  void add_row() {
+    if (cells_.size() < columns_ || cells_.size() > headings_)
+      throw refuse(fmt::format("has {} where the rows above have {}", counted(std::ssize(cells_), "value"),
+                               headings_));
+    images_.labels += static_cast<char>(static_cast<uint8_t>(value_at(label_)));
+    for (const size_t column : pixels_) add_pixel(value_at(column), column);
+  }
+
+  double value_at(size_t column) const {
+    const double value = number_in(cells_[column]).value_or(-1);
+    const bool label = column == label_;
+    if (value >= 0 && value <= 255 && (value == std::floor(value) || (!label && value < 1))) return value;
+    throw refuse(fmt::format("has {}, where a {} must be a whole number from 0 to 255{}", cell_at(column),
+                             label ? "label" : "pixel",
+                             !label         ? ", or any from 0 to 1"
+                             : label_named_ ? ""
+                                            : "; if the label is not first, give --label-column"));
+  }
+
   /// A file whose pixels run from 0 to 1 gives the bytes that they were made from.
-  void add_pixel(double value, bool whole, size_t column) {
+  void add_pixel(double value, size_t column) {
+    const bool whole = value == std::floor(value);
     std::string& first = whole ? first_above_one_ : first_fraction_;
     if ((!whole || value > 1) && first.empty()) {
       const std::string other = whole ? first_fraction_ : first_above_one_;
@@ -183,9 +215,11 @@ class Reader {
   Cells cells_;
   int64_t line_number_ = 0;
   char separator_ = ',';
-  size_t columns_ = 0;  // 0 until the first row
-  size_t first_ = 0;    // 1 if the first column numbers the rows
+  size_t columns_ = 0;   // 0 until the first row
+  size_t first_ = 0;     // 1 if the first column numbers the rows
+  size_t headings_ = 0;  // more than columns_ if some at the end are of no use
   size_t label_ = 0;
+  std::vector<size_t> pixels_;  // their columns, row by row
   bool label_named_ = false;
   std::string first_fraction_, first_above_one_;  // where such pixels were first seen
 };

@@ -42,7 +42,7 @@ inline std::vector<Parser> parsers() {
          const size_t labels = std::min(bytes.find("\0\0\x08\x03"s), bytes.size());
          require_whole(io::idx_images(bytes.substr(labels), "", bytes.substr(0, labels), ""));
        }},
-      {"csv", "title\n,label,a,b,c,d\n0,1,2,3,4,5\n\n1,\"0\",6.0,7,8,255,\n",
+      {"csv", "title\n,label,p1,p2,p3,p4\n0,1,2,3,4,5\n\n1,\"0\",6.0,7,8,255,\n",
        [](const std::string& bytes) {
          const int64_t column = bytes.starts_with('L') ? -1 : bytes.starts_with('2') ? 2 : 0;
          if (const auto images = io::parse_csv_images(bytes, "", column)) require_whole(*images);

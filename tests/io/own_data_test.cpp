@@ -47,7 +47,9 @@ TEST(OwnImages, CsvGivesTheSameHoweverItWasSaved) {
         "My digits, 2024,,,\n\n,,,,\nLABEL,1x1,1x2,2x1,2x2\n" + replace_all(rows, "\n", ",\n\n"),
         gzipped(rows), "\"1\";\"97,0\";98;99;100\n0;101.0;102;103;1.04e2"s,
         "a,b,c,d,Label\n97,98,99,100,1\n101,102,103,104,0\n"s,
-        ",label,a,b,c,d\n0,1,97,98,99,100\n1,0,101,102,103,104\n"s}) {
+        ",label,a,b,c,d\n0,1,97,98,99,100\n1,0,101,102,103,104\n"s,
+        "p10,p11,p8,p9,class\n-,-,-,-,-\n99,100,97,98,1\n103,104,101,102,0\n"s,
+        "file,label,p1,p2,p3,p4,notes\na.png,1,97,98,99,100,checked\nb.png,0,101,102,103,104,\n"s}) {
     const Scratch folder;
     const ImageSet set = read_images(folder.write("digits.csv", text));
     EXPECT_EQ(set.train.pixels + set.test.pixels, "abcdefgh") << text;
