@@ -42,9 +42,10 @@ def main() -> None:
             runs = run_for_json(bench_command(seed=f"0:{case.seeds - 1}", **job))[0]["runs"]
             values = [run["summary"]["test_metric"] for run in runs]
             stalls = sum(run["status"] == "stalled" for run in runs)
+            spec, metric = runs[0]["spec"], runs[0]["model"]["metric"]
             what = (
-                f"{runs[0]['spec']['model']} on {runs[0]['spec']['data']}, {engine}, {len(runs)} seeds from "
-                f"{min(values):.4g} to {max(values):.4g} of which {stalls} stalled, median {runs[0]['model']['metric']}"
+                f"{spec['model']} on {spec['data']}, {engine}, {len(runs)} seeds from {min(values):.4g} to "
+                f"{max(values):.4g} of which {stalls} stalled, median {metric}"
             )
             if case.least is not None:
                 checks.at_least(what, statistics.median(values), case.least)

@@ -69,8 +69,10 @@ std::string answer_of(const Comparison& comparison, const char* heading) {
            : text.ends_with(" in B") ? text.substr(0, text.size() - 1) + comparison.name_b
                                      : text;
   };
+  const Tally tally = tally_of(comparison);
   std::vector<std::string> counts;
-  for (const Tally tally = tally_of(comparison); const auto& [verdict, count] : tally.counts)
+  counts.reserve(tally.counts.size());
+  for (const auto& [verdict, count] : tally.counts)
     counts.push_back(fmt::format("{} {}", count, named(verdict)));
   std::string sureness =
       fmt::format("Cases of {} against {}: {}. ", comparison.name_b, comparison.name_a, join(counts, ", "));

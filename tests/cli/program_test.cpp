@@ -147,7 +147,7 @@ TEST_F(Program, ATextWithoutSpacesGetsAWarning) {
   for (const std::string gap : {"", " "}) {
     std::string text;
     for (int line = 0; line < 400; ++line)
-      text += std::to_string(line / 20) + gap + "字" + gap + std::to_string(line % 20) + "\n";
+      text += join({std::to_string(line / 20), "字", std::to_string(line % 20), "\n"}, gap);
     scratch.write("t.txt", text);
     ASSERT_EQ(shell("$B --model lstm --data t.txt --hidden_size 4 --num_steps 2 --steps 1 --json r"), 0)
         << out;

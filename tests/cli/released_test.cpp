@@ -30,7 +30,7 @@ TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
     SCOPED_TRACE(file);
     ASSERT_EQ(std::ssize(saved(file)), runs);
     for (const std::string& format : report::format_names())
-      EXPECT_EQ(bench("export @" + file + " --format " + format), 0) << err;
+      EXPECT_EQ(bench("export @" + file, {"--format", format}), 0) << err;
     EXPECT_EQ(bench("export @" + file + " --format json --mat @m"), 0) << err;
     const std::string text = io::read_file(scratch.path(file), 1 << 20);
     EXPECT_EQ(out.substr(out.find("\"runs\"")), text.substr(text.find("\"runs\"")));

@@ -120,9 +120,9 @@ TEST(OwnImages, ALabelInTheLastColumnIsNeverTakenForAPixel) {
                 AllOf(HasSubstr("last column (17) looks like the label"), HasSubstr("--label-column last")));
     for (const int64_t column : {-1, 17})
       EXPECT_EQ(all_of(read_images(folder.path("last.csv"), column)), all_of(clean));
-    for (const std::string heading : {"label", "Category", "class_id"})
-      EXPECT_EQ(all_of(read_images(
-                    folder.write("headed.csv", "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p," + heading + "\n" + rows))),
+    for (const std::string heading : {"label\n", "Category\n", "class_id\n"})
+      EXPECT_EQ(all_of(read_images(folder.write(
+                    "headed.csv", join({"a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,", heading, rows}, "")))),
                 all_of(clean));
   }
   EXPECT_THAT(error_of([&] { read_images(folder.path("last.csv"), 18); }), HasSubstr("has 17 columns"));

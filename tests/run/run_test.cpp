@@ -153,7 +153,7 @@ TEST(Run, LeNetLearnsRealData) {
 TEST(Run, ResNetTrainsOnImagesThatShrinkToOnePixel) {
   const Scratch scratch;
   std::string rows;
-  for (int row = 0; row < 6; ++row) rows += fmt::format("{},9,8,7,{}\n", row % 2, row);
+  for (int row = 0; row < 6; ++row) rows += std::to_string(row % 2) + ",9,8,7," + std::to_string(row) + "\n";
   for (const char* engine : {"eager", "tuned"}) {
     Spec spec = small_spec("resnet", engine);
     spec.epochs = 1;
