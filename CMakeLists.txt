@@ -70,8 +70,8 @@ bench_part(kernels src/kernels LIBRARIES hwy::hwy)
 target_include_directories(bench_kernels PRIVATE src/kernels)  # Highway includes each file again for each target
 target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
 bench_part(io src/io USES core LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
-           Iconv::Iconv PNG::PNG "${TURBOJPEG_LIBRARY}")
-target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}")
+           Iconv::Iconv PNG::PNG "${TURBOJPEG_LIBRARY}" "${UTF8PROC_LIBRARY}")
+target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}" "${UTF8PROC_INCLUDE_DIR}")
 bench_part(report src/report USES core stats io LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")
 target_include_directories(bench_report SYSTEM PRIVATE "${MATIO_INCLUDE_DIR}")
 if(TARGET LibTorch::CUDA)

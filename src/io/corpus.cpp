@@ -1,8 +1,12 @@
 #include "bench/io/corpus.h"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <memory>
 #include <numeric>
 #include <unordered_map>
 
@@ -15,6 +19,19 @@ namespace {
 
 constexpr std::string_view kEnd = "<eos>";
 constexpr std::string_view kUnknown = "<unk>";
+
+/// Unicode's NFC, in which a letter and its accent are one character however they were typed.
+std::string composed(std::string_view word) {
+  constexpr size_t kLongest = 1024;  // ordering a run of accents takes quadratic time
+  utf8proc_uint8_t* bytes = nullptr;
+  const auto size =
+      word.size() > kLongest
+          ? -1
+          : utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(word.data()), std::ssize(word), &bytes,
+                         static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(bytes, std::free);
+  return size < 0 ? std::string(word) : std::string(bytes, bytes + size);
+}
 
 /// Numbers words in the order in which they first appear. The texts must outlive it.
 class Lexicon {
@@ -39,7 +56,7 @@ class Lexicon {
   /// Renumbers `corpus`, whose tokens came from read(), by how common they are in its training text.
   Corpus ranked(Corpus corpus, int64_t max_vocabulary) {
     const int32_t unknown = number_of(kUnknown);
-    std::vector<int64_t> counts(numbers_.size());
+    std::vector<int64_t> counts(words_);
     for (const int32_t token : corpus.train) ++counts[token];
     const auto end = numbers_.find(kEnd);
     const int64_t lines = end != numbers_.end() ? counts[end->second] : 0;
@@ -65,10 +82,17 @@ class Lexicon {
 
  private:
   int32_t number_of(std::string_view word) {
-    return numbers_.try_emplace(word, static_cast<int32_t>(numbers_.size())).first->second;
+    if (const auto known = numbers_.find(word); known != numbers_.end()) return known->second;
+    std::string normal = composed(word);
+    const auto [entry, is_new] = numbers_.try_emplace(
+        normal == word ? word : std::string_view(respelled_.emplace_back(std::move(normal))), words_);
+    if (is_new) ++words_;
+    return numbers_.try_emplace(word, entry->second).first->second;
   }
 
-  std::unordered_map<std::string_view, int32_t> numbers_;
+  std::unordered_map<std::string_view, int32_t> numbers_;  // by each spelling of a word
+  std::deque<std::string> respelled_;                      // the keys that are not in the texts
+  int32_t words_ = 0;
 };
 
 std::string read_words(const Path& path) {

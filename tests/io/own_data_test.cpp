@@ -212,6 +212,16 @@ TEST(Corpus, NumbersWordsByHowCommonTheyAreAndCapsThem) {
   EXPECT_THAT(tokenise("<unk> <unk> a", "z", "", 100).valid, ElementsAre(0, 2));
 }
 
+TEST(Corpus, AWordIsTheSameHoweverItsAccentsWereTyped) {
+  for (const char* text : {"caf\u00e9 cafe\u0301 cafe caf\u00e9", "cafe\u0301 caf\u00e9 cafe cafe\u0301"}) {
+    const Corpus corpus = tokenise(text, "cafe\u0301", "caf\u00e9", 100);
+    EXPECT_THAT(corpus.train, ElementsAre(0, 0, 1, 0, 2));
+    EXPECT_THAT(corpus.valid, ElementsAre(0, 2));
+    EXPECT_THAT(corpus.test, ElementsAre(0, 2));
+    EXPECT_EQ(corpus.vocabulary, 4);
+  }
+}
+
 TEST(Corpus, GivesTheSameHoweverItWasSaved) {
   std::string text;
   for (int i = 0; i < 20; ++i) text += "größe 日本 word" + std::to_string(i % 3) + "\n";
