@@ -5,6 +5,7 @@
 
 #include "bench/io/safetensors.h"
 #include "support/runs.h"
+#include "support/slow_steps.h"
 
 namespace bench {
 namespace {
@@ -149,8 +150,10 @@ TEST_F(AcceleratorScript, AModelThatNeedsTwoSamplesNeverGetsOne) {
   const Result result = train(body);
   EXPECT_EQ(result.summary.samples, 3 * 128);
   EXPECT_THAT(notes_of(result), HasSubstr("the last training batch, of 1 sample, is left out"));
-  EXPECT_THAT(result.verdict.value_or(Verdict()).evidence, HasSubstr("two samples"));
   expect_the_same_on_an_accelerator(result);
+  spec.steps = 4;
+  const SlowSteps slow;
+  EXPECT_THAT(train(body).verdict.value_or(Verdict()).evidence, HasSubstr("two samples"));
   spec.batch_size = 1;
   EXPECT_THAT(error_of([&] { train(body); }), HasSubstr("raise --batch_size"));
 }

@@ -5,6 +5,7 @@
 #include "bench/run/monitor.h"
 #include "bench/run/pause.h"
 #include "support/runs.h"
+#include "support/slow_steps.h"
 
 namespace bench {
 namespace {
@@ -45,16 +46,11 @@ TEST(Verdict, ALargeBatchIsCompute) {
 }
 
 TEST(Verdict, AFixedCostInEveryStepIsOverhead) {
-  const auto slow_framework =
-      at::addThreadLocalCallback(at::RecordFunctionCallback([](const at::RecordFunction& function) {
-        if (std::string_view(function.name()) == "aten::argmax") sleep_ms(100);
-        return std::unique_ptr<at::ObserverContext>();
-      }));
+  const SlowSteps slow;
   Device cpu;
   const Result on_cpu = short_run(cpu, 8);
   SimulatedDevice device;
   const Result on_accelerator = short_run(device, 8);
-  at::removeCallback(slow_framework);
   EXPECT_EQ(on_cpu.verdict->bound, "overhead");
   EXPECT_EQ(on_cpu.verdict->advice, "--engine tuned or --batch_size 32");
   EXPECT_THAT(notes_of(on_cpu), Not(HasSubstr("too_small")));
