@@ -32,6 +32,8 @@ target_link_libraries(LibTorch::CPU INTERFACE "${LibTorch_CPU_LIBRARY}" "${torch
 # A wheel carries its own fmt headers, which need not match the fmt library that the other parts link.
 # The two must not mix, so files that use LibTorch include only <fmt/format.h>, which is precompiled with it.
 target_compile_definitions(LibTorch::CPU INTERFACE FMT_HEADER_ONLY)
+# LibTorch was built with this, and some of its classes, such as RecordFunction, have other members without it.
+target_compile_definitions(LibTorch::CPU INTERFACE NDEBUG)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
   # Later versions mangle some of LibTorch's templates otherwise than the GCC that built it.
   target_compile_options(LibTorch::CPU INTERFACE -fclang-abi-compat=17)
