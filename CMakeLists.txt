@@ -50,10 +50,11 @@ function(bench_use_torch target)
   endif()
 endfunction()
 
-# bench_part(NAME FOLDER [TORCH] [USES parts...] [LIBRARIES ...]): one library from the sources in a folder.
-function(bench_part name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 part TORCH "" "USES;LIBRARIES")
-  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+# bench_part(NAME FOLDERS... [TORCH] [USES parts...] [LIBRARIES ...]): one library from the sources in the folders.
+function(bench_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part TORCH "" "USES;LIBRARIES")
+  list(TRANSFORM part_UNPARSED_ARGUMENTS APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(bench_${name} STATIC ${sources})
   list(TRANSFORM part_USES PREPEND bench_)
   target_link_libraries(bench_${name} PUBLIC ${part_USES} PRIVATE fmt::fmt ${part_LIBRARIES})
@@ -64,15 +65,20 @@ endfunction()
 
 # Each part uses only parts above it.
 bench_part(core src/core LIBRARIES nlohmann_json::nlohmann_json)
+target_include_directories(bench_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
 bench_part(stats src/stats)
 target_include_directories(bench_stats SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
-bench_part(kernels src/kernels LIBRARIES hwy::hwy)
-target_include_directories(bench_kernels PRIVATE src/kernels)  # Highway includes each file again for each target
+bench_part(kernels src/kernels/cpu LIBRARIES hwy::hwy)
+target_include_directories(bench_kernels PRIVATE src/kernels/cpu)  # Highway includes each file again for each target
 target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
 bench_part(io src/io USES core LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
            Iconv::Iconv PNG::PNG "${TURBOJPEG_LIBRARY}" "${UTF8PROC_LIBRARY}")
 target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}" "${UTF8PROC_INCLUDE_DIR}")
-bench_part(report src/report USES core stats io LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")
+bench_part(process src/process USES io)
+bench_part(flags src/flags USES io LIBRARIES CLI11::CLI11)
+bench_part(compare src/compare USES core stats)
+bench_part(report src/report/text src/report/export src/report/html USES compare io
+           LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")
 target_include_directories(bench_report SYSTEM PRIVATE "${MATIO_INCLUDE_DIR}")
 if(TARGET LibTorch::CUDA)
   bench_part(cuda src/device/cuda TORCH USES core io LIBRARIES LibTorch::CUDA ${CMAKE_DL_LIBS})
@@ -109,17 +115,28 @@ if(TARGET LibTorch::CUDA)
   target_link_libraries(bench_cuda INTERFACE bench_device)  # the two are one part, and call each other
 endif()
 bench_part(data src/data TORCH USES io device)
-bench_part(models models TORCH USES data kernels)
-set_source_files_properties(models/catalogue.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # a test replaces it
-bench_part(engine src/engine TORCH USES models)
+bench_part(ops src/ops src/ops/cpu TORCH USES device kernels)
+bench_part(nn src/nn TORCH USES data ops flags)
+bench_part(torchscript src/torchscript TORCH USES nn)
+bench_part(models models TORCH USES nn torchscript)
+bench_part(engine src/engine TORCH USES nn)
+bench_part(measure src/measure TORCH USES engine process stats)
+bench_part(profile src/profile TORCH USES measure)
+bench_part(verify src/verify TORCH USES engine)
+bench_part(plan src/plan USES flags)
+bench_part(sweep src/sweep USES flags report measure)
 if(TARGET Optional::CasADi)
-  bench_part(casadi src/function/casadi USES io kernels LIBRARIES Optional::CasADi)
+  bench_part(casadi src/workloads/function/casadi USES io kernels LIBRARIES Optional::CasADi)
 else()
-  bench_part(casadi src/function/no_casadi USES core)
+  bench_part(casadi src/workloads/function/no_casadi USES core)
 endif()
-bench_part(function src/function TORCH USES device kernels casadi LIBRARIES ${CMAKE_DL_LIBS})
-bench_part(run src/run TORCH USES engine function stats)
-bench_part(cli src/cli USES report run LIBRARIES CLI11::CLI11)
+bench_part(workloads src/workloads src/workloads/network src/workloads/function TORCH
+           USES plan sweep profile models casadi LIBRARIES ${CMAKE_DL_LIBS})
+bench_part(worker src/worker TORCH USES workloads verify)
+bench_part(cli src/cli USES worker)
+# The tests replace these with longer lists.
+set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workloads/catalogue.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_custom_target(bench_commit BYPRODUCTS commit.h VERBATIM COMMENT "Reading the commit"
   COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${PROJECT_BINARY_DIR}/commit.h"

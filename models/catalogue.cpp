@@ -1,50 +1,32 @@
+#include "bench/core/catalogue.h"
 #include "bench/models/catalogue.h"
-
-#include <algorithm>
-
-#include "bench/core/error.h"
 
 namespace bench {
 
-Model resnet();
-Model lenet();
-Model lstm();
-Model mlp();
-Model deep();
-Model image();
-Model pinn();
-Model nerf();
-Model script();
-
-const std::vector<Model>& catalogue() {
-  static const std::vector<Model> models = {resnet(), lenet(), lstm(), mlp(),
-                                            deep(),   image(), pinn(), nerf()};
+static const std::vector<Model>& all_models() {
+  static const std::vector<Model> models = with_parameters({
+      BENCH_ENTRY(Model, resnet),
+      BENCH_ENTRY(Model, lenet),
+      BENCH_ENTRY(Model, lstm),
+      BENCH_ENTRY(Model, mlp),
+      BENCH_ENTRY(Model, deep),
+      BENCH_ENTRY(Model, image),
+      BENCH_ENTRY(Model, pinn),
+      BENCH_ENTRY(Model, nerf),
+      BENCH_ENTRY(Model, script),  // stays last
+  });
   return models;
 }
 
+std::span<const Model> catalogue() { return std::span(all_models()).first(all_models().size() - 1); }
+
+const Model& own_model() { return all_models().back(); }
+
 const Model& find_model(const std::string& name) {
-  static const Model own = script();
-  if (name.find('.') != std::string::npos) return own;
+  if (name.find('.') != std::string::npos) return own_model();
   const auto found = std::ranges::find(catalogue(), name, &Model::name);
   if (found == catalogue().end()) throw Error("unknown model '" + name + "'; see 'bench --help'");
   return *found;
-}
-
-const Recipe& recipe_of(const Spec& spec) {
-  const std::vector<Recipe>& recipes = find_model(spec.model).recipes;
-  const auto found =
-      std::ranges::find(recipes, spec.preset, [](const Recipe& one) { return one.defaults.preset; });
-  return found == recipes.end() ? recipes.front() : *found;
-}
-
-Spec with_defaults(Spec spec, const std::string& model, const Recipe& recipe) {
-  spec.model = model;
-  spec.data = recipe.defaults.data;
-  spec.optimizer = recipe.defaults.optimizer;
-  spec.batch_size = recipe.defaults.batch_size;
-  spec.shuffle = spec.shuffle && recipe.defaults.shuffle;
-  visit_model_flags([&](const char* /*name*/, auto member) { spec.*member = recipe.defaults.*member; });
-  return spec;
 }
 
 }  // namespace bench

@@ -1,84 +1,18 @@
-// What networks are written with: LibTorch's modules, held so that a profile can see them.
+// All that a model's file needs.
 #pragma once
-
-#include <torch/nn.h>
 
 #include "bench/data/data.h"
 #include "bench/models/catalogue.h"
-#include "bench/models/network.h"
-#include "bench/models/watch.h"
+#include "bench/nn/layers.h"
 
 namespace bench {
 
-using torch::Tensor;
-using torch::nn::Conv2dOptions;
-using MaxPool2d = torch::nn::MaxPool2dImpl;
-using AveragePool2d = torch::nn::AdaptiveAvgPool2dImpl;
-using Flatten = torch::nn::FlattenImpl;
-
-// LibTorch's modules, except that under the tuned engine on a CPU they run this project's kernels.
-// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): forward is not virtual in LibTorch
-struct Conv2d : torch::nn::Conv2dImpl {
-  using Conv2dImpl::Conv2dImpl;
-  Tensor forward(const Tensor& x);
-};
-
-struct Linear : torch::nn::LinearImpl {
-  using LinearImpl::LinearImpl;
-  Tensor forward(const Tensor& x);
-};
-
-struct BatchNorm2d : torch::nn::BatchNorm2dImpl {
-  using BatchNorm2dImpl::BatchNorm2dImpl;
-  Tensor forward(const Tensor& x);
-};
-
-// NOLINTEND(bugprone-derived-method-shadowing-base-method)
-
-/// In place, as in torchvision.
-struct ReLU : torch::nn::Module {
-  Tensor forward(const Tensor& x) { return x.relu_(); }
-};
-
-/// A residual connection's sum, in place.
-struct Add : torch::nn::Module {
-  Tensor forward(const Tensor& x, const Tensor& shortcut) { return x.add_(shortcut); }
-};
-
-/// A child module of `parent`, called like a function.
-template <class Module>
-class Layer {
- public:
-  template <class... Arguments>
-  Layer(torch::nn::Module& parent, const std::string& name, Arguments&&... arguments)
-      : module_(
-            parent.register_module(name, std::make_shared<Module>(std::forward<Arguments>(arguments)...))) {}
-
-  template <class... More>
-  Tensor operator()(const Tensor& x, const More&... more) const {
-    return watched({get()}, x, [&] { return module_->forward(x, more...); });
-  }
-
-  Module* get() const { return module_.get(); }
-  Module& operator*() const { return *module_; }
-  Module* operator->() const { return get(); }
-
- private:
-  std::shared_ptr<Module> module_;
-};
+using Places = Paths;  // as release 0.1 calls them
 
 /// For Model::build.
 template <class Type>
-std::shared_ptr<Network> build(const Spec& spec, const Places& /*places*/, const Data& data) {
+std::shared_ptr<Network> build(const Spec& spec, const Paths& /*paths*/, const Data& data) {
   return std::make_shared<Type>(spec, data);
 }
-
-// chain() applies layers in turn. These are the runs of layers that the tuned engine may fuse.
-Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<ReLU>& relu,
-             const Layer<MaxPool2d>& pool);
-Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<ReLU>& relu);
-Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<ReLU>& relu);
-Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& add, const Tensor& shortcut,
-             const Layer<ReLU>& relu);
 
 }  // namespace bench

@@ -5,7 +5,9 @@ namespace bench {
 namespace {
 
 struct LeNet : Network {
-  LeNet(const Spec& /*spec*/, const Data& data) : fc3(*this, "fc3", 84, data.classes) {}
+  LeNet(const Spec& /*spec*/, const Data& data)
+      : conv1(*this, "conv1", Conv2dOptions(data.channels(), 6, 5).padding(2)),
+        fc3(*this, "fc3", 84, data.classes) {}
 
   Tensor forward(Tensor x) override {
     x = chain(x, conv1, relu1, pool1);  // 6 x 14 x 14
@@ -15,7 +17,7 @@ struct LeNet : Network {
     return fc3(x);
   }
 
-  Layer<Conv2d> conv1{*this, "conv1", Conv2dOptions(1, 6, 5).padding(2)};
+  Layer<Conv2d> conv1;
   Layer<ReLU> relu1{*this, "relu1"};
   Layer<MaxPool2d> pool1{*this, "pool1", 2};
   Layer<Conv2d> conv2{*this, "conv2", Conv2dOptions(6, 16, 5)};

@@ -1,15 +1,31 @@
 // The word-level language model of Zaremba, Sutskever and Vinyals (2014).
 #include <ATen/autocast_mode.h>
 
-#include "backends.h"
-#include "bench/models/fused.h"
 #include "layers.h"
 
 namespace bench {
 namespace {
 
+const auto kSize =
+    word_parameter(kPreset, {{"small"}, {"medium"}, {"large"}}, "lstm: small, medium or large");
+const auto kHidden = whole_parameter("hidden_size", 1, 65536, "lstm: units in a layer");
+const auto kWindow = whole_parameter("num_steps", 1, 65536, "lstm: words in a window");
+const auto kLayers = whole_parameter("num_layers", 1, 256, "lstm: layers");
+const auto kWords =
+    whole_parameter("vocab_size", 3, 10'000'000, "lstm: the most words to tell apart [10000]");
+const auto kDropout = real_parameter("dropout", "lstm: the share of values dropped", [](const Flag& flag) {
+  const double share = parse_real(trim(flag.text)).value_or(-1);
+  if (share < 0 || share >= 1) throw flag.unfit("one number from 0 to below 1, such as 0.5");
+  return share;
+});
+const auto kInitScale =
+    real_parameter("init_scale", "lstm: weights start within X of 0", [](const Flag& flag) {
+      if (flag.positive() > 1e6) throw flag.unfit("at most 1e6");
+      return flag.positive();
+    });
+
 /// Stacked LSTMs that carry their state, but not its gradient, from one batch to the next.
-struct LSTM : torch::nn::LSTMImpl {
+struct LSTM : torch::nn::LSTMImpl, ops::User {
   using LSTMImpl::LSTMImpl;
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): forward is not virtual in LibTorch
@@ -17,21 +33,10 @@ struct LSTM : torch::nn::LSTMImpl {
     Tensor& state = states[{x.size(1), x.device().type(), x.scalar_type()}];
     if (!state.defined()) state = x.new_zeros({2, options.num_layers(), x.size(1), options.hidden_size()});
     const Tensor before = state.clone();  // the backward pass needs it as it was
-    const auto [y, hidden, cell] = fused::in_use != nullptr ? fused::lstm(x, *this, before[0], before[1])
-                                                            : library(x, before[0], before[1]);
-    state.copy_(torch::stack({hidden.detach(), cell.detach()}));
-    return y;
-  }
-
-  /// Under autocast cuDNN computes in fp16 whatever was asked for, and oneDNN's LSTM cannot emulate a
-  /// precision. Then the layer runs as plain products.
-  std::tuple<Tensor, Tensor, Tensor> library(const Tensor& x, const Tensor& hidden, const Tensor& cell) {
-    const bool autocast = at::autocast::is_autocast_enabled(x.device().type());
-    const WithoutOneDnn one_dnn(autocast);
-    const WithoutCuDnn cu_dnn(autocast &&
-                              at::autocast::get_autocast_dtype(x.device().type()) != torch::kHalf);
-    const auto [y, state] = LSTMImpl::forward(x, std::tuple(hidden, cell));
-    return {y, std::get<0>(state), std::get<1>(state)};
+    const ops::Tensors outputs =
+        compute(ops::lstm, x, {before[0], before[1]}, all_weights(), options.dropout(), is_training());
+    state.copy_(torch::stack({outputs[1], outputs[2]}));
+    return outputs[0];
   }
 
   std::map<std::tuple<int64_t, torch::DeviceType, torch::ScalarType>, Tensor> states;  // for each batch size
@@ -39,17 +44,17 @@ struct LSTM : torch::nn::LSTMImpl {
 
 struct LanguageModel : Network {
   LanguageModel(const Spec& spec, const Data& data)
-      : window(*spec.num_steps),
-        embedding(*this, "embedding", data.classes, *spec.hidden_size),
-        dropout1(*this, "dropout1", *spec.dropout),
+      : window(kWindow.of(spec)),
+        embedding(*this, "embedding", data.classes, kHidden.of(spec)),
+        dropout1(*this, "dropout1", kDropout.of(spec)),
         lstm(*this, "lstm",
-             torch::nn::LSTMOptions(*spec.hidden_size, *spec.hidden_size)
-                 .num_layers(*spec.num_layers)
-                 .dropout(*spec.num_layers > 1 ? *spec.dropout : 0)),
-        dropout2(*this, "dropout2", *spec.dropout),
-        fc(*this, "fc", *spec.hidden_size, data.classes) {
+             torch::nn::LSTMOptions(kHidden.of(spec), kHidden.of(spec))
+                 .num_layers(kLayers.of(spec))
+                 .dropout(kLayers.of(spec) > 1 ? kDropout.of(spec) : 0)),
+        dropout2(*this, "dropout2", kDropout.of(spec)),
+        fc(*this, "fc", kHidden.of(spec), data.classes) {
     for (const Tensor& parameter : parameters())
-      torch::nn::init::uniform_(parameter, -*spec.init_scale, *spec.init_scale);
+      torch::nn::init::uniform_(parameter, -kInitScale.of(spec), kInitScale.of(spec));
   }
 
   /// From batch x window words to window x batch x vocabulary logits.
@@ -57,12 +62,7 @@ struct LanguageModel : Network {
 
   /// Averaged over the batch and summed over time, which is the scale that lr and the clip assume.
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
-    const Tensor logits = outputs.flatten(0, 1);
-    const Tensor words = targets.t().flatten();
-    const Tensor sum = fused::in_use != nullptr
-                           ? fused::cross_entropy(logits, words)
-                           : torch::cross_entropy_loss(logits, words, {}, at::Reduction::Sum);
-    return sum / targets.size(0);
+    return compute(ops::cross_entropy, outputs.flatten(0, 1), targets.t().flatten()) / targets.size(0);
   }
 
   Tensor score(const Tensor& outputs, const Tensor& /*targets*/) const override {
@@ -87,13 +87,7 @@ struct LanguageModel : Network {
 Recipe lstm_preset(const char* name, int64_t hidden, int64_t window, double dropout, double init_scale,
                    Recipe::Decay decay, double clip, int64_t epochs) {
   return {.defaults = {.data = "ptb",
-                       .preset = name,
-                       .hidden_size = hidden,
-                       .num_steps = window,
-                       .num_layers = 2,
-                       .dropout = dropout,
-                       .init_scale = init_scale,
-                       .vocab_size = 10000,
+
                        .batch_size = 20,
                        .epochs = epochs,
                        .shuffle = false},
@@ -104,22 +98,30 @@ Recipe lstm_preset(const char* name, int64_t hidden, int64_t window, double drop
           .decay = decay,
           .cpu_warmup = 3,
           .cpu_profile_steps = 24,
-          .verify_batch_size = 2};
+          .verify_batch_size = 2,
+          .parameters = {kSize.is(name), kHidden.is(hidden), kWindow.is(window), kLayers.is(2),
+                         kDropout.is(dropout), kInitScale.is(init_scale), kWords.is(10000)}};
 }
 
 }  // namespace
 
 Model lstm() {
-  return {.name = "lstm",
-          .title = "LSTM",
-          .revision = 1,
-          .reads = Reads::text,
-          .metric = "perplexity",
-          .recipes = {lstm_preset("medium", 650, 35, 0.5, 0.05, {6, 0.8}, 5, 39),
-                      lstm_preset("small", 200, 20, 0, 0.1, {4, 0.5}, 5, 13),
-                      lstm_preset("large", 1500, 35, 0.65, 0.04, {14, 1 / 1.15}, 10, 55)},
-          .load = load_text,
-          .build = build<LanguageModel>};
+  return {
+      .name = "lstm",
+      .title = "LSTM",
+      .revision = 1,
+      .reads = Reads::text,
+      .metric = "perplexity",
+      .recipes = {lstm_preset("medium", 650, 35, 0.5, 0.05, {6, 0.8}, 5, 39),
+                  lstm_preset("small", 200, 20, 0, 0.1, {4, 0.5}, 5, 13),
+                  lstm_preset("large", 1500, 35, 0.65, 0.04, {14, 1 / 1.15}, 10, 55)},
+      .load = load_text,
+      .build = build<LanguageModel>,
+      .verified = {kSize.is("small")},
+      .bf16_gpu_note = Note{"lstm_without_cudnn",
+                            "in bf16 the LSTM runs as plain products, since cuDNN's would compute in fp16; "
+                            "fp16 and fp32 use cuDNN",
+                            true}};
 }
 
 }  // namespace bench

@@ -7,13 +7,13 @@ namespace bench {
 namespace {
 
 struct Student : Regressor {
-  Student(const Spec& spec, const Data& /*data*/) : Regressor(*spec.width, *spec.width, spec) {}
+  Student(const Spec& spec, const Data& /*data*/) : Regressor(kWidth.of(spec), kWidth.of(spec), spec) {}
 };
 
-Data teach(const Spec& spec, const Places& /*places*/) {
+Data teach(const Spec& spec, const Paths& /*paths*/) {
   constexpr int64_t kChunk = 4096;
   constexpr double kTanhSquare = 0.394;  // the mean of tanh(z)^2, so that the targets' variance is about 1
-  const int64_t width = *spec.width;
+  const int64_t width = kWidth.of(spec);
   at::Generator random = at::detail::createCPUGenerator(1'000'003);  // the teacher is the same for every seed
   const Tensor first = torch::randn({width, width}, random) / std::sqrt(width);
   const Tensor second =
@@ -35,19 +35,15 @@ Data teach(const Spec& spec, const Places& /*places*/) {
 
 Model student(const char* name, const char* title, int64_t depth, int64_t epochs) {
   // The samples are independent draws, so shuffling them would only cost time.
-  const Spec defaults{.width = 64,
-                      .depth = depth,
-                      .activation = "relu",
-                      .batch_size = 4096,
-                      .epochs = epochs,
-                      .shuffle = false};
+  const Spec defaults{.batch_size = 4096, .epochs = epochs, .shuffle = false};
   return {.name = name,
           .title = title,
           .revision = 1,
           .reads = Reads::nothing,
           .metric = "loss",
-          .activations = kActivations,
-          .recipes = narrow_recipes({.defaults = defaults, .adam_lr = 0.003}, 1 << 17, 250),
+
+          .recipes = narrow_recipes(
+              {.defaults = defaults, .adam_lr = 0.003, .parameters = narrow_shape(64, depth)}, 1 << 17, 250),
           .load = teach,
           .build = build<Student>};
 }

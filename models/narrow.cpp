@@ -1,11 +1,9 @@
 #include "narrow.h"
 
-#include "bench/models/fused.h"
-
 namespace bench {
 namespace {
 
-using Kind = kernels::Activation;
+using Kind = ops::Activation;
 
 const std::map<std::string, std::pair<Kind, const char*>> kKinds = {{"relu", {Kind::relu, "ReLU"}},
                                                                     {"sigmoid", {Kind::sigmoid, "Sigmoid"}},
@@ -17,31 +15,25 @@ const std::map<std::string, std::pair<Kind, const char*>> kKinds = {{"relu", {Ki
 Activation::Activation(const std::string& name)
     : Module(kKinds.at(name).second), kind(kKinds.at(name).first) {}
 
-Tensor Activation::forward(const Tensor& x) const {
-  if (kind == Kind::relu) return x.relu_();
-  if (kind == Kind::sigmoid) return x.sigmoid_();
-  return kind == Kind::tanh ? x.tanh_() : x;
-}
-
 Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
+  const std::string activation = spec.parameter<std::string>("activation").value();
   // A gain that keeps the signal's size from layer to layer.
-  const double gain = spec.activation == "relu" ? std::sqrt(2.0) : spec.activation == "sigmoid" ? 4 : 1;
-  for (int64_t i = 0; i <= *spec.depth; ++i) {
-    const bool last = i == *spec.depth;
-    const int64_t from = i == 0 ? in : *spec.width;
-    const auto options = torch::nn::LinearOptions(from, last ? out : *spec.width).bias(false);
+  const double gain = activation == "relu" ? std::sqrt(2.0) : activation == "sigmoid" ? 4 : 1;
+  for (int64_t i = 0; i <= kDepth.of(spec); ++i) {
+    const bool last = i == kDepth.of(spec);
+    const int64_t from = i == 0 ? in : kWidth.of(spec);
+    const auto options = torch::nn::LinearOptions(from, last ? out : kWidth.of(spec)).bias(false);
     all_.push_back(matrices_.emplace_back(*this, "fc" + std::to_string(i), options).get());
     weights_.push_back(matrices_.back()->weight);
     const double bound = (last ? 1 : gain) * std::sqrt(3.0 / static_cast<double>(from));
     torch::nn::init::uniform_(weights_.back(), -bound, bound);
-    if (!last)
-      all_.push_back(activations_.emplace_back(*this, "act" + std::to_string(i), *spec.activation).get());
+    if (!last) all_.push_back(activations_.emplace_back(*this, "act" + std::to_string(i), activation).get());
   }
 }
 
 Tensor Mlp::forward(const Tensor& x) const {
-  if (fused::in_use == nullptr) return layer_by_layer(x);
-  return watched(all_, x, [&] { return fused::mlp(x, weights_, activations_[0]->kind); });
+  const Tensor y = fused(all_, *this, ops::mlp, x, weights_, activations_[0]->kind);
+  return y.defined() ? y : layer_by_layer(x);
 }
 
 Tensor Mlp::layer_by_layer(const Tensor& x) const {
@@ -51,10 +43,11 @@ Tensor Mlp::layer_by_layer(const Tensor& x) const {
 }
 
 StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
-  StepOutput output;
-  watched(all_, x,
-          [&] { return (output = fused::mlp_regression(x, targets, weights_, activations_[0]->kind)).loss; });
-  return output;
+  ops::Tensors results;
+  watched(all_, x, [&] {
+    return (results = compute(ops::mlp_regression, x, weights_, activations_[0]->kind, targets))[1];
+  });
+  return {results[0], results[1]};
 }
 
 /// Each product reads one side of its layer and writes or reads the other. The weights stay in cache.
@@ -69,7 +62,7 @@ double Mlp::bytes_per_flop() const {
 }
 
 std::optional<StepOutput> Regressor::fused_step(const Tensor& inputs, const Tensor& targets) {
-  if (fused::in_use == nullptr || !torch::GradMode::is_enabled()) return std::nullopt;
+  if (!compute.offers(&ops::mlp_regression) || !torch::GradMode::is_enabled()) return std::nullopt;
   const Tensor x = encode(inputs);
   StepOutput output;
   watched({mlp.get()}, x, [&] { return (output = mlp->regress(x, targets)).loss; });
@@ -91,15 +84,24 @@ Tensor grid_points(int64_t rows, int64_t columns) {
   return torch::cartesian_prod({centres(rows), centres(columns)}).flip(1);
 }
 
+std::vector<Default> narrow_shape(int64_t width, int64_t depth, const std::vector<std::string>& activations) {
+  std::vector<Choice> choices = choices_of(activations);
+  if (choices.back().name == "linear") choices.back().aliases = {"none", "identity"};
+  return {kWidth.is(width), kDepth.is(depth),
+          word_parameter("activation", choices, "MLPs: " + one_of(kActivations)).is(activations[0])};
+}
+
 std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs) {
   recipe.defaults.data = "synthetic";
-  recipe.defaults.preset = "default";
+
   recipe.defaults.optimizer = "adam";
   recipe.sgd_lr = std::min(recipe.sgd_lr, 0.02);
   recipe.weight_decay = 0;
   recipe.cpu_profile_steps = 100;
   Recipe reference = recipe;
-  reference.defaults.preset = "reference";
+  const auto preset = word_parameter(kPreset, {{"default"}, {"reference"}}, "MLPs: default or reference");
+  recipe.parameters.push_back(preset.is("default"));
+  reference.parameters.push_back(preset.is("reference"));
   reference.defaults.batch_size = reference_batch_size;
   reference.defaults.epochs = reference_epochs;
   reference.cpu_warmup = 2;

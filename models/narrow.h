@@ -1,25 +1,32 @@
 // What the narrow MLPs share. Their shapes are the cases of Intel's tiny-dpcpp-nn benchmark.
 #pragma once
 
-#include "bench/kernels/mlp.h"
 #include "layers.h"
 
 namespace bench {
 
+inline const auto kWidth = whole_parameter("width", 1, 16384, "MLPs: units in a layer");
+inline const auto kDepth = whole_parameter("depth", 1, 256, "MLPs: hidden layers");
+inline const std::vector<std::string> kActivations = {"relu", "sigmoid", "tanh", "linear"};
+/// Those two and --activation, which may name these. The first is its default.
+std::vector<Default> narrow_shape(int64_t width, int64_t depth,
+                                  const std::vector<std::string>& activations = kActivations);
+
 struct Activation : torch::nn::Module {
   explicit Activation(const std::string& name);
-  Tensor forward(const Tensor& x) const;
-  kernels::Activation kind;
+  Tensor forward(const Tensor& x) const { return ops::activate(x, kind); }
+
+  ops::Activation kind;
 };
 
 /// `depth` hidden layers of `width`, so one more matrix than that, with no biases.
-class Mlp : public torch::nn::Module {
+class Mlp : public torch::nn::Module, public ops::User {
  public:
   Mlp(int64_t in, int64_t out, const Spec& spec);
 
   Tensor forward(const Tensor& x) const;
   Tensor layer_by_layer(const Tensor& x) const;
-  /// The outputs and their mean squared error from one kernel. Only while the kernels are in use.
+  /// The outputs and their mean squared error , as one op.
   StepOutput regress(const Tensor& x, const Tensor& targets) const;
   double bytes_per_flop() const;
 
@@ -67,7 +74,5 @@ Tensor grid_points(int64_t rows, int64_t columns);
 
 /// The preset "default", and "reference", which differs in its batch size and epochs.
 std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs);
-
-inline const std::vector<std::string> kActivations = {"relu", "sigmoid", "tanh", "linear"};
 
 }  // namespace bench

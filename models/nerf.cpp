@@ -86,7 +86,7 @@ Split photograph(const Tensor& rays) {
   return {rays, colours, 512};
 }
 
-Data photograph_scene(const Spec& spec, const Places& /*places*/) {
+Data photograph_scene(const Spec& spec, const Paths& /*paths*/) {
   constexpr int64_t kSide = 48;
   constexpr int64_t kTestSide = 96;
   const int64_t count = (samples_for(spec, 48 * kSide * kSide) + kSide * kSide - 1) / (kSide * kSide);
@@ -106,18 +106,20 @@ Data photograph_scene(const Spec& spec, const Places& /*places*/) {
 }  // namespace
 
 Model nerf() {
-  const Spec defaults{.width = 64, .depth = 4, .activation = "relu", .batch_size = 512, .epochs = 7};
-  return {.name = "nerf",
-          .title = "NeRF",
-          .revision = 1,
-          .reads = Reads::nothing,
-          .metric = "psnr",
-          .draws = true,
-          .activations = kActivations,
-          .recipes = narrow_recipes({.defaults = defaults, .adam_lr = 0.003, .verify_batch_size = 2},
-                                    (1 << 20) / kPoints, 250),
-          .load = photograph_scene,
-          .build = build<Nerf>};
+  const Spec defaults{.batch_size = 512, .epochs = 7};
+  return {
+      .name = "nerf",
+      .title = "NeRF",
+      .revision = 1,
+      .reads = Reads::nothing,
+      .metric = "psnr",
+      .draws = true,
+
+      .recipes = narrow_recipes(
+          {.defaults = defaults, .adam_lr = 0.003, .verify_batch_size = 2, .parameters = narrow_shape(64, 4)},
+          (1 << 20) / kPoints, 250),
+      .load = photograph_scene,
+      .build = build<Nerf>};
 }
 
 }  // namespace bench

@@ -58,7 +58,7 @@ struct Pinn : NarrowNetwork {
   Layer<Laplacian> laplacian{*this, "laplacian"};
 };
 
-Data collocate(const Spec& spec, const Places& /*places*/) {
+Data collocate(const Spec& spec, const Paths& /*paths*/) {
   const auto solved = [](const Tensor& points) {
     const Tensor angles = std::numbers::pi * points;
     return Split{points, angles.narrow(1, 0, 1).sin() * (2 * angles.narrow(1, 1, 1)).sin(), 4096};
@@ -73,15 +73,17 @@ Data collocate(const Spec& spec, const Places& /*places*/) {
 }  // namespace
 
 Model pinn() {
-  const Spec defaults{
-      .width = 64, .depth = 5, .activation = "tanh", .batch_size = 1024, .epochs = 20, .shuffle = false};
+  // The other activations have no second derivative to speak of.
+  const std::vector<Default> shape = narrow_shape(64, 5, {"tanh", "sigmoid"});
+  const Spec defaults{.batch_size = 1024, .epochs = 20, .shuffle = false};
   return {.name = "pinn",
           .title = "PINN",
           .revision = 1,
           .reads = Reads::nothing,
           .metric = "relative_error",
-          .activations = {"tanh", "sigmoid"},  // the others have no second derivative to speak of
-          .recipes = narrow_recipes({.defaults = defaults, .sgd_lr = 0.002, .adam_lr = 0.002}, 1 << 17, 1000),
+
+          .recipes = narrow_recipes(
+              {.defaults = defaults, .sgd_lr = 0.002, .adam_lr = 0.002, .parameters = shape}, 1 << 17, 1000),
           .load = collocate,
           .build = build<Pinn>};
 }

@@ -50,7 +50,8 @@ struct Stage : torch::nn::Module {
 };
 
 struct ResNet18 : Network {
-  ResNet18(const Spec& /*spec*/, const Data& data) : fc(*this, "fc", 512, data.classes) {
+  ResNet18(const Spec& /*spec*/, const Data& data)
+      : conv1(*this, "conv1", conv(data.channels(), 64, 3, 1)), fc(*this, "fc", 512, data.classes) {
     for (const auto& module : modules(/*include_self=*/false)) {
       if (const auto* layer = module->as<torch::nn::Conv2d>()) {
         torch::nn::init::kaiming_normal_(layer->weight, 0, torch::kFanOut, torch::kReLU);
@@ -67,7 +68,7 @@ struct ResNet18 : Network {
     return fc(flatten(avgpool(x)));
   }
 
-  Layer<Conv2d> conv1{*this, "conv1", conv(1, 64, 3, 1)};
+  Layer<Conv2d> conv1;
   Layer<BatchNorm2d> bn1{*this, "bn1", 64};
   Layer<ReLU> relu{*this, "relu"};
   Layer<Stage> layer1{*this, "layer1", 64, 64};

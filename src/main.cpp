@@ -5,7 +5,7 @@
 
 #include "bench/cli/cli.h"
 #include "bench/core/interrupt.h"
-#include "bench/run/launcher.h"
+#include "bench/worker/launcher.h"
 
 int main(int argc, char** argv) {
   bench::catch_interrupts();
@@ -13,13 +13,12 @@ int main(int argc, char** argv) {
   // file.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const bench::cli::Arguments arguments(argv + 1, argv + argc);
+  const bench::Arguments arguments(argv + 1, argv + argc);
   if (!arguments.empty() && arguments[0] == bench::kWorkerCommand)
     bench::serve({arguments.begin() + 1, arguments.end()});
 
   const auto command = [&](bench::Executor& executor) {
-    bench::cli::Context context{executor, std::cout, std::cerr,
-                                bench::cli::terminal_for(isatty(STDERR_FILENO) != 0)};
+    bench::Context context{executor, std::cout, std::cerr, bench::terminal_for(isatty(STDERR_FILENO) != 0)};
     return bench::cli::main(arguments, context);
   };
   if (const auto launch = bench::launched_as()) return bench::join_launched_job(*launch, command);

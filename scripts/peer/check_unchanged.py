@@ -22,7 +22,7 @@ COMMANDS = "train infer profile suite compare ab export report function verify d
 SMALL = "--data synthetic --device cpu --threads 2"
 MODELS = {
     "lenet": "--limit 300 --epochs 2",
-    "resnet": "--limit 9 --batch_size 4 --epochs 2 --lr 0.001",
+    "resnet": "--limit 9 --batch_size 4 --epochs 2",
     "lstm": "--limit 100 --epochs 2 --hidden_size 24 --num_steps 5 --vocab_size 200",
     "mlp": "--limit 600 --batch_size 256 --epochs 2",
     "deep": "--limit 600 --batch_size 256 --epochs 2 --activation tanh",
@@ -108,7 +108,7 @@ CLOCKED_KEY = re.compile(r".*(_s|_ms|_ms_\w+|_bytes|_id)$|overhead|verdict|slowe
 CLOCKED_NOTES = {"drift", "few_steps", "other_load", "throttled", "above_ceiling", "ceiling_replaced"}
 CLOCKED_LINE = re.compile(
     r"warning: |arithmetic|verdict|try next|Fastest|First to|software|rank \d|the sweep took|\* warnings|aten::|autograd"
-    r"|torch::|bench::|\w+Backward|forward |[\w-]+ (over|leads|does not)"
+    r"|torch::|bench::|\w+Backward|forward |[\w-]+ (over|leads|does not)|note: .*ceiling|.*ETA|\S+ +\d+ +[\d.]+ +[\d.]+%$"
 )
 
 
@@ -172,7 +172,11 @@ class Recorder:
         for path in sorted([*self.saved.iterdir(), *FIXTURES.glob("*.json")]):
             shutil.copy(path, self.work / "saved.json")
             lines = [f"export saved.json --format {name}" for name in ("classic", "json", "csv", "markdown")]
-            lines += ["export saved.json --format github --mat m.mat", "export saved.json", "report saved.json"]
+            lines += [
+                "export saved.json --format github --mat m.mat",
+                "export saved.json",
+                "report saved.json",
+            ]
             self.outputs[f"formats of {path.name}"] = "".join("".join(self.run(line)) for line in lines)
 
 

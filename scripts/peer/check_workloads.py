@@ -10,6 +10,7 @@ from harness import Checks, bench, unpack_fashion
 from networks import fashion_tensors, make_network, make_optimizer
 from ranks import spawn
 from safetensors.torch import load_file, save_file
+
 from workloads import LanguageModel, State, numbered, train_window, windows
 
 BATCH, WINDOW, HIDDEN = 6, 9, 40

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import torch
 from networks import make_network, make_optimizer
 from ranks import spawn
+
 from workloads import LSTM_PRESETS, LanguageModel, State, square_mlp, train_window, windows
 
 

@@ -10,11 +10,11 @@
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
-#include "bench/run/pause.h"
-#include "bench/run/process.h"
+#include "bench/measure/pause.h"
+#include "bench/process/process.h"
+#include "bench/sweep/result_writer.h"
 #include "commands.h"
 #include "gate.h"
-#include "result_writer.h"
 
 namespace bench::cli {
 namespace {
@@ -56,7 +56,7 @@ class Contender {
       : command_(command), words_(words_of(command)), writer_(json.path(), uses), failure_(failure) {}
 
   /// Runs the command once.
-  report::Runs measure() const {
+  Runs measure() const {
     const io::TemporaryFile output;
     Arguments words = words_;
     words.insert(words.end(), {"--quiet", "--json", output.path()});
@@ -66,7 +66,7 @@ class Contender {
     });
     if (interrupts() > 0) return {};
     if (std::filesystem::file_size(output.path()) > 0) {
-      report::Runs runs = report::ResultFile::read(output.path()).runs();
+      Runs runs = report::ResultFile::read(output.path()).runs();
       // A failed run is the comparison's to judge. Any other failure, such as --strict's, is not in the file.
       if ((ending.status == 0 && ending.signal == 0) || !std::ranges::all_of(runs, &Result::finished))
         return runs;
@@ -77,9 +77,9 @@ class Contender {
         misused ? Exit::bad_input : failure_);
   }
 
-  void keep(const report::Runs& runs, int64_t round, const std::string& ab_id) {
+  void keep(const Runs& runs, int64_t round, const std::string& ab_id) {
     for (Result run : runs) {
-      if (report::speed_of(run) && !seen_.insert(report::identity_of(run)).second)
+      if (speed_of(run) && !seen_.insert(identity_of(run)).second)
         throw Error(
             fmt::format("'{}' handed in the same run twice; give a command that measures anew", command_));
       run.repeat = round;
@@ -93,7 +93,7 @@ class Contender {
     if (!file_.runs().empty()) writer_.finish(file_, ran_to_its_end, err);
   }
 
-  report::Side side() const { return {command_, file_.runs(), report::is_cut_short(file_.runs())}; }
+  Side side() const { return {command_, file_.runs(), is_cut_short(file_.runs())}; }
 
  private:
   std::string command_;
@@ -106,30 +106,29 @@ class Contender {
 
 /// Two command lines of one case each say for themselves which settings vary. Another model, other data or a
 /// fall-back to CPU still has to be named.
-void vary_what_was_typed(const report::Runs& a, const report::Runs& b, report::FieldNames& vary) {
-  if (report::cases_of(a).size() != 1 || report::cases_of(b).size() != 1) return;
+void vary_what_was_typed(const Runs& a, const Runs& b, FieldNames& vary) {
+  if (cases_of(a).size() != 1 || cases_of(b).size() != 1) return;
   const bool fell_back = a[0].has_note("cpu_fallback") || b[0].has_note("cpu_fallback");
-  for (const std::string& field : report::unlike_fields(a[0].spec, b[0].spec)) {
+  for (const std::string& field : unlike_fields(a[0].spec, b[0].spec)) {
     if (field != "model" && field != "data" && !field.ends_with("_digest") &&
         (field != "device" || !fell_back))
       vary.push_back(field);
   }
 }
 
-bool is_settled(const report::Comparison& comparison) {
-  using report::Problem;
-  const auto is_open = [](const report::Comparison::Row& row) {
+bool is_settled(const Comparison& comparison) {
+  const auto is_open = [](const Comparison::Row& row) {
     if (!row.judgement) return row.problem == Problem::paused_in_a || row.problem == Problem::paused_in_b;
     // Slower, but perhaps by less than the gate minds, is not yet an answer to the gate.
-    return row.judgement->verdict == stats::Verdict::inconclusive || row.gate == report::Gate::not_ruled_out;
+    return row.judgement->verdict == stats::Verdict::inconclusive || row.gate == Gate::not_ruled_out;
   };
-  return std::ranges::count(comparison.rows, report::Gate::failed, &report::Comparison::Row::gate) > 0 ||
+  return std::ranges::count(comparison.rows, Gate::failed, &Comparison::Row::gate) > 0 ||
          std::ranges::none_of(comparison.rows, is_open);
 }
 
 /// Pairs until the verdict is clear, the budget is spent or the user interrupts. `progress` may be null.
-void run_pairs(std::array<Contender, 2>& sides, report::CompareOptions options, double budget_s,
-               std::ostream* progress, std::optional<report::Comparison>& comparison) {
+void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, double budget_s,
+               std::ostream* progress, std::optional<Comparison>& comparison) {
   const std::string ab_id = new_id();
   double longest_s = 0;
   double spent_s = 0;  // without pauses
@@ -137,14 +136,14 @@ void run_pairs(std::array<Contender, 2>& sides, report::CompareOptions options, 
        ++round) {
     const double began_s = boot_s();
     PauseWatch pauses;
-    std::array<report::Runs, 2> runs;
+    std::array<Runs, 2> runs;
     for (const int64_t turn : {round % 2, 1 - round % 2}) {  // A B, B A: a steady drift cancels
       if (interrupts() == 0) runs.at(turn) = sides.at(turn).measure();
     }
     if (interrupts() > 0) return;
     if (round == 0) vary_what_was_typed(runs[0], runs[1], options.vary);
     for (const size_t turn : {0, 1}) sides.at(turn).keep(runs.at(turn), round, ab_id);
-    comparison = report::compare(sides[0].side(), sides[1].side(), options);
+    comparison = compare(sides[0].side(), sides[1].side(), options);
     const double paused_s = pauses.stop();
     const double round_s = boot_s() - began_s - paused_s;
     longest_s = std::max(longest_s, round_s);
@@ -174,14 +173,14 @@ Exit ab_command(const Arguments& arguments, Context& context) {
   if (commands.size() != 2) throw Error("ab takes two command lines, each in quotes; see 'bench ab --help'");
   if (json_a.given && json_b.given && io::identity(json_a.path()) == io::identity(json_b.path()))
     throw json_b.unfit("another file than --json-a");
-  const report::CompareOptions options = gate.compare_options();
+  const CompareOptions options = gate.compare_options();
   const double budget_s = budget.positive();
   FileUses uses;
   std::array sides = {
       Contender(commands[0], json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
       Contender(commands[1], json_b, uses, Exit::failed)};
 
-  std::optional<report::Comparison> comparison;
+  std::optional<Comparison> comparison;
   try {
     run_pairs(sides, options, budget_s, quiet.on() ? nullptr : &context.err, comparison);
   } catch (const Error&) {
@@ -193,12 +192,12 @@ Exit ab_command(const Arguments& arguments, Context& context) {
   if (!comparison) return Exit::interrupted;
   if (interrupts() > 0) {  // figures, but no gate
     comparison->options.fail_slower.reset();
-    for (report::Comparison::Row& row : comparison->rows) row.gate = report::Gate::passed;
+    for (Comparison::Row& row : comparison->rows) row.gate = Gate::passed;
   }
   const Exit status = gate.conclude({*comparison}, context);
   if (interrupts() > 0) return Exit::interrupted;
   const bool a_run_failed = std::ranges::any_of(comparison->rows, [](const auto& row) {
-    return row.problem == report::Problem::failed_in_a || row.problem == report::Problem::failed_in_b;
+    return row.problem == Problem::failed_in_a || row.problem == Problem::failed_in_b;
   });
   return status == Exit::ok && a_run_failed ? Exit::failed : status;
 }

@@ -1,33 +1,30 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <ostream>
 
 #include "bench/core/text.h"
 #include "bench/core/version.h"
 #include "bench/device/cuda.h"
-#include "bench/function/casadi.h"
 #include "bench/io/download.h"
 #include "bench/io/resources.h"
+#include "bench/workloads/function/casadi.h"
 #include "commands.h"
 
 namespace bench::cli {
 namespace {
 
 constexpr std::array kCommands = {
-    Command{"train", "time a train/test loop (the default)", train_command},
-    Command{"infer", "time the forward pass: throughput and latency", infer_command},
-    Command{"profile", "show where a step's time goes, layer by layer", profile_command},
-    Command{"suite", "run a fixed set of cases, for one score", suite_command},
-    Command{"compare", "give verdicts on saved results", compare_command},
-    Command{"ab", "run two command lines in turn, then give verdicts", ab_command},
-    Command{"export", "print a saved result in another format", export_command},
-    Command{"report", "make one page of charts from saved results", report_command},
-    Command{"function", "time a CasADi function in batches, by several methods", function_command},
-    Command{"verify", "check that this machine computes the right numbers", verify_command},
-    Command{"devices", "list CPUs and GPUs, and measure their ceilings", devices_command},
-    Command{"data", "fetch or check data sets ahead of time", data_command},
-    Command{"completion", "print the completion script for bash or zsh", completion_command},
+    Command{"suite", "run a fixed set of cases, for one score", suite_command, 1},
+    Command{"compare", "give verdicts on saved results", compare_command, 1},
+    Command{"ab", "run two command lines in turn, then give verdicts", ab_command, 1},
+    Command{"export", "print a saved result in another format", export_command, 1},
+    Command{"report", "make one page of charts from saved results", report_command, 1},
+    Command{"verify", "check that this machine computes the right numbers", verify_command, 3},
+    Command{"devices", "list CPUs and GPUs, and measure their ceilings", devices_command, 3},
+    Command{"data", "fetch or check data sets ahead of time", data_command, 3},
+    Command{"completion", "print the completion script for bash or zsh", completion_command, 3},
 };
 
 std::string version_text() {
@@ -45,11 +42,11 @@ Exit dispatch(const Arguments& arguments, Context& context) {
     context.out << version_text();
     return Exit::ok;
   }
-  if (arguments.empty() || arguments[0].starts_with('-')) return train_command(arguments, context);
+  if (arguments.empty() || arguments[0].starts_with('-')) return commands()[0].run(arguments, context);
   if (arguments[0] == "help")
     return dispatch(arguments.size() > 1 ? Arguments{arguments[1], "--help"} : Arguments{"--help"}, context);
   std::vector<std::string> names;
-  for (const Command& command : kCommands) {
+  for (const Command& command : commands()) {
     if (lower(arguments[0]) == command.name)
       return command.run({arguments.begin() + 1, arguments.end()}, context);
     names.emplace_back(command.name);
@@ -60,16 +57,20 @@ Exit dispatch(const Arguments& arguments, Context& context) {
 
 }  // namespace
 
-std::span<const Command> commands() { return kCommands; }
-
-std::string command_list() {
-  std::string text = "Commands (each has its own --help):\n";
-  for (const Command& command : kCommands)
-    text += fmt::format("  {:<10} {}\n", command.name, command.summary);
-  return text;
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all = [] {
+    std::vector<Command> list(kCommands.begin(), kCommands.end());
+    for (const Workload& workload : workloads()) list.push_back(workload.command);
+    std::ranges::stable_sort(list, {}, &Command::help_order);
+    return list;
+  }();
+  return all;
 }
 
 int main(const Arguments& arguments, Context& context) {
+  context.command_list = "Commands (each has its own --help):\n";
+  for (const Command& command : commands())
+    context.command_list += fmt::format("  {:<10} {}\n", command.name, command.summary);
   try {
     const Exit status = dispatch(arguments, context);
     if (!context.out.flush())

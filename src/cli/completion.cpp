@@ -6,17 +6,15 @@
 #include <sstream>
 
 #include "bench/core/text.h"
-#include "bench/function/casadi.h"
-#include "bench/report/formats.h"
-#include "bench/report/functions.h"
+#include "bench/flags/flags.h"
 #include "commands.h"
-#include "plan.h"
 
 namespace bench::cli {
 namespace {
 
 struct Listed {
   std::string name, placeholder, help;
+  std::string words;  // that it takes; none for numbers, text and paths
 };
 
 std::vector<Listed> flags_of(const Command& command, Context& context) {
@@ -25,36 +23,11 @@ std::vector<Listed> flags_of(const Command& command, Context& context) {
   command.run({kListFlags}, listing);
   std::vector<Listed> flags;
   for (const std::string& line : split(text.str(), '\n')) {
-    if (const auto parts = split(line, '\t'); parts.size() == 3)
-      flags.push_back({parts[0], parts[1], parts[2]});
+    if (const auto parts = split(line, '\t'); parts.size() == 4)
+      flags.push_back({parts[0], parts[1], parts[2], parts[3]});
   }
   flags.push_back({"help", "", "Print the help"});
   return flags;
-}
-
-/// The words that a flag takes. Empty for numbers, text and paths.
-std::string words_for(const Listed& flag) {
-  // These two differ by command, and its help names those that it takes.
-  const auto in_help = [&](const std::string& name) { return flag.help.find(name) != std::string::npos; };
-  std::vector<std::string> data = names_of(dataset_choices());
-  if (in_help("synthetic")) data.emplace_back("synthetic");
-  std::vector<std::string> formats = report::format_names();
-  std::erase_if(formats, std::not_fn(in_help));
-  const std::map<std::string, std::vector<std::string>> words = {
-      {"model", names_of(model_choices())},
-      {"data", data},
-      {"precision", names_of(precision_choices())},
-      {"format", formats},
-      {"method", report::method_names()},
-      {"builtin", function::kBuiltins},
-      {"device", {"cpu", "cuda", "auto"}},
-      {"engine", {"eager", "tuned"}},
-      {"optimizer", {"sgd", "adam"}},
-      {"scaling", {"strong", "weak"}},
-      {"preset", {"small", "medium", "large", "default", "reference"}},
-      {"activation", {"relu", "sigmoid", "tanh", "linear"}},
-      {"sort", {"model", "time", "forward", "backward", "flops"}}};
-  return words.contains(flag.name) ? join(words.at(flag.name), " ") : "";
 }
 
 /// The first word after a command, where it is not a file.
@@ -72,7 +45,7 @@ std::string bash_script(Context& context) {
     for (const Listed& flag : flags_of(command, context)) {
       flags += " --" + flag.name;
       if (!flag.placeholder.empty())
-        by_words[words_for(flag)].push_back(fmt::format("{}--{}", command.name, flag.name));
+        by_words[flag.words].push_back(fmt::format("{}--{}", command.name, flag.name));
     }
     by_command += fmt::format("    {}) words='{}' ;;\n", command.name, trim(flags));
   }
@@ -109,7 +82,7 @@ std::string zsh_script(Context& context) {
     names += fmt::format("    '{}:{}'\n", command.name, quoted(command.summary));
     by_command += fmt::format("    {}) _arguments", command.name);
     for (const Listed& flag : flags_of(command, context)) {
-      const std::string words = words_for(flag);
+      const std::string words = flag.words;
       const std::string action = !words.empty() ? fmt::format("{{_sequence compadd - {} || _files}}", words)
                                  : flag.placeholder == "FILE" || flag.placeholder == "DIR" ? "_files"
                                                                                            : " ";

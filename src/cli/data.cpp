@@ -4,8 +4,8 @@
 
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
+#include "bench/workloads/network/plan.h"
 #include "commands.h"
-#include "plan.h"
 
 namespace bench::cli {
 
@@ -13,7 +13,8 @@ Exit data_command(const Arguments& arguments, Context& context) {
   Flags flags("bench data", "Gets or checks data sets ahead of time. fetch also replaces damaged files.",
               "Examples:\n  bench data fetch fashion\n  bench data check mnist --data-dir ~/datasets\n");
   const Arguments& words = flags.add_words("WORDS", "fetch or check, then the data sets [all]");
-  const Flag& data = flags.add("data", "LIST", "", "The data sets, as for training");
+  const Flag& data =
+      flags.add("data", "LIST", "", "The data sets, as for training", names_of(dataset_choices()));
   const DataOptions options{flags};
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   if (words.empty() || (lower(words[0]) != "fetch" && lower(words[0]) != "check")) {
@@ -29,12 +30,12 @@ Exit data_command(const Arguments& arguments, Context& context) {
   if (names.empty()) {
     for (const io::Dataset& dataset : io::datasets()) names.push_back(dataset.name);
   }
-  const Places places = options.places();
+  const Paths paths = options.paths();
   Exit status = Exit::ok;
   for (const std::string& name : Flag{"data", join(names, ",")}.choices(dataset_choices())) {
     try {
       for (size_t index = 0; index < io::find_dataset(name)->files.size(); ++index) {
-        const io::DataFile file = io::obtain_file(*io::find_dataset(name), index, places, fetch);
+        const io::DataFile file = io::obtain_file(*io::find_dataset(name), index, paths, fetch);
         context.out << fmt::format("{:<8} ok  {}\n", name, printable(file.path.string())) << std::flush;
       }
     } catch (const Error& error) {  // the other sets may still be fine

@@ -4,13 +4,14 @@
 
 #include "bench/core/json.h"
 #include "bench/core/text.h"
+#include "bench/flags/flags.h"
 #include "bench/io/files.h"
+#include "bench/measure/ceilings.h"
+#include "bench/plan/placement.h"
 #include "bench/report/table.h"
-#include "bench/run/ceilings.h"
+#include "bench/sweep/console.h"
+#include "bench/sweep/outputs.h"
 #include "commands.h"
-#include "console.h"
-#include "outputs.h"
-#include "plan.h"
 
 namespace bench::cli {
 namespace {
@@ -77,10 +78,10 @@ Exit devices_command(const Arguments& arguments, Context& context) {
   };
 
   DeviceReport report{.cuda = host.gpus()};
-  const GpuSurvey& survey = report.cuda;
+  const GpuList& found = report.cuda;
   std::vector<Placement> placements = {{"cpu"}};
-  for (size_t i = 0; i < survey.gpus.size(); ++i)
-    placements.push_back({fmt::format("cuda:{}", i), survey.gpus[i]});
+  for (size_t i = 0; i < found.gpus.size(); ++i)
+    placements.push_back({fmt::format("cuda:{}", i), found.gpus[i]});
   for (const Placement& placement : placements) {
     if (placement.gpu && !placement.gpu->problem.empty()) {
       print(fmt::format("{} is unusable: {}\n", placement.device, printable(placement.gpu->problem)));
@@ -108,10 +109,10 @@ Exit devices_command(const Arguments& arguments, Context& context) {
        {std::vector<std::string>(cpu_ranks, "cpu"), place({"device", "auto"}, host).gpus}) {
     if (devices.size() > 1) print(all_reduce_text(devices, context.executor, report));
   }
-  if (survey.gpus.empty()) print("CUDA is unusable: " + printable(survey.problem) + "\n");
+  if (found.gpus.empty()) print("CUDA is unusable: " + printable(found.problem) + "\n");
   print(fmt::format("LibTorch {}, CUDA {}, cuDNN {}, driver {}\n", report.devices[0].machine.libtorch,
-                    survey.cuda.value_or("none"), survey.cudnn.value_or("none"),
-                    survey.driver.value_or("none")));
+                    found.cuda.value_or("none"), found.cudnn.value_or("none"),
+                    found.driver.value_or("none")));
   if (path == "-") {
     context.out << to_json(report) << "\n";
   } else if (json.given) {

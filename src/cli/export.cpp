@@ -3,10 +3,11 @@
 
 #include "bench/report/formats.h"
 
+#include "bench/core/text.h"
+#include "bench/flags/flags.h"
+#include "bench/sweep/console.h"
+#include "bench/sweep/outputs.h"
 #include "commands.h"
-#include "console.h"
-#include "flags.h"
-#include "outputs.h"
 
 namespace bench::cli {
 
@@ -15,7 +16,8 @@ Exit export_command(const Arguments& arguments, Context& context) {
               "Examples:\n  bench export sweep.json --format csv > sweep.csv\n  bench export sweep.json "
               "--mat sweep.mat\n");
   const Arguments& files = flags.add_words("FILE", "A file written by --json");
-  const Flag& format = flags.add("format", "NAME", "text", "text, classic, json, csv, markdown or github");
+  const Flag& format =
+      flags.add("format", "NAME", "text", one_of(report::format_names()), report::format_names());
   const Flag& mat = flags.add("mat", "FILE", "", "Write a MAT file for MATLAB or SciPy");
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   if (files.size() != 1) throw Error("export takes one result file; see 'bench export --help'");

@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include "bench/core/text.h"
+#include "bench/models/catalogue.h"
 
 namespace bench::cli {
 namespace {
@@ -14,17 +15,19 @@ const std::vector<Choice> kFormats = {{"text"}, {"markdown", {"md"}}, {"json"}};
 
 }  // namespace
 
-report::FieldNames varied_fields(const Flag& vary) {
+FieldNames varied_fields(const Flag& vary) {
+  std::vector<Spec> specs;
+  for (const Model& model : catalogue()) specs.push_back(with_defaults({}, model.name, model.recipes[0]));
   std::vector<Choice> fields;
-  for (const Field& field : fields_of(Spec())) {
+  for (const Field& field : fields_of(padded({}, specs))) {
     if (field.name != "suite") fields.push_back({field.name, {replace_all(field.name, "_", "-")}});
   }
-  return vary.given ? vary.choices(fields) : report::FieldNames();
+  return vary.given ? vary.choices(fields) : FieldNames();
 }
 
-report::CompareOptions GateOptions::compare_options() const {
+CompareOptions GateOptions::compare_options() const {
   format.choice(kFormats);
-  report::CompareOptions options;
+  CompareOptions options;
   if (const auto percent = fail_slower.percentage()) options.fail_slower = *percent / 100;
   options.fail_inconclusive = fail_inconclusive.on() || strict.on();
   if (fail_inconclusive.on() && !options.fail_slower) options.fail_slower = stats::Rules().margin;
@@ -32,8 +35,8 @@ report::CompareOptions GateOptions::compare_options() const {
   return options;
 }
 
-Exit GateOptions::conclude(const std::vector<report::Comparison>& comparisons, Context& context) const {
-  for (const report::Comparison& comparison : comparisons) {
+Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& context) const {
+  for (const Comparison& comparison : comparisons) {
     if (comparison.unlike.empty() || comparison.options.fail_slower)
       continue;  // under a gate, these are missing cases
     throw Error(fmt::format("'{}' and '{}' have no case in common, since {}", comparison.name_a,
@@ -42,8 +45,8 @@ Exit GateOptions::conclude(const std::vector<report::Comparison>& comparisons, C
   context.out << report::render(comparisons, format.choice(kFormats));
   if (std::ranges::any_of(comparisons, [](const auto& comparison) { return comparison.fails_gate(); }))
     return Exit::regression;
-  for (const report::Comparison& comparison : comparisons) {
-    if (const auto reason = comparison.why_undecided())
+  for (const Comparison& comparison : comparisons) {
+    if (const auto reason = report::why_undecided(comparison))
       throw Error("the gate could not have failed, because " + *reason);
   }
   const bool doubtful =

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "bench/report/comparison.h"
-#include "flags.h"
+#include "bench/flags/flags.h"
+#include "bench/report/comparison_text.h"
+#include "bench/sweep/context.h"
 
 namespace bench::cli {
 
-report::FieldNames varied_fields(const Flag& vary);
+FieldNames varied_fields(const Flag& vary);
 
 /// The flags that `compare` and `ab` share.
 struct GateOptions {
@@ -16,15 +17,16 @@ struct GateOptions {
       "fail-inconclusive", "Exit 3 unless that slowdown is ruled out [of 5%, without --fail-slower]");
   const Flag& vary =
       flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as engine");
-  const Flag& format = flags.add("format", "NAME", "text", "text, markdown or json");
+  const Flag& format =
+      flags.add("format", "NAME", "text", "text, markdown or json", {"text", "json", "markdown"});
   const Flag& strict =
       flags.add_switch("strict", "Exit 1 on any warning; with --fail-slower, implies --fail-inconclusive");
 
   /// Checks all of the flags.
-  report::CompareOptions compare_options() const;
+  CompareOptions compare_options() const;
 
   /// Prints the comparisons and gives the exit status.
-  Exit conclude(const std::vector<report::Comparison>& comparisons, Context& context) const;
+  Exit conclude(const std::vector<Comparison>& comparisons, Context& context) const;
 };
 
 }  // namespace bench::cli

@@ -4,9 +4,9 @@
 #include "bench/core/text.h"
 #include "bench/report/page.h"
 #include "bench/report/result_file.h"
+#include "bench/sweep/outputs.h"
 #include "commands.h"
 #include "gate.h"
-#include "outputs.h"
 
 namespace bench::cli {
 
@@ -26,7 +26,7 @@ Exit report_command(const Arguments& arguments, Context& context) {
   if (!flags.parse(spelled_out, context.out)) return Exit::ok;
   if (files.empty()) throw Error("give the result files, as in 'bench report a.json b.json -o report.html'");
 
-  std::vector<report::Side> sides;
+  std::vector<Side> sides;
   for (const std::string& file : files) {
     if (io::identity(file) == io::identity(output.path()))
       throw output.unfit("another file than those that are read");

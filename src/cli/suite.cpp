@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "bench/sweep/sweep.h"
+#include "bench/workloads/network/plan.h"
 #include "commands.h"
-#include "plan.h"
-#include "sweep.h"
 
 namespace bench::cli {
 namespace {
@@ -39,7 +39,7 @@ Exit suite_command(const Arguments& arguments, Context& context) {
   Flags flags("bench suite", "Runs a fixed set of cases on synthetic data, and gives one score.",
               "Examples:\n  bench suite --json this-machine.json\n  bench suite --quick --device cpu\n");
   const Flag& quick = flags.add_switch("quick", "A smoke run of a few seconds, with a score of its own");
-  const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto");
+  const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto", kDeviceWords);
   const Flag& threads = flags.add("threads", "N", "auto", "Compute threads");
   const Flag& repeat = flags.add("repeat", "N", "", "Rounds [5, or 2 with --quick]");
   const Flag& label = flags.add("label", "TEXT", "", "A name for these runs in results");

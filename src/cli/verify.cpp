@@ -6,10 +6,10 @@
 #include "bench/core/text.h"
 #include "bench/models/catalogue.h"
 
-#include "bench/run/verify.h"
+#include "bench/sweep/console.h"
+#include "bench/verify/verify.h"
+#include "bench/workloads/network/plan.h"
 #include "commands.h"
-#include "console.h"
-#include "plan.h"
 
 namespace bench::cli {
 namespace {
@@ -26,7 +26,7 @@ std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag&
       const Support support = support_for(precision, placement, host);
       if (support == Support::absent && precisions.given)
         throw precisions.unfit("one that " + placement.device + " has");
-      for (const std::string& engine : engines.choices({{"eager"}, {"tuned"}})) {
+      for (const std::string& engine : engines.choices(choices_of(kEngines))) {
         // The optimizers work in float32 in every precision, so one emulated step is enough.
         for (const std::string optimizer : {"sgd", "adam"}) {
           if (support == Support::absent || (support == Support::emulated && optimizer == "adam")) continue;
@@ -60,10 +60,11 @@ Exit verify_command(const Arguments& arguments, Context& context) {
   Flags flags("bench verify",
               "Checks one step of each network, engine and precision against float64 on the CPU.",
               "Examples:\n  bench verify\n  bench verify --device cpu --model lenet --precision fp32\n");
-  const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto");
-  const Flag& model = flags.add("model", "LIST", "", "The networks [all]");
-  const Flag& engine = flags.add("engine", "LIST", "eager,tuned", "The engines");
-  const Flag& precision = flags.add("precision", "LIST", "", "The precisions [all that the device has]");
+  const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto", kDeviceWords);
+  const Flag& model = flags.add("model", "LIST", "", "The networks [all]", names_of(model_choices()));
+  const Flag& engine = flags.add("engine", "LIST", "eager,tuned", "The engines", kEngines);
+  const Flag& precision = flags.add("precision", "LIST", "", "The precisions [all that the device has]",
+                                    names_of(precision_choices()));
   const Flag& strict = flags.add_switch("strict", "Fail rather than fall back to the CPU");
   if (!flags.parse(arguments, context.out)) return Exit::ok;
 

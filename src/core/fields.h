@@ -1,291 +1,98 @@
-// The members of each record under their JSON names. A member that is not listed here is not saved.
+// The members of each record, in the order of its JSON. A member that is not listed here is not saved.
 #pragma once
 
+#include <boost/preprocessor/seq/for_each.hpp>
+#include <boost/preprocessor/stringize.hpp>
+#include <boost/preprocessor/variadic/to_seq.hpp>
 #include <concepts>
-#include <type_traits>
 
-#include "bench/core/hardware.h"
-#include "bench/core/observer.h"
+#include "bench/core/json.h"
 
 namespace bench {
 
 template <class T, class Record>
 concept Is = std::same_as<std::remove_const_t<T>, Record>;
 
-#define BENCH_FIELD(member) visit(#member, record.member, Role::name)
+// Boost.Describe does this from Boost 1.77 on, and Debian 12 and Ubuntu 22.04 have 1.74.
+#define BENCH_VISIT(unused, role, member) visit(BOOST_PP_STRINGIZE(member), record.member, Role::role);
+#define BENCH_VISIT_ALL(role, ...) \
+  BOOST_PP_SEQ_FOR_EACH(BENCH_VISIT, role, BOOST_PP_VARIADIC_TO_SEQ(__VA_ARGS__))
+#define BENCH_FIELDS(Record, ...) \
+  void visit_fields(Is<Record> auto& record, auto&& visit) { BENCH_VISIT_ALL(name, __VA_ARGS__) }
 
-void visit_fields(Is<Spec> auto& record, auto&& visit) { visit_spec(record, visit); }
-
-void visit_fields(Is<Places> auto& record, auto&& visit) {
-  BENCH_FIELD(data_dir);
-  BENCH_FIELD(mirror);
-  BENCH_FIELD(offline);
-  BENCH_FIELD(init);
-  BENCH_FIELD(save);
-  BENCH_FIELD(trace);
-  BENCH_FIELD(model);
-  BENCH_FIELD(data);
-  BENCH_FIELD(pictures);
-  BENCH_FIELD(label_column);
+/// The parameters that schema 1 has a key for in every result, each with a value of its type.
+inline const Values& reserved_parameters() {
+  static const Values reserved = [] {
+    Values types = {{"method", std::string()}, {"window_begin", int64_t()}, {"window_end", int64_t()}};
+    visit_released_parameters([&]<class T>(const char* key, std::optional<T> Spec::*) { types[key] = T(); });
+    return types;
+  }();
+  return reserved;
 }
 
-void visit_fields(Is<Note> auto& record, auto&& visit) {
-  BENCH_FIELD(code);
-  BENCH_FIELD(text);
-  BENCH_FIELD(doubtful);
+void visit_fields(Is<Spec> auto& record, auto&& visit) {
+  const auto visit_parameter = [&](const char* name, Role role) {
+    Value absent;
+    visit(name, record.parameters.contains(name) ? record.parameters.at(name) : absent, role);
+  };
+  BENCH_VISIT_ALL(work, command, model, data)
+  visit_released_parameters([&](const char* name, auto /*member*/) { visit_parameter(name, Role::work); });
+  for (auto& [name, value] : record.parameters) {
+    if (!reserved_parameters().contains(name)) visit(name.c_str(), value, Role::work);
+  }
+  BENCH_VISIT_ALL(work, model_digest, data_digest)
+  visit_parameter("method", Role::work);
+  BENCH_VISIT_ALL(work, device, engine, precision, optimizer)
+  BENCH_VISIT_ALL(setting, lr)
+  BENCH_VISIT_ALL(work, batch_size)
+  BENCH_VISIT_ALL(setting, num_workers, threads)
+  BENCH_VISIT_ALL(work, ranks, scaling, independent)
+  BENCH_VISIT_ALL(setting, epochs, t_max, steps, time)
+  BENCH_VISIT_ALL(work, limit)
+  BENCH_VISIT_ALL(setting, warmup, seed, shuffle, init)
+  visit_parameter("window_begin", Role::setting);
+  visit_parameter("window_end", Role::setting);
+  BENCH_VISIT_ALL(name, target_accuracy)
+  BENCH_VISIT_ALL(work, suite)
+  BENCH_VISIT_ALL(name, label)
 }
 
-void visit_fields(Is<Tool> auto& record, auto&& visit) {
-  BENCH_FIELD(name);
-  BENCH_FIELD(version);
-  BENCH_FIELD(commit);
-}
-
-void visit_fields(Is<Machine> auto& record, auto&& visit) {
-  BENCH_FIELD(cpu);
-  BENCH_FIELD(cores);
-  BENCH_FIELD(memory_bytes);
-  BENCH_FIELD(os);
-  BENCH_FIELD(gpu);
-  BENCH_FIELD(gpu_memory_bytes);
-  BENCH_FIELD(gpu_count);
-  BENCH_FIELD(driver);
-  BENCH_FIELD(cuda);
-  BENCH_FIELD(cudnn);
-  BENCH_FIELD(libtorch);
-  BENCH_FIELD(compiler);
-  BENCH_FIELD(build_type);
-  BENCH_FIELD(allocator);
-  BENCH_FIELD(bench);
-}
-
-void visit_fields(Is<ModelFacts> auto& record, auto&& visit) {
-  BENCH_FIELD(title);
-  BENCH_FIELD(parameters);
-  BENCH_FIELD(flops_per_sample);
-  BENCH_FIELD(revision);
-  BENCH_FIELD(metric);
-  BENCH_FIELD(instructions);
-}
-
-void visit_fields(Is<Epoch> auto& record, auto&& visit) {
-  BENCH_FIELD(epoch);
-  BENCH_FIELD(lr);
-  BENCH_FIELD(steps);
-  BENCH_FIELD(samples);
-  BENCH_FIELD(complete);
-  BENCH_FIELD(train_loss);
-  BENCH_FIELD(train_accuracy);
-  BENCH_FIELD(test_loss);
-  BENCH_FIELD(test_accuracy);
-  BENCH_FIELD(data_s);
-  BENCH_FIELD(transfer_s);
-  BENCH_FIELD(compute_s);
-  BENCH_FIELD(other_s);
-  BENCH_FIELD(train_s);
-  BENCH_FIELD(test_s);
-  BENCH_FIELD(comm_s);
-  BENCH_FIELD(valid_loss);
-  BENCH_FIELD(train_metric);
-  BENCH_FIELD(valid_metric);
-  BENCH_FIELD(test_metric);
-  BENCH_FIELD(shuffle_s);
-}
-
-void visit_fields(Is<Summary> auto& record, auto&& visit) {
-  BENCH_FIELD(samples);
-  BENCH_FIELD(steps);
-  BENCH_FIELD(samples_per_s);
-  BENCH_FIELD(flops_per_s);
-  BENCH_FIELD(ceiling_flops_per_s);
-  BENCH_FIELD(ceiling_share);
-  BENCH_FIELD(data_s);
-  BENCH_FIELD(transfer_s);
-  BENCH_FIELD(compute_s);
-  BENCH_FIELD(other_s);
-  BENCH_FIELD(train_s);
-  BENCH_FIELD(test_s);
-  BENCH_FIELD(step_ms_median);
-  BENCH_FIELD(step_ms_p95);
-  BENCH_FIELD(best_train_accuracy);
-  BENCH_FIELD(best_test_accuracy);
-  BENCH_FIELD(time_to_target_s);
-  BENCH_FIELD(learned);
-  BENCH_FIELD(startup_s);
-  BENCH_FIELD(load_s);
-  BENCH_FIELD(warmup_s);
-  BENCH_FIELD(peak_memory_bytes);
-  BENCH_FIELD(peak_device_memory_bytes);
-  BENCH_FIELD(tokens_per_s);
-  BENCH_FIELD(modelled_bytes_per_s);
-  BENCH_FIELD(comm_s);
-  BENCH_FIELD(latency_ms_p50);
-  BENCH_FIELD(latency_ms_p95);
-  BENCH_FIELD(latency_ms_p99);
-  BENCH_FIELD(train_metric);
-  BENCH_FIELD(valid_metric);
-  BENCH_FIELD(test_metric);
-  BENCH_FIELD(slowest_rank);
-  BENCH_FIELD(compile_s);
-  BENCH_FIELD(max_error);
-}
-
-void visit_fields(Is<RankResult> auto& record, auto&& visit) {
-  BENCH_FIELD(rank);
-  BENCH_FIELD(device);
-  BENCH_FIELD(hardware);
-  BENCH_FIELD(samples);
-  BENCH_FIELD(samples_per_s);
-  BENCH_FIELD(comm_s);
-  BENCH_FIELD(peak_memory_bytes);
-}
-
-void visit_fields(Is<Verdict> auto& record, auto&& visit) {
-  BENCH_FIELD(bound);
-  BENCH_FIELD(evidence);
-  BENCH_FIELD(advice);
-}
-
-void visit_fields(Is<Telemetry> auto& record, auto&& visit) {
-  BENCH_FIELD(source);
-  BENCH_FIELD(energy_j);
-  BENCH_FIELD(joules_per_sample);
-  BENCH_FIELD(power_w);
-  BENCH_FIELD(clock_mhz);
-  BENCH_FIELD(memory_clock_mhz);
-  BENCH_FIELD(temperature_c);
-  BENCH_FIELD(throttle_reasons);
-}
-
-void visit_fields(Is<LayerTime> auto& record, auto&& visit) {
-  BENCH_FIELD(name);
-  BENCH_FIELD(type);
-  BENCH_FIELD(forward_s);
-  BENCH_FIELD(backward_s);
-  BENCH_FIELD(flops_per_sample);
-  BENCH_FIELD(parameters);
-  BENCH_FIELD(output_shape);
-  BENCH_FIELD(children);
-}
-
-void visit_fields(Is<Profile> auto& record, auto&& visit) {
-  BENCH_FIELD(steps);
-  BENCH_FIELD(step_s);
-  BENCH_FIELD(unprofiled_step_s);
-  BENCH_FIELD(overhead);
-  BENCH_FIELD(host_bound);
-}
-
-void visit_fields(Is<Operator> auto& record, auto&& visit) {
-  BENCH_FIELD(name);
-  BENCH_FIELD(calls);
-  BENCH_FIELD(self_s);
-}
-
-void visit_fields(Is<Result> auto& record, auto&& visit) {
-  BENCH_FIELD(status);
-  BENCH_FIELD(case_id);
-  BENCH_FIELD(repeat);
-  BENCH_FIELD(spec);
-  BENCH_FIELD(machine);
-  BENCH_FIELD(model);
-  BENCH_FIELD(optimisations);
-  BENCH_FIELD(epochs);
-  BENCH_FIELD(step_loss);
-  BENCH_FIELD(step_ms);
-  BENCH_FIELD(latency_ms);
-  BENCH_FIELD(summary);
-  BENCH_FIELD(ranks);
-  BENCH_FIELD(verdict);
-  BENCH_FIELD(telemetry);
-  BENCH_FIELD(profile);
-  BENCH_FIELD(layers);
-  BENCH_FIELD(operators);
-  BENCH_FIELD(notes);
-  BENCH_FIELD(threads_from);
-  BENCH_FIELD(run_id);
-  BENCH_FIELD(ab_id);
-  BENCH_FIELD(planned_runs);
-  BENCH_FIELD(step_stride);
-}
-
-void visit_fields(Is<Progress> auto& record, auto&& visit) {
-  BENCH_FIELD(phase);
-  BENCH_FIELD(epoch);
-  BENCH_FIELD(step);
-  BENCH_FIELD(steps);
-  BENCH_FIELD(samples_per_s);
-  BENCH_FIELD(remaining_s);
-}
-
-void visit_fields(Is<StepLog> auto& record, auto&& visit) {
-  BENCH_FIELD(epoch);
-  BENCH_FIELD(step);
-  BENCH_FIELD(reader_s);
-  BENCH_FIELD(batch_s);
-  BENCH_FIELD(samples_per_s);
-}
-
-void visit_fields(Is<Request> auto& record, auto&& visit) {
-  BENCH_FIELD(spec);
-  BENCH_FIELD(places);
-  BENCH_FIELD(notes);
-  BENCH_FIELD(list_operators);
-  BENCH_FIELD(log_every);
-  BENCH_FIELD(picture_steps);
-  BENCH_FIELD(rank_devices);
-  BENCH_FIELD(share_cores);
-  BENCH_FIELD(threads_from);
-  BENCH_FIELD(timeout_s);
-  BENCH_FIELD(compile_timeout_s);
-  BENCH_FIELD(tolerance);
-  BENCH_FIELD(launched_s);
-}
-
-void visit_fields(Is<Gpu> auto& record, auto&& visit) {
-  BENCH_FIELD(name);
-  BENCH_FIELD(memory_bytes);
-  BENCH_FIELD(capability);
-  BENCH_FIELD(problem);
-}
-
-void visit_fields(Is<GpuSurvey> auto& record, auto&& visit) {
-  BENCH_FIELD(gpus);
-  BENCH_FIELD(problem);
-  BENCH_FIELD(driver);
-  BENCH_FIELD(cuda);
-  BENCH_FIELD(cudnn);
-}
-
-void visit_fields(Is<MatrixRate> auto& record, auto&& visit) {
-  BENCH_FIELD(precision);
-  BENCH_FIELD(flops_per_s);
-}
-
-void visit_fields(Is<Ceilings> auto& record, auto&& visit) {
-  BENCH_FIELD(device);
-  BENCH_FIELD(machine);
-  BENCH_FIELD(threads);
-  BENCH_FIELD(matrix);
-  BENCH_FIELD(memory_bytes_per_s);
-  BENCH_FIELD(transfer_bytes_per_s);
-  BENCH_FIELD(launch_s);
-  BENCH_FIELD(notes);
-}
-
-void visit_fields(Is<AllReduce> auto& record, auto&& visit) {
-  BENCH_FIELD(library);
-  BENCH_FIELD(ranks);
-  BENCH_FIELD(latency_s);
-  BENCH_FIELD(bytes_per_s);
-}
-
-void visit_fields(Is<DeviceReport> auto& record, auto&& visit) {
-  BENCH_FIELD(cuda);
-  BENCH_FIELD(devices);
-  BENCH_FIELD(all_reduce);
-}
-
-#undef BENCH_FIELD
+BENCH_FIELDS(Paths, data_dir, mirror, offline, init, save, trace, model, data, pictures, label_column)
+BENCH_FIELDS(Note, code, text, doubtful)
+BENCH_FIELDS(Tool, name, version, commit)
+BENCH_FIELDS(Machine, cpu, cores, memory_bytes, os, gpu, gpu_memory_bytes, gpu_count, driver, cuda, cudnn,
+             libtorch, compiler, build_type, allocator, bench)
+BENCH_FIELDS(ModelFacts, title, parameters, flops_per_sample, revision, metric, instructions)
+BENCH_FIELDS(Epoch, epoch, lr, steps, samples, complete, train_loss, train_accuracy, test_loss, test_accuracy,
+             data_s, transfer_s, compute_s, other_s, train_s, test_s, comm_s, valid_loss, train_metric,
+             valid_metric, test_metric, shuffle_s)
+BENCH_FIELDS(Summary, samples, steps, samples_per_s, flops_per_s, ceiling_flops_per_s, ceiling_share, data_s,
+             transfer_s, compute_s, other_s, train_s, test_s, step_ms_median, step_ms_p95,
+             best_train_accuracy, best_test_accuracy, time_to_target_s, learned, startup_s, load_s, warmup_s,
+             peak_memory_bytes, peak_device_memory_bytes, tokens_per_s, modelled_bytes_per_s, comm_s,
+             latency_ms_p50, latency_ms_p95, latency_ms_p99, train_metric, valid_metric, test_metric,
+             slowest_rank, compile_s, max_error)
+BENCH_FIELDS(RankResult, rank, device, hardware, samples, samples_per_s, comm_s, peak_memory_bytes)
+BENCH_FIELDS(Verdict, bound, evidence, advice)
+BENCH_FIELDS(Telemetry, source, energy_j, joules_per_sample, power_w, clock_mhz, memory_clock_mhz,
+             temperature_c, throttle_reasons)
+BENCH_FIELDS(LayerTime, name, type, forward_s, backward_s, flops_per_sample, parameters, output_shape,
+             children)
+BENCH_FIELDS(Profile, steps, step_s, unprofiled_step_s, overhead, host_bound)
+BENCH_FIELDS(Operator, name, calls, self_s)
+BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
+             latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
+             run_id, ab_id, planned_runs, step_stride)
+BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
+BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
+BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,
+             threads_from, timeout_s, options, launched_s)
+BENCH_FIELDS(Gpu, name, memory_bytes, capability, problem)
+BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn)
+BENCH_FIELDS(MatrixRate, precision, flops_per_s)
+BENCH_FIELDS(Ceilings, device, machine, threads, matrix, memory_bytes_per_s, transfer_bytes_per_s, launch_s,
+             notes)
+BENCH_FIELDS(AllReduce, library, ranks, latency_s, bytes_per_s)
+BENCH_FIELDS(DeviceReport, cuda, devices, all_reduce)
 
 }  // namespace bench

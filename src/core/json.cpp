@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <regex>
 
 #include "bench/core/error.h"
 #include "fields.h"
@@ -17,6 +18,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::array kStatusNames = {"ok", "stalled", "diverged", "failed", "interrupted"};
+
+/// In a Spec, names the keys that are parameters and not reserved, since a reader ignores unknown keys.
+constexpr const char* kParameterList = "parameters";
+constexpr size_t kMostParameters = 256;
 
 template <class T>
 concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
@@ -31,6 +36,14 @@ Json write(const T& value) {
     return value;  // the library writes null for a value that is not finite
   } else if constexpr (std::same_as<T, Status>) {
     return to_string(value);
+  } else if constexpr (std::same_as<T, std::monostate>) {
+    return {};
+  } else if constexpr (std::same_as<T, Value>) {
+    return std::visit([](const auto& held) { return write(held); }, value);
+  } else if constexpr (std::same_as<T, Values>) {
+    Json object = Json::object();
+    for (const auto& [name, held] : value) object[name] = write(held);
+    return object;
   } else if constexpr (Optional<T>) {
     return value ? write(*value) : Json();
   } else if constexpr (List<T>) {
@@ -40,12 +53,42 @@ Json write(const T& value) {
   } else {
     Json object = Json::object();
     visit_fields(value, [&](const char* name, const auto& member, Role) { object[name] = write(member); });
+    if constexpr (std::same_as<T, Spec>) {
+      for (const auto& [name, held] : value.parameters) {
+        if (!reserved_parameters().contains(name)) object[kParameterList].push_back(name);
+      }
+    }
     return object;
   }
 }
 
 void expect(bool condition, const char* key, const char* kind) {
   if (!condition) throw Error(fmt::format("\"{}\" is not {}", key, kind));
+}
+
+Value value_of(const Json& json) {
+  return json.is_string()           ? Value(json.get<std::string>())
+         : json.is_boolean()        ? Value(json.get<bool>())
+         : json.is_number_integer() ? Value(json.get<int64_t>())
+         : json.is_number()         ? Value(json.get<double>())
+                                    : Value();
+}
+
+/// The parameters that a Spec's JSON has, each with a value of the type that is to be read.
+Values parameters_in(const Json& spec) {
+  Values found = reserved_parameters();
+  std::erase_if(found, [&](const auto& entry) { return spec.value(entry.first, Json()).is_null(); });
+  const Json names = spec.value(kParameterList, Json());
+  if (!names.is_array()) return found;
+  static const Json shared = write(Spec());
+  static const std::regex plain(R"([a-z]\w{0,62})");  // they head CSV columns and name MATLAB's fields
+  for (const Json& item : names) {
+    const std::string name = item.is_string() ? item.get<std::string>() : "";
+    expect(names.size() <= kMostParameters && std::regex_match(name, plain), kParameterList,
+           "a list of names");
+    if (spec.contains(name) && !shared.contains(name)) found[name] = value_of(spec[name]);
+  }
+  return found;
 }
 
 template <class T>
@@ -68,6 +111,10 @@ void read(const Json& json, const char* key, T& value) {
     const auto* found = std::ranges::find_if(kStatusNames, [&](const char* name) { return json == name; });
     expect(found != kStatusNames.end(), key, "a known status");
     value = static_cast<Status>(found - kStatusNames.begin());
+  } else if constexpr (std::same_as<T, Value>) {
+    std::visit([&](auto& held) { read(json, key, held); }, value);
+  } else if constexpr (std::same_as<T, Values>) {
+    for (const auto& [name, item] : json.items()) value[name] = value_of(item);
   } else if constexpr (Optional<T>) {
     value.reset();
     if (!json.is_null()) read(json, key, value.emplace());
@@ -75,8 +122,9 @@ void read(const Json& json, const char* key, T& value) {
     expect(json.is_array() || json.is_null(), key, "a list");
     value.clear();
     for (const Json& item : json) read(item, key, value.emplace_back());
-  } else {
+  } else if constexpr (!std::same_as<T, std::monostate>) {
     expect(json.is_object(), key, "an object");
+    if constexpr (std::same_as<T, Spec>) value.parameters = parameters_in(json);
     visit_fields(value, [&](const char* name, auto& member, Role) {
       if (const auto found = json.find(name); found != json.end()) read(*found, name, member);
     });
@@ -84,13 +132,12 @@ void read(const Json& json, const char* key, T& value) {
 }
 
 template <class T>
-decltype(Field::value) field_value(const T& value) {
+Value field_value(const T& value) {
   if constexpr (Optional<T>) {
-    return value ? field_value(*value) : std::monostate();
+    return value ? field_value(*value) : Value();
+  } else if constexpr (std::same_as<T, double>) {
+    return std::isfinite(value) ? Value(value) : Value();
   } else {
-    if constexpr (std::same_as<T, double>) {
-      if (!std::isfinite(value)) return std::monostate();
-    }
     return value;
   }
 }
@@ -159,7 +206,7 @@ BENCH_JSON(Progress);
 BENCH_JSON(StepLog);
 BENCH_JSON(AllReduce);
 BENCH_JSON(Request);
-BENCH_JSON(GpuSurvey);
+BENCH_JSON(GpuList);
 BENCH_JSON(Ceilings);
 BENCH_JSON(DeviceReport);
 

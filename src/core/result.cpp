@@ -10,7 +10,7 @@
 
 namespace bench {
 
-void fit_batch(Spec& spec, int64_t samples, std::vector<Note>& notes) {
+Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes) {
   if (spec.global_batch() > samples) {
     spec.batch_size = std::max<int64_t>(1, samples / (spec.global_batch() / spec.batch_size));
     notes.push_back({"batch_reduced",
@@ -23,6 +23,7 @@ void fit_batch(Spec& spec, int64_t samples, std::vector<Note>& notes) {
         fmt::format("a batch of {} leaves some of {} ranks nothing to do; raise it, or use fewer --ranks",
                     std::min(spec.global_batch(), samples), spec.ranks));
   }
+  return spec;
 }
 
 bool Result::has_note(std::string_view code) const {

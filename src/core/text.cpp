@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string.hpp>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -52,41 +53,23 @@ std::optional<Number> parse(std::string_view text) {
 
 }  // namespace
 
-std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
+std::string lower(std::string_view text) { return boost::to_lower_copy(std::string(text)); }
 
 std::string trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return "";
-  return std::string(text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1));
+  return boost::trim_copy_if(std::string(text), boost::is_any_of(" \t\r\n"));
 }
 
-std::string replace_all(std::string text, std::string_view from, std::string_view to) {
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
+std::string replace_all(const std::string& text, std::string_view from, std::string_view to) {
+  return boost::replace_all_copy(text, from, to);
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char letter : text) {
-    if (letter == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += letter;
-    }
-  }
-  return parts;
+  std::vector<std::string> parts;
+  return std::move(boost::split(parts, text, [&](char letter) { return letter == separator; }));
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string result;
-  for (size_t i = 0; i < parts.size(); ++i) result.append(i == 0 ? "" : separator).append(parts[i]);
-  return result;
+  return boost::join(parts, separator);
 }
 
 std::string one_of(const std::vector<std::string>& names) {

@@ -29,6 +29,14 @@ std::vector<int64_t> epoch_order(int64_t count, const FeedOptions& options, int6
 
 using Indices = std::vector<int64_t>;
 
+torch::Tensor draws_for(std::span<const int64_t> samples, int64_t seed, int64_t epoch) {
+  const uint64_t key = Random(seed, ~static_cast<uint64_t>(epoch)).bits();
+  Indices draws(samples.size());
+  std::ranges::transform(samples, draws.begin(),
+                         [&](int64_t sample) { return Random(key, sample).below(INT64_MAX); });
+  return torch::tensor(draws, torch::kLong);
+}
+
 class OrderSampler : public torch::data::samplers::Sampler<Indices> {
  public:
   explicit OrderSampler(Indices order) : order_(std::move(order)) {}
@@ -57,16 +65,23 @@ class OrderSampler : public torch::data::samplers::Sampler<Indices> {
 
 class SplitDataset : public torch::data::datasets::BatchDataset<SplitDataset, Batch, Indices> {
  public:
-  SplitDataset(Split split, const Device& device, Shard shard = {})
-      : split_(std::move(split)), device_(&device), shard_(shard) {}
+  SplitDataset(Split split, const Device& device, const FeedOptions& options = {})
+      : split_(std::move(split)), device_(&device), shard_(options.shard), seed_(options.seed) {}
 
   /// Is given the whole batch's indices, since the loader allows no empty list, and a shard may be empty.
   Batch get_batch(Indices indices) override {
     const auto own =
         std::span(indices).subspan(shard_.begin(std::ssize(indices)), shard_.count(std::ssize(indices)));
-    return {gather(split_.inputs, own), gather(split_.targets, own)};
+    torch::Tensor inputs = gather(split_.inputs, own);
+    if (split_.transform) {
+      const torch::Tensor changed = split_.transform(inputs, draws_for(own, seed_, epoch));
+      inputs = device_->host_buffer(changed.sizes(), changed.scalar_type()).copy_(changed);
+    }
+    return {inputs, gather(split_.targets, own)};
   }
   std::optional<size_t> size() const override { return split_.count(); }
+
+  int64_t epoch = 0;
 
  private:
   /// Plain loops straight into the buffer that is copied from: tensor operations would make every worker
@@ -95,12 +110,13 @@ class SplitDataset : public torch::data::datasets::BatchDataset<SplitDataset, Ba
   Split split_;
   const Device* device_;
   Shard shard_;
+  int64_t seed_;
 };
 
 class LoaderFeed : public Feed {
  public:
   LoaderFeed(const Split& split, const FeedOptions& options, const Device& device)
-      : dataset_(split, device, options.shard), options_(options), device_(device.handle()) {
+      : dataset_(split, device, options), options_(options), device_(device.handle()) {
     if (device_.is_cpu()) return;
     // Pinning memory is slow, so fill the allocator's cache with as many batches as can be under way at once.
     const int64_t size = std::min(options.batch_size, split.count());
@@ -111,6 +127,7 @@ class LoaderFeed : public Feed {
 
   /// A loader an epoch, as in Python. One that is left early cannot be started again.
   void begin(int64_t epoch) override {
+    dataset_.epoch = epoch;
     OrderSampler sampler(epoch_order(static_cast<int64_t>(*dataset_.size()), options_, epoch));
     loader_ = torch::data::make_data_loader(
         dataset_, std::move(sampler),
@@ -150,12 +167,14 @@ class ResidentFeed : public Feed {
  public:
   ResidentFeed(const Split& split, const FeedOptions& options, const Device& device)
       : options_(options),
+        transform_(split.transform),
         permuted_(split.inputs.dim() == 4 && options.channels_last),
         inputs_(
             (permuted_ ? split.inputs.permute({0, 2, 3, 1}).contiguous() : split.inputs).to(device.handle())),
         targets_(split.targets.to(device.handle())) {
-    if (!options.shuffle && !device.replays()) return;
+    if (!options.shuffle && !device.replays() && !transform_) return;
     order_ = torch::arange(split.count()).to(device.handle());
+    if (transform_) draws_ = torch::zeros_like(order_);
     first_window_ = torch::arange(std::min(options.batch_size, split.count())).to(device.handle());
     window_ = first_window_.clone();
   }
@@ -163,9 +182,10 @@ class ResidentFeed : public Feed {
   /// The order is drawn on the host, so that it is the same on every device, and that can take longer than a
   /// GPU's whole epoch. It is copied in place, because a graph holds these tensors' addresses.
   bool shuffle(int64_t epoch) override {
-    if (!options_.shuffle || shuffled_for_ == epoch) return false;
+    if ((!options_.shuffle && !transform_) || shuffled_for_ == epoch) return false;
     Indices order = epoch_order(order_.size(0), options_, epoch);
     order_.copy_(torch::from_blob(order.data(), order_.sizes(), torch::kLong));
+    if (transform_) draws_.copy_(draws_for(order, options_.seed, epoch));
     shuffled_for_ = epoch;
     return true;
   }
@@ -178,9 +198,11 @@ class ResidentFeed : public Feed {
   bool transfer() override { return false; }
 
   Batch take(int64_t size) override {
+    const torch::Tensor draws = transform_ ? draws_.index_select(0, own_window(size)) : torch::Tensor();
     Batch batch = next_rows(size);
     if (batch.inputs.scalar_type() == torch::kByte) batch.inputs = batch.inputs.to(torch::kFloat).div_(255);
     if (permuted_) batch.inputs = batch.inputs.permute({0, 3, 1, 2});
+    if (transform_) batch.inputs = transform_(batch.inputs, draws);
     return batch;
   }
 
@@ -193,24 +215,29 @@ class ResidentFeed : public Feed {
     if (window_.defined()) window_.copy_(first_window_);
   }
 
+  torch::Tensor own_window(int64_t size) const {
+    return window_.narrow(0, options_.shard.begin(size), options_.shard.count(size));
+  }
+
   Batch next_rows(int64_t size) {
-    const int64_t begin = options_.shard.begin(size);
-    const int64_t count = options_.shard.count(size);
     if (!window_.defined()) {  // rows in order need no copy
-      const int64_t first = std::exchange(position_, position_ + size) + begin;
+      const int64_t first = std::exchange(position_, position_ + size) + options_.shard.begin(size);
+      const int64_t count = options_.shard.count(size);
       return {inputs_.narrow(0, first, count), targets_.narrow(0, first, count)};
     }
-    const torch::Tensor indices = order_.index_select(0, window_.narrow(0, begin, count));
+    const torch::Tensor indices = order_.index_select(0, own_window(size));
     window_.add_(size);
     return {inputs_.index_select(0, indices), targets_.index_select(0, indices)};
   }
 
   FeedOptions options_;
+  Transform transform_;
   bool permuted_;
   torch::Tensor inputs_;
   torch::Tensor targets_;
   int64_t position_ = 0;
   torch::Tensor order_;
+  torch::Tensor draws_;  // in that order
   std::optional<int64_t> shuffled_for_;
   torch::Tensor first_window_;
   torch::Tensor window_;  // the next batch's positions in order_

@@ -4,34 +4,54 @@
 #include <numbers>
 
 #include "bench/core/text.h"
-#include "bench/models/catalogue.h"
-#include "bench/models/snapshot.h"
-#include "bench/models/watch.h"
+#include "bench/nn/snapshot.h"
+#include "bench/nn/watch.h"
+#include "bench/nn/weights.h"
 #include "fed_pass.h"
 
 namespace bench {
 
+namespace {
+
+double learning_rate(const Recipe& recipe, const Spec& spec, int64_t epoch, int64_t step,
+                     int64_t epoch_steps) {
+  const auto cosine = [](int64_t done, int64_t all) {
+    return 1 + std::cos(std::numbers::pi * static_cast<double>(done) / static_cast<double>(all));
+  };
+  if (const auto& decay = recipe.decay)
+    return spec.lr * std::pow(decay->factor, std::max<int64_t>(0, epoch + 1 - decay->after_epochs));
+  if (!recipe.by_step) return spec.lr * cosine(epoch, spec.t_max) / 2;
+  const auto [rising, last] = *recipe.by_step;
+  if (step < rising) return spec.lr * static_cast<double>(step + 1) / static_cast<double>(rising);
+  const int64_t falling = std::max<int64_t>(1, spec.steps.value_or(spec.t_max * epoch_steps) - rising);
+  return spec.lr * (last + (1 - last) * cosine(std::min(step - rising, falling), falling) / 2);
+}
+
+}  // namespace
+
 Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
-               Layout layout)
+               const EngineOptions& options)
     : network_(network),
       spec_(spec),
       device_(device),
       group_(group),
-      trainer_(network, spec, device, layout) {
-  if (group.shard().ranks > 1 && spec.trains() && !spec.independent) {
+      options_(options),
+      trainer_(network, spec, device, options.recipe, options.layout) {
+  if (group.shard().ranks > 1 && options.recipe != nullptr && !spec.independent) {
     follow_leader(state_of(network).values());  // other processors may round the same draws otherwise
     reducer_ = device.open_reducer(group);
     trainer_.exchange_through(reducer_.get());
   }
   const auto pass = [&](const Split& split, int64_t batch_size, bool shuffle, FedPass::Work work) {
-    const FeedOptions options{
-        batch_size, spec.num_workers, shuffle,
-        spec.seed,  group.shard(),    layout == Layout::channels_last && network.takes_channels_last()};
-    return std::make_unique<FedPass>(*this, split, options, work);
+    const FeedOptions feed{
+        batch_size,    spec.num_workers,
+        shuffle,       spec.seed,
+        group.shard(), options.layout == Layout::channels_last && network.takes_channels_last()};
+    return std::make_unique<FedPass>(*this, split, feed, work);
   };
   train_ = pass(data.train, spec.global_batch(), spec.shuffle,
-                spec.trains() ? FedPass::Work::train : FedPass::Work::infer);
-  if (!spec.has_test_pass()) return;
+                options.recipe != nullptr ? FedPass::Work::train : FedPass::Work::infer);
+  if (!options.tests) return;
   if (data.valid) valid_ = pass(*data.valid, data.valid->batch_size, false, FedPass::Work::test);
   test_ = pass(data.test, data.test.batch_size, false, FedPass::Work::test);
 }
@@ -54,14 +74,16 @@ std::vector<Pass*> Engine::test_passes() {
 }
 
 double Engine::schedule(int64_t epoch) {
-  if (!spec_.trains()) return 0;
-  const std::optional<Recipe::Decay>& decay = recipe_of(spec_).decay;
-  const double turned = std::numbers::pi * static_cast<double>(epoch) / static_cast<double>(spec_.t_max);
-  const double lr =
-      decay ? spec_.lr * std::pow(decay->factor, std::max<int64_t>(0, epoch + 1 - decay->after_epochs))
-            : spec_.lr * (1 + std::cos(turned)) / 2;
+  if (!learns()) return 0;
+  const double lr = learning_rate(*options_.recipe, spec_, epoch, steps_, train_->steps());
   set_lr(lr);
   return lr;
+}
+
+void Engine::begin_step() {
+  if (options_.recipe->by_step) schedule(steps_ / train_->steps());
+  if (before_step) before_step(steps_);
+  ++steps_;
 }
 
 void Engine::follow_leader(const std::vector<torch::Tensor>& tensors) {
@@ -73,40 +95,6 @@ void Engine::follow_leader(const std::vector<torch::Tensor>& tensors) {
     group_.finish_sums();
     tensor.detach().copy_(host);
   }
-}
-
-void Engine::keep_weights_at(const std::vector<int64_t>& steps) {
-  for (const int64_t step : steps) {
-    kept_[step].clear();
-    for (const torch::Tensor& parameter : network_.parameters())
-      kept_[step].push_back(torch::zeros_like(parameter));
-  }
-}
-
-void Engine::count_step() {
-  const auto wanted = kept_.find(steps_++);
-  if (wanted == kept_.end()) return;
-  auto copy = wanted->second.begin();
-  for (const torch::Tensor& parameter : network_.parameters()) (copy++)->copy_(parameter.detach());
-}
-
-std::map<int64_t, torch::Tensor> Engine::outputs_by_step(const Split& split) {
-  const auto outputs = [&] {
-    std::vector<torch::Tensor> parts;
-    for (const torch::Tensor& inputs : split.inputs.split(split.batch_size)) {
-      parts.push_back(trainer_.infer(inputs.to(device_.handle())).cpu());
-      group_.attend();
-    }
-    return torch::cat(parts);
-  };
-  std::map<int64_t, torch::Tensor> by_step = {{steps_, outputs()}};
-  for (const auto& [step, weights] : kept_) {
-    if (step >= steps_) break;
-    auto copy = weights.begin();
-    for (const torch::Tensor& parameter : network_.parameters()) parameter.detach().copy_(*copy++);
-    by_step[step] = outputs();
-  }
-  return by_step;
 }
 
 void Engine::warm_up(const std::function<bool()>& after_step) {
@@ -143,7 +131,7 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
     // which steps that run outside a graph must then fill again before they are timed.
     device_.reset_peak_memory();
     Watcher outside_graphs;
-    const Scoped<Watcher*> watching(active_watcher, spec_.command == "profile" ? &outside_graphs : nullptr);
+    const Scoped<Watcher*> watching(active_watcher, options_.watched ? &outside_graphs : nullptr);
     for (const auto& [pass, size] : shapes) pass->rehearse(size);
   }
 
@@ -179,7 +167,7 @@ double Engine::probe_host_s(int64_t size) {
 
 std::vector<std::string> Engine::optimisations() const {
   std::vector<std::string> names = device_.optimisations();
-  if (tuned()) names.emplace_back("resident-data");
+  if (spec_.tuned()) names.emplace_back("resident-data");
   for (const std::string& name : trainer_.optimisations()) names.push_back(name);
   if (replayed()) names.emplace_back("graph-replay");
   if (reducer_) names.push_back(lower(reducer_->library()) + "-buckets");

@@ -1,6 +1,6 @@
 #include "fed_pass.h"
 
-#include "bench/models/watch.h"
+#include "bench/nn/watch.h"
 
 namespace bench {
 
@@ -8,7 +8,7 @@ FedPass::FedPass(Engine& engine, const Split& split, const FeedOptions& options,
     : Pass(split.fed(options.batch_size), options.batch_size, options.shard),
       engine_(engine),
       work_(work),
-      feed_((engine.tuned() ? make_resident_feed : make_loader_feed)(split, options, engine.device_)),
+      feed_((engine.spec_.tuned() ? make_resident_feed : make_loader_feed)(split, options, engine.device_)),
       rows_(torch::zeros({steps(), 2}).to(engine.device_.handle())),
       next_row_(torch::zeros({1}, torch::kLong).to(engine.device_.handle())),
       posted_(engine.device_.host_buffer({2}, torch::kFloat)) {
@@ -26,7 +26,7 @@ void FedPass::begin(int64_t epoch) {
 }
 
 void FedPass::compute(int64_t step, const MarkWait& mark_wait) {
-  if (work_ == Work::train) engine_.count_step();
+  if (work_ == Work::train) engine_.begin_step();
   replay_or_run(size_of(step), mark_wait);
 }
 

@@ -16,18 +16,18 @@ const char* name_of(Layout layout) {
 std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, const Device& device) {
   const bool convolves = std::ranges::any_of(network.parameters(),
                                              [](const torch::Tensor& weights) { return weights.dim() == 4; });
-  if (spec.engine == "tuned" && convolves && network.takes_channels_last()) return device.layouts();
+  if (spec.tuned() && convolves && network.takes_channels_last()) return device.layouts();
   return {Layout::channels_last};
 }
 
-LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device,
-                           Group& group) {
+LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
+                           const Recipe* recipe) {
   const std::vector<Layout> layouts = candidate_layouts(network, spec, device);
   if (layouts.size() == 1) return {layouts[0]};
 
   // One rank's part of one batch, by itself.
   Spec trial = spec;
-  trial.command = spec.trains() ? "train" : spec.command;
+
   trial.batch_size = Shard{0, spec.ranks}.count(spec.global_batch());
   trial.ranks = 1;
   trial.steps = 1;
@@ -36,7 +36,8 @@ LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec,
   Group alone;
   std::vector<double> steps_s;
   for (const Layout layout : layouts) {
-    steps_s.push_back(Engine(network, batch, trial, device, alone, layout).time_step_s());
+    steps_s.push_back(
+        Engine(network, batch, trial, device, alone, {.recipe = recipe, .layout = layout}).time_step_s());
     group.attend();
   }
   group.sum(steps_s);

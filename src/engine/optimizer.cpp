@@ -1,8 +1,7 @@
 #include "optimizer.h"
+#include "bench/nn/weights.h"
 
 #include <torch/optim.h>
-
-#include "bench/models/catalogue.h"
 
 namespace bench {
 namespace {
@@ -13,6 +12,23 @@ using Tensors = std::vector<Tensor>;
 constexpr double kBeta1 = 0.9;
 constexpr double kBeta2 = 0.999;
 constexpr double kEpsilon = 1e-8;
+
+/// The trained parameters of one of the recipe's groups, or the rest.
+struct Weights {
+  ParamGroup group;
+  Tensors parameters;
+};
+
+std::vector<Weights> grouped(const Network& network, const Recipe& recipe) {
+  std::vector<Weights> all;
+  for (const auto& item : network.named_parameters()) {
+    if (!item->requires_grad()) continue;
+    const ParamGroup group = recipe.group_of(item.key(), item->dim());
+    const auto found = std::ranges::find(all, group, &Weights::group);
+    (found != all.end() ? *found : all.emplace_back(Weights{group})).parameters.push_back(*item);
+  }
+  return all;
+}
 
 /// What gradients with these norms must be divided by to bring their joint norm down to `clip`. It stays on
 /// the device, where LibTorch's clip_grad_norm_ would read it back.
@@ -30,65 +46,66 @@ Tensors quick_norms(const Tensors& gradients) {
   return norms;
 }
 
-void clip_gradients(const Tensors& gradients, double clip) {
-  at::_foreach_mul_(gradients, excess(at::_foreach_norm(gradients, 2), clip).reciprocal());
-}
-
-class PlainOptimizer : public Optimizer {
+/// What the two eager optimizers share.
+class EagerOptimizer : public Optimizer {
  public:
-  PlainOptimizer(std::unique_ptr<torch::optim::Optimizer> optimizer, std::optional<double> clip)
-      : optimizer_(std::move(optimizer)), clip_(clip) {}
+  EagerOptimizer(const Network& network, const Spec& spec, const Recipe& recipe)
+      : groups_(grouped(network, recipe)), recipe_(recipe), adam_(spec.optimizer == "adam"), lr_(spec.lr) {}
 
-  void zero_grad() override { optimizer_->zero_grad(); }
-  void step() override {
-    if (clip_) {
+  void step() final {
+    const torch::NoGradGuard no_grad;
+    if (recipe_.clip) {
       Tensors gradients;
-      for (const Tensor& parameter : optimizer_->param_groups()[0].params())
-        gradients.push_back(parameter.grad());
-      clip_gradients(gradients, *clip_);
+      for (const Weights& weights : groups_) {
+        for (const Tensor& parameter : weights.parameters) {
+          if (parameter.grad().defined()) gradients.push_back(parameter.grad());
+        }
+      }
+      at::_foreach_mul_(gradients, excess(at::_foreach_norm(gradients, 2), *recipe_.clip).reciprocal());
     }
-    optimizer_->step();
+    for (size_t group = 0; group < groups_.size(); ++group)
+      update(group, lr_ * groups_[group].group.lr_factor);
   }
-  void set_lr(double lr) override { optimizer_->param_groups()[0].options().set_lr(lr); }
-  void reset() override { optimizer_->state().clear(); }
+  void set_lr(double lr) final { lr_ = lr; }
 
- private:
-  std::unique_ptr<torch::optim::Optimizer> optimizer_;
-  std::optional<double> clip_;
+ protected:
+  virtual void update(size_t group, double lr) = 0;
+
+  std::vector<Weights> groups_;
+  const Recipe& recipe_;
+  bool adam_;
+  double lr_;
 };
 
-class ForeachOptimizer : public Optimizer {
+class PlainOptimizer : public EagerOptimizer {
  public:
-  ForeachOptimizer(const Tensors& parameters, const Spec& spec)
-      : recipe_(recipe_of(spec)), adam_(spec.optimizer == "adam"), lr_(spec.lr) {
-    for (const Tensor& parameter : parameters) states_.push_back({parameter});
+  using EagerOptimizer::EagerOptimizer;
+
+  void reset() override { optimizers_.clear(); }
+
+ private:
+  void update(size_t group, double lr) override {
+    using namespace torch::optim;
+    const auto& [options, parameters] = groups_[group];
+    auto& optimizer = optimizers_[group];
+    if (!optimizer && adam_)
+      optimizer = std::make_unique<Adam>(parameters, AdamOptions(lr).betas({kBeta1, kBeta2}).eps(kEpsilon));
+    if (!optimizer)
+      optimizer = std::make_unique<SGD>(
+          parameters, SGDOptions(lr).momentum(recipe_.momentum).weight_decay(*options.weight_decay));
+    optimizer->param_groups()[0].options().set_lr(lr);
+    optimizer->step();
   }
 
-  void zero_grad() override {
-    for (State& state : states_) state.parameter.mutable_grad().reset();
-  }
+  std::map<size_t, std::unique_ptr<torch::optim::Optimizer>> optimizers_;
+};
 
-  void step() override {
-    const torch::NoGradGuard no_grad;
-    // A TorchScript model may leave a layer out of a step, and then its parameters stay as they are.
-    std::vector<State*> stepped;
-    Tensors gradients;
-    for (State& state : states_) {
-      if (!state.parameter.grad().defined()) continue;
-      ++stepped.emplace_back(&state)->steps;
-      gradients.push_back(state.parameter.grad());
-    }
-    if (recipe_.clip) clip_gradients(gradients, *recipe_.clip);
-    if (adam_) {
-      step_adam(stepped, gradients);
-    } else {
-      step_sgd(stepped, gradients);
-    }
-  }
+class ForeachOptimizer : public EagerOptimizer {
+ public:
+  using EagerOptimizer::EagerOptimizer;
 
-  void set_lr(double lr) override { lr_ = lr; }
   void reset() override {
-    for (State& state : states_) state.steps = 0;
+    for (auto& [parameter, state] : states_) state.steps = 0;
   }
 
  private:
@@ -99,15 +116,29 @@ class ForeachOptimizer : public Optimizer {
     int64_t steps = 0;
   };
 
+  void update(size_t group, double lr) override {
+    // A TorchScript model may leave a layer out of a step, and then its parameters stay as they are.
+    std::vector<State*> stepped;
+    Tensors gradients;
+    for (const Tensor& parameter : groups_[group].parameters) {
+      if (!parameter.grad().defined()) continue;
+      ++stepped.emplace_back(&states_.try_emplace(&parameter, State{parameter}).first->second)->steps;
+      gradients.push_back(parameter.grad());
+    }
+    if (stepped.empty()) return;
+    adam_ ? step_adam(stepped, gradients, lr)
+          : step_sgd(stepped, gradients, lr, *groups_[group].group.weight_decay);
+  }
+
   static Tensors listed(const std::vector<State*>& states, Tensor State::* member) {
     Tensors tensors(states.size());
     std::ranges::transform(states, tensors.begin(), member);
     return tensors;
   }
 
-  void step_sgd(const std::vector<State*>& states, Tensors gradients) const {
+  void step_sgd(const std::vector<State*>& states, Tensors gradients, double lr, double weight_decay) const {
     const Tensors parameters = listed(states, &State::parameter);
-    if (recipe_.weight_decay != 0) gradients = at::_foreach_add(gradients, parameters, recipe_.weight_decay);
+    if (weight_decay != 0) gradients = at::_foreach_add(gradients, parameters, weight_decay);
     if (recipe_.momentum != 0) {
       for (State* state : states) {
         if (state->steps == 1) state->first_moment = torch::zeros_like(state->parameter);
@@ -117,10 +148,10 @@ class ForeachOptimizer : public Optimizer {
       at::_foreach_add_(velocities, gradients);
       gradients = velocities;
     }
-    at::_foreach_add_(parameters, gradients, -lr_);
+    at::_foreach_add_(parameters, gradients, -lr);
   }
 
-  void step_adam(const std::vector<State*>& states, const Tensors& gradients) const {
+  static void step_adam(const std::vector<State*>& states, const Tensors& gradients, double lr) {
     std::vector<c10::Scalar> corrections;
     std::vector<c10::Scalar> step_sizes;
     for (State* state : states) {
@@ -129,7 +160,7 @@ class ForeachOptimizer : public Optimizer {
         state->second_moment = torch::zeros_like(state->parameter);
       }
       corrections.emplace_back(std::sqrt(1 - std::pow(kBeta2, state->steps)));
-      step_sizes.emplace_back(-lr_ / (1 - std::pow(kBeta1, state->steps)));
+      step_sizes.emplace_back(-lr / (1 - std::pow(kBeta1, state->steps)));
     }
     const Tensors means = listed(states, &State::first_moment);
     const Tensors squares = listed(states, &State::second_moment);
@@ -142,10 +173,7 @@ class ForeachOptimizer : public Optimizer {
     at::_foreach_addcdiv_(listed(states, &State::parameter), means, spreads, step_sizes);
   }
 
-  const Recipe& recipe_;
-  bool adam_;
-  double lr_;
-  std::vector<State> states_;
+  std::unordered_map<const Tensor*, State> states_;
 };
 
 /// PyTorch's GradScaler with all its state on the device. Small fp16 gradients would vanish, so the loss is
@@ -185,50 +213,54 @@ class LossScaler {
 
 class FusedOptimizer : public Optimizer {
  public:
-  FusedOptimizer(Tensors parameters, const Spec& spec)
-      : parameters_(std::move(parameters)),
-        recipe_(recipe_of(spec)),
-        adam_(spec.optimizer == "adam"),
-        lr_(scalar(spec.lr)) {
-    for (const Tensor& parameter : parameters_) {
-      // From zeros, SGD's first step needs no special case, which a graph could not have.
-      if (adam_ || recipe_.momentum != 0) first_moments_.push_back(torch::zeros_like(parameter));
-      if (adam_) second_moments_.push_back(torch::zeros_like(parameter));
+  FusedOptimizer(const Network& network, const Spec& spec, const Recipe& recipe)
+      : parameters_(trained_parameters(network)), recipe_(recipe), adam_(spec.optimizer == "adam") {
+    for (const Weights& weights : grouped(network, recipe)) {
+      State& state = states_.emplace_back(State{weights, scalar(spec.lr * weights.group.lr_factor)});
+      for (const Tensor& parameter : weights.parameters) {
+        // From zeros, SGD's first step needs no special case, which a graph could not have.
+        if (adam_ || recipe_.momentum != 0) state.first_moments.push_back(torch::zeros_like(parameter));
+        if (adam_) state.second_moments.push_back(torch::zeros_like(parameter));
+      }
     }
-    if (spec.precision == "fp16") scaler_.emplace(lr_.options());
+    if (spec.precision == "fp16") scaler_.emplace(step_.options());
   }
 
   Tensor scaled(const Tensor& loss) override { return scaler_ ? scaler_->scaled(loss) : loss; }
 
-  void zero_grad() override {
-    for (Tensor& parameter : parameters_) parameter.mutable_grad().reset();
-  }
-
   void step() override {
     const torch::NoGradGuard no_grad;
-    const Tensors gradients = gradients_like_parameters();
+    const Tensors gradients = gradients_of(parameters_);
     const auto skip = scaler_ ? std::optional(scaler_->unscale(gradients)) : std::nullopt;
     const auto divisor =
         recipe_.clip ? std::optional(excess(quick_norms(gradients), *recipe_.clip)) : std::nullopt;
-    if (adam_) {
+    if (adam_)
       step_.add_(1);  // the fused operator reads its step counts but leaves advancing them to the caller
-      at::_fused_adam_(parameters_, gradients, first_moments_, second_moments_, {},
-                       Tensors(parameters_.size(), step_), lr_, kBeta1, kBeta2, /*weight_decay=*/0, kEpsilon,
-                       /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/divisor, skip);
-      if (skip) step_.sub_(*skip);
-    } else {
-      at::_fused_sgd_(parameters_, gradients, first_moments_, recipe_.weight_decay, recipe_.momentum, lr_,
-                      /*dampening=*/0,
-                      /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/divisor,
-                      skip);
+    for (const auto& [weights, lr, first_moments, second_moments] : states_) {
+      const Tensors own = states_.size() == 1 ? gradients : gradients_of(weights.parameters);
+      if (adam_) {
+        at::_fused_adam_(weights.parameters, own, first_moments, second_moments, {},
+                         Tensors(own.size(), step_), lr, kBeta1, kBeta2, /*weight_decay=*/0, kEpsilon,
+                         /*amsgrad=*/false, /*maximize=*/false,
+                         /*grad_scale=*/divisor, skip);
+      } else {
+        at::_fused_sgd_(weights.parameters, own, first_moments, *weights.group.weight_decay, recipe_.momentum,
+                        lr, /*dampening=*/0,
+                        /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false,
+                        /*grad_scale=*/divisor, skip);
+      }
     }
+    if (adam_ && skip) step_.sub_(*skip);
   }
 
-  void set_lr(double lr) override { lr_.fill_(lr); }
+  void set_lr(double lr) override {
+    for (const State& state : states_) state.lr.fill_(lr * state.weights.group.lr_factor);
+  }
 
   void reset() override {
-    for (const Tensors* moments : {&first_moments_, &second_moments_}) {
-      for (const Tensor& moment : *moments) moment.zero_();
+    for (const State& state : states_) {
+      for (const Tensor& moment : state.first_moments) moment.zero_();
+      for (const Tensor& moment : state.second_moments) moment.zero_();
     }
     step_.zero_();
     if (scaler_) scaler_->reset();
@@ -239,15 +271,21 @@ class FusedOptimizer : public Optimizer {
   }
 
  private:
+  struct State {
+    Weights weights;
+    Tensor lr;
+    Tensors first_moments, second_moments;
+  };
+
   /// CUDA's fused operators read these as float32 on the device.
   Tensor scalar(double value) const {
     return torch::full({}, value, parameters_[0].options().dtype(torch::kFloat));
   }
 
   /// The fused operators walk memory in order, and on CPU do not notice a gradient laid out otherwise.
-  Tensors gradients_like_parameters() const {
+  static Tensors gradients_of(const Tensors& parameters) {
     Tensors gradients;
-    for (const Tensor& parameter : parameters_) {
+    for (const Tensor& parameter : parameters) {
       // A model that routes its samples may give a parameter none in some step.
       const Tensor& gradient = gradients.emplace_back(
           parameter.grad().defined() ? parameter.grad() : torch::zeros_like(parameter));
@@ -262,36 +300,26 @@ class FusedOptimizer : public Optimizer {
   Tensors parameters_;
   const Recipe& recipe_;
   bool adam_;
-  Tensor lr_;
   Tensor step_ = scalar(0);
-  Tensors first_moments_;
-  Tensors second_moments_;
+  std::vector<State> states_;
   std::optional<LossScaler> scaler_;
 };
 
 }  // namespace
 
-std::unique_ptr<Optimizer> make_plain_optimizer(Tensors parameters, const Spec& spec) {
-  const Recipe& recipe = recipe_of(spec);
-  if (spec.optimizer == "adam") {
-    return std::make_unique<PlainOptimizer>(
-        std::make_unique<torch::optim::Adam>(
-            std::move(parameters), torch::optim::AdamOptions(spec.lr).betas({kBeta1, kBeta2}).eps(kEpsilon)),
-        recipe.clip);
-  }
-  return std::make_unique<PlainOptimizer>(
-      std::make_unique<torch::optim::SGD>(
-          std::move(parameters),
-          torch::optim::SGDOptions(spec.lr).momentum(recipe.momentum).weight_decay(recipe.weight_decay)),
-      recipe.clip);
+std::unique_ptr<Optimizer> make_plain_optimizer(const Network& network, const Spec& spec,
+                                                const Recipe& recipe) {
+  return std::make_unique<PlainOptimizer>(network, spec, recipe);
 }
 
-std::unique_ptr<Optimizer> make_foreach_optimizer(const Tensors& parameters, const Spec& spec) {
-  return std::make_unique<ForeachOptimizer>(parameters, spec);
+std::unique_ptr<Optimizer> make_foreach_optimizer(const Network& network, const Spec& spec,
+                                                  const Recipe& recipe) {
+  return std::make_unique<ForeachOptimizer>(network, spec, recipe);
 }
 
-std::unique_ptr<Optimizer> make_fused_optimizer(Tensors parameters, const Spec& spec) {
-  return std::make_unique<FusedOptimizer>(std::move(parameters), spec);
+std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
+                                                const Recipe& recipe) {
+  return std::make_unique<FusedOptimizer>(network, spec, recipe);
 }
 
 }  // namespace bench

@@ -4,7 +4,8 @@
 
 #include <memory>
 
-#include "bench/core/spec.h"
+#include "bench/nn/model.h"
+#include "bench/nn/network.h"
 
 namespace bench {
 
@@ -12,7 +13,6 @@ class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  virtual void zero_grad() = 0;
   /// What to differentiate in place of `loss`.
   virtual torch::Tensor scaled(const torch::Tensor& loss) { return loss; }
   virtual void step() = 0;
@@ -22,14 +22,16 @@ class Optimizer {
 };
 
 /// torch::optim, which like PyTorch on a CPU takes the parameters one at a time.
-std::unique_ptr<Optimizer> make_plain_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
+std::unique_ptr<Optimizer> make_plain_optimizer(const Network& network, const Spec& spec,
+                                                const Recipe& recipe);
 
 /// What torch.optim does by default on a GPU, operator for operator.
-std::unique_ptr<Optimizer> make_foreach_optimizer(const std::vector<torch::Tensor>& parameters,
-                                                  const Spec& spec);
+std::unique_ptr<Optimizer> make_foreach_optimizer(const Network& network, const Spec& spec,
+                                                  const Recipe& recipe);
 
 /// One fused operator, with all that changes from step to step on the device, so that a graph sees it change.
 /// For fp16 it scales the loss.
-std::unique_ptr<Optimizer> make_fused_optimizer(std::vector<torch::Tensor> parameters, const Spec& spec);
+std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
+                                                const Recipe& recipe);
 
 }  // namespace bench

@@ -3,9 +3,8 @@
 #include <ATen/autocast_mode.h>
 
 #include "bench/engine/layout.h"
-#include "bench/kernels/kernels.h"
-#include "bench/models/fused.h"
-#include "bench/models/watch.h"
+#include "bench/nn/watch.h"
+#include "bench/nn/weights.h"
 #include "gradient_exchange.h"
 #include "optimizer.h"
 
@@ -38,13 +37,14 @@ class Autocast {
 
 }  // namespace
 
-Trainer::Trainer(Network& network, const Spec& spec, const Device& device, Layout layout)
-    : network_(network), device_type_(device.handle().type()), caches_casts_(spec.engine != "tuned") {
+Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
+                 Layout layout)
+    : network_(network), device_type_(device.handle().type()), caches_casts_(!spec.tuned()) {
   network.to(device.handle());
   if (spec.precision == "bf16") autocast_ = torch::kBFloat16;
   if (spec.precision == "fp16") autocast_ = torch::kHalf;
-  const bool tuned = spec.engine == "tuned";
-  if (tuned) {
+  network.use(spec.tuned() ? ops::Selection({device.handle(), autocast_}) : ops::Selection());
+  if (spec.tuned()) {
     for (torch::Tensor& parameter : network.parameters()) {
       if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
       const auto options = parameter.options().memory_format(layout == Layout::channels_last
@@ -53,33 +53,32 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, Layou
       parameter.set_data(torch::empty(parameter.sizes(), options).copy_(parameter.detach()));
       optimisations_.insert(name_of(layout));
     }
-    own_kernels_ = device.runs_host_kernels() && !autocast_ && !kernels::simd_target().empty();
   }
-  if (!spec.trains()) return;
+  if (recipe == nullptr) return;
+  trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
-  if (tuned || autocast_ == torch::kHalf) {
-    optimizer_ = make_fused_optimizer(trained_parameters(network), spec);
+  if (spec.tuned() || autocast_ == torch::kHalf) {
+    optimizer_ = make_fused_optimizer(network, spec, *recipe);
     optimisations_.insert("fused-optimizer");
     if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
   } else if (device.has_foreach_kernels()) {
-    optimizer_ = make_foreach_optimizer(trained_parameters(network), spec);
+    optimizer_ = make_foreach_optimizer(network, spec, *recipe);
     optimisations_.insert("foreach-optimizer");
   } else {
-    optimizer_ = make_plain_optimizer(trained_parameters(network), spec);
+    optimizer_ = make_plain_optimizer(network, spec, *recipe);
   }
 }
 
 Trainer::~Trainer() = default;
 
 void Trainer::exchange_through(Reducer* reducer) {
-  exchange_ = reducer != nullptr ? std::make_unique<GradientExchange>(trained_parameters(network_), *reducer)
-                                 : nullptr;
+  exchange_ = reducer != nullptr ? std::make_unique<GradientExchange>(trained_, *reducer) : nullptr;
 }
 
 StepOutput Trainer::forward(const Batch& batch) {
   if (batch.inputs.size(0) == 0) return {};
   const Autocast autocast(device_type_, autocast_, caches_casts_);
-  const Scoped own_kernels(fused::in_use, own_kernels_ ? &kernels_ : nullptr);
+
   announce_phase("forward");
   if (!batch.targets.defined()) return {network_.forward(batch.inputs)};
   if (const auto output = network_.fused_step(batch.inputs, batch.targets)) return *output;
@@ -91,7 +90,7 @@ StepOutput Trainer::forward(const Batch& batch) {
 StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark_wait) {
   announce_phase("optimizer");
   if (!network_.is_training()) network_.train();
-  optimizer_->zero_grad();
+  for (torch::Tensor& parameter : trained_) parameter.mutable_grad().reset();
   StepOutput output = forward(batch);
   if (output.loss.defined()) {
     const torch::Tensor objective = optimizer_->scaled(exchange_ ? output.loss * share : output.loss);
@@ -130,8 +129,8 @@ void Trainer::reset_optimizer() {
 
 std::set<std::string> Trainer::optimisations() const {
   std::set<std::string> names = optimisations_;
-  names.insert(kernels_.begin(), kernels_.end());
-  if (!kernels_.empty()) names.insert(kernels::simd_target());
+  for (const ops::Implementation* used : network_.compute.used())
+    names.insert(used->names.begin(), used->names.end());
   return names;
 }
 

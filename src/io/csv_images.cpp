@@ -33,7 +33,8 @@ char separator_of(std::string_view line) {
   return ' ';
 }
 
-/// Without the empty cells at the end, which spreadsheets add.
+/// Without the empty cells at the end, which spreadsheets add. CSV libraries would need the separator and
+/// the header's row told to them, and a cell here is a number, so there is no quoting to undo.
 void split_cells(std::string_view line, char separator, Cells& cells) {
   cells.clear();
   for (size_t at = 0; at <= line.size();) {
@@ -170,7 +171,7 @@ class Reader {
     if (cells_.size() < columns_ || cells_.size() > headings_)
       throw refuse(fmt::format("has {} where the rows above have {}", counted(std::ssize(cells_), "value"),
                                headings_));
-    images_.labels += static_cast<char>(static_cast<uint8_t>(value_at(label_)));
+    images_.labels.push_back(static_cast<int32_t>(value_at(label_)));
     for (const size_t column : pixels_) add_pixel(value_at(column), column);
   }
 

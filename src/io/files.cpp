@@ -171,6 +171,7 @@ std::string read_unpacked(const Path& path, size_t max_bytes) {
   return bytes;
 }
 
+// iconv and ICU tell UTF-16 only by its byte-order mark, which some programs leave out.
 std::string read_text(const Path& path, size_t max_bytes) {
   std::string text = read_unpacked(path, max_bytes);
   if (text.starts_with("\xff\xfe") || (text.size() > 1 && text[0] != 0 && text[1] == 0)) {

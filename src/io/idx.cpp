@@ -46,18 +46,19 @@ IdxHeader parse_header(std::string_view content, char type, size_t dimensions, c
   return header;
 }
 
-/// A byte each. QMNIST has a row of integers for each image, which starts with the label.
-std::string labels_in(std::string content, const std::string& name) {
-  if (content.size() < 4 || content[2] != kIntegers)
-    return content.erase(0, parse_idx(content, 1, name).bytes);
-  const IdxHeader header = parse_header(content, kIntegers, content[3] == 2 ? 2 : 1, name);
-  const int64_t row_bytes = 4 * (header.shape.size() == 2 ? header.shape[1] : 1);
-  std::string labels;
+/// A byte each, or as in QMNIST a row of integers for each image, which starts with the label.
+std::vector<int32_t> labels_in(std::string_view content, const std::string& name) {
+  const bool bytes = content.size() < 4 || content[2] != kIntegers;
+  const size_t size = bytes ? 1 : 4;
+  const IdxHeader header =
+      parse_header(content, bytes ? kBytes : kIntegers, !bytes && content[3] == 2 ? 2 : 1, name);
+  const size_t row_bytes = size * (header.shape.size() == 2 ? header.shape[1] : 1);
+  std::vector<int32_t> labels;
   for (size_t at = header.bytes; at < content.size(); at += row_bytes) {
-    const int64_t label = big_endian(std::string_view(content).substr(at, 4));
+    const int64_t label = big_endian(content.substr(at, size));
     if (label > 255)
       throw Error(fmt::format("'{}' has a label outside 0 to 255, at sample {}", name, labels.size()));
-    labels += static_cast<char>(label);
+    labels.push_back(static_cast<int32_t>(label));
   }
   return labels;
 }
@@ -68,10 +69,10 @@ IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::stri
   return parse_header(content, kBytes, dimensions, name);
 }
 
-Images idx_images(std::string images, const std::string& images_name, std::string labels,
+Images idx_images(std::string images, const std::string& images_name, std::string_view label_file,
                   const std::string& labels_name) {
   const IdxHeader header = parse_idx(images, 3, images_name);
-  labels = labels_in(std::move(labels), labels_name);
+  std::vector<int32_t> labels = labels_in(label_file, labels_name);
   if (header.shape[0] != std::ssize(labels)) {
     throw Error(fmt::format("'{}' has {} but '{}' has {}", images_name, counted(header.shape[0], "image"),
                             labels_name, counted(std::ssize(labels), "label")));

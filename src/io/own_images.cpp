@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <set>
+#include <span>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
@@ -96,11 +98,10 @@ std::optional<Images> read_test_split(const Path& train, int64_t label_column) {
   return std::nullopt;
 }
 
-using ClassCounts = std::array<int64_t, 256>;
+using ClassCounts = std::array<int64_t, 256>;  // both formats end there
 
-ClassCounts counts_of(std::string_view labels) {
-  ClassCounts counts{};
-  for (const char label : labels) ++counts.at(static_cast<uint8_t>(label));
+ClassCounts counts_of(std::span<const int32_t> labels, ClassCounts counts = {}) {
+  for (const int32_t label : labels) ++counts.at(label);
   return counts;
 }
 
@@ -111,7 +112,7 @@ void hold_out(ImageSet& set, const Path& file) {
     throw Error(fmt::format("'{}' has one image, which leaves none to test on", file.string()));
   const auto sixth = [](int64_t count) { return count < 2 ? 0 : std::max<int64_t>(1, count / 6); };
   ClassCounts to_come = counts_of(train.labels);
-  ClassCounts held = counts_of(std::string_view(train.labels).substr(train.count() - sixth(train.count())));
+  ClassCounts held = counts_of(std::span(train.labels).last(sixth(train.count())));
   const bool covered =
       std::ranges::equal(to_come, held, [](int64_t all, int64_t in_tail) { return all < 2 || in_tail > 0; });
   if (!covered) std::ranges::transform(to_come, held.begin(), sixth);
@@ -120,10 +121,10 @@ void hold_out(ImageSet& set, const Path& file) {
   set.test = {train.rows, train.columns};
   int64_t kept = 0;
   for (int64_t row = 0; row < train.count(); ++row) {
-    const auto label = static_cast<uint8_t>(train.labels[row]);
+    const int32_t label = train.labels[row];
     if (to_come.at(label)-- <= held.at(label)) {
       set.test.pixels.append(train.pixels, row * size, size);
-      set.test.labels += train.labels[row];
+      set.test.labels.push_back(label);
     } else {
       std::memmove(&train.pixels[kept * size], &train.pixels[row * size], size);
       train.labels[kept++] = train.labels[row];
@@ -137,7 +138,7 @@ void hold_out(ImageSet& set, const Path& file) {
 }
 
 void note_empty_classes(ImageSet& set) {
-  const ClassCounts counts = counts_of(set.train.labels + set.test.labels);
+  const ClassCounts counts = counts_of(set.test.labels, counts_of(set.train.labels));
   std::vector<std::string> empty;
   for (int64_t label = 0; label < set.classes; ++label) {
     if (counts.at(label) == 0) empty.push_back(std::to_string(label));
@@ -167,16 +168,15 @@ ImageSet read_set(const Path& path, int64_t label_column) {
     throw Error(fmt::format("the images in '{}' are {}x{}, but its test images are {}x{}", file.string(),
                             set.train.rows, set.train.columns, set.test.rows, set.test.columns));
   }
-  const std::string labels = set.train.labels + set.test.labels;
-  const auto [least, most] =
-      std::ranges::minmax(labels, {}, [](char label) { return static_cast<uint8_t>(label); });
-  if (least == most) {
+  std::set labels(set.train.labels.begin(), set.train.labels.end());
+  labels.insert(set.test.labels.begin(), set.test.labels.end());
+  if (labels.size() == 1) {
     throw Error(
         fmt::format("every image in '{}' has the label {}; a CSV needs the label first, headed 'label', or "
                     "named by --label-column",
-                    file.string(), static_cast<uint8_t>(most)));
+                    file.string(), *labels.begin()));
   }
-  set.classes = static_cast<uint8_t>(most) + 1;
+  set.classes = *labels.rbegin() + 1;
   note_empty_classes(set);
   return set;
 }
@@ -187,7 +187,7 @@ ImageSet read_images(const Path& path, int64_t label_column) {
   try {
     return read_set(path, label_column);
   } catch (const Error& error) {
-    if (has(error.what(), "; ")) throw;  // it has its remedy
+    if (error.has_remedy()) throw;
     throw Error(fmt::format("{}; give --data the training file of a sound IDX or CSV set", error.what()));
   }
 }

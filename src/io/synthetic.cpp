@@ -20,10 +20,10 @@ constexpr uint64_t kStreams = uint64_t{1} << 62U;  // clear of the epochs' strea
 using Patterns = std::array<std::array<int64_t, 20>, kClasses>;
 
 Images draw(const Patterns& patterns, Random random, int64_t count) {
-  Images images{kSide, kSide, std::string(count * kSide * kSide, '\0'), std::string(count, '\0')};
+  Images images{kSide, kSide, std::string(count * kSide * kSide, '\0'), std::vector<int32_t>(count)};
   for (int64_t sample = 0; sample < count; ++sample) {
     const int64_t chosen = random.below(kClasses);
-    images.labels[sample] = static_cast<char>(random.below(10) == 0 ? random.below(kClasses) : chosen);
+    images.labels[sample] = static_cast<int32_t>(random.below(10) == 0 ? random.below(kClasses) : chosen);
     for (const int64_t dot : patterns[chosen]) {
       // Shades differ so that pooling seldom meets a tie.
       if (random.below(2) == 0)
@@ -44,7 +44,7 @@ ImageSet synthetic_images(int64_t seed, int64_t limit) {
       dot = row * kSide + kMargin + random.below(kSide - 2 * kMargin);
     }
   }
-  return {draw(patterns, Random(seed, kStreams + 1), std::min(limit, kTrainSamples)),
+  return {draw(patterns, Random(seed, kStreams + 1), std::min(limit, kSyntheticTrainImages)),
           draw(patterns, Random(seed, kStreams + 2), std::min<int64_t>(limit, 10000)), kClasses};
 }
 

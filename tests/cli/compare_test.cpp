@@ -1,5 +1,5 @@
 // compare, ab and their gate.
-#include "bench/report/cases.h"
+#include "bench/compare/cases.h"
 #include "fake.h"
 
 namespace bench::cli {
@@ -20,7 +20,7 @@ class Compare : public Cli {
     measure(name, 1, "--repeat " + std::to_string(speeds.size()));
     fake.adjust = nullptr;
   }
-  void rewrite(const std::string& name, const report::Runs& runs) const {
+  void rewrite(const std::string& name, const Runs& runs) const {
     report::ResultFile file;
     for (const Result& run : runs) file.add(run);
     scratch.write(name, file.json());
@@ -159,7 +159,7 @@ TEST_F(Compare, AGateWithoutABaselineExits2) {
     EXPECT_EQ(bench("compare @" + to_string(status) + " @b --fail-slower 5%"), 2);
     EXPECT_THAT(err, HasSubstr("the baseline failed or was interrupted"));
   }
-  report::Runs killed = saved("b");
+  Runs killed = saved("b");
   std::erase_if(killed, [](const Result& run) { return run.spec.batch_size == 2; });
   rewrite("killed", killed);
   EXPECT_EQ(bench("compare @killed @b --fail-slower 5%"), 2) << "it never got to the second case";
@@ -244,8 +244,8 @@ TEST_F(Ab, ItsSavedRunsGetTheSameVerdictLater) {
   measure("a", 100, "--repeat 1");
   measure("b", 80, "--repeat 1");
   ASSERT_EQ(bench("ab --json-a @x --json-b @y", {command("a"), command("b")}), 0);
-  report::Runs x = saved("x");
-  report::Runs y = saved("y");
+  Runs x = saved("x");
+  Runs y = saved("y");
   for (size_t round = 0; round < x.size(); ++round) {  // a drift that only pairs see through
     for (Result* run : {&x.at(round), &y.at(round)})
       *run->summary.samples_per_s *= static_cast<double>(round + 1);

@@ -37,7 +37,7 @@ struct FakeExecutor : Executor {
     for (const Epoch& epoch : result.epochs) observer.epoch_ended(epoch);
     return result;
   }
-  GpuSurvey survey() override { return gpus; }
+  GpuList list_gpus() override { return gpus; }
   AllReduce all_reduce(const std::vector<std::string>& devices) override {
     return {devices[0] == "cpu" ? "MPI" : "NCCL", std::ssize(devices), 2e-6, 5e9};
   }
@@ -53,7 +53,7 @@ struct FakeExecutor : Executor {
   }
 
   std::vector<Request> requests;
-  GpuSurvey gpus{.problem = "no NVIDIA driver is installed"};
+  GpuList gpus{.problem = "no NVIDIA driver is installed"};
   std::vector<Note> ceiling_notes;
   std::string cpu;
   double speed = 100;

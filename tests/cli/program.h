@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/core/clock.h"
-#include "bench/run/process.h"
+#include "bench/process/process.h"
 #include "fake.h"
 
 namespace bench::cli {

@@ -1,7 +1,7 @@
 // Real MPI processes.
-#include "../../src/run/pmi.h"
 #include "bench/core/environment.h"
 #include "bench/device/group.h"
+#include "bench/process/pmi.h"
 #include "program.h"
 
 namespace bench::cli {

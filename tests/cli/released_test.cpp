@@ -35,12 +35,12 @@ TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
     const std::string text = io::read_file(scratch.path(file), 1 << 20);
     EXPECT_EQ(out.substr(out.find("\"runs\"")), text.substr(text.find("\"runs\"")));
     EXPECT_EQ(bench("report @" + file + " -o @page"), 0) << err;
-    const report::Runs read = saved(file);
-    for (const report::Case& one : report::cases_of(read)) EXPECT_EQ(one.duplicates, 0);
+    const Runs read = saved(file);
+    for (const Case& one : cases_of(read)) EXPECT_EQ(one.duplicates, 0);
   }
   EXPECT_EQ(bench("compare @ab-a.json @ab-b.json --vary engine"), 0) << err;
   EXPECT_THAT(out, HasSubstr(" 3+3 "));
-  EXPECT_NEAR(report::score_of(saved("suite.json")).value().value, 3499.486900323418, 1e-9);
+  EXPECT_NEAR(score_of(saved("suite.json")).value().value, 3499.486900323418, 1e-9);
   const auto devices = from_json<DeviceReport>(io::read_file(scratch.path("devices.json"), 1 << 20));
   EXPECT_GT(devices.devices.at(0).matrix.at(0).flops_per_s, 1e9);
 }
@@ -72,6 +72,20 @@ TEST_F(Released, ItsExampleModelTrainsAndProfiles) {
     EXPECT_EQ(run.model.parameters, 785 * 100 + 101 * 10);
     EXPECT_TRUE(run.summary.learned);
   }
+}
+
+TEST_F(Released, ItsModelWithFlagsAndPresetsTrainsAsTodaysDoes) {
+  ASSERT_EQ(shell("S='--model pinn --device cpu --limit 64 --epochs 1 --preset default,reference --width 8 "
+                  "--activation sigmoid'; "
+                  "\"$BENCH_WITH_EXAMPLE\" $S --json released && ./bench $S --json today"),
+            0)
+      << out;
+  for (size_t i = 0; i < 2; ++i) {
+    EXPECT_EQ(saved("released").at(i).spec, saved("today").at(i).spec);
+    EXPECT_EQ(saved("released")[i].step_loss, saved("today")[i].step_loss);
+  }
+  EXPECT_EQ(shell("\"$BENCH_WITH_EXAMPLE\" --model pinn --activation relu"), 2);
+  EXPECT_THAT(out, HasSubstr("tanh or sigmoid for pinn"));
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ TEST_F(Cli, UnderstandsOtherSpellings) {
   EXPECT_EQ(spec().model + spec().data + spec().device, "resnetfashioncuda:1");
   EXPECT_EQ(spec().batch_size, 32);
   EXPECT_FALSE(spec().shuffle);
-  EXPECT_EQ(fake.requests[0].places.data_dir, "d");
+  EXPECT_EQ(fake.requests[0].paths.data_dir, "d");
 }
 
 TEST_F(Cli, BadInputIsOneLineAndNoWork) {
@@ -194,7 +194,7 @@ TEST_F(Cli, ALabelColumnIsForTheUsersOwnImages) {
   scratch.write("x.csv", "");
   for (const auto& [word, column] : {std::pair("Last", -1), {"first", 1}, {"7", 7}}) {
     ASSERT_EQ(bench("--device cpu --data @x.csv --label-column", {word}), 0) << err;
-    EXPECT_EQ(fake.requests.at(0).places.label_column, column);
+    EXPECT_EQ(fake.requests.at(0).paths.label_column, column);
   }
   expect_refusal("--label-column last", "is for a CSV");
 }

@@ -1,6 +1,6 @@
 // Planning and printing for the models' own flags, inference, ranks and functions.
 #include "bench/device/group.h"
-#include "bench/function/casadi.h"
+#include "bench/workloads/function/casadi.h"
 #include "program.h"
 
 namespace bench::cli {
@@ -8,15 +8,16 @@ namespace {
 
 TEST_F(Cli, APresetGivesDefaultsThatFlagsOverride) {
   ASSERT_EQ(bench("--model lstm --device cpu"), 0) << err;
-  EXPECT_EQ(spec().hidden_size, 650);
+  EXPECT_EQ(spec().parameter<int64_t>("hidden_size"), 650);
   EXPECT_EQ(spec().data, "ptb");
   ASSERT_EQ(bench("--model lstm --device cpu --num-steps 7 --preset Small"), 0) << err;
-  EXPECT_EQ(std::tuple(spec().hidden_size, spec().num_steps, spec().epochs, spec().lr, spec().batch_size),
+  EXPECT_EQ(std::tuple(spec().parameter<int64_t>("hidden_size"), spec().parameter<int64_t>("num_steps"),
+                       spec().epochs, spec().lr, spec().batch_size),
             std::tuple(200, 7, 13, 1.0, 20));
   ASSERT_EQ(bench("--model lenet,mlp --data synthetic --device cpu --width 16,32 --preset reference"), 0)
       << err;
   ASSERT_EQ(fake.requests.size(), 3U);
-  EXPECT_EQ(spec().width, std::nullopt);
+  EXPECT_EQ(spec().parameter<int64_t>("width"), std::nullopt);
   EXPECT_EQ(fake.requests[2].spec.batch_size, 1 << 17);
 }
 
@@ -46,7 +47,7 @@ TEST_F(Cli, OwnFilesGoByTheirNamesAlone) {
   scratch.write("a,b/mnist/x", "");
   ASSERT_EQ(bench("--device cpu --json @r --input-shape 3,8,8 --model", {scratch.write("a,b/net.pt", "")}), 0)
       << err;
-  EXPECT_EQ(spec().input_shape, "3x8x8");
+  EXPECT_EQ(spec().parameter<std::string>("input_shape"), "3x8x8");
   EXPECT_EQ(saved("r").at(0).spec.model, "net.pt");
   ASSERT_EQ(bench("--device cpu --data @a,b/mnist/"), 0) << err;
   EXPECT_EQ(spec().data, "./mnist");
@@ -61,7 +62,7 @@ TEST_F(Cli, InferenceSweepsShowLatencies) {
 
 TEST_F(Cli, ToAProfileOfAnMlpDepthIsTheNetworks) {
   ASSERT_EQ(bench("profile --device cpu --model mlp --depth 7"), 0) << err;
-  EXPECT_EQ(spec().depth, 7);
+  EXPECT_EQ(spec().parameter<int64_t>("depth"), 7);
   EXPECT_EQ(bench("profile --device cpu --model lenet --depth 1"), 0) << err;
 }
 
@@ -96,9 +97,10 @@ TEST_F(Cli, AFunctionsTableSaysWhereEachMethodOvertakes) {
     return;
   }
   fake.adjust = [](Result& result) {
-    result.summary.samples_per_s = result.spec.method == "serial" ? 100
-                                   : result.spec.method == "simd" ? 30 * result.spec.batch_size
-                                                                  : 1;
+    result.summary.samples_per_s = result.spec.parameter<std::string>("method") == "serial" ? 100
+                                   : result.spec.parameter<std::string>("method") == "simd"
+                                       ? 30 * result.spec.batch_size
+                                       : 1;
   };
   ASSERT_EQ(bench("function --builtin 1e1,...,1e3 --batch_size 1:8:x2"), 0) << err;
   EXPECT_EQ(fake.requests.size(), 3U * 4 * 4);

@@ -8,10 +8,85 @@
 namespace bench {
 namespace {
 
-TEST(Json, ASpecSurvivesTheTripToAWorker) {
-  const Spec spec{
-      .lr = 1.0 / 3, .steps = 5, .seed = int64_t{1} << 53, .shuffle = false, .label = "a \"b\"\n"};
-  EXPECT_EQ(from_json<Request>(to_json(Request{spec})).spec, spec);
+TEST(Json, EveryFieldOfASpecSurvivesTheTripToAWorker) {
+  // No member is named, so one that is added makes this list fail to compile, or be out of step.
+  const Spec spec{"c",
+                  "m",
+                  "d",
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  {},
+                  "md",
+                  "dd",
+                  "cuda:1",
+                  "tuned",
+                  "bf16",
+                  "adam",
+                  1.0 / 3,
+                  2,
+                  3,
+                  4,
+                  5,
+                  "weak",
+                  true,
+                  6,
+                  7,
+                  8,
+                  0.5,
+                  9,
+                  10,
+                  int64_t{1} << 53,
+                  false,
+                  "i",
+                  11.5,
+                  "1",
+                  "a \"b\"\n",
+                  {{"preset", "p"},
+                   {"hidden_size", 12},
+                   {"num_steps", 13},
+                   {"num_layers", 14},
+                   {"dropout", 0.25},
+                   {"init_scale", 1.0},
+                   {"vocab_size", 15},
+                   {"width", 16},
+                   {"depth", 17},
+                   {"activation", "tanh"},
+                   {"input_shape", "3x4"},
+                   {"method", "simd"},
+                   {"window_begin", 18},
+                   {"window_end", 19},
+                   {"units", 20},
+                   {"gain", 2.0},
+                   {"norm", "rms"}}};
+  const std::vector<Field> defaults = fields_of(Spec());
+  for (const Field& field : fields_of(spec)) {
+    const auto usual = std::ranges::find(defaults, field.name, &Field::name);
+    EXPECT_NE(field.value, usual != defaults.end() ? usual->value : Value())
+        << field.name << " proves nothing";
+  }
+  const Request request{.spec = spec, .options = {{"limit_s", 2.0}, {"on", true}}};
+  EXPECT_EQ(from_json<Request>(to_json(request)).spec, spec);
+  EXPECT_EQ(from_json<Request>(to_json(request)).options, request.options);
+}
+
+TEST(Json, OnlyTheKeysThatASpecListsAreParameters) {
+  EXPECT_EQ(
+      from_json<Spec>(
+          R"({"units": 5, "later": 1, "width": 8.0, "seed": 1, "parameters": ["units", "seed", "gone"]})")
+          .parameters,
+      (Values{{"units", 5}, {"width", 8}}));
+  EXPECT_THAT(to_json(Spec{.parameters = {{"width", 8}}}), Not(HasSubstr("parameters")));
+  EXPECT_EQ(error_of([] { from_json<Spec>(R"({"=1+1": 5, "parameters": ["=1+1"]})"); }),
+            "\"parameters\" is not a list of names");
+  EXPECT_EQ(error_of([] { from_json<Spec>(R"({"width": "8"})"); }), "\"width\" is not a whole number");
 }
 
 TEST(Json, WhatIsAbsentOrNotFiniteIsNull) {

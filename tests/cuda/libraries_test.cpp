@@ -1,9 +1,9 @@
 // What can be shown of NVRTC and NCCL without a GPU.
 #include "bench/device/cuda.h"
-#include "bench/function/casadi.h"
-#include "bench/function/cuda_source.h"
-#include "function/random/random_function.h"
+#include "bench/workloads/function/casadi.h"
+#include "bench/workloads/function/cuda_source.h"
 #include "support/scratch.h"
+#include "workloads/function/random/random_function.h"
 
 namespace bench::function {
 namespace {

@@ -81,5 +81,37 @@ TEST(Feed, StartsAfreshAfterBeingLeftEarly) {
   }
 }
 
+TEST(AcceleratorFeed, ATransformDrawsByTheSeedEpochAndSampleAlone) {
+  Split split{torch::zeros({10, 1}), torch::arange(10)};
+  split.transform = [](const torch::Tensor& inputs, const torch::Tensor& draws) {
+    return inputs + (draws % 100000).unsqueeze(1);
+  };
+  const auto drawn = [&](auto make, const FeedOptions& options, int64_t epoch, const Device& device) {
+    const std::unique_ptr<Feed> feed = make(split, options, device);
+    std::map<int64_t, float> by_sample;
+    feed->begin(epoch);
+    for (int64_t left = 10; left > 0; left -= options.batch_size) {
+      feed->fetch();
+      feed->transfer();
+      const Batch batch = feed->take(std::min(left, options.batch_size));
+      for (int64_t i = 0; i < batch.targets.size(0); ++i)
+        by_sample[batch.targets[i].item<int64_t>()] = batch.inputs[i].item<float>();
+    }
+    feed->end();
+    return by_sample;
+  };
+  const Device cpu;
+  const auto plain = drawn(make_loader_feed, {10}, 1, cpu);
+  EXPECT_NE(plain.at(0), plain.at(1));
+  EXPECT_EQ(drawn(make_loader_feed, {4, 2, true}, 1, cpu), plain);
+  EXPECT_EQ(drawn(make_resident_feed, {3}, 1, cpu), plain);
+  EXPECT_EQ(drawn(make_resident_feed, {4, 0, true}, 1, *open_accelerator()), plain);
+  const auto of_a_rank = drawn(make_resident_feed, {4, 0, true, 0, {1, 2}}, 1, cpu);
+  EXPECT_EQ(of_a_rank.size(), 5U);
+  EXPECT_THAT(of_a_rank, testing::IsSubsetOf(plain));
+  EXPECT_NE(drawn(make_loader_feed, {10}, 2, cpu), plain);
+  EXPECT_NE(drawn(make_loader_feed, {10, 0, false, 1}, 1, cpu), plain);
+}
+
 }  // namespace
 }  // namespace bench

@@ -86,7 +86,8 @@ TEST(Accelerator, ForeachOptimizersLeaveAnUnusedParameterAlone) {
   for (const char* optimizer : {"sgd", "adam"}) {
     const auto trained = [&](const Device& device) {
       Alternating network;
-      Trainer trainer(network, small_spec("lenet", "eager", optimizer), device);
+      Trainer trainer(network, small_spec("lenet", "eager", optimizer), device,
+                      &find_model("lenet").recipes[0]);
       for (int step = 0; step < 5; ++step)
         trainer.train({torch::eye(2).to(device.handle()), torch::arange(2).to(device.handle())});
       return torch::cat({network.even.detach().cpu(), network.odd.detach().cpu()});
@@ -105,13 +106,13 @@ TEST(Accelerator, AScriptsListOfItsWeightsFollowsThem) {
                             std::vector{module.attr("weight").toTensor()});
   module.define("def forward(self, x):\n  return torch.mm(x.flatten(1), self.flat[0].t())\n");
   const Scratch scratch;
-  const Places places{.model = scratch.path("listed.pt")};
-  module.save(places.model);
+  const Paths paths{.model = scratch.path("listed.pt")};
+  module.save(paths.model);
   for (const char* engine : {"eager", "tuned"}) {
     Spec spec = small_spec("listed.pt", engine);
-    const Result expected = run_on_cpu(spec, places);
+    const Result expected = run_on_cpu(spec, paths);
     ASSERT_LT(expected.epochs.at(2).train_loss, *expected.epochs[0].train_loss - 0.05);
-    const Result result = run_on(*open_accelerator(), spec, places);
+    const Result result = run_on(*open_accelerator(), spec, paths);
     EXPECT_THAT(result.step_loss, near(expected.step_loss, std::max(1e-5, loss_tolerance(spec))))
         << engine << notes_of(result);
   }
@@ -136,13 +137,13 @@ std::vector<torch::Tensor> biases_after(Device& device, const std::string& optim
                                         const std::vector<double>& rates) {
   Spec spec = small_spec("lenet", "tuned", optimizer);
   configure_process(spec);
-  const Data data = image_data(io::synthetic_images(0, spec.batch_size));
+  const Data data = load_images({.data = "synthetic", .limit = spec.batch_size}, {});
   torch::manual_seed(0);
   const auto network = find_model("lenet").build(spec, {}, data);
   const auto bias = [&] { return network->named_parameters()["fc3.bias"].detach().cpu().clone(); };
   std::vector<torch::Tensor> biases = {bias()};
   Group alone;
-  Engine engine(*network, data, spec, device, alone);
+  Engine engine(*network, data, spec, device, alone, {&recipe_of(spec), has_test_pass(spec)});
   engine.warm_up([] { return true; });
   for (const double lr : rates) {
     engine.set_lr(lr);

@@ -1,6 +1,6 @@
 // The buckets on the simulated accelerator. Real ranks are in tests/cli/ranks_test.cpp.
 #include "bench/engine/trainer.h"
-#include "bench/models/watch.h"
+#include "bench/nn/watch.h"
 #include "support/runs.h"
 
 namespace bench {
@@ -33,7 +33,7 @@ TEST(Accelerator, BucketsStartDuringBackwardAndGiveTheSum) {
     const auto gradient = [&](Reducer* reducer) {
       torch::manual_seed(0);
       const auto network = find_model("resnet").build(spec, {}, {.classes = 10});
-      Trainer trainer(*network, spec, *device);
+      Trainer trainer(*network, spec, *device, &recipe_of(spec));
       trainer.exchange_through(reducer);
       trainer.set_lr(0);
       const Scoped<Watcher*> watching(active_watcher, &twin);
@@ -111,7 +111,7 @@ TEST(Simulated, RanksReplayTheirExchangeAndStillTimeTheWait) {
     Mirrored group;
     WhenStarted observer(group.training);
     device.charge_exchanges(1000);
-    return run({spec}, device, group, observer);
+    return run({spec}, group, observer, &device);
   };
   const Result eager = run_as_rank(*std::make_unique<SimulatedDevice>(), "eager", "train");
   for (const std::string command : {"train", "profile"}) {

@@ -1,4 +1,4 @@
-#include "bench/run/verify.h"
+#include "bench/verify/verify.h"
 #include "support/runs.h"
 
 namespace bench {

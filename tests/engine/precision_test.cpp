@@ -37,7 +37,7 @@ TEST(Accelerator, LossScalingSkipsOverflowsInsideAGraph) {
     const auto device = open_accelerator();
     torch::manual_seed(0);
     const auto network = find_model("lenet").build(spec, {}, {.classes = 10});
-    Trainer trainer(*network, spec, *device);
+    Trainer trainer(*network, spec, *device, &recipe_of(spec));
     const torch::Tensor bias = network->named_parameters()["fc3.bias"].detach();
     // Inputs this large overflow the first layers' gradients until the scale has halved several times.
     const Batch batch{(300 * torch::rand({2, 1, 28, 28})).to(device->handle()),
@@ -71,7 +71,7 @@ TEST(Precision, EagerCastsAWeightOnceAStep) {
   } network;
   Spec spec = small_spec("lenet", "eager");
   spec.precision = "bf16";
-  Trainer trainer(network, spec, Device());
+  Trainer trainer(network, spec, Device(), &recipe_of(spec));
   const Batch batch{torch::eye(2), torch::arange(2)};
   trainer.train(batch);
   EXPECT_TRUE(network.casts[0].is_same(network.casts[1]));

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "../../src/cli/config_file.h"
-#include "../../src/cli/flag.h"
+#include "../../src/flags/config_file.h"
 #include "../../src/io/jpeg.h"
-#include "../../src/run/pmi.h"
 #include "bench/core/text.h"
+#include "bench/flags/flag.h"
 #include "bench/io/corpus.h"
 #include "bench/io/idx.h"
 #include "bench/io/safetensors.h"
+#include "bench/process/pmi.h"
 #include "bench/report/formats.h"
 #include "bench/report/page.h"
 
@@ -63,12 +63,12 @@ inline std::vector<Parser> parsers() {
       {"ranges", "1:64:x2,7,10:20:+5",
        [](const std::string& bytes) {
          constexpr int64_t kMost = int64_t{1} << 53;
-         const std::vector<int64_t> values = cli::Flag{"n", bytes}.integers(0, kMost);
+         const std::vector<int64_t> values = Flag{"n", bytes}.integers(0, kMost);
          require(!values.empty() && std::ranges::min(values) >= 0 && std::ranges::max(values) <= kMost);
        }},
       {"config", "# mine\n[bench]\nmodel = lenet ; one\n--batch_size = [8, 16]\nlabel = \"a # b\"\n",
        [](const std::string& bytes) {
-         for (const cli::ConfigLine& line : cli::parse_config(bytes, "")) {
+         for (const ConfigLine& line : parse_config(bytes, "")) {
            require((line.name + line.value.value_or("")).find('\n') == std::string::npos);
            suggestion(line.name, {"model", "batch_size"});
          }
@@ -87,7 +87,7 @@ inline std::vector<Parser> parsers() {
            require(server.answer(0, line).at(0).line.starts_with("cmd="));
        }},
       {"results",
-       R"({"schema":1,"tool":{},"runs":[{"status":"ok","spec":{"model":"a","device":"cpu","batch_size":1,"ranks":1,"method":null},)"
+       R"({"schema":1,"tool":{},"runs":[{"status":"ok","spec":{"model":"a","device":"cpu","batch_size":1,"ranks":1,"method":null,"k":2,"parameters":["k"]},)"
        R"("epochs":[{"epoch":1,"samples":4,"train_s":2,"train_accuracy":5}],"step_ms":[1,2],"step_loss":[3,null],"profile":{"step_s":1},)"
        R"("layers":[{"name":"l","forward_s":1}],"summary":{"samples_per_s":2,"train_s":2,"learned":true},"notes":[{"code":"x"}]},)"
        R"({"status":"ok","spec":{"model":"a","device":"cpu","batch_size":2,"target_accuracy":5},"summary":{"samples_per_s":3,"learned":true}}]})",
@@ -96,7 +96,7 @@ inline std::vector<Parser> parsers() {
          for (const std::string& format : report::format_names()) report::render(file, format);
          require(report::ResultFile::from_text(file.json(), "").json() == file.json());
          if (file.runs().empty()) return;
-         const report::Runs first = {file.runs().front()};
+         const Runs first = {file.runs().front()};
          const std::string html =
              report::make_page({{"a", first}, {"b", {file.runs().back()}}, {"c", file.runs()}},
                                {"batch_size"})

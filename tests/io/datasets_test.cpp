@@ -3,6 +3,8 @@
 #include <future>
 
 #include "bench/core/environment.h"
+#include "bench/io/corpus.h"
+#include "bench/io/images.h"
 #include "gzip.h"
 #include "loopback_server.h"
 
@@ -18,12 +20,12 @@ const std::string kName = "train-labels-idx1-ubyte";
 class Datasets : public testing::Test {
  protected:
   DataFile labels(Fetch fetch = Fetch::if_missing) const {
-    return obtain_file(dataset, 1, places, fetch, {.stall_s = 1, .pause_s = 0.01});
+    return obtain_file(dataset, 1, paths, fetch, {.stall_s = 1, .pause_s = 0.01});
   }
 
   Scratch folder;
-  Dataset dataset{"tiny", "Tiny", "TinyMNIST", "tiny-mnist", {}, {{}, {kName, sha256(kLabels)}}};
-  Places places{.data_dir = folder.path()};
+  Dataset dataset{"tiny", "Tiny", "TinyMNIST", "tiny-mnist", {}, {{}, {kName, sha256(kLabels)}}, false, 10};
+  Paths paths{.data_dir = folder.path()};
 };
 
 TEST_F(Datasets, FindsFilesHoweverPeopleKeepThem) {
@@ -33,7 +35,7 @@ TEST_F(Datasets, FindsFilesHoweverPeopleKeepThem) {
     for (const std::string& content : {kLabels, gzipped(kLabels)}) {
       const Scratch place;
       place.write(name, content);
-      places.data_dir = place.path();
+      paths.data_dir = place.path();
       EXPECT_EQ(labels().content, kLabels) << name;
     }
   }
@@ -47,9 +49,9 @@ TEST_F(Datasets, SearchesTheCacheTorchvisionAndDebianUnlessGivenAFolder) {
     place.write(name + kName, kLabels);
     std::filesystem::current_path(place.path());
     const ScopedVariable cache("BENCH_CACHE", place.path("cache"));
-    places.data_dir = "";
+    paths.data_dir = "";
     EXPECT_EQ(error_of([&] { labels(Fetch::never); }), "nothing was thrown") << name;
-    places.data_dir = folder.path();
+    paths.data_dir = folder.path();
     EXPECT_THAT(error_of([&] { labels(Fetch::never); }), HasSubstr("is missing"));
     std::filesystem::current_path(start);
   }
@@ -76,7 +78,7 @@ TEST_F(Datasets, RecognisesTheOtherSetsFile) {
   const std::string fashion = variable("BENCH_TEST_FASHION");
   if (fashion.empty()) GTEST_SKIP() << "$BENCH_TEST_FASHION names no folder with Fashion-MNIST";
   folder.write(kName, obtain_file(*find_dataset("fashion"), 1, {.data_dir = fashion}, Fetch::never).content);
-  EXPECT_THAT(error_of([&] { obtain_file(*find_dataset("mnist"), 1, places, Fetch::never); }),
+  EXPECT_THAT(error_of([&] { obtain_file(*find_dataset("mnist"), 1, paths, Fetch::never); }),
               HasSubstr("belongs to Fashion-MNIST (--data fashion), not MNIST"));
 }
 
@@ -121,7 +123,7 @@ TEST_F(Datasets, EverySetHasASecondMirror) {
 
 TEST_F(Datasets, RunsThatStartTogetherDownloadOnce) {
   const LoopbackServer server(LoopbackServer::response(gzipped(kLabels)));
-  places.mirror = server.url;
+  paths.mirror = server.url;
   auto other = std::async(std::launch::async, [&] { return labels().content; });
   EXPECT_EQ(labels().content, kLabels);
   EXPECT_EQ(other.get(), kLabels);
@@ -130,11 +132,11 @@ TEST_F(Datasets, RunsThatStartTogetherDownloadOnce) {
 
 TEST_F(Datasets, OfflineNeverConnectsAndFetchRepairs) {
   const LoopbackServer server(LoopbackServer::response(gzipped(kLabels)));
-  places.mirror = server.url;
-  places.offline = true;
+  paths.mirror = server.url;
+  paths.offline = true;
   EXPECT_THAT(error_of([&] { labels(); }), HasSubstr("is missing"));
   EXPECT_EQ(server.requests, 0);
-  places.offline = false;
+  paths.offline = false;
   folder.write("TinyMNIST/raw/" + kName + ".gz", "damaged");
   EXPECT_EQ(labels(Fetch::if_missing_or_bad).content, kLabels);
   EXPECT_EQ(labels(Fetch::never).content, kLabels);
@@ -143,7 +145,7 @@ TEST_F(Datasets, OfflineNeverConnectsAndFetchRepairs) {
 TEST_F(Datasets, TextComesUnpackedFromAMirrorAndIsFoundGzippedToo) {
   dataset = {"tiny", "Tiny", "TinyText", "", {}, {{}, {"tiny.txt", sha256("some words")}}, /*text=*/true};
   const LoopbackServer server(LoopbackServer::response("some words"));
-  places.mirror = server.url;
+  paths.mirror = server.url;
   EXPECT_EQ(labels().path.filename(), "tiny.txt");
   folder.write("TinyText/raw/tiny.txt", "some wor");
   EXPECT_THAT(error_of([&] { labels(); }), HasSubstr("cut short or changed"));

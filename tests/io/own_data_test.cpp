@@ -53,7 +53,7 @@ TEST(OwnImages, CsvGivesTheSameHoweverItWasSaved) {
     const Scratch folder;
     const ImageSet set = read_images(folder.write("digits.csv", text));
     EXPECT_EQ(set.train.pixels + set.test.pixels, "abcdefgh") << text;
-    EXPECT_EQ(set.train.labels + set.test.labels, "\x01\0"s);
+    EXPECT_EQ(std::pair(set.train.labels, set.test.labels), std::pair(std::vector{1}, std::vector{0}));
     EXPECT_THAT(set.notes.at(0).text, HasSubstr("the last sixth (1 image)"));
   }
 }
@@ -108,7 +108,8 @@ std::vector<int64_t> labels_in_turn(int64_t first = 0) {
 }
 
 std::string all_of(const ImageSet& set) {
-  return set.train.labels + set.train.pixels + set.test.labels + set.test.pixels;
+  return testing::PrintToString(std::pair(set.train.labels, set.test.labels)) + set.train.pixels +
+         set.test.pixels;
 }
 
 TEST(OwnImages, ALabelInTheLastColumnIsNeverTakenForAPixel) {
@@ -140,7 +141,7 @@ TEST(OwnImages, TheHeldOutRowsCoverEveryClass) {
   EXPECT_EQ(mixed.train.pixels + mixed.test.pixels, parse_csv_images(rows, "")->pixels) << "its tail does";
   std::ranges::sort(labels);
   const ImageSet sorted = read_images(folder.write("sorted.csv", table(labels, false)));
-  EXPECT_EQ(sorted.test.labels, "\0\0\1\1\2\2\3\3\4\4\5\5\6\6\7\7\10\10\11\11"s);
+  EXPECT_EQ(sorted.test.labels, (std::vector{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8, 8, 9, 9}));
   ASSERT_EQ(sorted.train.count(), 100);
   for (const Images* split : {&sorted.train, &sorted.test}) {
     for (int64_t row = 0; row < split->count(); ++row)
@@ -179,7 +180,7 @@ TEST(OwnImages, QmnistsLabelsAreTheFirstOfTheirIntegers) {
     folder.write("qmnist-" + split + "-labels-idx2-int.gz", gzipped(labels));
     folder.write("qmnist-" + split + "-labels.tsv", "7\t1\n3\t0\n");
   }
-  EXPECT_EQ(all_of(read_images(folder.path())), "\7\3ab\7\3ab");
+  EXPECT_EQ(all_of(read_images(folder.path())), "({ 7, 3 }, { 7, 3 })abab");
 }
 
 TEST(OwnImages, NestedFoldersKeepTheirTestFile) {

@@ -48,7 +48,7 @@ TEST_P(Sequence, Lstm) {
     const Doubles y = exact_lstm(s, exact_weight, exact_gates, hidden, cells);
     EXPECT_LT(error_of({hidden.begin() + state, hidden.end()}, y), 2e-5);
 
-    // Gradients against finite differences, at some of the places.
+    // Gradients against finite differences, at some of the paths.
     for (auto [values, gradient] : {std::pair(&exact_weight, &dweight), {&exact_gates, &dgates}}) {
       for (int i = 0; i < 6; ++i) {
         const int64_t at = pick(0, std::ssize(*values) - 1);

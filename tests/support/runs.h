@@ -1,8 +1,11 @@
 #pragma once
 
 #include "bench/core/environment.h"
+#include "bench/core/traits.h"
+#include "bench/measure/summary.h"
 #include "bench/models/catalogue.h"
-#include "bench/run/run.h"
+#include "bench/nn/weights.h"
+#include "bench/worker/run.h"
 #include "support/scratch.h"
 #include "support/simulator.h"
 
@@ -20,25 +23,27 @@ inline Spec small_spec(const std::string& model = "lenet", const std::string& en
   spec.optimizer = optimizer;
   spec.lr = (optimizer == "adam" ? 0.001 : recipe.sgd_lr / 2) / (large ? 50 : 1);
   spec.batch_size = large ? 4 : 32;
-  if (spec.width) spec.width = 16;
-  if (spec.hidden_size) {
-    spec.hidden_size = 12;
-    spec.num_steps = 4;
-    spec.vocab_size = 50;
-    spec.dropout = 0;
+  if (spec.parameters.contains("width")) spec.parameters["width"] = 16;
+  if (spec.parameters.contains("hidden_size")) {
+    spec.parameters["hidden_size"] = 12;
+    spec.parameters["num_steps"] = 4;
+    spec.parameters["vocab_size"] = 50;
+    spec.parameters["dropout"] = 0.0;
   }
   return spec;
 }
 
-inline Result run_on(Device& device, const Spec& spec, const Places& places = {}) {
+inline const Recipe& recipe_of(const Spec& spec) { return find_model(spec.model).recipe(spec); }
+
+inline Result run_on(Device& device, const Spec& spec, const Paths& paths = {}) {
   Observer nobody;
   Group alone;
-  return run({spec, places}, device, alone, nobody);
+  return run({spec, paths}, alone, nobody, &device);
 }
 
-inline Result run_on_cpu(const Spec& spec, const Places& places = {}) {
+inline Result run_on_cpu(const Spec& spec, const Paths& paths = {}) {
   Device cpu;
-  return run_on(cpu, spec, places);
+  return run_on(cpu, spec, paths);
 }
 
 inline std::string notes_of(const Result& result) {

@@ -13,6 +13,8 @@ class Error : public std::runtime_error {
   explicit Error(const std::string& message, Exit status = Exit::bad_input)
       : std::runtime_error(message), status_(status) {}
   Exit status() const { return status_; }
+  /// A parser may leave that to its caller. It follows the cause and a semicolon.
+  bool has_remedy() const { return std::string_view(what()).find("; ") != std::string_view::npos; }
 
  private:
   Exit status_;

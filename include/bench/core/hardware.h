@@ -1,6 +1,7 @@
 // What bench finds out about a machine apart from training on it.
 #pragma once
 
+#include <cmath>
 #include "bench/core/result.h"
 
 namespace bench {
@@ -13,7 +14,7 @@ struct Gpu {
   std::string problem;     // why it cannot be used; empty if it can
 };
 
-struct GpuSurvey {
+struct GpuList {
   std::vector<Gpu> gpus;
   std::string problem;  // why there are none
   std::optional<std::string> driver;
@@ -46,7 +47,7 @@ struct AllReduce {
 };
 
 struct DeviceReport {
-  GpuSurvey cuda;
+  GpuList cuda;
   std::vector<Ceilings> devices;
   std::vector<AllReduce> all_reduce;
 };
@@ -58,6 +59,10 @@ struct Check {
   std::string where;
 
   bool holds() const { return error <= tolerance; }
+  /// NaN is worst of all.
+  void observe(double seen, const std::string& tensor) {
+    if (!std::isnan(error) && !(seen <= error)) *this = {seen, tolerance, tensor};
+  }
 };
 
 struct Verification {

@@ -2,11 +2,12 @@
 
 #include <string>
 #include <string_view>
-#include <variant>
+
 #include <vector>
 
 #include "bench/core/hardware.h"
 #include "bench/core/observer.h"
+#include "bench/core/request.h"
 
 namespace bench {
 
@@ -21,10 +22,17 @@ Record from_json(std::string_view text);
 /// Whether JSON text nests more than `levels` deep. The library's own hook for this takes quadratic time.
 bool nests_deeper(std::string_view text, int levels);
 
-/// One plain member of a record, for tables and comparisons. `std::monostate` is null.
+/// What a Spec's field means when two runs are set side by side.
+enum class Role {
+  work,     // other values are other work: part of the key that matches cases
+  setting,  // the same work done with other resources, or for longer: reported when it differs
+  name,     // changes nothing that is measured
+};
+
+/// One plain member of a record, or a parameter, for tables and comparisons.
 struct Field {
   std::string name;
-  std::variant<std::monostate, bool, int64_t, double, std::string> value;
+  Value value;
   Role role = Role::name;
 
   /// The value at full precision; empty for null.

@@ -20,6 +20,7 @@ struct StepLog {
   double reader_s = 0;
   double batch_s = 0;
   double samples_per_s = 0;
+  Reading tokens_per_s;
 };
 
 /// Hears of a run as it goes. Progress is an estimate for display and never reaches a Result.
@@ -32,23 +33,6 @@ class Observer {
   virtual void logged(const StepLog& /*log*/) {}
   /// The figures are final. Only extras, such as the verdict and the files asked for, are still to come.
   virtual void measured(const Result& /*result*/) {}
-};
-
-/// All that a fresh process needs to run a case.
-struct Request {
-  Spec spec;
-  Places places;
-  std::vector<Note> notes;  // from planning
-  bool list_operators = false;
-  int64_t log_every = 0;
-  std::vector<int64_t> picture_steps;
-  std::vector<std::string> rank_devices;  // of a machine's ranks; empty if all use the Spec's device
-  bool share_cores = false;               // under a launcher: each machine divides its cores among its ranks
-  std::string threads_from;
-  double timeout_s = 120;  // for which a rank may keep the others waiting
-  double compile_timeout_s = 300;
-  Reading tolerance;      // of a function's check, in place of the usual one
-  double launched_s = 0;  // steady_s() when the process was started
 };
 
 }  // namespace bench

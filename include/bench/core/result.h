@@ -26,8 +26,8 @@ struct Note {
 inline constexpr const char* kPaused = "paused";
 inline constexpr const char* kOutputFailed = "output_failed";
 
-/// Lowers a batch size that is above the count of training samples, and says so.
-void fit_batch(Spec& spec, int64_t samples, std::vector<Note>& notes);
+/// `spec`, with a batch size that is above the count of training samples lowered to it. It says so.
+Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes);
 
 struct Tool {
   std::string name;
@@ -136,6 +136,8 @@ struct RankResult {
   std::optional<int64_t> peak_memory_bytes;
 };
 
+inline constexpr const char* kComputeBound = "compute";
+
 struct Verdict {
   std::string bound;  // data, transfer, communication, overhead or compute
   std::string evidence;
@@ -164,6 +166,9 @@ struct LayerTime {
   int64_t parameters = 0;
   std::vector<int64_t> output_shape;
   std::vector<LayerTime> children;
+
+  /// The type of a row that is no layer, such as the optimizer's.
+  static constexpr const char* kPhase = "phase";
 };
 
 struct Profile {
@@ -186,7 +191,7 @@ struct Result {
   Status status = Status::ok;
   std::string case_id;  // stands for the Spec that was asked for, which `spec` may have adjusted
   int64_t repeat = 0;
-  Spec spec;
+  Spec spec;  // as it ran: the plan, with the digests, batch size, threads and warm-up that the run found
   Machine machine;
   ModelFacts model;
   std::vector<std::string> optimisations;

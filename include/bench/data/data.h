@@ -2,8 +2,7 @@
 
 #include <torch/types.h>
 
-#include "bench/core/result.h"
-#include "bench/io/images.h"
+#include "bench/core/request.h"
 
 namespace bench {
 
@@ -12,6 +11,10 @@ struct Batch {
   torch::Tensor targets;
 };
 
+/// Changes a batch's inputs, on whichever device they are, as a random crop does. `draws` has a whole number
+/// for each sample, which depends only on the seed, the epoch and the sample.
+using Transform = std::function<torch::Tensor(const torch::Tensor& inputs, const torch::Tensor& draws)>;
+
 /// Dense tensors on the CPU with a row for each sample. Inputs that are bytes are pixels, and are fed as
 /// 0..1.
 struct Split {
@@ -19,15 +22,17 @@ struct Split {
   torch::Tensor targets;
   int64_t batch_size = 100;  // unless it is trained on
   bool drop_last = false;    // a last batch that is not whole is left out
+  Transform transform;
 
   int64_t count() const { return inputs.size(0); }
   /// The samples in a pass with batches of this size.
   int64_t fed(int64_t batch) const { return drop_last ? count() - count() % batch : count(); }
   Split first(int64_t samples) const {
-    return {inputs.slice(0, 0, samples), targets.slice(0, 0, samples), batch_size};
+    return {inputs.slice(0, 0, samples), targets.slice(0, 0, samples), batch_size, drop_last, transform};
   }
 };
 
+/// What a source gives.
 struct Data {
   Split train;
   std::optional<Split> valid;
@@ -41,19 +46,23 @@ struct Data {
   int64_t picture_columns = 0;
   std::optional<std::string> digest;  // of the user's own
   std::vector<Note> notes;
+  std::optional<int64_t> tokens_per_sample;
+
+  /// Of images.
+  int64_t channels() const { return train.inputs.size(1); }
 };
 
 /// For a classifier with `classes` classes.
 Data classified(Split train, Split test, int64_t classes);
-Data image_data(io::ImageSet images);
 
-/// For Model::load.
-Data load_images(const Spec& spec, const Places& places);
+// The sources, for Model::load.
+
+Data load_images(const Spec& spec, const Paths& paths);
 
 /// Windows of `num_steps` words and the words that follow them. The stream is cut into as many rows as a
 /// batch has, so a sample goes on where the one a batch before it stopped. Words that fill no window are left
 /// out.
-Data load_text(const Spec& spec, const Places& places);
+Data load_text(const Spec& spec, const Paths& paths);
 
 /// A short hash of the tensors' values.
 std::string digest_of(const std::vector<torch::Tensor>& tensors);

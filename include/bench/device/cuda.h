@@ -14,7 +14,7 @@ class Device;
 bool cuda_linked();
 
 /// Runs a kernel on every GPU, which leaves a context on each: call it in a process that then ends.
-GpuSurvey survey_gpus();
+GpuList list_gpus();
 
 /// CUDA and cuDNN.
 Libraries cuda_libraries();

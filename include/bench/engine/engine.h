@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "bench/engine/job.h"
 #include "bench/engine/trainer.h"
 
@@ -9,14 +7,24 @@ namespace bench {
 
 class FedPass;
 
+struct EngineOptions {
+  const Recipe* recipe = nullptr;  // without one, only the forward pass runs
+  bool tests = false;              // after each epoch
+  bool watched = false;            // some steps will run outside their graph
+  Layout layout = Layout::channels_last;
+};
+
 /// Trains and tests a network as a Spec says. Eager and tuned differ only in the parts that this puts
 /// together.
 class Engine : public Job {
  public:
   /// All the arguments must outlive the engine.
   Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
-         Layout layout = Layout::channels_last);
+         const EngineOptions& options);
   ~Engine() override;
+
+  bool learns() const override { return options_.recipe != nullptr; }
+  bool tests() const override { return options_.tests; }
 
   void warm_up(const std::function<bool()>& after_step) override;
   double schedule(int64_t epoch) override;
@@ -28,6 +36,7 @@ class Engine : public Job {
   /// Warm-up steps at the full batch size: the Spec's, or more if capture needs more.
   int64_t warmup_steps() const { return std::max(spec_.warmup, rehearsals()); }
   std::vector<std::string> optimisations() const;
+  bool replayed() const { return spec_.tuned() && device_.replays(); }
   bool used_own_kernels() const { return trainer_.used_own_kernels(); }
   std::optional<int64_t> skipped_steps() const { return trainer_.skipped_steps(); }
 
@@ -35,37 +44,35 @@ class Engine : public Job {
   /// nothing.
   double time_step_s();
 
-  /// Has the weights copied aside, on the device, before each of these training steps.
-  void keep_weights_at(const std::vector<int64_t>& steps);
+  /// Hears the number of each training step, from 0, before it is queued.
+  std::function<void(int64_t step)> before_step;
 
-  // These come after all else, since they change the weights.
-
-  /// The outputs for `split`, on the CPU, from the weights as they are and as they were kept, by step.
-  std::map<int64_t, torch::Tensor> outputs_by_step(const Split& split);
-  /// How long a step of `size` samples on each rank keeps the host busy.
+  /// The network's outputs, on the CPU.
+  torch::Tensor outputs_for(const torch::Tensor& inputs) {
+    return trainer_.infer(inputs.to(device_.handle())).cpu();
+  }
+  /// How long a step of `size` samples on each rank keeps the host busy. It changes the weights.
   double probe_host_s(int64_t size);
 
  private:
   friend class FedPass;
 
-  bool tuned() const { return spec_.engine == "tuned"; }
-  bool replayed() const { return tuned() && device_.replays(); }
   int64_t rehearsals() const { return replayed() ? Device::kRehearsals : std::min<int64_t>(spec_.warmup, 1); }
   std::vector<FedPass*> tested() const;
   /// Gives every rank the first one's values.
   void follow_leader(const std::vector<torch::Tensor>& tensors);
-  void count_step();
+  void begin_step();
 
   Network& network_;
   const Spec& spec_;
   Device& device_;
   Group& group_;
+  EngineOptions options_;
   std::unique_ptr<Reducer> reducer_;  // if gradients are exchanged; outlives the passes' graphs
   Trainer trainer_;
   std::unique_ptr<FedPass> train_, valid_, test_;
   int64_t steps_ = 0;
   Reading exchanging_replay_host_s_;
-  std::map<int64_t, std::vector<torch::Tensor>> kept_;
 };
 
 }  // namespace bench

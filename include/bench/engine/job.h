@@ -34,18 +34,18 @@ class Pass {
 
   /// Comes before the clock starts. True if there was something to shuffle.
   virtual bool shuffle(int64_t /*epoch*/) { return false; }
-  virtual void begin(int64_t epoch) = 0;
-  virtual void fetch() = 0;
+  virtual void begin(int64_t /*epoch*/) {}
+  virtual void fetch() {}
   /// False if there was nothing to copy.
-  virtual bool transfer() = 0;
+  virtual bool transfer() { return false; }
   virtual void compute(int64_t step, const MarkWait& mark_wait) = 0;
-  virtual void end() = 0;
+  virtual void end() {}
 
   /// Queues a copy of a step's loss to the host. Once the device has done it, posted_loss() has the value.
-  virtual void post_loss(int64_t step) = 0;
-  virtual double posted_loss() const = 0;
+  virtual void post_loss(int64_t /*step*/) {}
+  virtual double posted_loss() const { return 0; }
   /// The first `steps` steps' metrics for this rank's samples, after end().
-  virtual std::vector<StepMetrics> metrics(int64_t steps) = 0;
+  virtual std::vector<StepMetrics> metrics(int64_t steps) { return std::vector<StepMetrics>(steps); }
   /// After end(), the waits for other ranks that lay inside graphs, for which `mark_wait` was not called.
   virtual double replayed_wait_s() { return 0; }
 
@@ -58,12 +58,16 @@ class Pass {
 class Job {
  public:
   virtual ~Job() = default;
+
+  /// If not, it has no losses, and each step is timed on its own, as a latency.
+  virtual bool learns() const { return true; }
+  virtual bool tests() const { return false; }
   /// Runs every batch shape and then undoes what that taught. `after_step` follows each full-sized timed
   /// step, once the device has finished it, and returns false to abandon the job.
   virtual void warm_up(const std::function<bool()>& after_step) = 0;
   /// Sets the learning rate for an epoch, counted from 0, and returns it.
   virtual double schedule(int64_t epoch) = 0;
-  /// The pass that is timed: training, or under `bench infer` the forward pass alone.
+  /// The pass that is timed: training, or the forward pass alone.
   virtual Pass& train_pass() = 0;
   /// Readies the network to be tested, and gives the validation pass if there is one, then the test pass.
   virtual std::vector<Pass*> test_passes() = 0;

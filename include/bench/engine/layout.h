@@ -2,7 +2,8 @@
 
 #include "bench/data/data.h"
 #include "bench/device/device.h"
-#include "bench/models/network.h"
+#include "bench/nn/model.h"
+#include "bench/nn/network.h"
 
 namespace bench {
 
@@ -13,8 +14,8 @@ struct LayoutChoice {
 
 /// Times a step of the tuned engine in each of the device's layouts, where the network could differ in them,
 /// and gives the fastest. Every rank calls it and gets the same. The network learns nothing.
-LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device,
-                           Group& group);
+LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
+                           const Recipe* recipe);
 
 /// The layouts that the Spec's engine may run this network in.
 std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, const Device& device);

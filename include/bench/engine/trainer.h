@@ -4,7 +4,8 @@
 
 #include "bench/data/feed.h"
 #include "bench/engine/job.h"
-#include "bench/models/network.h"
+#include "bench/nn/model.h"
+#include "bench/nn/network.h"
 
 namespace bench {
 
@@ -16,7 +17,9 @@ class Optimizer;
 class Trainer {
  public:
   /// Moves `network`, which must outlive the trainer, to the device and for the tuned engine to `layout`.
-  Trainer(Network& network, const Spec& spec, const Device& device, Layout layout = Layout::channels_last);
+  /// Without a recipe it cannot train.
+  Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
+          Layout layout = Layout::channels_last);
   ~Trainer();
 
   /// From now on gradients are summed over ranks by `reducer`, or with null no longer.
@@ -37,7 +40,7 @@ class Trainer {
   std::optional<int64_t> skipped_steps() const;
   /// What has really been in effect.
   std::set<std::string> optimisations() const;
-  bool used_own_kernels() const { return !kernels_.empty(); }
+  bool used_own_kernels() const { return !network_.compute.used().empty(); }
 
  private:
   /// Without targets there is no loss.
@@ -47,11 +50,11 @@ class Trainer {
   torch::DeviceType device_type_;
   std::optional<torch::ScalarType> autocast_;
   bool caches_casts_;
-  bool own_kernels_ = false;
+
+  std::vector<torch::Tensor> trained_;
   std::unique_ptr<Optimizer> optimizer_;  // none for inference
   std::unique_ptr<GradientExchange> exchange_;
   std::set<std::string> optimisations_;
-  std::set<std::string> kernels_;  // that have run
 };
 
 }  // namespace bench

@@ -2,11 +2,9 @@
 
 #include <vector>
 
-#include "bench/core/spec.h"
-#include "bench/io/corpus.h"
+#include "bench/core/request.h"
 #include "bench/io/download.h"
 #include "bench/io/files.h"
-#include "bench/io/images.h"
 
 namespace bench::io {
 
@@ -23,6 +21,8 @@ struct Dataset {
   std::vector<std::string> mirrors;
   std::vector<File> files;
   bool text = false;
+  int64_t classes = 0;  // of images
+  std::optional<int64_t> train_samples;
 };
 
 const std::vector<Dataset>& datasets();
@@ -45,13 +45,7 @@ struct DataFile {
 };
 
 /// One of the set's files, from the first place that has a sound copy or else from a mirror. Throws Error.
-DataFile obtain_file(const Dataset& dataset, size_t index, const Places& places, Fetch fetch,
+DataFile obtain_file(const Dataset& dataset, size_t index, const Paths& paths, Fetch fetch,
                      const DownloadLimits& limits = {});
-
-/// The images that `spec` names, cut to its limit.
-ImageSet load_images(const Spec& spec, const Places& places);
-
-/// The text that `spec` names.
-Corpus load_corpus(const Spec& spec, const Places& places);
 
 }  // namespace bench::io

@@ -68,6 +68,10 @@ class TemporaryFile {
 };
 
 std::string sha256(std::string_view bytes);
+/// What results know a file by. None for an empty path.
+inline std::optional<std::string> file_digest(const Path& path) {
+  return path.empty() ? std::nullopt : std::optional(sha256(read_file(path, SIZE_MAX)).substr(0, 12));
+}
 
 /// $BENCH_CACHE, else bench under $XDG_CACHE_HOME or ~/.cache.
 Path cache_dir();

@@ -19,7 +19,7 @@ struct IdxHeader {
 IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name);
 
 /// A pair of IDX files' contents, which must have the same count.
-Images idx_images(std::string images, const std::string& images_name, std::string labels,
+Images idx_images(std::string images, const std::string& images_name, std::string_view label_file,
                   const std::string& labels_name);
 
 /// Throws Error if `content` is a web page, as a failed download often is.

@@ -9,27 +9,28 @@
 
 namespace bench::io {
 
-/// Of MNIST, Fashion-MNIST and their stand-in.
-inline constexpr int64_t kTrainSamples = 60000;
+/// Those of MNIST, for which it stands in.
+inline constexpr int64_t kSyntheticTrainImages = 60000;
 
-/// Labelled one-channel images, a byte a pixel and a byte a label.
+/// Labelled images, each channel by channel and row by row, a byte a value.
 struct Images {
-  int64_t rows = 28;
-  int64_t columns = 28;
+  int64_t rows = 0;
+  int64_t columns = 0;
   std::string pixels;
-  std::string labels;
+  std::vector<int32_t> labels;
+  int64_t channels = 1;
 
   int64_t count() const { return static_cast<int64_t>(labels.size()); }
   void keep_first(int64_t samples) {
     labels.resize(std::min(samples, count()));
-    pixels.resize(count() * rows * columns);
+    pixels.resize(count() * channels * rows * columns);
   }
 };
 
 struct ImageSet {
   Images train;
   Images test;
-  int64_t classes = 10;
+  int64_t classes = 0;
   std::vector<Note> notes;
 };
 
@@ -37,7 +38,7 @@ struct ImageSet {
 ImageSet synthetic_images(int64_t seed, int64_t limit);
 
 /// The user's own: a folder or the training file of an IDX or CSV set. The other files are found by their
-/// names, and without test files a sixth is held out. `label_column` is as in Places. Throws Error.
+/// names, and without test files a sixth is held out. `label_column` is as in Paths. Throws Error.
 ImageSet read_images(const Path& path, int64_t label_column = 0);
 
 /// A row an image: the label, then a square of pixels from 0 to 255 or from 0 to 1. A file that has no

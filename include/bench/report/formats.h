@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/report/cases.h"
+#include "bench/compare/cases.h"
 #include "bench/report/layers.h"
 #include "bench/report/result_file.h"
 
@@ -18,14 +18,16 @@ std::string sweep_table(const Runs& runs, bool markdown);
 std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& cases,
                                      const FieldNames& fields);
 
+/// The figure that says how well a case learned.
+Reading Summary::* quality_of(const Case& one);
 /// A row a run.
 std::string csv(const Runs& runs);
 
 /// For github-action-benchmark's `customBiggerIsBetter`.
 std::string github_json(const Runs& runs);
 
-/// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's; or for `bench function` a struct
-/// a function.
+/// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's; or the variables of
+/// the workload's own view.
 void write_mat(const io::Path& path, const Runs& runs);
 
 }  // namespace bench::report

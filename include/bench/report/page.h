@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/report/comparison.h"
+#include "bench/compare/comparison.h"
 
 namespace bench::report {
 

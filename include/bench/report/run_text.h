@@ -3,6 +3,7 @@
 #include <string>
 
 #include "bench/core/result.h"
+#include "bench/core/traits.h"
 
 namespace bench::report {
 
@@ -24,21 +25,22 @@ extern const RunStyle kClassicStyle;
 /// "CPU (AMD EPYC, 2 threads)" or "NVIDIA H100 (cuda:0)".
 std::string device_title(const Result& result);
 
-/// "samples/s", or for a CasADi function "evaluations/s".
-std::string speed_unit(const Spec& spec);
-
 /// For a run that has no figure to show: its status, or "paused".
 std::string outcome_of(const Result& result);
 
 /// How a model's metric is shown.
 struct MetricStyle {
-  std::string title;  // "PSNR"
-  std::string mark;   // for a heading: "dB"
-  std::string unit;   // after a value: " dB"
+  std::string title;                // "PSNR"
+  std::string mark;                 // for a heading: "dB"
+  std::string unit;                 // after a value: " dB"
+  std::optional<int> decimals = 2;  // none for four significant digits
+  bool from_loss = false;           // it restates the loss, and a validation pass has it too
   std::string text(Reading value) const;
 };
 MetricStyle metric_style(const Result& result);
 
+enum class Severity { note, warning, error };
+Severity severity_of(const Note& note);
 /// "warning: ..." or "note: ...", as one line.
 std::string note_line(const Note& note);
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "bench/core/result.h"
+#include "bench/stats/inference.h"
 
 namespace bench::report {
 
@@ -39,5 +41,10 @@ std::string ratio_text(double ratio);
 
 /// "12,345" or "-".
 std::string rate(Reading value);
+
+/// " (warnings: drift, other_load)", or nothing.
+std::string warnings_text(const std::set<std::string>& warnings);
+/// "9,800 to 10,400", or "-".
+std::string interval_text(const std::optional<stats::Interval>& interval);
 
 }  // namespace bench::report

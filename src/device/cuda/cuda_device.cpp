@@ -190,11 +190,11 @@ class CudaDevice : public Device {
   std::weak_ptr<at::cuda::CUDAGraph> last_graph_;
 };
 
-std::string why_no_gpus(cudaError_t status, const GpuSurvey& survey) {
-  if (!survey.driver) return "no NVIDIA driver is installed";
+std::string why_no_gpus(cudaError_t status, const GpuList& found) {
+  if (!found.driver) return "no NVIDIA driver is installed";
   if (status == cudaErrorInsufficientDriver) {
-    return fmt::format("the NVIDIA driver ({}) is too old for this build's CUDA {}", *survey.driver,
-                       *survey.cuda);
+    return fmt::format("the NVIDIA driver ({}) is too old for this build's CUDA {}", *found.driver,
+                       *found.cuda);
   }
   if (status != cudaErrorNoDevice && status != cudaSuccess) {
     return fmt::format("the NVIDIA driver failed to start: {}", cudaGetErrorString(status));
@@ -224,17 +224,17 @@ Gpu try_gpu(int index) {
 
 bool cuda_linked() { return at::detail::getCUDAHooks().hasCUDART(); }
 
-GpuSurvey survey_gpus() {
+GpuList list_gpus() {
   if (!cuda_linked()) return {.problem = "libtorch_cuda was dropped when this bench was linked"};
-  GpuSurvey survey{.driver = driver_version(), .cuda = runtime_version(), .cudnn = cudnn_version()};
+  GpuList found{.driver = driver_version(), .cuda = runtime_version(), .cudnn = cudnn_version()};
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess || count == 0) {
-    survey.problem = why_no_gpus(status, survey);
-    return survey;
+    found.problem = why_no_gpus(status, found);
+    return found;
   }
-  for (int index = 0; index < count; ++index) survey.gpus.push_back(try_gpu(index));
-  return survey;
+  for (int index = 0; index < count; ++index) found.gpus.push_back(try_gpu(index));
+  return found;
 }
 
 Libraries cuda_libraries() {

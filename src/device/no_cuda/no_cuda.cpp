@@ -11,7 +11,7 @@ constexpr const char* kReason =
 
 bool cuda_linked() { return false; }
 
-GpuSurvey survey_gpus() { return {.problem = kReason}; }
+GpuList list_gpus() { return {.problem = kReason}; }
 
 Libraries cuda_libraries() { return {{"CUDA", std::nullopt}}; }
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "bench/core/hardware.h"
+#include "bench/core/observer.h"
+#include "bench/core/request.h"
+
+namespace bench {
+
+/// Runs cases. The command line's tests put a fake in its place.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  virtual Result run(const Request& request, Observer& observer) = 0;
+  virtual GpuList list_gpus() = 0;
+  /// With a rank on each of the devices.
+  virtual AllReduce all_reduce(const std::vector<std::string>& devices) = 0;
+  /// The size of the job, if a launcher started this process. It may then kill it at any moment.
+  virtual std::optional<int64_t> launched_ranks() const { return std::nullopt; }
+  virtual Verification verify(const Spec& spec) = 0;
+  virtual Ceilings ceilings(const std::string& device, int64_t threads,
+                            const std::vector<std::string>& precisions) = 0;
+};
+
+}  // namespace bench

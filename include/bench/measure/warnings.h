@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bench/core/result.h"
+#include "bench/io/host.h"
+
+namespace bench {
+
+/// The reasons to distrust anything that `threads` did on the host in those `wall_s`.
+std::vector<Note> host_warnings(const Machine& machine, int64_t threads, const io::CpuUsage& usage,
+                                double wall_s);
+
+/// Adds a note for each reason to distrust the run's timings. `usage` covers the epochs, which took `wall_s`.
+/// `sharers` is how many ranks have this one's cores. `enough_steps` is for a run that is short by design.
+void add_warnings(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers = 1,
+                  std::optional<int64_t> enough_steps = std::nullopt);
+
+}  // namespace bench

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <map>
+
+#include "bench/core/result.h"
+#include "bench/ops/op.h"
+
+namespace bench {
+
+struct StepOutput {
+  torch::Tensor outputs;
+  torch::Tensor loss;  // a mean over the batch
+};
+
+/// A model's modules, loss and metric. The defaults are a classifier's.
+class Network : public torch::nn::Module, public ops::User {
+ public:
+  /// From now on it, and each of its modules, computes its ops with these.
+  void use(const ops::Selection& selection) {
+    apply([&](Module& module) {
+      if (auto* user = dynamic_cast<ops::User*>(&module)) user->compute = selection;
+    });
+  }
+
+  virtual torch::Tensor forward(torch::Tensor inputs) = 0;
+
+  virtual torch::Tensor loss(const torch::Tensor& outputs, const torch::Tensor& targets) const {
+    return torch::cross_entropy_loss(outputs, targets);
+  }
+  /// Both at once, for a network that has a kernel for that.
+  virtual std::optional<StepOutput> fused_step(const torch::Tensor& /*inputs*/,
+                                               const torch::Tensor& /*targets*/) {
+    return std::nullopt;
+  }
+
+  /// What the metric needs beside the loss, summed over the batch, as float32 on the outputs' device.
+  virtual torch::Tensor score(const torch::Tensor& outputs, const torch::Tensor& targets) const {
+    return outputs.argmax(1).eq(targets).sum(torch::kFloat);
+  }
+  /// From the means over a pass's samples.
+  virtual double metric(double /*loss*/, double score) const { return 100 * score; }
+
+  /// Forgets what is carried from one batch to the next. Tensors are changed in place.
+  virtual void begin_pass() {}
+  virtual bool takes_channels_last() const { return true; }
+  /// The float32 activations that its products read and write, if it has a model of that.
+  virtual std::optional<double> bytes_per_flop() const { return std::nullopt; }
+  /// What the tuned engine leaves undone for this network, and why.
+  virtual std::optional<std::string> tuning_caveat() const { return std::nullopt; }
+
+  /// The one batch size that it takes, if it takes no other.
+  virtual std::optional<int64_t> fixed_batch() const { return std::nullopt; }
+  /// What it computes in without autocast, by the names of --precision.
+  virtual std::string precision() const { return "fp32"; }
+  /// Further names of tied weights, each with the name that state_of() gives.
+  virtual std::map<std::string, std::string> tied_names() const { return {}; }
+  /// What was done to make it run.
+  virtual std::vector<Note> notes() const { return {}; }
+};
+
+}  // namespace bench

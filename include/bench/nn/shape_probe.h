@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+
+#include "bench/data/data.h"
+#include "bench/nn/network.h"
+
+namespace bench {
+
+struct LayerFacts {
+  int64_t flops_per_sample = 0;  // the layer's own, without its children's
+  std::vector<int64_t> output_shape;
+  int64_t reducible_flops = 0;  // the part of them in convolutions that Winograd's algorithm can take
+};
+
+using LayerShapes = std::map<const torch::nn::Module*, LayerFacts>;
+
+/// Passes a few samples through the network on the CPU, as training does if `backward`, changing no value.
+/// FLOPs are two for each multiply-add of the convolutions and matrix products that LibTorch's plain
+/// operators then run. Parameters that the loss does not depend on stop requiring a gradient.
+/// What a `larger` batch depends on is kept too, since samples may take different routes.
+LayerShapes probe_shapes(Network& network, const Batch& sample, bool backward = true,
+                         const Batch* larger = nullptr);
+
+}  // namespace bench

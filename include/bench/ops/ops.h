@@ -1,0 +1,45 @@
+// The ops that networks are written with.
+#pragma once
+
+#include "bench/kernels/mlp.h"
+#include "bench/ops/op.h"
+
+namespace bench::ops {
+
+using kernels::Activation;
+
+struct NormOptions {
+  bool training;
+  double momentum, epsilon;
+  bool relu;
+};
+
+/// x, weight, bias, stride, padding.
+extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv2d;
+/// The same, then ReLU and the maximum of each 2 x 2.
+extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv_relu_pool;
+/// x, weight, bias.
+extern const Op<Tensor, Tensor, Tensor, Tensor> linear, linear_relu;
+/// x; the weight, bias, running mean, running variance and count of batches; a shortcut to add, if defined.
+extern const Op<Tensor, Tensor, Tensors, Tensor, NormOptions> batch_norm;
+/// x, and the weights of a bias-free MLP, which has the activation after every layer but the last.
+extern const Op<Tensor, Tensor, Tensors, Activation> mlp;
+/// The same and targets. Gives the outputs, which get no gradient, and their mean squared error.
+extern const Op<Tensors, Tensor, Tensors, Activation, Tensor> mlp_regression;
+/// Points in the unit square, a table with two features in each entry, and hash_grid_constants().
+extern const Op<Tensor, Tensor, Tensor, Tensors> hash_grid;
+/// Time-major x; the hidden and cell states; each layer's two weights and two biases; dropout; training.
+/// Gives the outputs and the last states. No state gets a gradient.
+extern const Op<Tensors, Tensor, Tensors, Tensors, double, bool> lstm;
+/// Logits and targets. Summed over the rows.
+extern const Op<Tensor, Tensor, Tensor> cross_entropy;
+
+/// The name of an implementation that does less arithmetic than is counted.
+inline constexpr const char* kWinograd = "winograd";
+
+/// In place.
+Tensor activate(const Tensor& x, Activation activation);
+/// Each level's cells along a side, row factor (see kernels::HashGrid) and first entry; and {0, 1}.
+Tensors hash_grid_constants(int64_t levels, int64_t entries);
+
+}  // namespace bench::ops

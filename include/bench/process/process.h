@@ -1,0 +1,98 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Ending {
+  int status = 0;  // the exit status, if signal is 0
+  int signal = 0;
+};
+
+/// "ended with status 1", or "ended on signal 9 (Killed)".
+std::string to_string(const Ending& ending);
+
+/// The descriptors on which a child talks to its parent.
+constexpr int kParentChannel = 3;
+constexpr int kSecondChannel = 4;
+
+/// Lines of text to and from a child.
+class Channel {
+ public:
+  Channel();
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  /// Hands over the whole lines that have arrived, without waiting. False once the child has closed its end.
+  bool receive(const std::function<void(const std::string&)>& on_line);
+  /// What has arrived since the last newline.
+  const std::string& unfinished_line() const { return partial_; }
+  void send(const std::string& line) const;
+  /// From a forked child, which has this object too, to its parent.
+  void send_back(const std::string& line) const;
+  /// The other end's descriptor, for a library in this process in place of a child. The caller owns it.
+  int release_their_end();
+
+ private:
+  friend class Child;
+  friend void await(const std::vector<const Channel*>& channels);
+
+  int ours_ = -1;
+  int theirs_ = -1;
+  std::string partial_;
+  bool open_ = true;
+};
+
+/// Returns when one of them has something to receive, on a signal, or after a tenth of a second.
+void await(const std::vector<const Channel*>& channels);
+
+enum class Listen {
+  channels,  // its stdout and stderr go to our stderr
+  output,    // stdout and stderr together, on the first channel; whatever it starts ends with it
+};
+
+/// A program, run with no shell, that dies with this object and with this process. Boost.Process has no way
+/// to ask for the latter, or for a reaper, and those are most of the code.
+class Child {
+ public:
+  /// Throws Error if it cannot be started.
+  Child(const std::vector<std::string>& arguments, Listen listen);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  /// Passes on an interrupt that this process has had. A later one kills it.
+  void pass_on_interrupts();
+  bool is_stopped() const;
+  Ending wait();
+
+  Channel first;
+  Channel second;
+
+ private:
+  void kill_now() const;
+
+  bool reaped_;  // pid_ is then its reaper's
+  pid_t pid_ = 0;
+  int interrupts_seen_ = 0;
+  double first_interrupt_s_ = 0;
+};
+
+/// Whether it is an executable file, or the name of one on the PATH.
+bool can_run(const std::string& program);
+
+/// Runs a program to its end, passing interrupts on, and hands over each line of its output.
+Ending run_process(const std::vector<std::string>& arguments,
+                   const std::function<void(const std::string&)>& on_line);
+
+/// Forks. The child, which dies with this process, gets nothing. The parent passes signals on until it has
+/// ended.
+std::optional<Ending> continue_in_child();
+
+}  // namespace bench

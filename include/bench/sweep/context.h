@@ -1,0 +1,25 @@
+#pragma once
+
+#include <ostream>
+
+#include "bench/core/executor.h"
+#include "bench/flags/flag.h"
+
+namespace bench {
+
+/// What stderr can show.
+enum class Terminal { none, plain, colour };
+
+/// For a stream that is a terminal or not, by $TERM and $NO_COLOR.
+Terminal terminal_for(bool is_terminal);
+
+/// What a command reaches the world through, so that tests can stand in for it.
+struct Context {
+  Executor& executor;
+  std::ostream& out;  // results
+  std::ostream& err;  // progress and warnings
+  Terminal terminal = Terminal::none;
+  std::string command_list;  // for the help
+};
+
+}  // namespace bench

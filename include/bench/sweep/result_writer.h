@@ -1,0 +1,40 @@
+#pragma once
+
+#include <iosfwd>
+
+#include "bench/report/result_file.h"
+#include "bench/sweep/outputs.h"
+
+namespace bench {
+
+/// Saves runs as they come. A finished result gives way only to another, so until the new runs are as good as
+/// those in the file they go to partial_path(). A stream gets them once, at the end.
+class ResultWriter {
+ public:
+  /// With an empty path it does nothing. Throws Error for a file that it may not write.
+  ResultWriter(io::Path path, FileUses& uses);
+
+  /// The files that --resume might go on with: the file itself, then its newer partial ones. Throws Error.
+  std::vector<io::Path> earlier_files() const;
+  /// The runs to come include all that count of that file's, so they may replace it.
+  void carry_on(const io::Path& earlier);
+
+  /// These two throw Error.
+  void save_so_far(const report::ResultFile& file);
+  /// Says on `err` if the old file was kept.
+  void finish(const report::ResultFile& file, bool ran_to_its_end, std::ostream& err);
+
+ private:
+  enum class Worth { nothing, some_steps, some_finished, all_finished };
+
+  static Worth worth_of(const report::ResultFile& file);
+  /// One that holds nothing of another kind, and no finished run.
+  io::Path free_partial() const;
+  void save(const report::ResultFile& file, bool ran_to_its_end);
+
+  io::Path path_;
+  Worth old_worth_ = Worth::nothing;
+  io::Path partial_;  // once it holds these runs
+};
+
+}  // namespace bench

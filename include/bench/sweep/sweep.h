@@ -1,0 +1,29 @@
+#pragma once
+
+#include "bench/core/text.h"
+#include "bench/flags/flags.h"
+#include "bench/report/formats.h"
+#include "bench/sweep/context.h"
+
+namespace bench {
+
+/// What to do with results.
+struct OutputOptions {
+  Flags& flags;
+  std::vector<std::string> formats = report::format_names();
+  bool section = flags.section("Output");
+  const Flag& json = flags.add("json", "FILE", "", "Save the results; - prints only JSON");
+  const Flag& format = flags.add("format", "NAME", "text", one_of(formats), formats);
+  const Flag& mat = flags.add("mat", "FILE", "", "Save the results for MATLAB or SciPy");
+  const Flag& resume = flags.add_switch("resume", "Run only what the --json file still lacks");
+  const Flag& quiet = flags.add_switch("quiet", "Show no progress");
+  const Flag& strict = flags.add_switch("strict", "Fail on any warning that makes a number doubtful");
+  const Flag& config = flags.add("config", "FILE", "", "Defaults for flags, as 'name = value' lines");
+};
+
+/// Checks the outputs and the data, runs every case `repeats` times, saves after each run, and prints.
+/// A single run is a sweep of one.
+Exit run_sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options,
+               Context& context, const report::LayerView& view = {});
+
+}  // namespace bench

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "bench/core/hardware.h"
+#include "bench/nn/model.h"
+
+namespace bench {
+
+class Device;
+
+/// The small case of `model` that is verified.
+Spec verification_spec(const Model& model, const std::string& optimizer);
+
+/// One step of `spec`'s engine and precision on the device, against the same step in float64 on the CPU.
+Verification verify(const Model& model, const Spec& spec, Device& device);
+
+}  // namespace bench

@@ -1,0 +1,16 @@
+// Under a launcher every rank is a whole `bench`. Rank 0 reads the flags, prints and saves; the others run
+// what it sends them.
+#pragma once
+
+#include <functional>
+
+#include "bench/process/launch.h"
+#include "bench/worker/worker.h"
+
+namespace bench {
+
+/// Takes part in that job, and returns this rank's exit status. Rank 0 calls `lead`. Where the job cannot be
+/// joined every rank does, with an executor that refuses to run anything.
+int join_launched_job(const Launch& launch, const std::function<int(Executor&)>& lead);
+
+}  // namespace bench

@@ -1,0 +1,29 @@
+// Every case runs in a fresh copy of this executable, a worker. Whatever kills a worker, its parent is left
+// to say so and to save what was measured.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/core/executor.h"
+
+namespace bench {
+
+class WorkerExecutor : public Executor {
+ public:
+  Result run(const Request& request, Observer& observer) override;
+  GpuList list_gpus() override;
+  AllReduce all_reduce(const std::vector<std::string>& devices) override;
+  // These two need no fresh process.
+  Verification verify(const Spec& spec) override;
+  Ceilings ceilings(const std::string& device, int64_t threads,
+                    const std::vector<std::string>& precisions) override;
+};
+
+/// The first argument of a worker.
+inline constexpr const char* kWorkerCommand = "--internal-worker";
+
+/// A worker's main function, given the arguments after kWorkerCommand.
+[[noreturn]] void serve(const std::vector<std::string>& arguments);
+
+}  // namespace bench

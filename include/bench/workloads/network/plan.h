@@ -1,0 +1,23 @@
+#pragma once
+
+#include "bench/plan/placement.h"
+#include "bench/workloads/network/options.h"
+
+namespace bench {
+
+/// The most training steps that a planned run can take, as far as is known before its data is read.
+int64_t most_steps(const Spec& spec);
+
+/// The parameter of the Spec that has its model make the data, if there is one.
+const Parameter* data_maker(const Model& model, const Spec& spec);
+
+/// Replaces each case by one for every model, preset, value of a model's flag, and data set.
+/// The parameter named `spare` is not refused where no model takes it, since the command has a use for it.
+void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& spare);
+
+/// One Request for each distinct case, with every default resolved. Does no work, and throws Error for
+/// whatever cannot work.
+std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
+                          const std::string& command = "train", const std::string& spare = "");
+
+}  // namespace bench

@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <set>
+
+#include "bench/compare/fields.h"
+#include "bench/core/text.h"
+#include "bench/core/traits.h"
+
+namespace bench {
+
+Spec padded(Spec spec, const std::vector<Spec>& others) {
+  for (const Spec& other : others) {
+    for (const auto& [name, value] : other.parameters) spec.parameters.try_emplace(name);
+  }
+  return spec;
+}
+
+FieldNames parameter_names(const std::vector<Spec>& specs) {
+  const Spec all = padded({}, specs);
+  FieldNames names;
+  for (const Field& field : fields_of(all)) {
+    if (field.role == Role::work && all.parameters.contains(field.name)) names.push_back(field.name);
+  }
+  return names;
+}
+
+bool varies(const std::vector<Spec>& specs, const std::string& field) {
+  const std::string first = values_of(specs.at(0))[field];
+  return std::ranges::any_of(specs, [&](const Spec& spec) { return values_of(spec)[field] != first; });
+}
+
+std::map<std::string, std::string> values_of(const Spec& spec) {
+  std::map<std::string, std::string> values;
+  for (const Field& field : fields_of(spec)) values[field.name] = field.text();
+  return values;
+}
+
+FieldNames distinguishing_fields(const std::vector<std::vector<Spec>>& groups, FieldNames fields,
+                                 const FieldNames& excluded) {
+  std::vector<std::pair<size_t, std::map<std::string, std::string>>> specs;
+  Spec all;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    all = padded(all, groups[group]);
+    for (const Spec& spec : groups[group]) specs.emplace_back(group, values_of(spec));
+  }
+  const auto distinct = [&] {
+    std::set<std::vector<std::string>> keys;
+    for (auto& [group, values] : specs) {
+      std::vector<std::string> key = {std::to_string(group)};
+      for (const std::string& field : fields) key.push_back(values[field]);
+      keys.insert(key);
+    }
+    return keys.size();
+  };
+  size_t count = distinct();
+  for (const Field& field : fields_of(all)) {
+    if (count == specs.size() || std::ranges::count(excluded, field.name) > 0) continue;
+    fields.push_back(field.name);
+    const size_t with_field = distinct();
+    if (with_field == count) fields.pop_back();
+    count = with_field;
+  }
+  return fields;
+}
+
+std::string describe(const Spec& spec, const FieldNames& fields) {
+  static const std::set<std::string> self_evident = {"command", "model",     "data",      "device",
+                                                     "engine",  "precision", "optimizer", "method"};
+  static const Values usual = {{"ranks", int64_t{1}}, {"scaling", "strong"}, {"independent", false}};
+  std::vector<std::string> words;
+  for (const Field& field : fields_of(spec)) {
+    if (std::ranges::count(fields, field.name) == 0 || field.text().empty()) continue;
+    if (fields.size() > 3 && usual.contains(field.name) && usual.at(field.name) == field.value) continue;
+    if (field.name == "optimizer" && !traits_of(spec).trains) continue;
+    words.push_back(self_evident.contains(field.name) ? field.text() : field.name + "=" + field.text());
+  }
+  return join(words, " ");
+}
+
+}  // namespace bench

@@ -1,0 +1,127 @@
+#include "bench/measure/bottleneck.h"
+#include "bench/ops/ops.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace bench {
+namespace {
+
+/// Waiting that takes this much of the time is worth curing first.
+constexpr double kWaitingShare = 0.25;
+/// Queuing overlaps the device's work, so it sets the pace only when it is about as long.
+constexpr double kQueuingShare = 0.8;
+
+Verdict verdict_of(const Result& result, const HostCost& host) {
+  const Spec& spec = result.spec;
+  const Summary& summary = result.summary;
+  const bool eager = spec.engine == "eager";
+  const auto percent = [&](Reading part) { return 100 * *part / *summary.train_s; };
+
+  if (summary.comm_s >= kWaitingShare * *summary.train_s) {
+    return {"communication",
+            fmt::format("rank 0 waited for the others and for the exchange {:.0f}% of the time",
+                        percent(summary.comm_s)),
+            fmt::format("--batch_size {}, or fewer --ranks", 4 * spec.batch_size)};
+  }
+  // The tuned engine has no loader: its device starves only when the host is late with the next step.
+  if (eager && std::max(*summary.data_s, *summary.transfer_s) >= kWaitingShare * *summary.train_s) {
+    if (summary.data_s >= summary.transfer_s) {
+      return {"data",
+              fmt::format("the device waited for batches {:.0f}% of the time", percent(summary.data_s)),
+              fmt::format("--num_workers {} or --engine tuned", std::max<int64_t>(2, 2 * spec.num_workers))};
+    }
+    return {"transfer",
+            fmt::format("copies to the device took {:.0f}% of the time", percent(summary.transfer_s)),
+            "--engine tuned"};
+  }
+
+  const double step_s =
+      *summary.compute_s * static_cast<double>(spec.global_batch()) / static_cast<double>(summary.samples);
+  const std::string cost = fmt::format("{} {:.2f} ms, against {:.2f} ms a step",
+                                       host.queued         ? "queuing a step takes the host"
+                                       : host.samples == 1 ? "a step of one sample takes"
+                                                           : "a step of two samples takes",
+                                       1e3 * host.step_s, 1e3 * step_s);
+  const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
+  if (host.step_s >= (host.queued ? kQueuingShare : 0.5) * step_s)
+    return {"overhead", cost, eager ? "--engine tuned or " + larger : larger};
+  if (*summary.data_s >= kWaitingShare * *summary.train_s) {
+    return {"overhead",
+            fmt::format("the device waited for the host {:.0f}% of the time", percent(summary.data_s)),
+            larger};
+  }
+
+  std::string advice = "--engine tuned";
+  if (host.queued && spec.precision == "fp32") {
+    advice = "--precision fp16, bf16 or tf32";
+  } else if (!eager) {
+    advice = host.queued ? larger + ", or a faster --device"
+             : spec.threads * spec.ranks < result.machine.cores
+                 ? fmt::format("--threads {}", result.machine.cores / spec.ranks)
+                 : "--device cuda";
+  }
+  return {kComputeBound,
+          fmt::format("computing took {:.0f}% of the time{}", percent(summary.compute_s),
+                      host.step_s > 0
+                          ? ", and " + cost
+                          : ", overhead included: the model takes no smaller batch to tell them apart"),
+          advice};
+}
+
+}  // namespace
+
+void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, double least_share) {
+  Summary& summary = result.summary;
+  if (!summary.samples_per_s) return;
+  summary.flops_per_s = *summary.samples_per_s * static_cast<double>(result.model.flops_per_sample);
+  if (!ceilings) return;
+  const auto rate = std::ranges::find(ceilings->matrix, result.spec.precision, &MatrixRate::precision);
+  if (rate == ceilings->matrix.end()) return;
+  summary.ceiling_flops_per_s = rate->flops_per_s * static_cast<double>(result.spec.ranks);
+  summary.ceiling_share = *summary.flops_per_s / *summary.ceiling_flops_per_s;
+  if (*summary.ceiling_share <= 1) return;
+  std::string reason = "FLOPs count direct convolution's arithmetic; ";
+  if (least_share == 1) {
+    reason = "the machine's speed varies by that much";
+  } else if (std::ranges::count(result.optimisations, ops::kWinograd) > 0) {
+    reason += "Winograd did the 3x3 convolutions with about a third of that";
+  } else {
+    reason += "the kernels may have used Winograd or FFT convolution, which does less";
+  }
+  result.notes.push_back({"above_ceiling", "the share of the ceiling is above 100% because " + reason});
+}
+
+void judge_profile(Result& result, double host_s) {
+  Profile& profile = *result.profile;
+  const double step_s = std::min(profile.step_s, profile.unprofiled_step_s.value_or(profile.step_s));
+  profile.host_bound = host_s >= kQueuingShare * step_s;
+  if (!profile.host_bound) return;
+  result.notes.push_back(
+      {"profile_host_bound",
+       fmt::format(
+           "queuing a profiled step takes the host {:.2f} ms, against {:.2f} ms a step, so the layers' times "
+           "are mostly launch time; raise --batch_size, or use --ops for the kernels' own times",
+           1e3 * host_s, 1e3 * step_s),
+       true});
+}
+
+void name_bottleneck(Result& result, const HostCost& host) {
+  const Summary& summary = result.summary;
+  if (summary.steps == 0) return;
+  result.verdict = verdict_of(result, host);
+  if (!host.queued) return;
+  // Under a millisecond, a step is mostly the gaps between its kernels.
+  const bool small = result.verdict->bound != kComputeBound || summary.ceiling_share.value_or(1) < 0.05 ||
+                     summary.step_ms_median < 1.0;
+  if (small) {
+    result.notes.push_back(
+        {"too_small",
+         "this workload leaves the GPU mostly idle, so it cannot tell GPUs apart; for that, use "
+         "--model resnet --engine tuned with a --batch_size of 512 or more",
+         /*doubtful=*/!result.spec.suite});  // a suite has such cases on purpose
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,187 @@
+#include "bench/measure/ceilings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/core/error.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/json.h"
+#include "bench/core/text.h"
+#include "bench/device/device.h"
+#include "bench/io/files.h"
+#include "bench/measure/monitor.h"
+#include "bench/measure/warnings.h"
+#include "bench/ops/ops.h"
+#include "bench/stats/summary.h"
+
+namespace bench {
+namespace {
+
+/// The shortest that `work` takes in `budget_s` of tries. A ceiling is what the machine does undisturbed.
+double best_s(Timeline& timeline, double budget_s, const Step& work) {
+  double best = INFINITY;
+  const double began_s = steady_s();
+  for (int tries = 0; tries < 2 || steady_s() - began_s < budget_s; ++tries) {
+    if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+    timeline.reset(2);
+    const Timeline::Mark start = timeline.mark();
+    work();
+    const Timeline::Mark end = timeline.mark();
+    timeline.synchronize();
+    best = std::min(best, timeline.seconds(start, end));
+  }
+  return best;
+}
+
+double matrix_rate(Device& device, Timeline& timeline, const std::string& precision) {
+  const auto type = precision == "bf16"   ? torch::kBFloat16
+                    : precision == "fp16" ? torch::kHalf
+                                          : torch::kFloat;
+  double rate = 0;
+  // As large as is quick: an emulated precision can be a hundred times slower than a native one.
+  for (int64_t size = 128; size <= 8192; size *= 2) {
+    const torch::Tensor a =
+        torch::randn({size, size}).to(device.handle(), type);  // zeros would draw less power
+    const torch::Tensor b = a.clone();
+    const double flops = 2 * std::pow(static_cast<double>(size), 3);
+    const Step product = [&] { torch::mm(a, b); };
+    const double once_s = best_s(timeline, 0, product);
+    const bool last = once_s > 0.02 || size == 8192;
+    rate = std::max(rate, flops / std::min(once_s, best_s(timeline, last ? 0.6 : 0.1, product)));
+    // The tuned engine's own product counts too, where the library's is not the machine's limit.
+    const torch::Tensor bias = a[0];
+    const ops::Selection tuned({device.handle(), type != torch::kFloat ? std::optional(type) : std::nullopt});
+    if (const auto own = tuned.find(ops::linear, a, b, bias))
+      rate = std::max(rate, flops / best_s(timeline, last ? 0.6 : 0.1, [&] { own(a, b, bias); }));
+    if (last) break;
+  }
+  return rate;
+}
+
+/// The load on the host is no matter to a GPU's large products.
+void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& precision) {
+  const torch::NoGradGuard no_grad;
+  Monitor monitor(device.open_sensor());
+  const io::CpuUsage before = io::cpu_usage();
+  const double began_s = steady_s();
+  monitor.start();
+  ceilings.matrix.push_back({precision, matrix_rate(device, *device.make_timeline(), precision)});
+  monitor.stop();
+  for (const Note& note : device.runs_host_kernels()
+                              ? host_warnings(ceilings.machine, ceilings.threads,
+                                              io::cpu_usage().since(before), steady_s() - began_s)
+                              : monitor.warnings()) {
+    if (std::ranges::count(ceilings.notes, note.code, &Note::code) == 0) ceilings.notes.push_back(note);
+  }
+}
+
+io::Path path_for(const Machine& machine, int64_t threads) {
+  const std::string identity = fmt::format(
+      "{} {} {} {} {} {}", machine.cpu, machine.cores, machine.gpu.value_or(std::to_string(threads)),
+      machine.gpu_memory_bytes.value_or(0), machine.driver.value_or(""), machine.libtorch);
+  return io::cache_dir() / "ceilings" / (io::sha256(identity).substr(0, 16) + ".json");
+}
+
+}  // namespace
+
+Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std::string>& precisions) {
+  const torch::NoGradGuard no_grad;
+  const std::unique_ptr<Timeline> timeline = device.make_timeline();
+  Ceilings ceilings{.machine = describe_machine(device), .threads = threads};
+  for (const std::string& precision : precisions) {
+    configure_process({.precision = precision, .threads = threads});
+    add_matrix_rate(ceilings, device, precision);
+  }
+
+  constexpr int64_t kFloats = int64_t{64} << 20;  // 256 MiB, well past the caches
+  const torch::Tensor host = device.host_buffer({kFloats}, torch::kFloat).fill_(1);
+  const torch::Tensor source = host.to(device.handle());
+  const torch::Tensor target = torch::empty_like(source);
+  const auto bytes = static_cast<double>(host.nbytes());
+  ceilings.memory_bytes_per_s =
+      2 * bytes / best_s(*timeline, 0.5, [&] { target.copy_(source); });  // read and written
+  if (!source.is_same(host)) {
+    ceilings.transfer_bytes_per_s =
+        bytes / best_s(*timeline, 0.3, [&] { target.copy_(host, /*non_blocking=*/true); });
+  }
+
+  constexpr int kLaunches = 500;
+  const torch::Tensor tiny = target.narrow(0, 0, 1);
+  ceilings.launch_s = best_s(*timeline, 0.2,
+                             [&] {
+                               for (int i = 0; i < kLaunches; ++i) tiny.neg_();
+                             }) /
+                      kLaunches;
+  return ceilings;
+}
+
+AllReduce measure_all_reduce(Device& device, Group& group) {
+  configure_process({});
+  const std::unique_ptr<Reducer> reducer = device.open_reducer(group);
+  // A fixed number of tries, since all ranks must make the same calls.
+  const auto median_s = [&](const torch::Tensor& values, int tries, int sums) {
+    std::vector<double> seconds;
+    for (int i = 0; i < tries; ++i) {
+      group.any(false);
+      const double began_s = steady_s();
+      for (int sum = 0; sum < sums; ++sum) {
+        reducer->start(values);
+        reducer->finish();
+      }
+      device.synchronize();
+      seconds.push_back((steady_s() - began_s) / sums);
+    }
+    return stats::median(seconds);
+  };
+  const torch::Tensor large = torch::zeros({int64_t{8} << 20}).to(device.handle());  // 32 MiB
+  return {reducer->library(), group.shard().ranks, median_s(large.narrow(0, 0, 1), 9, 50),
+          static_cast<double>(large.nbytes()) / median_s(large, 9, 1)};
+}
+
+bool save_ceilings(const Ceilings& ceilings) {
+  if (!ceilings.notes.empty()) return false;
+  const io::Path path = path_for(ceilings.machine, ceilings.threads);
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  io::replace_file(path, to_json(ceilings) + "\n");
+  return true;
+}
+
+std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) {
+  try {
+    return from_json<Ceilings>(io::read_file(path_for(machine, threads), 1 << 20));
+  } catch (const Error&) {
+    return std::nullopt;  // absent or damaged: `bench devices` writes it anew
+  }
+}
+
+std::optional<Ceilings> ceilings_after(Result& result, double least_flops_per_s, Device& device) {
+  constexpr double kNoise = 1.1;  // between two measurements of one rate
+  const Spec& spec = result.spec;
+  std::optional<Ceilings> saved = saved_ceilings(result.machine, spec.threads);
+  if (!saved) return saved;
+  const auto rate = std::ranges::find(saved->matrix, spec.precision, &MatrixRate::precision);
+  if (rate == saved->matrix.end() || least_flops_per_s <= kNoise * rate->flops_per_s) return saved;
+
+  std::string text =
+      fmt::format("this run was faster than the stored ceiling of {} GFLOP/s allows, so that was ",
+                  with_commas(rate->flops_per_s / 1e9));
+  Ceilings fresh{.machine = result.machine, .threads = spec.threads};
+  if (spec.ranks == 1) add_matrix_rate(fresh, device, spec.precision);  // other ranks would be in the way
+  bool holds = false;
+  if (fresh.matrix.empty() || !fresh.notes.empty()) {
+    saved->matrix.erase(rate);
+    text += "dropped; run 'bench devices' when the machine is idle";
+  } else {
+    rate->flops_per_s = std::max(rate->flops_per_s, fresh.matrix[0].flops_per_s);
+    holds = least_flops_per_s <= kNoise * rate->flops_per_s;
+    text += fmt::format("measured again, as {}{}", with_commas(rate->flops_per_s / 1e9),
+                        holds ? "" : "; that is still too low, so no share is given");
+  }
+  result.notes.push_back({"ceiling_replaced", text});
+  save_ceilings(*saved);
+  return holds ? saved : std::nullopt;
+}
+
+}  // namespace bench

@@ -1,0 +1,85 @@
+#include "bench/nn/layers.h"
+
+namespace bench {
+namespace {
+
+bool all_are(const torch::ExpandingArray<2>& pair, int64_t value) {
+  return pair->at(0) == value && pair->at(1) == value;
+}
+
+/// None unless it is undilated, ungrouped, padded with zeros, and strided and padded alike on both axes.
+std::optional<std::pair<int64_t, int64_t>> stride_and_padding(const Conv2d& conv) {
+  const auto& options = conv.options;
+  const auto* padding = std::get_if<torch::ExpandingArray<2>>(&options.padding());
+  const bool usual = padding != nullptr && all_are(*padding, (*padding)->at(0)) &&
+                     all_are(options.stride(), options.stride()->at(0)) && all_are(options.dilation(), 1) &&
+                     options.groups() == 1 &&
+                     std::holds_alternative<torch::enumtype::kZeros>(options.padding_mode());
+  return usual ? std::optional(std::pair(options.stride()->at(0), (*padding)->at(0))) : std::nullopt;
+}
+
+bool halves(const MaxPool2d& pool) {
+  const auto& options = pool.options;
+  return all_are(options.kernel_size(), 2) && all_are(options.stride(), 2) && all_are(options.padding(), 0) &&
+         all_are(options.dilation(), 1) && !options.ceil_mode();
+}
+
+bool is_usual(const BatchNorm2d& norm, const Tensor& x) {
+  return norm.options.affine() && norm.options.track_running_stats() && norm.options.momentum() &&
+         x.dim() == 4;
+}
+
+ops::Tensors state_of(const BatchNorm2d& norm) {
+  return {norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.num_batches_tracked};
+}
+
+ops::NormOptions options_of(const BatchNorm2d& norm, bool relu) {
+  return {norm.is_training(), *norm.options.momentum(), norm.options.eps(), relu};
+}
+
+Tensor fused_norm(Modules modules, const BatchNorm2d& norm, const Tensor& x, const Tensor& shortcut) {
+  if (!is_usual(norm, x)) return {};
+  return fused(modules, norm, ops::batch_norm, x, state_of(norm), shortcut, options_of(norm, /*relu=*/true));
+}
+
+}  // namespace
+
+Tensor Conv2d::forward(const Tensor& x) {
+  const auto usual = stride_and_padding(*this);
+  return usual ? compute(ops::conv2d, x, weight, bias, usual->first, usual->second) : Conv2dImpl::forward(x);
+}
+
+Tensor Linear::forward(const Tensor& x) { return compute(ops::linear, x, weight, bias); }
+
+Tensor BatchNorm2d::forward(const Tensor& x) {
+  if (!is_usual(*this, x)) return BatchNorm2dImpl::forward(x);
+  return compute(ops::batch_norm, x, state_of(*this), {}, options_of(*this, /*relu=*/false));
+}
+
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<ReLU>& relu,
+             const Layer<MaxPool2d>& pool) {
+  const auto usual = stride_and_padding(*conv);
+  if (!usual || !halves(*pool)) return pool(relu(conv(x)));
+  const Tensor y = fused({conv.get(), relu.get(), pool.get()}, *conv, ops::conv_relu_pool, x, conv->weight,
+                         conv->bias, usual->first, usual->second);
+  return y.defined() ? y : pool(relu(conv(x)));
+}
+
+Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<ReLU>& relu) {
+  const Tensor y =
+      fused({linear.get(), relu.get()}, *linear, ops::linear_relu, x, linear->weight, linear->bias);
+  return y.defined() ? y : relu(linear(x));
+}
+
+Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<ReLU>& relu) {
+  const Tensor y = fused_norm({norm.get(), relu.get()}, *norm, x, {});
+  return y.defined() ? y : relu(norm(x));
+}
+
+Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& add, const Tensor& shortcut,
+             const Layer<ReLU>& relu) {
+  const Tensor y = fused_norm({norm.get(), add.get(), relu.get()}, *norm, x, shortcut);
+  return y.defined() ? y : relu(add(norm(x), shortcut));
+}
+
+}  // namespace bench

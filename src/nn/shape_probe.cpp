@@ -1,0 +1,151 @@
+#include <ATen/SequenceNumber.h>
+#include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
+
+#include "bench/nn/shape_probe.h"
+#include "bench/nn/snapshot.h"
+#include "bench/nn/watch.h"
+#include "bench/nn/weights.h"
+#include "bench/ops/backends.h"
+
+namespace bench {
+namespace {
+
+using Values = c10::ArrayRef<const c10::IValue>;
+
+int64_t product_multiply_adds(const c10::IValue& a, const c10::IValue& b) {
+  return a.toTensor().numel() * (b.toTensor().dim() > 1 ? b.toTensor().size(-1) : 1);
+}
+
+/// `slides` is the output, or the input of a transposed convolution.
+int64_t convolution_multiply_adds(const torch::Tensor& slides, const torch::Tensor& weight) {
+  return slides.numel() * (weight.numel() / weight.size(0));
+}
+
+bool is_reducible(const torch::Tensor& weight, const c10::IValue& strides) {
+  return weight.size(-1) > 1 && strides.toListRef().front().toInt() == 1;
+}
+
+/// Charges each operator to the layer that is running, or in the backward pass to the one that made its node.
+class ShapeProbe : public Watcher {
+ public:
+  ShapeProbe(const Network& network, int64_t samples) : samples_(samples), open_{&network} {
+    current = this;
+    handle_ = at::addThreadLocalCallback(
+        at::RecordFunctionCallback(began, ended).needsInputs(true).needsOutputs(true));
+  }
+  ShapeProbe(const ShapeProbe&) = delete;
+  ShapeProbe& operator=(const ShapeProbe&) = delete;
+  ~ShapeProbe() override { at::removeCallback(handle_); }
+
+  void enter(Modules modules, const torch::Tensor& /*input*/) override {
+    open_.push_back(modules.front());
+    makers_[at::sequence_number::peek()] = open_.back();
+  }
+
+  void leave(Modules modules, const torch::Tensor& output) override {
+    facts[modules.front()].output_shape = output.sizes().vec();
+    std::vector<int64_t>& shape = facts[modules.front()].output_shape;
+    if (const auto batch = std::ranges::find(shape, samples_); batch != shape.end()) shape.erase(batch);
+    open_.pop_back();
+    makers_[at::sequence_number::peek()] = open_.back();
+  }
+
+  LayerShapes facts;
+
+ private:
+  static std::unique_ptr<at::ObserverContext> began(const at::RecordFunction& call) {
+    if (call.scope() == at::RecordScope::BACKWARD_FUNCTION) {
+      const auto after = current->makers_.upper_bound(call.seqNr());
+      current->maker_ = after == current->makers_.begin() ? current->open_[0] : std::prev(after)->second;
+    } else {
+      // From TorchScript they come at the end of the interpreter's whole stack.
+      const Values stack = call.inputs();
+      current->count(call.name(), stack.slice(stack.size() - std::min(stack.size(), call.num_inputs())));
+    }
+    return nullptr;
+  }
+
+  static void ended(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
+    if (call.name() != std::string_view("aten::_convolution") || call.outputs().empty()) return;
+    const torch::Tensor weight = std::exchange(current->weight_, {});
+    if (weight.defined())
+      current->add(convolution_multiply_adds(call.outputs().back().toTensor(), weight), current->reducible_);
+  }
+
+  void count(std::string_view name, Values in) {
+    if (name == "aten::mm" || name == "aten::bmm") {
+      add(product_multiply_adds(in[0], in[1]));
+    } else if (name == "aten::addmm" || name == "aten::baddbmm") {
+      add(product_multiply_adds(in[1], in[2]));
+    } else if (name == "aten::_convolution" && in[6].toBool()) {
+      add(convolution_multiply_adds(in[0].toTensor(), in[1].toTensor()));
+    } else if (name == "aten::_convolution") {
+      weight_ = in[1].toTensor();  // counted when the output's size is known
+      reducible_ = is_reducible(weight_, in[3]);
+    } else if (name == "aten::convolution_backward") {
+      const c10::List<bool> wanted = in[10].toBoolList();
+      const int64_t gradients = (wanted.get(0) ? 1 : 0) + (wanted.get(1) ? 1 : 0);
+      add(gradients * convolution_multiply_adds(in[in[7].toBool() ? 1 : 0].toTensor(), in[2].toTensor()),
+          is_reducible(in[2].toTensor(), in[4]));
+    }
+  }
+
+  void add(int64_t multiply_adds, bool reducible = false) {
+    LayerFacts& layer = facts[open_.size() == 1 && maker_ != nullptr ? maker_ : open_.back()];
+    layer.flops_per_sample += 2 * multiply_adds / samples_;
+    if (reducible) layer.reducible_flops += 2 * multiply_adds / samples_;
+  }
+
+  static inline thread_local ShapeProbe* current = nullptr;  // the callbacks are plain functions
+  at::CallbackHandle handle_;
+  int64_t samples_;
+  std::vector<const torch::nn::Module*> open_;
+  std::map<uint64_t, const torch::nn::Module*> makers_;  // from each of autograd's sequence numbers on
+  const torch::nn::Module* maker_ = nullptr;
+  torch::Tensor weight_;
+  bool reducible_ = false;
+};
+
+void pass_through(Network& network, const Batch& sample, bool training, bool backward) {
+  const bool was_training = network.is_training();
+  Snapshot before(network.buffers());
+  const auto undo = c10::make_scope_exit([&] {
+    before.restore();
+    network.train(was_training);
+  });
+  network.train(training);
+  const torch::Tensor outputs = network.forward(sample.inputs);
+  if (backward) network.loss(outputs, sample.targets).backward();
+}
+
+}  // namespace
+
+LayerShapes probe_shapes(Network& network, const Batch& sample, bool backward, const Batch* larger) {
+  // These two would hide their products inside one operator.
+  const WithoutOneDnn plain_lstm;
+  const WithoutFlashAttention plain_attention;
+  const torch::AutoGradMode gradients(backward);
+  LayerShapes facts;
+  {
+    ShapeProbe probe(network, sample.inputs.size(0));
+    const Scoped<Watcher*> watching(active_watcher, &probe);
+    pass_through(network, sample, /*training=*/backward, backward);
+    facts = std::move(probe.facts);
+  }
+  if (!backward) return facts;
+  const auto has_gradient = [](const torch::Tensor& parameter) { return parameter.grad().defined(); };
+  for (const bool training : {true, false}) {  // training may skip a layer at random
+    if (std::ranges::all_of(trained_parameters(network), has_gradient)) break;
+    try {
+      pass_through(network, training && larger != nullptr ? *larger : sample, training, backward);
+    } catch (const std::exception&) {
+      continue;  // its evaluation need not have gradients
+    }
+  }
+  for (torch::Tensor& parameter : network.parameters()) parameter.requires_grad_(has_gradient(parameter));
+  network.zero_grad();
+  return facts;
+}
+
+}  // namespace bench

@@ -1,0 +1,106 @@
+#include <fmt/format.h>
+
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+#include "bench/io/safetensors.h"
+#include "bench/nn/weights.h"
+
+namespace bench {
+namespace {
+
+torch::Tensor to_tensor(const io::StoredTensor& stored) {
+  static const std::map<std::string, torch::ScalarType> types = {{"F64", at::kDouble},
+                                                                 {"F32", at::kFloat},
+                                                                 {"F16", at::kHalf},
+                                                                 {"BF16", at::kBFloat16},
+                                                                 {"F8_E4M3", at::kFloat8_e4m3fn},
+                                                                 {"F8_E5M2", at::kFloat8_e5m2},
+                                                                 {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz},
+                                                                 {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz},
+                                                                 {"F8_E8M0", at::kFloat8_e8m0fnu},
+                                                                 {"C64", at::kComplexFloat},
+                                                                 {"I64", at::kLong},
+                                                                 {"I32", at::kInt},
+                                                                 {"I16", at::kShort},
+                                                                 {"I8", at::kChar},
+                                                                 {"U64", at::kUInt64},
+                                                                 {"U32", at::kUInt32},
+                                                                 {"U16", at::kUInt16},
+                                                                 {"U8", at::kByte},
+                                                                 {"BOOL", at::kByte}};
+  torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
+  std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+  return tensor;
+}
+
+/// Without what DistributedDataParallel puts before a name, and torch.compile before any part of it.
+std::string unwrapped(const std::string& name) {
+  std::string plain = replace_all("." + name, "._orig_mod.", ".").substr(1);
+  while (plain.starts_with("module.")) plain.erase(0, plain.find('.') + 1);
+  return plain;
+}
+
+}  // namespace
+
+std::vector<torch::Tensor> trained_parameters(const Network& network) {
+  std::vector<torch::Tensor> parameters = network.parameters();
+  std::erase_if(parameters, [](const torch::Tensor& parameter) { return !parameter.requires_grad(); });
+  return parameters;
+}
+
+torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network) {
+  auto state = network.named_parameters();
+  state.update(network.named_buffers());
+  return state;
+}
+
+void load_weights(Network& network, const io::Path& path) {
+  const io::StoredTensors stored = io::read_safetensors(path);
+  const auto misfit = [&](const std::string& problem) {
+    return Error(fmt::format(
+        "the weights in '{}' do not fit this model: {}; give --init a file saved from the same --model",
+        path.string(), problem));
+  };
+  auto state = state_of(network);
+  std::map<std::string, std::string> own_names = network.tied_names();  // by the names that a file may use
+  for (const std::string& name : state.keys()) own_names[name] = name;
+  for (const auto& [name, own] : std::map(own_names)) own_names.emplace(unwrapped(name), own);
+
+  std::map<std::string, const io::StoredTensor*> sources;
+  std::optional<std::string> stranger;
+  for (const auto& [name, tensor] : stored) {
+    const auto own = own_names.find(own_names.contains(name) ? name : unwrapped(name));
+    if (own == own_names.end()) {
+      stranger = name;
+    } else if (const io::StoredTensor* first = sources.emplace(own->second, &tensor).first->second;
+               first->bytes != tensor.bytes) {
+      throw misfit(fmt::format("'{}' is there under two names, with different values", own->second));
+    }
+  }
+  for (const auto& item : state) {
+    const auto found = sources.find(item.key());
+    if (found == sources.end()) throw misfit(fmt::format("'{}' is missing", item.key()));
+    if (item->sizes() != found->second->shape) {
+      throw misfit(fmt::format("'{}' has shape {} where {} is needed", item.key(),
+                               c10::str(torch::IntArrayRef(found->second->shape)), c10::str(item->sizes())));
+    }
+  }
+  if (stranger) throw misfit(fmt::format("the model has no '{}'", *stranger));
+  const torch::NoGradGuard no_grad;
+  for (auto& item : state) item->copy_(to_tensor(*sources.at(item.key())));
+}
+
+void save_weights(const Network& network, const io::Path& path) {
+  io::StoredTensors stored;
+  for (const auto& item : state_of(network)) {
+    const auto [name, type] = item->is_complex()          ? std::pair("C64", at::kComplexFloat)
+                              : item->is_floating_point() ? std::pair("F32", at::kFloat)
+                                                          : std::pair("I64", at::kLong);
+    const torch::Tensor host = item->detach().cpu().to(type).contiguous();
+    stored[item.key()] = {name, host.sizes().vec(),
+                          std::string(static_cast<const char*>(host.data_ptr()), host.nbytes())};
+  }
+  io::write_safetensors(path, stored);
+}
+
+}  // namespace bench

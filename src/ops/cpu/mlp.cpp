@@ -1,0 +1,134 @@
+#include "glue.h"
+
+namespace bench::ops {
+namespace {
+
+kernels::Mlp describe_mlp(const Tensor& x, torch::TensorList weights, int64_t activation) {
+  kernels::Mlp mlp{x.size(0), {x.size(1)}, {}, static_cast<kernels::Activation>(activation)};
+  for (const Tensor& weight : weights) {
+    TORCH_CHECK(weight.size(1) == mlp.widths.back(), "a layer of ", weight.size(1), " inputs was given ",
+                mlp.widths.back());
+    mlp.widths.push_back(weight.size(0));
+    mlp.weights.push_back(floats(weight));
+  }
+  return mlp;
+}
+
+/// Room for the gradients of x, if it is wanted, and of each weight.
+struct Gradients {
+  Gradients(const Tensor& x, bool for_x, torch::TensorList weights)
+      : tensors{for_x ? at::empty_like(x) : Tensor()} {
+    pointers.x = floats(tensors[0]);
+    for (const Tensor& weight : weights)
+      pointers.weights.push_back(floats(tensors.emplace_back(at::empty_like(weight))));
+  }
+  Tensors tensors;
+  kernels::MlpGradients pointers{};
+};
+
+struct WholeMlp : torch::autograd::Function<WholeMlp> {
+  static Tensor forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
+                        int64_t activation) {
+    Tensor y = at::empty({x.size(0), weights.back().size(0)});
+    BENCH_TRACED("mlp_forward");
+    kernels::mlp_forward(torch_pool(), describe_mlp(x, weights, activation), floats(x), floats(y));
+    Tensors saved = weights.vec();
+    saved.insert(saved.begin(), x);
+    context->save_for_backward(saved);
+    context->saved_data["activation"] = activation;
+    return y;
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& arriving) {
+    const Tensors saved = context->get_saved_variables();
+    const torch::TensorList weights = torch::TensorList(saved).slice(1);
+    Gradients gradients(saved[0], context->needs_input_grad(0), weights);
+    BENCH_TRACED("mlp_backward");
+    kernels::mlp_backward(torch_pool(),
+                          describe_mlp(saved[0], weights, context->saved_data["activation"].toInt()),
+                          floats(saved[0]), floats(arriving[0].contiguous()), gradients.pointers);
+    gradients.tensors.emplace_back();
+    return gradients.tensors;
+  }
+};
+
+/// The forward pass works out the gradients too, and the backward pass only scales them.
+struct Regression : torch::autograd::Function<Regression> {
+  static Tensors forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
+                         int64_t activation, const Tensor& targets) {
+    const Tensor y = at::empty({x.size(0), weights.back().size(0)});
+    TORCH_CHECK(y.sizes() == targets.sizes(), "outputs of ", y.sizes(), " have targets of ", targets.sizes());
+    const Gradients gradients(x, x.requires_grad(), weights);
+    BENCH_TRACED("mlp_regress");
+    const double loss = kernels::mlp_regress(torch_pool(), describe_mlp(x, weights, activation), floats(x),
+                                             floats(targets), floats(y), gradients.pointers);
+    context->save_for_backward(gradients.tensors);
+    context->mark_non_differentiable({y});
+    context->set_materialize_grads(false);
+    return {y, at::scalar_tensor(loss)};
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& arriving) {
+    Tensors gradients = context->get_saved_variables();
+    const auto scale = arriving[1].item<float>();
+    for (Tensor& gradient : gradients) {
+      if (gradient.defined() && scale != 1) gradient = gradient * scale;
+    }
+    gradients.resize(gradients.size() + 2);
+    return gradients;
+  }
+};
+
+struct GridLookup : torch::autograd::Function<GridLookup> {
+  static kernels::HashGrid describe(const Tensor& table, const Tensor& points, const Tensor& cells,
+                                    const Tensor& row_factors) {
+    return {points.size(0), cells.numel(), table.size(0) / cells.numel(), cells.data_ptr<int64_t>(),
+            row_factors.data_ptr<int64_t>()};
+  }
+
+  static Tensor forward(AutogradContext* context, const Tensor& table, const Tensor& points,
+                        const Tensor& cells, const Tensor& row_factors) {
+    Tensor y = at::empty({points.size(0), 2 * cells.numel()});
+    BENCH_TRACED("hash_grid_forward");
+    kernels::hash_grid_forward(torch_pool(), describe(table, points, cells, row_factors), floats(points),
+                               floats(table), floats(y));
+    context->save_for_backward({table, points, cells, row_factors});
+    return y;
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& arriving) {
+    const Tensors saved = context->get_saved_variables();
+    const Tensor dtable = at::empty_like(saved[0]);
+    BENCH_TRACED("hash_grid_backward");
+    kernels::hash_grid_backward(torch_pool(), describe(saved[0], saved[1], saved[2], saved[3]),
+                                floats(saved[1]), floats(arriving[0].contiguous()), floats(dtable));
+    return {dtable, {}, {}, {}};
+  }
+};
+
+}  // namespace
+
+Implementation cpu_hash_grid() {
+  return on_cpu(hash_grid, {"hash-grid"},
+                [](const Tensor& points, const Tensor& table, const Tensors& constants) {
+                  return GridLookup::apply(table, points.contiguous(), constants[0], constants[1]);
+                });
+}
+
+Implementation cpu_whole_mlp() {
+  return on_cpu(
+      mlp, {"fused-mlp"}, [](const Tensor& x, const Tensors& weights, const Activation& activation) {
+        return WholeMlp::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation));
+      });
+}
+
+Implementation cpu_mlp_regression() {
+  return on_cpu(
+      mlp_regression, {"fused-mlp", "fused-loss"},
+      [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
+        return Regression::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation),
+                                 targets.contiguous());
+      });
+}
+
+}  // namespace bench::ops

@@ -1,0 +1,97 @@
+#include "bench/kernels/sequence.h"
+#include "glue.h"
+
+namespace bench::ops {
+namespace {
+
+/// One layer over all steps. The input's part of the gates is one large product ahead of the recurrence.
+struct LstmLayer : torch::autograd::Function<LstmLayer> {
+  static Tensors forward(AutogradContext* context, const Tensor& x, const Tensor& input_weight,
+                         const Tensor& hidden_weight, const Tensor& bias, const Tensor& first_hidden,
+                         const Tensor& first_cell) {
+    const kernels::LstmShape shape{x.size(0), x.size(1), hidden_weight.size(1)};
+    const Tensor gates = at::empty({shape.steps * shape.batch, 4 * shape.hidden});
+    const Tensor hidden = at::empty({shape.steps + 1, shape.batch, shape.hidden});
+    const Tensor cells = at::empty_like(hidden);
+    hidden[0].copy_(first_hidden);
+    cells[0].copy_(first_cell);
+    BENCH_TRACED("lstm_forward");
+    kernels::linear_forward(torch_pool(), {gates.size(0), x.size(2), gates.size(1), false}, floats(x),
+                            floats(input_weight), floats(bias), floats(gates));
+    kernels::lstm_forward(torch_pool(), shape, floats(hidden_weight), floats(gates), floats(hidden),
+                          floats(cells));
+    context->save_for_backward({x, input_weight, hidden_weight, gates, hidden, cells});
+    const Tensor last_cell = cells[shape.steps].clone();
+    context->mark_non_differentiable({last_cell});
+    return {hidden.slice(0, 1).clone(), last_cell};
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& gradients) {
+    const Tensors saved = context->get_saved_variables();
+    const Tensor& x = saved[0];
+    const Tensor dx = gradient_for_input(context, x);
+    const Tensor dinput_weight = at::empty_like(saved[1]);
+    const Tensor dhidden_weight = at::empty_like(saved[2]);
+    const Tensor dgates = at::empty_like(saved[3]);
+    const Tensor dbias = at::empty({dgates.size(1)});
+    BENCH_TRACED("lstm_backward");
+    kernels::lstm_backward(torch_pool(), {x.size(0), x.size(1), saved[2].size(1)}, floats(saved[2]),
+                           floats(saved[3]), floats(saved[4]), floats(saved[5]),
+                           floats(gradients[0].contiguous()), floats(dgates), floats(dhidden_weight));
+    kernels::linear_backward(torch_pool(), {dgates.size(0), x.size(2), dgates.size(1), false}, floats(x),
+                             floats(saved[1]), nullptr, floats(dgates), floats(dx), floats(dinput_weight),
+                             floats(dbias));
+    return {dx, dinput_weight, dhidden_weight, dbias, {}, {}};
+  }
+};
+
+struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
+  static Tensor forward(AutogradContext* context, const Tensor& logits, const Tensor& targets) {
+    const Tensor normalisers = at::empty({logits.size(0)});
+    BENCH_TRACED("cross_entropy_forward");
+    const double loss =
+        kernels::cross_entropy_forward(torch_pool(), logits.size(0), logits.size(1), floats(logits),
+                                       targets.data_ptr<int64_t>(), floats(normalisers));
+    context->save_for_backward({logits, targets, normalisers});
+    return at::scalar_tensor(loss);
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& gradients) {
+    const Tensors saved = context->get_saved_variables();
+    const Tensor dlogits = at::empty_like(saved[0]);
+    BENCH_TRACED("cross_entropy_backward");
+    kernels::cross_entropy_backward(torch_pool(), dlogits.size(0), dlogits.size(1), floats(saved[0]),
+                                    saved[1].data_ptr<int64_t>(), floats(saved[2]),
+                                    gradients[0].item<float>(), floats(dlogits));
+    return {dlogits, {}};
+  }
+};
+
+Tensors stacked_lstm(const Tensor& x, const Tensors& state, const Tensors& weights, const double& dropout,
+                     const bool& training) {
+  Tensor y = x.contiguous();
+  Tensors last_hidden;
+  Tensors last_cell;
+  for (int64_t layer = 0; layer < std::ssize(weights) / 4; ++layer) {
+    if (layer > 0) y = at::dropout(y, dropout, training);
+    const Tensor* own = &weights[4 * layer];
+    const Tensors results =
+        LstmLayer::apply(y, own[0], own[1], own[2] + own[3], state[0][layer], state[1][layer]);
+    y = results[0];
+    last_hidden.push_back(y.detach()[-1]);
+    last_cell.push_back(results[1]);
+  }
+  return {y, at::stack(last_hidden), at::stack(last_cell)};
+}
+
+}  // namespace
+
+Implementation cpu_lstm() { return on_cpu(lstm, {"fused-lstm"}, stacked_lstm); }
+
+Implementation cpu_cross_entropy() {
+  return on_cpu(cross_entropy, {"fused-loss"}, [](const Tensor& logits, const Tensor& targets) {
+    return CrossEntropy::apply(logits.contiguous(), targets.contiguous());
+  });
+}
+
+}  // namespace bench::ops

@@ -1,0 +1,147 @@
+// Each op's reference and examples.
+#include "bench/ops/ops.h"
+#include <ATen/autocast_mode.h>
+#include <torch/nn/functional.h>
+#include "bench/ops/backends.h"
+
+namespace bench::ops {
+namespace {
+
+template <class... Inputs>
+using Examples = std::vector<std::tuple<Inputs...>>;
+
+Tensor drawn(torch::IntArrayRef shape) {
+  const auto layout = shape.size() == 4 ? torch::MemoryFormat::ChannelsLast : torch::MemoryFormat::Contiguous;
+  return torch::empty(shape, torch::kFloat, layout).normal_(0, 0.5).requires_grad_();
+}
+
+Tensor plain_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+                    const int64_t& padding) {
+  return torch::conv2d(x, weight, bias, {stride, stride}, {padding, padding}, {1, 1});
+}
+
+Examples<Tensor, Tensor, Tensor, int64_t, int64_t> convolutions() {
+  return {{drawn({2, 16, 7, 5}), drawn({32, 16, 3, 3}), {}, 1, 1},
+          {drawn({3, 5, 9, 8}), drawn({7, 5, 3, 3}), {}, 2, 1},
+          {drawn({3, 2, 9, 8}), drawn({6, 2, 5, 5}), drawn({6}), 1, 2}};
+}
+
+Examples<Tensor, Tensor, Tensor> products() {
+  return {{drawn({5, 19}), drawn({7, 19}), drawn({7})}, {drawn({3, 2, 8}), drawn({33, 8}), drawn({33})}};
+}
+
+Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& shortcut,
+                        const NormOptions& options) {
+  if (options.training) state[4].add_(1);
+  Tensor y = torch::nn::functional::detail::batch_norm(x, state[2], state[3], state[0], state[1],
+                                                       options.training, options.momentum, options.epsilon);
+  if (shortcut.defined()) y.add_(shortcut);
+  return options.relu ? y.relu_() : y;
+}
+
+Examples<Tensor, Tensors, Tensor, NormOptions> norms() {
+  const Tensors state = {drawn({16}), drawn({16}), torch::randn({16}), torch::ones({16}),
+                         torch::zeros({}, torch::kLong)};
+  return {{drawn({3, 16, 2, 5}), state, {}, {true, 0.1, 1e-5, false}},
+          {drawn({2, 16, 3, 3}), state, drawn({2, 16, 3, 3}), {true, 0.3, 1e-3, true}}};
+}
+
+Tensor plain_mlp(const Tensor& x, const Tensors& weights, const Activation& activation) {
+  Tensor y = torch::linear(x, weights[0]);
+  for (size_t i = 1; i < weights.size(); ++i) y = torch::linear(activate(y, activation), weights[i]);
+  return y;
+}
+
+template <class... Targets>
+Examples<Tensor, Tensors, Activation, Targets...> mlps() {
+  Examples<Tensor, Tensors, Activation, Targets...> examples;
+  for (const Activation kind : {Activation::linear, Activation::relu, Activation::sigmoid, Activation::tanh})
+    examples.push_back({drawn({101, 5}),
+                        {drawn({20, 5}), drawn({20, 20}), drawn({3, 20})},
+                        kind,
+                        Targets(torch::randn({101, 3}))...});
+  return examples;
+}
+
+Tensor plain_hash_grid(const Tensor& points, const Tensor& table, const Tensors& constants) {
+  const auto& [cells, row_factors, offsets, sides] =
+      std::tie(constants[0], constants[1], constants[2], constants[3]);
+  const int64_t levels = cells.size(0);
+  const Tensor position = points.unsqueeze(1) * cells;  // batch x levels x 2
+  const Tensor corner = position.floor();
+  const Tensor corners = corner.to(torch::kLong).unsqueeze(3) + sides;  // ... x (x, y) x (low, high)
+  const Tensor weights = 1 - (sides - (position - corner).unsqueeze(3)).abs();
+  const Tensor entries =
+      (corners.select(2, 0).unsqueeze(2) ^ (corners.select(2, 1) * row_factors).unsqueeze(3)) &
+      (table.size(0) / levels - 1);
+  const Tensor features = table.index_select(0, (entries + offsets).flatten()).view({-1, levels, 4, 2});
+  const Tensor areas = weights.select(2, 0).unsqueeze(2) * weights.select(2, 1).unsqueeze(3);
+  return (features * areas.view({-1, levels, 4, 1})).sum(2).flatten(1);
+}
+
+/// Under autocast cuDNN computes in fp16 whatever was asked for, and oneDNN's LSTM cannot emulate a
+/// precision. Then the layer runs as plain products.
+Tensors plain_lstm(const Tensor& x, const Tensors& state, const Tensors& weights, const double& dropout,
+                   const bool& training) {
+  const bool autocast = at::autocast::is_autocast_enabled(x.device().type());
+  const WithoutOneDnn one_dnn(autocast);
+  const WithoutCuDnn cu_dnn(autocast && at::autocast::get_autocast_dtype(x.device().type()) != torch::kHalf);
+  const auto [y, hidden, cell] =
+      torch::lstm(x, state, weights, /*has_biases=*/true, std::ssize(weights) / 4, dropout, training,
+                  /*bidirectional=*/false, /*batch_first=*/false);
+  return {y, hidden.detach(), cell.detach()};
+}
+
+Examples<Tensor, Tensors, Tensors, double, bool> recurrences() {
+  Tensors weights;
+  for (const int64_t in : {7, 5})
+    weights.insert(weights.end(), {drawn({20, in}), drawn({20, 5}), drawn({20}), drawn({20})});
+  return {{drawn({4, 3, 7}), torch::randn({2, 2, 3, 5}).unbind(), weights, 0, true}};
+}
+
+}  // namespace
+
+const decltype(conv2d) conv2d = {plain_conv2d, convolutions};
+const decltype(conv_relu_pool) conv_relu_pool = {
+    [](const auto&... inputs) { return torch::max_pool2d(plain_conv2d(inputs...).relu_(), 2); },
+    convolutions};
+const decltype(linear) linear = {torch::nn::functional::linear, products};
+const decltype(linear_relu) linear_relu = {
+    [](const auto&... inputs) { return linear.reference(inputs...).relu_(); }, products};
+const decltype(batch_norm) batch_norm = {plain_batch_norm, norms};
+const decltype(mlp) mlp = {plain_mlp, mlps<>};
+const decltype(mlp_regression) mlp_regression = {
+    [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
+      const Tensor y = plain_mlp(x, weights, activation);
+      return Tensors{y.detach(), torch::mse_loss(y.to(targets.dtype()), targets)};
+    },
+    mlps<Tensor>};
+const decltype(hash_grid) hash_grid = {
+    plain_hash_grid, [] {
+      return Examples<Tensor, Tensor, Tensors>{
+          {torch::rand({37, 2}), drawn({3 * 1024, 2}), hash_grid_constants(3, 1024)}};
+    }};
+const decltype(lstm) lstm = {plain_lstm, recurrences};
+const decltype(cross_entropy) cross_entropy = {
+    [](const Tensor& logits, const Tensor& targets) {
+      return torch::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum);
+    },
+    [] { return Examples<Tensor, Tensor>{{drawn({9, 37}), torch::randint(37, {9})}}; }};
+
+Tensor activate(const Tensor& x, Activation activation) {
+  if (activation == Activation::relu) return x.relu_();
+  if (activation == Activation::sigmoid) return x.sigmoid_();
+  return activation == Activation::tanh ? x.tanh_() : x;
+}
+
+Tensors hash_grid_constants(int64_t levels, int64_t entries) {
+  constexpr int64_t kPrime = 2654435761;
+  const Tensor level = torch::arange(levels).view({levels, 1});
+  const Tensor cells = (16 * torch::pow(1.5, level.to(torch::kDouble))).floor().to(torch::kLong);
+  // Rows a power of two apart make the same exclusive-or a plain index where the whole grid fits.
+  const Tensor pitch = torch::pow(2, (cells + 1).log2().ceil()).to(torch::kLong);
+  return {cells, torch::where(pitch * (cells + 1) <= entries, pitch, kPrime), (level * entries).unsqueeze(2),
+          torch::arange(2)};
+}
+
+}  // namespace bench::ops

@@ -1,0 +1,119 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/core/text.h"
+#include "bench/plan/placement.h"
+
+namespace bench {
+namespace {
+
+Placement on_gpu(const GpuList& found, size_t index) {
+  const std::string name = fmt::format("cuda:{}", index);
+  return {name, found.gpus[index], {}, {name}};
+}
+
+/// The first usable GPU, with the others behind it.
+std::optional<Placement> on_usable_gpus(const GpuList& found) {
+  std::optional<Placement> placement;
+  for (size_t index = 0; index < found.gpus.size(); ++index) {
+    if (!found.gpus[index].problem.empty()) continue;
+    if (placement) {
+      placement->gpus.push_back(on_gpu(found, index).device);
+    } else {
+      placement = on_gpu(found, index);
+    }
+  }
+  return placement;
+}
+
+Placement place_on_numbered_gpu(const Flag& device, const std::string& number, const Host& host) {
+  const auto index = parse_integer(number);
+  if (!index || *index < 0)
+    throw device.unfit("cpu, cuda, auto, cuda:all, or cuda:N with N from 0, as in cuda:0+1");
+  const GpuList& found = host.gpus();
+  std::string problem = found.problem;
+  if (*index < std::ssize(found.gpus)) {
+    problem = found.gpus[*index].problem;
+    if (problem.empty()) return on_gpu(found, *index);
+  } else if (!found.gpus.empty()) {
+    problem = fmt::format("the last GPU here is cuda:{}", found.gpus.size() - 1);
+  }
+  throw Error(fmt::format("cannot use cuda:{}: {}; choose another --device", *index, problem));
+}
+
+Placement place_on_named_gpus(const Flag& device, const std::string& names, const Host& host) {
+  std::optional<Placement> placement;
+  if (lower(names) == "all") {
+    placement = on_usable_gpus(host.gpus());
+    if (!placement)
+      throw Error(fmt::format("cannot use cuda:all: {}; choose another --device", why_no_gpu(host.gpus())));
+  } else {
+    for (const std::string& number : split(names, '+')) {
+      const Placement next = place_on_numbered_gpu(device, number, host);
+      if (!placement) {
+        placement = next;
+      } else if (std::ranges::count(placement->gpus, next.device) > 0) {
+        throw device.unfit("a list of different GPUs");
+      } else {
+        placement->gpus.push_back(next.device);
+      }
+    }
+  }
+  placement->all_wanted = true;
+  return *placement;
+}
+
+}  // namespace
+
+std::string why_no_gpu(const GpuList& found) {
+  return found.gpus.empty() ? found.problem : found.gpus[0].problem;
+}
+
+Host this_host(Executor& executor) {
+  return {[](int64_t ranks) { return io::default_threads(ranks); }, io::cpu_features(),
+          [&executor, found = std::optional<GpuList>()]() mutable -> const GpuList& {
+            if (!found) found = executor.list_gpus();
+            return *found;
+          },
+          executor.launched_ranks()};
+}
+
+std::vector<Choice> precision_choices() {
+  return {{"fp32", {"float32"}}, {"tf32"}, {"bf16", {"bfloat16"}}, {"fp16", {"float16", "half"}}};
+}
+
+Support support_for(const std::string& precision, const Placement& placement, const Host& host) {
+  constexpr int64_t kAmpere = 80;
+  constexpr int64_t kVolta = 70;
+  const auto native_if = [](bool native) { return native ? Support::native : Support::emulated; };
+  const auto cpu_has = [&](std::initializer_list<const char*> features) {
+    return std::ranges::find_first_of(host.cpu_features, features) != host.cpu_features.end();
+  };
+  const std::optional<Gpu>& gpu = placement.gpu;
+  if (precision == "tf32") return gpu && gpu->capability >= kAmpere ? Support::native : Support::absent;
+  if (precision == "bf16")
+    return native_if(gpu ? gpu->capability >= kAmpere : cpu_has({"avx512_bf16", "amx_bf16", "bf16"}));
+  if (precision == "fp16")
+    return native_if(gpu ? gpu->capability >= kVolta : cpu_has({"avx512_fp16", "amx_fp16", "asimdhp"}));
+  return Support::native;
+}
+
+Placement place(const Flag& device, const Host& host) {
+  const std::vector<std::string> parts = split(device.text, ':');
+  const std::string kind = Flag{device.name, parts[0]}.choice({{"cpu"}, {"cuda", {"gpu"}}, {"auto"}});
+  if (parts.size() > 1)
+    return place_on_named_gpus(device, kind == "cuda" && parts.size() == 2 ? parts[1] : "", host);
+  if (kind == "cpu") return {"cpu"};
+
+  if (const auto placement = on_usable_gpus(host.gpus())) return *placement;
+  if (kind == "auto") return {"cpu"};
+  const std::string problem = why_no_gpu(host.gpus());
+  return {
+      "cpu",
+      std::nullopt,
+      {{"cpu_fallback",
+        fmt::format("NOT ON A GPU: {}. These are CPU figures; --device cpu asks for them", problem), true}}};
+}
+
+}  // namespace bench

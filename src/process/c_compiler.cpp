@@ -1,0 +1,83 @@
+#include "bench/process/c_compiler.h"
+
+#include <fmt/format.h>
+
+#include "bench/core/error.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/text.h"
+#include "bench/io/host.h"
+#include "bench/process/process.h"
+
+namespace bench {
+namespace {
+
+constexpr int kTimedOut = 124;  // timeout(1)'s status; it ends the compiler's own children too
+
+/// None if the compiler takes too long. That is remembered, so that a sweep waits for it once.
+std::optional<io::Path> build_library(const std::string& source, const std::string& level, double timeout_s) {
+  const std::string compiler = find_c_compiler();
+  std::string identity = source + level + io::cpu_name() + join(io::cpu_features(), " ");
+  run_process({compiler, "--version"}, [&](const std::string& line) { identity += line; });
+  io::Path library = io::cache_dir() / "functions" / (io::sha256(identity).substr(0, 24) + ".so");
+  const io::Path too_slow = library.string() + ".timeout";
+  std::error_code ignored;
+  if (std::filesystem::exists(library, ignored)) return library;
+  if (parse_real(io::read_if_present(too_slow).value_or("")) >= timeout_s) return std::nullopt;
+  std::filesystem::create_directories(library.parent_path(), ignored);
+  try {
+    io::check_writable(library);
+  } catch (const Error& error) {
+    throw Error(std::string(error.what()) + " as BENCH_CACHE");
+  }
+
+  const io::TemporaryFile input;
+  const io::TemporaryFile output;
+  io::replace_file(input.path(), source);
+  std::string complaint;
+  const Ending ending =
+      run_process({"timeout", fmt::format("{:f}", timeout_s), compiler, level, "-march=native", "-fPIC",
+                   "-shared", "-x", "c", input.path(), "-o", output.path(), "-lm"},
+                  [&](const std::string& line) { complaint = complaint.empty() ? line : complaint; });
+  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  if (ending.status == kTimedOut) {
+    io::replace_file(too_slow, fmt::format("{}", timeout_s));
+    return std::nullopt;
+  }
+  if (ending.status != 0 || ending.signal != 0)
+    throw Error(
+        fmt::format("{} {}: {}; set CC to another C compiler", compiler, to_string(ending), complaint),
+        Exit::failed);
+  io::replace_file(library, io::read_file(output.path(), SIZE_MAX));
+  return library;
+}
+
+}  // namespace
+
+std::string find_c_compiler() {
+  const char* chosen = std::getenv("CC");
+  for (const char* name :
+       chosen != nullptr && *chosen != 0 ? std::vector{chosen} : std::vector{"cc", "gcc", "clang"}) {
+    if (can_run(name)) return name;
+  }
+  return "";
+}
+
+io::Path compile_c(const std::string& source, double timeout_s, Result& result) {
+  if (auto library = build_library(source, "-O3", timeout_s)) {
+    result.optimisations.emplace_back("-O3 -march=native");
+    return *library;
+  }
+  auto library = build_library(source, "-O1", 5 * timeout_s);
+  if (!library)
+    throw Error("the C compiler took too long, even with -O1; raise --compile-time", Exit::failed);
+  result.optimisations.emplace_back("-O1 -march=native");
+  result.notes.push_back(
+      {"built_with_o1",
+       fmt::format("with -O3 the C compiler took over {:g} s on {}, so it was built with -O1, which may be "
+                   "slower; raise --compile-time",
+                   timeout_s, result.spec.model),
+       true});
+  return *library;
+}
+
+}  // namespace bench

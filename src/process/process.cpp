@@ -1,0 +1,216 @@
+#include "bench/process/process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+#include "bench/core/clock.h"
+#include "bench/core/error.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/text.h"
+#include "bench/io/host.h"
+#include "reaper.h"
+
+namespace bench {
+namespace {
+
+Error system_failure(const char* what) {
+  const char* remedy = errno == EAGAIN ? "raise 'ulimit -u' or the container's limit on pids"
+                       : errno == EMFILE || errno == ENFILE ? "raise the limit on open files, 'ulimit -n'"
+                                                            : "check the limits that 'ulimit -a' shows";
+  return Error(fmt::format("cannot {}: {}; {}", what, std::strerror(errno), remedy), Exit::failed);
+}
+
+pid_t fork_mortal() {
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) throw system_failure("start a process");
+  if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) _exit(1);
+  return pid;
+}
+
+Ending ending_of(pid_t pid, int status) {
+  // LLVM's OpenMP leaves this file behind unless its process ends through exit().
+  unlink(("/dev/shm/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(getuid())).c_str());
+  return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
+}
+
+class AllSignalsBlocked {
+ public:
+  AllSignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  AllSignalsBlocked(const AllSignalsBlocked&) = delete;
+  AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
+  ~AllSignalsBlocked() { undo(); }
+  void undo() const { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+void send_line(int socket, const std::string& line) {
+  ::send(socket, (line + "\n").data(), line.size() + 1, MSG_NOSIGNAL);
+}
+
+}  // namespace
+
+std::string to_string(const Ending& ending) {
+  return ending.signal != 0 ? fmt::format("ended on signal {} ({})", ending.signal, strsignal(ending.signal))
+                            : fmt::format("ended with status {}", ending.status);
+}
+
+Channel::Channel() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw system_failure("open a channel");
+  ours_ = ends[0];
+  theirs_ =
+      fcntl(ends[1], F_DUPFD_CLOEXEC, kSecondChannel + 1);  // clear of the numbers that the child gives it
+  close(ends[1]);
+  if (theirs_ >= 0) return;
+  close(ours_);
+  errno = EMFILE;
+  throw system_failure("open a channel");
+}
+
+Channel::~Channel() {
+  close(ours_);
+  if (theirs_ >= 0) close(theirs_);
+}
+
+bool Channel::receive(const std::function<void(const std::string&)>& on_line) {
+  std::array<char, 1 << 16> block;
+  while (open_) {
+    const ssize_t count = recv(ours_, block.data(), block.size(), MSG_DONTWAIT);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    open_ = count > 0;
+    for (const char letter : std::string_view(block.data(), std::max<ssize_t>(count, 0))) {
+      if (letter == '\n') {
+        on_line(std::exchange(partial_, {}));
+      } else {
+        partial_ += letter;
+      }
+    }
+  }
+  return open_;
+}
+
+void Channel::send(const std::string& line) const { send_line(ours_, line); }
+
+void Channel::send_back(const std::string& line) const { send_line(theirs_, line); }
+
+int Channel::release_their_end() { return std::exchange(theirs_, -1); }
+
+void await(const std::vector<const Channel*>& channels) {
+  std::vector<pollfd> readable(channels.size());
+  std::ranges::transform(channels, readable.begin(), [](const Channel* channel) {
+    return pollfd{channel->open_ ? channel->ours_ : -1, POLLIN, 0};
+  });
+  poll(readable.data(), readable.size(), 100);
+}
+
+Child::Child(const std::vector<std::string>& arguments, Listen listen) : reaped_(listen == Listen::output) {
+  std::vector<char*> argv(arguments.size() + 1);
+  std::ranges::transform(arguments, argv.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  Channel failure;                  // closed by a successful exec
+  const AllSignalsBlocked blocked;  // or one might reach the child while it still has this process's handlers
+  pid_ = fork_mortal();
+  int error = 0;
+  if (pid_ == 0 && (!reaped_ || fork_under_reaper())) {
+    dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
+    if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    io::restore_affinity();
+    std::signal(SIGTERM, SIG_DFL);
+    blocked.undo();
+    execvp(argv[0], argv.data());
+  }
+  if (pid_ == 0) {
+    error = errno;
+    _exit(write(failure.theirs_, &error, sizeof error) > 0 ? 127 : 1);
+  }
+  blocked.undo();
+  for (Channel* channel : {&first, &second, &failure}) close(channel->release_their_end());
+  if (read(failure.ours_, &error, sizeof error) > 0) {
+    wait();
+    throw Error(fmt::format("cannot run '{}': {}; check the path", arguments[0], std::strerror(error)));
+  }
+}
+
+Child::~Child() {
+  if (pid_ <= 0) return;
+  kill_now();
+  wait();
+}
+
+void Child::pass_on_interrupts() {
+  if (interrupts() == interrupts_seen_ || pid_ <= 0) return;
+  if (std::exchange(interrupts_seen_, interrupts()) == 0) first_interrupt_s_ = steady_s();
+  // timeout(1) sends its signal twice in a row; only a person asks again a second later.
+  if (steady_s() - first_interrupt_s_ > 1) {
+    kill_now();
+  } else {
+    kill(pid_, SIGTERM);
+  }
+}
+
+void Child::kill_now() const {
+  kill(pid_, reaped_ ? kKillAll : SIGKILL);
+  if (reaped_) kill(pid_, SIGCONT);
+}
+
+bool Child::is_stopped() const {
+  siginfo_t change{};
+  return waitid(P_PID, pid_, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 && change.si_pid != 0;
+}
+
+Ending Child::wait() {
+  int status = 0;
+  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  return ending_of(std::exchange(pid_, 0), status);
+}
+
+bool can_run(const std::string& program) {
+  const char* path = std::getenv("PATH");
+  const std::vector<std::string> folders =
+      split(path != nullptr && program.find('/') == std::string::npos ? path : "", ':');
+  return std::ranges::any_of(folders, [&](const std::string& folder) {
+    return access((folder.empty() ? program : folder + "/" + program).c_str(), X_OK) == 0;
+  });
+}
+
+Ending run_process(const std::vector<std::string>& arguments,
+                   const std::function<void(const std::string&)>& on_line) {
+  Child child(arguments, Listen::output);
+  while (child.first.receive(on_line)) {
+    child.pass_on_interrupts();
+    await({&child.first});
+  }
+  if (!child.first.unfinished_line().empty()) on_line(child.first.unfinished_line());
+  return child.wait();
+}
+
+std::optional<Ending> continue_in_child() {
+  const pid_t pid = fork_mortal();
+  if (pid == 0) return std::nullopt;
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) kill(pid, SIGTERM);
+  return ending_of(pid, status);
+}
+
+}  // namespace bench

@@ -1,0 +1,112 @@
+#include "bench/report/result_file.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "bench/compare/cases.h"
+#include "bench/core/error.h"
+#include "bench/core/json.h"
+#include "bench/core/text.h"
+#include "bench/core/version.h"
+#include "bench/io/limits.h"
+
+namespace bench::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json parse(const std::string& text) {
+  if (trim(text).empty()) throw Error("it is empty");
+  if (nests_deeper(text, io::kMaxJsonDepth))
+    throw Error(fmt::format("it is nested too deeply, past {} levels", io::kMaxJsonDepth));
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    if (!trim(text.substr(0, 4096)).starts_with('{')) throw Error("it is not a JSON object");
+    throw Error(error.byte >= text.size() ? "it is truncated"
+                                          : fmt::format("its JSON is damaged at byte {}", error.byte));
+  } catch (const Json::exception&) {
+    throw Error("it holds a number that is out of range");
+  }
+}
+
+void check_run(const Json& run) {
+  for (const char* key : {"/status", "/spec/model", "/spec/device", "/summary"}) {
+    if (!run.is_object() || !run.contains(Json::json_pointer(key)))
+      throw Error(fmt::format("a run has no \"{}\"", key + 1));
+  }
+}
+
+void check_sizes(const Spec& spec) {
+  if (spec.ranks < 1 || spec.ranks > INT32_MAX || spec.batch_size < 1 || spec.batch_size > INT32_MAX)
+    throw Error("a run's \"ranks\" or \"batch_size\" is out of range");
+}
+
+}  // namespace
+
+ResultFile::ResultFile()
+    : tool_(this_tool()), head_(fmt::format(R"("schema":{},"tool":{})", kSchema, to_json(tool_))) {}
+
+ResultFile ResultFile::read(const io::Path& path) {
+  return from_text(io::read_text(path, io::kMaxResultBytes), path);
+}
+
+ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) {
+  std::string remedy = "give a file written by 'bench --json'";
+  try {
+    Json json = parse(text);
+    if (!json.is_object() || !json["schema"].is_number() || json["schema"] < 1)
+      throw Error("it is not a bench result file");
+    if (json["schema"] > kSchema) {
+      remedy = "update bench";
+      throw Error(
+          fmt::format("it has schema {}, and this bench reads up to {}", json["schema"].dump(), kSchema));
+    }
+    if (!json["runs"].is_array() || !json["tool"].is_object()) throw Error("it is not a bench result file");
+
+    ResultFile file;
+    file.tool_ = from_json<Tool>(json["tool"].dump());
+    for (const Json& run : json["runs"]) {
+      check_run(run);
+      check_sizes(file.runs_.emplace_back(from_json<Result>(file.run_texts_.emplace_back(run.dump()))).spec);
+    }
+    json.erase("runs");
+    if (score_of(file.runs_)) json.erase("score");  // json() works it out again
+    const std::string head = json.dump();
+    file.head_ = head.substr(1, head.size() - 2);
+    return file;
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot use '{}': {}; {}", path.string(), error.what(), remedy));
+  }
+}
+
+void ResultFile::add(Result result) {
+  // An error's text may quote a path, and a file must be safe to share.
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && std::string_view(home).size() > 1) {
+    for (Note& note : result.notes) note.text = replace_all(note.text, home, "~");
+  }
+  run_texts_.push_back(to_json(result));
+  runs_.push_back(std::move(result));
+}
+
+void ResultFile::remove(size_t index) {
+  runs_.erase(runs_.begin() + static_cast<std::ptrdiff_t>(index));
+  run_texts_.erase(run_texts_.begin() + static_cast<std::ptrdiff_t>(index));
+}
+
+std::string ResultFile::json() const {
+  std::string text = "{" + head_;
+  if (const auto score = !runs_.empty() && runs_[0].spec.suite ? score_of(runs_) : std::nullopt) {
+    const Json interval = score->interval ? Json{score->interval->low, score->interval->high} : Json();
+    text +=
+        ",\"score\":" + Json{{"suite", score->suite}, {"value", score->value}, {"interval", interval}}.dump();
+  }
+  text += ",\"runs\":[";
+  for (const std::string& run : run_texts_) text.append(&run == run_texts_.data() ? "\n" : ",\n").append(run);
+  text += "\n]}\n";
+  return text;
+}
+
+}  // namespace bench::report

@@ -1,0 +1,101 @@
+#include "bench/sweep/result_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ostream>
+#include <utility>
+
+#include "bench/compare/cases.h"
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+
+namespace bench {
+
+namespace {
+
+constexpr int kMostPartials = 1000;  // that --resume looks for
+
+}  // namespace
+
+ResultWriter::ResultWriter(io::Path path, FileUses& uses) : path_(std::move(path)) {
+  uses.add_output(path_, FileKind::result);
+  try {
+    if (has_content(path_)) old_worth_ = worth_of(report::ResultFile::read(path_));
+  } catch (const Error&) {
+    old_worth_ = Worth::nothing;  // it is damaged
+  }
+}
+
+ResultWriter::Worth ResultWriter::worth_of(const report::ResultFile& file) {
+  const Runs& runs = file.runs();
+  const auto counts = [](const Result& run) { return speed_of(run).has_value(); };
+  if (std::ranges::any_of(runs, counts))
+    return std::ranges::all_of(runs, counts) && !is_cut_short(runs) ? Worth::all_finished
+                                                                    : Worth::some_finished;
+  return std::ranges::all_of(runs, [](const Result& run) { return run.epochs.empty(); }) ? Worth::nothing
+                                                                                         : Worth::some_steps;
+}
+
+io::Path ResultWriter::free_partial() const {
+  for (int number = 1;; ++number) {
+    io::Path partial = partial_path(path_, number);
+    try {
+      if (!has_content(partial) || worth_of(report::ResultFile::read(partial)) < Worth::some_finished)
+        return partial;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+}
+
+std::vector<io::Path> ResultWriter::earlier_files() const {
+  if (path_.empty() || io::is_stream(path_))
+    throw Error("--resume needs the sweep's --json FILE, and no pipe or device");
+  if (!has_content(path_)) return {};
+  std::vector<io::Path> files = {path_};
+  for (int number = 1; number <= kMostPartials; ++number) {
+    const io::Path partial = partial_path(path_, number);
+    if (has_content(partial) &&
+        std::filesystem::last_write_time(partial) >= std::filesystem::last_write_time(path_))
+      files.push_back(partial);
+  }
+  return files;
+}
+
+void ResultWriter::carry_on(const io::Path& earlier) {
+  if (earlier == path_) {
+    old_worth_ = Worth::nothing;
+  } else {
+    partial_ = earlier;
+  }
+}
+
+void ResultWriter::save_so_far(const report::ResultFile& file) {
+  if (!path_.empty() && !io::is_stream(path_)) save(file, false);
+}
+
+void ResultWriter::save(const report::ResultFile& file, bool ran_to_its_end) {
+  const Worth worth = std::min(worth_of(file), ran_to_its_end ? Worth::all_finished : Worth::some_steps);
+  if (worth >= old_worth_) {
+    io::replace_file(path_, file.json());
+    old_worth_ = Worth::nothing;
+    if (std::error_code ignored; !partial_.empty())
+      std::filesystem::remove(std::exchange(partial_, {}), ignored);
+  } else if (worth > Worth::nothing || std::ranges::count(file.runs(), Status::failed, &Result::status) > 0) {
+    if (partial_.empty()) partial_ = free_partial();
+    io::replace_file(partial_, file.json());
+  }
+}
+
+void ResultWriter::finish(const report::ResultFile& file, bool ran_to_its_end, std::ostream& err) {
+  if (path_.empty()) return;
+  save(file, ran_to_its_end);
+  if (old_worth_ == Worth::nothing) return;
+  err << printable(fmt::format("note: '{}' keeps its earlier result, since this one did not finish soundly{}",
+                               path_.string(),
+                               partial_.empty() ? "" : fmt::format("; it is in '{}'", partial_.string())))
+      << "\n";
+}
+
+}  // namespace bench

@@ -1,0 +1,246 @@
+#include "bench/sweep/sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ostream>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "bench/core/clock.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/text.h"
+#include "bench/measure/summary.h"
+#include "bench/report/formats.h"
+#include "bench/sweep/console.h"
+#include "start.h"
+
+namespace bench {
+namespace {
+
+/// Round by round, every other one backwards, so that drift falls on all cases alike.
+std::vector<PlannedRun> interleave(const std::vector<Request>& cases, int64_t repeats) {
+  if (cases.size() * repeats > kMaxRuns)
+    throw Error(fmt::format("that makes more than {} runs; lower --repeat", kMaxRuns));
+  std::vector<PlannedRun> jobs;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    for (size_t i = 0; i < cases.size(); ++i) {
+      const Request& request = cases[repeat % 2 == 0 ? i : cases.size() - 1 - i];
+      jobs.push_back({&request, {io::sha256(to_json(request.spec)).substr(0, 16), repeat}});
+    }
+  }
+  return jobs;
+}
+
+struct Outputs {
+  explicit Outputs(const OutputOptions& options)
+      : format(options.format.choice(choices_of(options.formats))),
+        json(options.json.path()),
+        mat(options.mat.path()) {
+    if (json != "-") return;
+    if (options.format.given && format != "json")
+      throw Error("--json - and --format both want stdout; give --json a file");
+    json.clear();
+    format = "json";
+  }
+
+  std::string format, json, mat;
+};
+
+const Note* first_warning(const std::vector<Note>& notes) {
+  const auto found = std::ranges::find_if(notes, &Note::doubtful);
+  return found == notes.end() ? nullptr : &*found;
+}
+
+Exit status_of(const Runs& runs, bool strict, Context& context) {
+  if (interrupts() > 0 || std::ranges::count(runs, Status::interrupted, &Result::status) > 0)
+    return Exit::interrupted;
+  if (std::ranges::any_of(runs,
+                          [](const Result& run) { return !run.finished() || run.has_note(kOutputFailed); }))
+    return Exit::failed;
+  for (const Result& run : runs) {
+    if (const Note* warning = strict ? first_warning(run.notes) : nullptr) {
+      context.err << fmt::format("bench: failed under --strict, because of the warning '{}'\n",
+                                 printable(warning->code));
+      return Exit::failed;
+    }
+  }
+  return Exit::ok;
+}
+
+class Sweep {
+ public:
+  Sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options, Context& context)
+      : jobs_(interleave(cases, repeats)), outputs_(options), options_(options), context_(context) {
+    const Paths& paths = cases[0].paths;
+    for (const auto& [flag, path] :
+         {std::pair("save", paths.save), {"trace", paths.trace}, {"pictures", paths.pictures}}) {
+      if (jobs_.size() > 1 && !path.empty())
+        throw Error(fmt::format("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat",
+                                flag, jobs_.size()));
+    }
+    std::vector<Spec> specs;
+    for (const Request& request : cases) {
+      specs.push_back(request.spec);
+      if (const Note* warning = options.strict.on() ? first_warning(request.notes) : nullptr) {
+        throw Error("--strict refuses this run: " + warning->text, Exit::failed);
+      }
+    }
+    title_fields_ = distinguishing_fields({specs});
+    uses_ = files_of(cases, options.config.path());
+    uses_.add_output(outputs_.mat, FileKind::mat);
+    writer_.emplace(outputs_.json, uses_);
+    if (options.resume.on()) file_ = resume(*writer_, jobs_);
+    check_data(cases);
+  }
+
+  Exit run(const report::LayerView& view) {
+    const report::RunStyle* live = nullptr;  // the style in which runs are printed as they go
+    if (outputs_.format == "classic") live = &report::kClassicStyle;
+    if (outputs_.format == "text" && jobs_.size() == 1 && traits_of(jobs_[0].request->spec).epochs)
+      live = &report::kTextStyle;
+    if (!file_.runs().empty()) live = nullptr;
+    run_remaining(live);
+
+    if (live == nullptr) context_.out << report::render(file_, outputs_.format, view);
+    if (live == &report::kTextStyle) context_.out << report::layer_tables(file_.runs(), view);
+    context_.out.flush();  // before a stream that may be the same one
+    finish_saving();
+    context_.err << kept_note_.str();
+    if (!outputs_.mat.empty()) write_mat();
+    if (save_error_) throw Error(save_error_->what(), save_error_->status());
+    const Exit status = status_of(file_.runs(), options_.strict.on(), context_);
+    if (status == Exit::interrupted && jobs_.size() > 1 && has_content(outputs_.json)) {
+      context_.err << "note: the same command with --resume finishes this sweep\n";
+    }
+    return status;
+  }
+
+ private:
+  void run_remaining(const report::RunStyle* live) {
+    std::set<RunKey> done;
+    for (const Result& run : file_.runs()) done.emplace(run.case_id, run.repeat);
+    if (jobs_.size() > 1 && !std::filesystem::exists(outputs_.json)) save();
+
+    Console console(context_, options_.quiet.on(), live);
+    const double began_s = steady_s();
+    for (const PlannedRun& job : jobs_) {
+      if (interrupts() > 0 || save_error_) break;
+      if (done.contains(job.key)) continue;
+      console.begin(describe(job.request->spec, title_fields_), job.request->notes, file_.runs().size() + 1,
+                    jobs_.size());
+      if (context_.executor.launched_ranks())
+        console.on_epoch = [&](const Result& so_far) { checkpoint(so_far, job); };
+      const Result result = run_one(*job.request, console);
+      add(result, job);
+      // Before anything is printed, which can block.
+      if (file_.runs().size() < jobs_.size()) {
+        save();
+      } else if (!io::is_stream(outputs_.json)) {
+        finish_saving();
+      }
+      console.end(result);
+      if (result.status == Status::interrupted) break;
+    }
+    if (jobs_.size() > 1 && !options_.quiet.on() && !outputs_.json.empty()) {
+      context_.err << fmt::format("the sweep took {:.1f} s, of which saving took {:.2f} s\n",
+                                  steady_s() - began_s, saving_s_);
+    }
+  }
+
+  /// Bad input ends a sweep that has not begun. Later it is one failed row.
+  Result run_one(const Request& request, Console& console) {
+    try {
+      return context_.executor.run(request, console);
+    } catch (const Error& error) {
+      if (file_.runs().empty()) throw;
+      return {.status = interrupts() > 0 ? Status::interrupted : Status::failed,
+              .spec = request.spec,
+              .notes = {{"failed", error.what()}}};
+    }
+  }
+
+  /// When a rank dies, a launcher kills the others, so what has been measured must be on disk by then.
+  void checkpoint(Result so_far, const PlannedRun& job) {
+    if (steady_s() < next_checkpoint_s_) return;
+    const double began_s = steady_s();
+    so_far.status = Status::failed;
+    so_far.notes.push_back({"failed", "the job ended before this run did"});
+    summarise(so_far);
+    add(so_far, job);
+    save();
+    file_.remove(file_.runs().size() - 1);
+    next_checkpoint_s_ = steady_s() + 100 * (steady_s() - began_s);  // at most a hundredth of the time
+  }
+
+  /// A failure ends the sweep, but only after what was measured has been printed.
+  void save() {
+    if (outputs_.json.empty()) return;
+    const double began_s = steady_s();
+    try {
+      writer_->save_so_far(file_);
+    } catch (const Error& error) {
+      save_error_ = error;
+    }
+    saving_s_ += steady_s() - began_s;
+  }
+
+  void finish_saving() {
+    try {
+      if (!save_error_ && !std::exchange(finished_, true))
+        writer_->finish(file_, ran_to_its_end(), kept_note_);
+    } catch (const Error& error) {
+      save_error_ = error;
+    }
+  }
+
+  bool ran_to_its_end() const { return file_.runs().size() == jobs_.size() && !is_cut_short(file_.runs()); }
+
+  /// What an older MAT file is worth cannot be told, so it is taken for a finished result.
+  void write_mat() {
+    const bool finished = ran_to_its_end() && std::ranges::any_of(file_.runs(), [](const Result& run) {
+                            return speed_of(run).has_value();
+                          });
+    const io::Path path =
+        finished || !has_content(outputs_.mat) ? io::Path(outputs_.mat) : partial_path(outputs_.mat);
+    if (path != outputs_.mat) {
+      check_output(path, FileKind::mat);
+      context_.err << printable(
+                          fmt::format("note: '{}' is kept, since this run did not finish; it goes to '{}'",
+                                      outputs_.mat, path.string()))
+                   << "\n";
+    }
+    report::write_mat(path, file_.runs());
+  }
+
+  void add(Result result, const PlannedRun& job) {
+    std::tie(result.case_id, result.repeat) = job.key;
+    result.run_id = new_id();
+    result.planned_runs = std::ssize(jobs_);
+    file_.add(std::move(result));
+  }
+
+  std::vector<PlannedRun> jobs_;
+  Outputs outputs_;
+  const OutputOptions& options_;
+  Context& context_;
+  FieldNames title_fields_;
+  FileUses uses_;
+  std::optional<ResultWriter> writer_;
+  report::ResultFile file_;
+  std::optional<Error> save_error_;
+  bool finished_ = false;
+  std::ostringstream kept_note_;
+  double saving_s_ = 0;
+  double next_checkpoint_s_ = 0;
+};
+
+}  // namespace
+
+Exit run_sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options,
+               Context& context, const report::LayerView& view) {
+  return Sweep(cases, repeats, options, context).run(view);
+}
+
+}  // namespace bench

@@ -1,0 +1,108 @@
+#include "bench/worker/worker.h"
+
+#include <fmt/format.h>
+
+#include "bench/core/clock.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/json.h"
+#include "bench/core/text.h"
+#include "bench/device/cuda.h"
+#include "bench/device/device.h"
+#include "bench/device/failure.h"
+#include "bench/measure/ceilings.h"
+#include "bench/measure/failure_note.h"
+#include "bench/measure/summary.h"
+#include "bench/models/catalogue.h"
+#include "bench/verify/verify.h"
+#include "workers.h"
+
+namespace bench {
+namespace {
+
+template <class Work>
+auto on_device(const std::string& name, const Work& work) {
+  try {
+    return work(*open_device(name));
+  } catch (const c10::Error& error) {
+    throw Error(fmt::format("{} failed: {}", name, failure_text(error)), Exit::failed);
+  }
+}
+
+Note note_for(const WorkerFailure& failure, const Spec& spec) {
+  if (failure.ending) return failure_note(*failure.ending, failure.rank, spec);
+  const Note& note = failure.note;
+  return {note.code,
+          note.code == "rank_lost" ? note.text : fmt::format("rank {} failed: {}", failure.rank, note.text)};
+}
+
+}  // namespace
+
+Result WorkerExecutor::run(const Request& request, Observer& observer) {
+  Request launched = request;
+  launched.launched_s = steady_s();
+  Result result{.spec = request.spec, .notes = request.notes};
+  bool measured = false;
+  const auto failure = call_workers("run", launched, [&](const std::string& kind, std::string_view body) {
+    if (kind == "progress") {
+      observer.progress(from_json<Progress>(body));
+    } else if (kind == "log") {
+      observer.logged(from_json<StepLog>(body));
+    } else if (kind == "epoch") {
+      observer.epoch_ended(result.epochs.emplace_back(from_json<Epoch>(body)));
+    } else {
+      result = from_json<Result>(body);
+      if (kind == "started") observer.started(result);
+      measured = measured || kind == "measured";
+    }
+  });
+  if (!failure) return result;
+  if (measured) {
+    const Paths& paths = request.paths;
+    const bool owed = request.list_operators || !(paths.save + paths.trace + paths.pictures).empty();
+    result.notes.push_back(
+        {owed ? kOutputFailed : "no_verdict",
+         fmt::format("the figures stand, but {} may be missing: {}", owed ? "other outputs" : "the verdict",
+                     note_for(*failure, result.spec).text)});
+    return result;
+  }
+
+  if (result.summary.steps == 0) summarise(result);
+  result.status = interrupts() > 0 ? Status::interrupted : Status::failed;
+  if (result.status == Status::failed) result.notes.push_back(note_for(*failure, result.spec));
+  return result;
+}
+
+GpuList WorkerExecutor::list_gpus() {
+  if (!cuda_linked()) return bench::list_gpus();
+  GpuList found;
+  const auto failure = call_workers(
+      "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); });
+  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  return failure ? GpuList{.problem = "the search for GPUs " + to_string(*failure->ending)} : found;
+}
+
+AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
+  const Request request{.spec = {.ranks = std::ssize(devices)}, .rank_devices = devices};
+  AllReduce measured;
+  const auto failure = call_workers("all_reduce", request, [&](const std::string&, std::string_view body) {
+    measured = from_json<AllReduce>(body);
+  });
+  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  if (failure)
+    throw Error(failure->ending ? fmt::format("rank {} {}", failure->rank, to_string(*failure->ending))
+                                : failure->note.text,
+                Exit::failed);
+  return measured;
+}
+
+Verification WorkerExecutor::verify(const Spec& spec) {
+  return on_device(spec.device,
+                   [&](Device& device) { return bench::verify(find_model(spec.model), spec, device); });
+}
+
+Ceilings WorkerExecutor::ceilings(const std::string& device, int64_t threads,
+                                  const std::vector<std::string>& precisions) {
+  return on_device(device, [&](Device& opened) { return measure_ceilings(opened, threads, precisions); });
+}
+
+}  // namespace bench

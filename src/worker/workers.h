@@ -1,0 +1,28 @@
+// The workers of one task: one, or one for each local rank. Each sends its parent lines of "KIND JSON".
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "bench/core/request.h"
+#include "bench/process/process.h"
+
+namespace bench {
+
+/// The first thing that went wrong.
+struct WorkerFailure {
+  int64_t rank;
+  std::optional<Ending> ending;  // if it ended without an answer
+  Note note;                     // otherwise
+};
+
+/// Hears the lines of rank 0. The last is its "answer".
+using Receive = std::function<void(const std::string& kind, std::string_view body)>;
+
+/// Starts the workers for a task and waits for all their answers. Whichever way it returns, none is left.
+/// Throws the Error that a worker threw, if one did.
+std::optional<WorkerFailure> call_workers(const std::string& task, const Request& request,
+                                          const Receive& receive);
+
+}  // namespace bench

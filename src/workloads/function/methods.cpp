@@ -1,0 +1,158 @@
+#include "bench/workloads/function/methods.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "bench/device/pool.h"
+#include "bench/workloads/function/cuda_source.h"
+
+namespace bench::function {
+namespace {
+
+using torch::Tensor;
+
+std::vector<double*> addresses(const std::vector<Tensor>& tensors) {
+  std::vector<double*> pointers(tensors.size());
+  std::ranges::transform(tensors, pointers.begin(),
+                         [](const Tensor& tensor) { return tensor.data_ptr<double>(); });
+  return pointers;
+}
+
+/// Array `index` of each instance, as a row.
+Tensor stacked(const std::vector<Values>& instances, size_t index) {
+  std::vector<Tensor> rows(instances.size());
+  std::ranges::transform(instances, rows.begin(),
+                         [&](const Values& values) { return torch::tensor(values[index], torch::kDouble); });
+  return torch::stack(rows);
+}
+
+Step compiled_method(const Function& function, const Arrays& arrays, bool parallel, const CompileC& compile) {
+  using Entry =
+      int (*)(const double** inputs, double** outputs, long long* integers, double* work, int memory);
+  const io::Path path = compile(function.c_source());
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr)
+    throw Error(fmt::format(
+        "cannot load the compiled function: {}; delete it, or set BENCH_CACHE to another folder", dlerror()));
+  const auto entry = reinterpret_cast<Entry>(dlsym(library, kEntry));
+  *static_cast<double (**)(double)>(dlsym(library, "bench_erfinv")) =
+      kernels::erfinv;  // CasADi's C calls it, and C has none
+  const kernels::Program& program = function.program();
+
+  // For each thread, with a gap between them that keeps their cache lines apart.
+  struct Scratch {
+    std::vector<const double*> from;
+    std::vector<double*> to;
+    std::vector<double> work;
+  };
+  const Scratch blank{std::vector<const double*>(program.inputs.size() + 16),
+                      std::vector<double*>(program.outputs.size() + 16),
+                      std::vector<double>(program.slots + 16)};
+  return [=, &program, inputs = addresses(arrays.inputs), outputs = addresses(arrays.outputs),
+          scratch = std::vector(at::get_num_threads(), blank),
+          keep = std::shared_ptr<void>(library, dlclose)]() mutable {
+    const auto run = [&](int64_t begin, int64_t end) {
+      Scratch& own = scratch[parallel ? at::get_thread_num() : 0];
+      for (int64_t instance = begin; instance < end; ++instance) {
+        for (size_t i = 0; i < inputs.size(); ++i) own.from[i] = inputs[i] + instance * program.inputs[i];
+        for (size_t i = 0; i < outputs.size(); ++i) own.to[i] = outputs[i] + instance * program.outputs[i];
+        entry(own.from.data(), own.to.data(), nullptr, own.work.data(), 0);
+      }
+    };
+    if (parallel) {
+      at::parallel_for(0, arrays.batch, 1, run);
+    } else {
+      run(0, arrays.batch);
+    }
+  };
+}
+
+/// What a program that keeps its data on the GPU pays to evaluate on the CPU: every input fetched, through
+/// pinned memory, and every output sent back.
+Step transfer_method(const Function& function, const Arrays& arrays, bool parallel, Device& device,
+                     const CompileC& compile) {
+  Arrays host{.batch = arrays.batch};
+  for (const Tensor& input : arrays.inputs)
+    host.inputs.push_back(device.host_buffer(input.sizes(), torch::kDouble));
+  for (const Tensor& output : arrays.outputs)
+    host.outputs.push_back(device.host_buffer(output.sizes(), torch::kDouble));
+  return [=, &device, compute = compiled_method(function, host, parallel, compile)] {
+    for (size_t i = 0; i < host.inputs.size(); ++i)
+      host.inputs[i].copy_(arrays.inputs[i], /*non_blocking=*/true);
+    device.synchronize();
+    compute();
+    for (size_t i = 0; i < host.outputs.size(); ++i)
+      arrays.outputs[i].copy_(host.outputs[i], /*non_blocking=*/true);
+  };
+}
+
+Step simd_method(const kernels::Program& program, const Arrays& arrays) {
+  const std::vector<double*> inputs = addresses(arrays.inputs);
+  return [batch = arrays.batch, evaluator = std::make_shared<kernels::LaneEvaluator>(program, torch_pool()),
+          from = std::vector<const double*>(inputs.begin(), inputs.end()),
+          to = addresses(arrays.outputs)] { evaluator->evaluate(batch, from, to); };
+}
+
+Step cuda_method(const kernels::Program& program, const Arrays& arrays, Device& device) {
+  const auto table_of = [&](const std::vector<Tensor>& tensors) {
+    std::vector<double*> pointers = addresses(tensors);
+    pointers.push_back(nullptr);  // there may be no inputs
+    return torch::from_blob(static_cast<void*>(pointers.data()), {std::ssize(pointers)}, torch::kLong)
+        .clone()
+        .to(device.handle());
+  };
+  return [batch = static_cast<long long>(arrays.batch), inputs = table_of(arrays.inputs),
+          outputs = table_of(arrays.outputs),
+          work = torch::empty({work_doubles(program, arrays.batch)},
+                              torch::dtype(torch::kDouble).device(device.handle())),
+          kernel = device.load_kernel(cuda_source(program), kEntry)]() mutable {
+    std::array pointers = {inputs.data_ptr(), outputs.data_ptr(), work.data_ptr()};
+    std::array<void*, 4> arguments = {static_cast<void*>(&pointers[0]), static_cast<void*>(&pointers[1]),
+                                      static_cast<void*>(&pointers[2]), &batch};
+    kernel(batch, arguments.data());
+  };
+}
+
+}  // namespace
+
+Arrays arrays_for(const kernels::Program& program, const std::vector<Values>& samples, int64_t batch,
+                  torch::Device device) {
+  constexpr double kUnwritten = -1.234e300;
+  Arrays arrays{.batch = batch};
+  const Tensor picks = (torch::arange(batch) % std::ssize(samples)).to(device);
+  for (size_t i = 0; i < program.inputs.size(); ++i)
+    arrays.inputs.push_back(stacked(samples, i).to(device).index_select(0, picks));
+  for (const int64_t values : program.outputs)
+    arrays.outputs.push_back(
+        torch::full({batch, values}, kUnwritten, torch::dtype(torch::kDouble).device(device)));
+  return arrays;
+}
+
+double worst_error(const Arrays& arrays, const std::vector<Values>& expected) {
+  double worst = 0;
+  for (size_t index = 0; index < arrays.outputs.size(); ++index) {
+    const Tensor host = arrays.outputs[index].cpu();
+    const double* actual = host.data_ptr<double>();
+    for (int64_t instance = 0; instance < arrays.batch; ++instance) {
+      for (const double wanted : expected[instance % expected.size()][index]) {
+        const double value = *actual++;
+        if (value == wanted || (std::isnan(value) && std::isnan(wanted))) continue;
+        const double error = std::abs(value - wanted) / std::max(1.0, std::abs(wanted));
+        worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+      }
+    }
+  }
+  return worst;
+}
+
+Step prepare(const std::string& method, const Function& function, const Arrays& arrays, Device& device,
+             const CompileC& compile) {
+  if (method == "simd") return simd_method(function.program(), arrays);
+  if (method == "tensor") return tensor_method(function.program(), arrays, device.handle());
+  if (method == "cuda") return cuda_method(function.program(), arrays, device);
+  const bool parallel = method.starts_with("parallel");
+  return method.ends_with("-transfer") ? transfer_method(function, arrays, parallel, device, compile)
+                                       : compiled_method(function, arrays, parallel, compile);
+}
+
+}  // namespace bench::function

@@ -1,0 +1,57 @@
+#include "bench/measure/bottleneck.h"
+#include "bench/measure/ceilings.h"
+#include "bench/measure/failure_note.h"
+#include "bench/nn/watch.h"
+#include "run.h"
+
+namespace bench {
+namespace {
+
+/// Winograd's F(4x4, 3x3) does a quarter of the products. LibTorch's operators on a CPU do them all.
+void rate_against_ceiling(const Setup& setup, Device& device, Result& result) {
+  if (result.summary.flops_per_s.value_or(0) == 0) return;
+  double least_share = 1;
+  for (const auto& [module, layer] : setup.probe.shapes) {
+    if (setup.spec.tuned() || !device.runs_host_kernels())
+      least_share -= 0.75 * static_cast<double>(layer.reducible_flops) /
+                     static_cast<double>(result.model.flops_per_sample);
+  }
+  const double least_flops_per_s =
+      least_share * *result.summary.flops_per_s / static_cast<double>(setup.spec.ranks);
+  rate_arithmetic(result, ceilings_after(result, least_flops_per_s, device), least_share);
+}
+
+void find_bottleneck(const Setup& setup, const Device& device, Engine& engine, Result& result) {
+  const Spec& spec = setup.spec;
+  const bool queued = device.queue_depth() > 1;
+  const int64_t least = setup.probe.least_batch;
+  const bool can_shrink = least == 1 || least * spec.ranks < spec.global_batch();
+  name_bottleneck(result, {queued || can_shrink ? engine.probe_host_s(queued ? spec.batch_size : least) : 0,
+                           queued, least});
+  if (!queued || !result.profile) return;
+  Watcher as_profiled;  // which takes the step out of its graph
+  const Scoped<Watcher*> watching(active_watcher, &as_profiled);
+  judge_profile(result, engine.probe_host_s(spec.batch_size));
+}
+
+}  // namespace
+
+void rate_work(const Setup& setup, Result& result) {
+  rate_arithmetic(result, std::nullopt);
+  Summary& summary = result.summary;
+  if (!summary.samples_per_s) return;
+  if (const auto tokens = setup.data.tokens_per_sample)
+    summary.tokens_per_s = *summary.samples_per_s * static_cast<double>(*tokens);
+  if (const auto bytes = setup.network->bytes_per_flop())
+    summary.modelled_bytes_per_s = *summary.flops_per_s * *bytes;
+}
+
+void diagnose(const Run& run, const Setup& setup, Engine& engine) {
+  Result& result = run.result;
+  attempt(result, "no_ceiling", "the share of the ceiling",
+          [&] { rate_against_ceiling(setup, run.device, result); });
+  if (result.summary.steps > 0 && result.status != Status::diverged && !result.has_note(kPaused))
+    attempt(result, "no_verdict", "the verdict", [&] { find_bottleneck(setup, run.device, engine, result); });
+}
+
+}  // namespace bench

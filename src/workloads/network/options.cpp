@@ -1,0 +1,70 @@
+#include "bench/workloads/network/options.h"
+#include "bench/core/environment.h"
+#include "bench/io/datasets.h"
+
+namespace bench {
+
+std::vector<Choice> model_choices() {
+  std::vector<Choice> choices;
+  for (const Model& model : catalogue()) choices.push_back({model.name, model.aliases});
+  return choices;
+}
+
+std::vector<Choice> dataset_choices() {
+  std::vector<Choice> choices;
+  for (const io::Dataset& set : io::datasets())
+    choices.push_back({set.name, {replace_all(lower(set.title), " ", "-"), lower(set.torchvision)}});
+  return choices;
+}
+
+std::vector<std::string> data_words() {
+  std::vector<std::string> words = names_of(dataset_choices());
+  words.emplace_back("synthetic");
+  return words;
+}
+
+std::vector<std::string> models_where(const std::function<bool(const Model&)>& holds) {
+  std::vector<std::string> names;
+  for (const Model& model : catalogue()) {
+    if (holds(model)) names.push_back(model.name);
+  }
+  return names;
+}
+
+ParameterFlags add_parameters(Flags& flags, std::span<const Model> models, ParameterFlags added) {
+  const auto add_once = [](std::vector<std::string>& list, const std::string& item) {
+    if (std::ranges::count(list, item) == 0) list.push_back(item);
+  };
+  std::vector<std::string> keys = {kPreset};
+  for (const Model& model : models) {
+    for (const Default& one : model.recipes[0].parameters) add_once(keys, one.parameter.key());
+  }
+  for (const std::string& key : keys) {
+    const Default* taken = nullptr;
+    std::vector<std::string> helps;
+    std::vector<std::string> words;
+    for (const Model& model : models) {
+      if (model.recipes[0].find(key) == nullptr) continue;
+      taken = model.recipes[0].find(key);
+      add_once(helps, taken->parameter.help);
+      for (const std::string& word : taken->parameter.words) add_once(words, word);
+    }
+    if (taken != nullptr && std::ranges::count(added, key, &ParameterFlags::value_type::first) == 0)
+      added.emplace_back(
+          key, &flags.add(taken->parameter.flag, taken->parameter.placeholder, "", join(helps, "; "), words));
+  }
+  return added;
+}
+
+Paths DataOptions::paths() const {
+  const std::set<std::string> off = {"", "0", "false", "no", "off"};
+  Paths paths{data_dir.path(), mirror.path(),
+              offline.on() || !off.contains(lower(variable("BENCH_OFFLINE")))};
+  const std::string scheme = lower(paths.mirror.substr(0, paths.mirror.find("://")));
+  if (mirror.given && scheme != "http" && scheme != "https" && scheme != "file") {
+    throw mirror.unfit("a URL that starts with https://, http:// or file://");
+  }
+  return paths;
+}
+
+}  // namespace bench

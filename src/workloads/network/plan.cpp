@@ -1,0 +1,200 @@
+#include "bench/workloads/network/plan.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "bench/core/text.h"
+#include "bench/core/traits.h"
+#include "bench/device/group.h"
+#include "bench/models/catalogue.h"
+#include "bench/plan/expand.h"
+
+namespace bench {
+namespace {
+
+constexpr int64_t kMost = 1'000'000'000;
+constexpr int64_t kMostThreads = 1024;
+constexpr int64_t kGpuWarmup = 20;
+
+constexpr int64_t kMostRanks = 256;
+constexpr double kInferSeconds = 3;
+constexpr int64_t kMostSeed = int64_t{1} << 53;  // JSON readers keep no more bits
+constexpr double kModelsLr = 0;                  // until the optimizer is known
+
+/// The flags that take one value.
+Request common_request(const CaseOptions& options, const Paths& paths, const std::string& command) {
+  Request request{.spec = {.command = command}, .paths = paths};
+  request.log_every = options.log_every.optional_integer(1, kMost).value_or(0);
+  request.timeout_s = options.timeout.positive();
+  request.paths.pictures = options.pictures.path();
+  if (options.picture_steps.given && !options.pictures.given)
+    throw Error("--picture-steps needs a folder; add --pictures DIR");
+  if (options.pictures.given) request.picture_steps = options.picture_steps.integers(0, kMost);
+  if (request.picture_steps.size() > 1000) throw options.picture_steps.unfit("at most 1000 steps");
+  request.paths.init = options.init.path();
+  request.paths.save = options.save.path();
+  if (const Flag& column = options.label_column; column.given) {
+    const auto end = column.match({{"first"}, {"last", {"-1"}}});
+    request.paths.label_column = end ? (end == "first" ? 1 : -1) : column.integer(1, kMost);
+  }
+  Spec& spec = request.spec;
+  spec.scaling = options.scaling.choice({{"strong"}, {"weak"}});
+  spec.independent = options.independent.on();
+  spec.steps = options.steps.optional_integer(1, kMost);
+  spec.time = options.time.optional_positive();
+  if (!traits_of(spec).trains && !spec.steps && !spec.time && !options.epochs.given)
+    spec.time = kInferSeconds;
+  spec.limit = options.limit.optional_integer(1, kMost);
+  spec.shuffle = !options.no_shuffle.on();
+  spec.target_accuracy = options.target_accuracy.percentage();
+  if (spec.target_accuracy && !has_test_pass(spec)) {
+    throw Error(
+        "--target-accuracy needs the test pass, which --steps and --time skip; use --epochs or --limit");
+  }
+  spec.label = options.label.text;
+  if (options.init.given) spec.init = std::filesystem::path(request.paths.init).filename().string();
+  return request;
+}
+
+void check_precision(Request& request, const Placement& placement, const Host& host) {
+  const std::string& precision = request.spec.precision;
+  const std::string device = placement.gpu ? "the " + placement.gpu->name : "this CPU";
+  const Support support = support_for(precision, placement, host);
+  if (support == Support::absent) {
+    throw Error(fmt::format("{} has no {}, which needs an NVIDIA GPU from Ampere on; use --precision fp32",
+                            device, precision));
+  }
+  if (support == Support::emulated) {
+    request.notes.push_back(
+        {"precision_emulated",
+         fmt::format("{} has no {} arithmetic, so it is emulated and may be far slower than fp32", device,
+                     precision),
+         true});
+  }
+}
+
+/// None unless it is known without reading anything.
+std::optional<int64_t> train_samples(const Spec& spec) {
+  const Model& model = find_model(spec.model);
+  const auto known =
+      data_maker(model, spec) == nullptr ? known_train_samples(model.reads, spec) : std::nullopt;
+  return known ? std::optional(std::min(spec.limit.value_or(kMost), *known)) : std::nullopt;
+}
+
+/// Gives the ranks their devices and their threads.
+void place_ranks(Request& request, int64_t ranks, const io::ThreadCount& threads, const Placement& placement,
+                 const Host& host) {
+  Spec& spec = request.spec;
+  spec.ranks = ranks;
+  spec.threads = threads.threads;
+  request.threads_from = threads.source;
+  if (ranks == 1) return;
+  if (const std::string problem = mpi_problem(); !problem.empty())
+    throw Error(fmt::format("cannot run {} ranks: {}", ranks, problem));
+  if (!placement.gpu) return;
+  request.rank_devices = placement.gpus;
+  if (ranks > std::ssize(placement.gpus) && !host.launched_ranks) {
+    throw Error(
+        fmt::format("{} ranks need a GPU each, and --device gives {}; lower --ranks, or use --device cpu",
+                    ranks, placement.gpus.size()));
+  }
+  request.rank_devices.resize(std::min<size_t>(ranks, placement.gpus.size()));
+  spec.device = replace_all(join(request.rank_devices, "+"), "+cuda:", "+");
+}
+
+std::vector<int64_t> rank_counts(const Flag& ranks, const Placement& placement, const Host& host) {
+  if (ranks.automatic())
+    return {host.launched_ranks.value_or(placement.all_wanted ? std::ssize(placement.gpus) : 1)};
+  std::vector<int64_t> counts = ranks.integers(1, host.launched_ranks.value_or(kMostRanks));
+  if (host.launched_ranks && counts != std::vector{*host.launched_ranks})
+    throw ranks.unfit(fmt::format("left out, since the launcher has started {} ranks", *host.launched_ranks));
+  return counts;
+}
+
+void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const Host& host) {
+  std::vector<Request> placed;
+  for (const Flag& device : options.device.items()) {
+    const Placement placement = place(device, host);
+    std::vector<Request> here = cases;
+    const std::vector<int64_t> counts = rank_counts(options.ranks, placement, host);
+    // The largest count in the sweep decides everyone's threads, so that more ranks also means more cores.
+    const io::ThreadCount threads = host.threads(std::ranges::max(counts));
+    expand(here, counts, [&](Request& request, int64_t ranks) {
+      request.spec.device = placement.device;
+      request.notes = placement.notes;
+      request.share_cores = host.launched_ranks && options.threads.automatic();
+      place_ranks(request, ranks, threads, placement, host);
+    });
+    vary(here, &Spec::engine, options.engine.choices(choices_of(kEngines)));
+    expand(here, options.precision.choices(precision_choices()),
+           [&](Request& request, const std::string& precision) {
+             request.spec.precision = precision;
+             check_precision(request, placement, host);
+             const std::optional<Note>& note = find_model(request.spec.model).bf16_gpu_note;
+             if (note && placement.gpu && precision == "bf16") request.notes.push_back(*note);
+           });
+    placed.insert(placed.end(), here.begin(), here.end());
+  }
+  // A model's cases stay together, in the order of --model.
+  std::map<std::string, size_t> order;
+  for (const Request& request : cases) order.emplace(request.spec.model, order.size());
+  std::ranges::stable_sort(placed, {}, [&](const Request& request) { return order.at(request.spec.model); });
+  cases = std::move(placed);
+  if (options.independent.on() && options.save.given && cases[0].spec.ranks > 1)
+    throw Error(
+        "--independent ranks each train a model of their own, so there is no one to --save; drop one of the "
+        "two");
+}
+
+/// The values that depend on others.
+void resolve(Request& request, const CaseOptions& options) {
+  Spec& spec = request.spec;
+  const Recipe& recipe = find_model(spec.model).recipe(spec);
+  if (spec.lr == kModelsLr) spec.lr = recipe.lr_for(spec.optimizer);
+  spec.epochs = options.epochs.optional_integer(1, kMost);
+  if (!spec.epochs && has_test_pass(spec)) spec.epochs = recipe.defaults.epochs;
+  spec.t_max =
+      options.t_max.optional_integer(1, kMost).value_or(spec.epochs.value_or(*recipe.defaults.epochs));
+  spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device == "cpu" ? recipe.cpu_warmup
+                                                                                        : kGpuWarmup);
+  if (!options.threads.automatic()) request.threads_from = "--threads";
+  if (spec.tuned()) spec.num_workers = 0;  // it has no loader
+  if (spec.lr > 1e30) throw options.lr.unfit("at most 1e30, to fit float32");
+  spec = fit_batch(spec, train_samples(spec).value_or(INT64_MAX), request.notes);
+  if (const int64_t steps = most_steps(spec); spec.steps > steps) {
+    request.notes.push_back(
+        {"ended_by_epochs",
+         fmt::format("--epochs ends the run after {} of the {} --steps", steps, *spec.steps)});
+  }
+}
+
+}  // namespace
+
+int64_t most_steps(const Spec& spec) {
+  const int64_t epoch_steps =
+      (train_samples(spec).value_or(kMost) + spec.global_batch() - 1) / spec.global_batch();
+  return std::min(spec.steps.value_or(INT64_MAX), spec.epochs ? *spec.epochs * epoch_steps : INT64_MAX);
+}
+
+std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
+                          const std::string& command, const std::string& spare) {
+  std::vector<Request> cases = {common_request(options, paths, command)};
+  plan_models(cases, options, spare);
+  plan_devices(cases, options, host);
+  if (options.optimizer.given) vary(cases, &Spec::optimizer, options.optimizer.choices({{"sgd"}, {"adam"}}));
+  if (!options.batch_size.automatic()) vary(cases, &Spec::batch_size, options.batch_size.integers(1, kMost));
+  vary(cases, &Spec::num_workers, options.num_workers.integers(0, kMostThreads));
+  if (!options.threads.automatic()) vary(cases, &Spec::threads, options.threads.integers(1, kMostThreads));
+  expand(cases, options.lr.items(), [](Request& request, const Flag& lr) {
+    request.spec.lr = lr.optional_positive().value_or(kModelsLr);
+  });
+  vary(cases, &Spec::seed, options.seed.integers(0, kMostSeed));
+
+  for (Request& request : cases) resolve(request, options);
+  return distinct(cases);
+}
+
+}  // namespace bench

@@ -1,0 +1,130 @@
+// The part of planning that depends on the model: its preset, its own flags, and its data.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "bench/core/text.h"
+#include "bench/plan/expand.h"
+#include "bench/workloads/network/plan.h"
+
+namespace bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A value that is not one of the names, and is written like a path or is one.
+bool is_path(const Flag& flag, const std::vector<Choice>& names) {
+  std::error_code absent;
+  return !flag.match(names) &&
+         (flag.text.find_first_of("/.") != std::string::npos || fs::exists(flag.text, absent));
+}
+
+/// A list, unless the whole of it is the name of a file.
+std::vector<Flag> items_or_path(const Flag& flag) {
+  std::error_code absent;
+  return fs::exists(flag.text, absent) ? std::vector{flag} : flag.items();
+}
+
+void choose_model(Request& request, const Flag& flag) {
+  const bool own = is_path(flag, model_choices());
+  const std::string name = own ? own_name(flag.path()) : flag.choice(model_choices());
+  if (own) request.paths.model = flag.path();
+  request.spec = with_defaults(request.spec, name, find_model(name).recipes.front());
+}
+
+void choose_data(Request& request, const Flag& flag) {
+  std::vector<Choice> all = dataset_choices();
+  all.push_back({"synthetic"});
+  const bool own = is_path(flag, all);
+  request.spec.data = own ? own_name(flag.path()) : flag.choice(all);
+  if (own) request.paths.data = flag.path();
+  check_source(find_model(request.spec.model).reads, request.spec, own, flag.text);
+}
+
+Error not_for(const Flag& flag, const Spec& spec, const std::string& takers) {
+  return Error(fmt::format("--{} does not apply to --model {}; it is for {}", flag.name, spec.model, takers));
+}
+
+/// The values of `flag` for a model that takes it.
+std::vector<Value> values_for(const Model& model, const Parameter& parameter, const Flag& flag) {
+  if (parameter.key() != kPreset) return parameter.read(flag, model.name);
+  std::vector<Choice> presets;
+  for (const Recipe& recipe : model.recipes)
+    presets.push_back({std::get<std::string>(recipe.find(kPreset)->value)});
+  const std::vector<std::string> chosen = flag.choices(presets);
+  return {chosen.begin(), chosen.end()};
+}
+
+/// Replaces each case whose model takes the parameter by one for every value. False if none does.
+bool apply_parameter(std::vector<Request>& cases, const std::string& key, const Flag& flag) {
+  std::vector<Request> expanded;
+  bool taken = false;
+  for (const Request& request : cases) {
+    const Model& model = find_model(request.spec.model);
+    std::vector<Request> own = {request};
+    if (const Default* usual = model.recipes[0].find(key)) {
+      taken = true;
+      expand(own, values_for(model, usual->parameter, flag), [&](Request& one, const Value& value) {
+        one.spec.parameters[key] = value;
+        if (key == kPreset) one.spec = with_defaults(one.spec, one.spec.model, model.recipe(one.spec));
+        if (usual->parameter.makes_data) one.spec.data = "synthetic";
+      });
+    }
+    expanded.insert(expanded.end(), own.begin(), own.end());
+    check_case_count(expanded.size());
+  }
+  cases = std::move(expanded);
+  return taken;
+}
+
+/// Flags that only a model with a certain property has a use for.
+void check_uses(const std::vector<Request>& cases, const CaseOptions& options) {
+  const auto check = [&](const Flag& flag, const std::string& takers, const auto& has_use) {
+    for (const Request& request : cases) {
+      if (flag.given && !has_use(find_model(request.spec.model))) throw not_for(flag, request.spec, takers);
+    }
+  };
+  check(options.target_accuracy, "the classifiers",
+        [](const Model& model) { return model.metric == "accuracy"; });
+  check(options.t_max, "models on the cosine schedule",
+        [](const Model& model) { return !model.recipes[0].decay; });
+  for (const Flag* flag : {&options.pictures, &options.picture_steps})
+    check(*flag, one_of(options.drawing), std::mem_fn(&Model::draws));
+}
+
+}  // namespace
+
+const Parameter* data_maker(const Model& model, const Spec& spec) {
+  for (const auto& [parameter, value] : model.recipes[0].parameters) {
+    if (parameter.makes_data && spec.parameters.contains(parameter.key())) return &parameter;
+  }
+  return nullptr;
+}
+
+void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& spare) {
+  expand(cases, items_or_path(options.model), choose_model);
+  if (options.init.given && cases.front().spec.model != cases.back().spec.model)
+    throw Error("--init holds one model's weights; give a single --model");
+  check_uses(cases, options);
+  for (const auto& [key, flag] : options.parameters) {
+    if (!flag->given || apply_parameter(cases, key, *flag) || key == spare) continue;
+    const auto takers =
+        models_where([name = key](const Model& model) { return model.recipes[0].find(name) != nullptr; });
+    throw not_for(*flag, cases[0].spec, takers.empty() ? "a TorchScript file" : one_of(takers));
+  }
+  if (options.data.given) expand(cases, items_or_path(options.data), choose_data);
+  const auto has_own_images = [](const Request& request) {
+    return !request.paths.data.empty() && find_model(request.spec.model).reads == Reads::images;
+  };
+  if (options.label_column.given && std::ranges::none_of(cases, has_own_images))
+    throw Error("--label-column is for a CSV of images; give one as --data, or drop it");
+  for (const Request& request : cases) {
+    const Parameter* maker = data_maker(find_model(request.spec.model), request.spec);
+    if (maker != nullptr && request.spec.data != "synthetic")
+      throw Error(fmt::format(
+          "--{} makes synthetic samples, so it cannot go with other --data; drop one of them", maker->flag));
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,95 @@
+
+
+#include <fmt/format.h>
+
+#include "bench/core/error.h"
+#include "bench/core/text.h"
+#include "bench/data/feed.h"
+#include "bench/device/failure.h"
+#include "bench/nn/weights.h"
+#include "run.h"
+
+namespace bench {
+namespace {
+
+constexpr int64_t kMostProbedSamples = 64;  // on the CPU, whatever the run's device
+
+struct Trial {
+  std::optional<LayerShapes> shapes;
+  std::string problem;
+};
+
+Trial try_batch(Network& network, const Split& split, int64_t samples, bool training,
+                const Batch* larger = nullptr) {
+  try {
+    return {probe_shapes(network, first_samples(split, samples), training, larger)};
+  } catch (const std::exception& error) {
+    if (is_out_of_memory(error)) throw;
+    return {std::nullopt, failure_text(error)};
+  }
+}
+
+/// Whether some rank's part of a batch is a single sample.
+bool leaves_a_rank_one(int64_t samples, const Spec& spec) { return samples > 0 && samples < 2 * spec.ranks; }
+
+void drop_last(Split& split, int64_t batch, const char* part, const std::string& reason,
+               std::vector<Note>& notes) {
+  if (split.count() < batch) {
+    throw Error(fmt::format("the {} set has only {}, and {}; give more --data, or skip the test with --steps",
+                            part, counted(split.count(), "sample"), reason));
+  }
+  if (split.count() % batch == 0) return;
+  split.drop_last = true;
+  notes.push_back({"last_batch_dropped", fmt::format("the last {} batch, of {}, is left out, since {}", part,
+                                                     counted(split.count() % batch, "sample"), reason)});
+}
+
+void note_unused(const Network& network, size_t trained_before, std::vector<Note>& notes) {
+  const auto unused = static_cast<int64_t>(trained_before - trained_parameters(network).size());
+  if (unused > 0)
+    notes.push_back(
+        {"unused_parameters", fmt::format("the loss does not depend on {}, which training leaves alone",
+                                          counted(unused, "parameter tensor"))});
+}
+
+}  // namespace
+
+NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::vector<Note>& notes) {
+  const size_t trained_before = trained_parameters(network).size();
+  const std::optional<int64_t> fixed = network.fixed_batch();
+  const int64_t batch = spec.global_batch();
+  int64_t least = fixed.value_or(1);
+  const Batch larger =
+      first_samples(data.train, fixed.value_or(std::min({batch, data.train.count(), kMostProbedSamples})));
+  Trial trial = try_batch(network, data.train, least, traits_of(spec).trains, &larger);
+  const std::string with_one = trial.problem;
+  if (!trial.shapes && !fixed && data.train.count() > 1)
+    trial = try_batch(network, data.train, least = 2, traits_of(spec).trains, &larger);
+  if (!trial.shapes) {
+    throw Error(fmt::format(
+        "{} does not fit the samples of {}, which are {}: {}; choose another --model or --data", spec.model,
+        spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()), trial.problem));
+  }
+  note_unused(network, trained_before, notes);
+
+  const char* part = traits_of(spec).trains ? "training" : "inference";
+  if (fixed) {
+    const std::string reason = fmt::format("{} takes only batches of {}", spec.model, *fixed);
+    drop_last(data.train, batch, part, reason, notes);
+    data.test.batch_size = batch;
+    if (has_test_pass(spec)) drop_last(data.test, batch, "test", reason, notes);
+  } else if (least > 1) {
+    const std::string reason = fmt::format("{} cannot take a single sample ({})", spec.model, with_one);
+    if (leaves_a_rank_one(batch, spec))
+      throw Error(fmt::format("{}; raise --batch_size to give each rank two", reason));
+    if (leaves_a_rank_one(data.train.count() % batch, spec))
+      drop_last(data.train, batch, part, reason, notes);
+    if (has_test_pass(spec) && leaves_a_rank_one(data.test.count() % data.test.batch_size, spec) &&
+        !try_batch(network, data.test, 1, /*training=*/false).shapes) {
+      drop_last(data.test, data.test.batch_size, "test", reason, notes);
+    }
+  }
+  return {std::move(*trial.shapes), least};
+}
+
+}  // namespace bench

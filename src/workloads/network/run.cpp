@@ -1,0 +1,109 @@
+#include <fmt/format.h>
+
+#include "bench/engine/layout.h"
+#include "bench/measure/failure_note.h"
+#include "bench/measure/pause.h"
+#include "bench/measure/summary.h"
+#include "bench/measure/warnings.h"
+#include "bench/nn/weights.h"
+#include "run.h"
+
+namespace bench {
+namespace {
+
+/// The other ranks on these cores are not other load.
+io::CpuUsage usage_since(const io::CpuUsage& before, const Run& run) {
+  run.group.any(false);  // independent ranks end apart
+  io::CpuUsage usage = io::cpu_usage().since(before);
+  std::vector<double> own_s(run.request.spec.ranks);
+  own_s[run.group.shard().rank] = std::exchange(usage.own_s, 0);
+  run.group.sum(own_s);
+  for (const size_t rank : run.sharers) usage.own_s += own_s[rank];
+  return usage;
+}
+
+void note_what_was_left_out(const Engine& engine, Result& result) {
+  const int64_t steps = result.summary.steps;
+  // A few are how the loss scale is found. Many mean that the optimizer's work is missing from the times.
+  if (const int64_t skipped = engine.skipped_steps().value_or(0)) {
+    result.notes.push_back(
+        {"steps_skipped",
+         fmt::format("fp16 loss scaling skipped {} of {}", skipped, counted(steps, "update")),
+         skipped * 10 > steps});
+  }
+  if (result.spec.tuned() && steps > 0 && !engine.used_own_kernels() && !result.has_note("not_fused")) {
+    result.notes.push_back(
+        {"no_own_kernels",
+         "no kernel of bench's own was used, so all the arithmetic was LibTorch's; bench's "
+         "are for fp32 on a CPU with AVX2, AVX-512 or NEON"});
+  }
+}
+
+void save(const Network& network, const std::string& path, Result& result) {
+  if (result.status == Status::diverged || result.epochs.empty()) {
+    result.notes.push_back({"not_saved", "there are no trained weights to keep, so --save wrote nothing"});
+  } else {
+    attempt(result, kOutputFailed, "the weights", [&] { save_weights(network, path); });
+  }
+}
+
+}  // namespace
+
+void measure_network(const Run& run, Setup& setup, const Drive& drive) {
+  const Paths& paths = run.request.paths;
+  Result& result = run.result;
+  Summary& summary = result.summary;
+
+  const double racing_began_s = steady_s();
+  const LayoutChoice choice =
+      choose_layout(*setup.network, setup.data, setup.spec, run.device, run.group, setup.options.recipe);
+  setup.options.layout = choice.layout;
+  if (choice.note) result.notes.push_back(*choice.note);
+  const double racing_s = steady_s() - racing_began_s;  // part of warm-up
+
+  Engine engine(*setup.network, setup.data, setup.spec, run.device, run.group, setup.options);
+  result.spec.warmup = engine.warmup_steps();
+  if (setup.spec.precision == "fp32") result.spec.precision = setup.network->precision();
+  const Step draw =
+      !paths.pictures.empty() && run.group.leads() ? prepare_pictures(run, setup, engine) : Step();
+  const std::unique_ptr<Timeline> timeline = run.device.make_timeline();
+  Monitor monitor(run.device.open_sensor());
+  summary.startup_s = steady_s() - run.request.launched_s - *summary.load_s - racing_s;
+  run.observer.started(result);
+  const Instruments instruments{
+      *timeline, monitor, run.observer, run.group, run.request.log_every, setup.data.tokens_per_sample};
+  warm_up(engine, instruments, result);
+  *summary.warmup_s += racing_s;
+
+  RankResult own;
+  const auto epochs = [&](StepHooks* hooks) {
+    const io::CpuUsage before = io::cpu_usage();
+    const double began_s = steady_s();
+    PauseWatch pauses;
+    own = run_epochs(engine, instruments, result, hooks);
+    note_pause(result, pauses.stop());
+    summarise(result);
+    const io::CpuUsage usage = usage_since(before, run);
+    add_warnings(result, usage, steady_s() - began_s, std::ssize(run.sharers));
+  };
+  drive ? drive(engine, epochs) : epochs(nullptr);
+
+  result.optimisations = engine.optimisations();
+  summary.peak_memory_bytes = io::peak_resident_bytes();
+  summary.peak_device_memory_bytes = run.device.peak_memory_bytes();
+  monitor.report(result);
+  judge_learning(result, setup.data.chance, setup.data.learned);
+  note_what_was_left_out(engine, result);
+  own.device = run.device_name;
+  gather_ranks(result, own, run.group);
+  run.group.set_timeout(INFINITY);  // what is left, each does alone
+  rate_work(setup, result);
+  run.observer.measured(result);
+
+  if (!run.group.leads()) return;
+  if (!paths.save.empty()) save(*setup.network, paths.save, result);
+  if (draw) attempt(result, kOutputFailed, "the pictures", draw);
+  diagnose(run, setup, engine);
+}
+
+}  // namespace bench

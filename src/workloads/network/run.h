@@ -1,0 +1,56 @@
+// What the workloads that run a network share in the worker.
+#pragma once
+
+#include "bench/engine/engine.h"
+#include "bench/measure/loop.h"
+#include "bench/models/catalogue.h"
+#include "bench/nn/shape_probe.h"
+#include "bench/workloads/workload.h"
+
+namespace bench {
+
+struct NetworkProbe {
+  LayerShapes shapes;
+  int64_t least_batch = 1;  // on one rank
+};
+
+/// Tries the network as the run will use it, on as few samples as it takes, and leaves out of `data` each
+/// last batch that it cannot take. Throws Error if it cannot take the others.
+NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::vector<Note>& notes);
+
+/// A case's data and its untrained network.
+struct Setup {
+  /// Describes them in the Result. Bad input throws Error on every rank.
+  explicit Setup(const Run& run);
+  /// Replaces the network by one as it was at first.
+  void build(const Run& run, std::vector<Note>& notes);
+
+  const Model& model;
+  Spec spec;  // the plan, with its batch fitted to the data
+  Data data;
+  std::shared_ptr<Network> network;
+  NetworkProbe probe;
+  EngineOptions options;
+};
+
+/// Has the weights copied aside, on the device, before the steps that --picture-steps names. What it returns
+/// writes what the network drew at those steps and at its last, and what it should draw. That changes the
+/// weights.
+Step prepare_pictures(const Run& run, const Setup& setup, Engine& engine);
+
+/// Fills in the rates of arithmetic, tokens and bytes.
+void rate_work(const Setup& setup, Result& result);
+/// Fills in the share of the ceiling, and the verdict. That changes the weights.
+void diagnose(const Run& run, const Setup& setup, Engine& engine);
+
+/// Has the epochs run once, through the function that it is given.
+using Drive = std::function<void(const Engine& engine, const std::function<void(StepHooks*)>& epochs)>;
+/// Warms up, measures, and adds the verdict and the files that were asked for.
+void measure_network(const Run& run, Setup& setup, const Drive& drive = {});
+/// Both, for a workload that adds nothing.
+inline void run_network(const Run& run) {
+  Setup setup(run);
+  measure_network(run, setup);
+}
+
+}  // namespace bench

@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+
+#include "bench/nn/weights.h"
+#include "run.h"
+
+namespace bench {
+namespace {
+
+constexpr double kLoadingSeconds = 600;  // a rank may have to download its data
+
+void load(Setup& setup, const Run& run) {
+  const double began_s = steady_s();
+  Data& data = setup.data = setup.model.load(with_members(setup.spec), run.request.paths);
+  for (Split* split : {&data.train, &data.test})
+    *split = split->first(setup.spec.limit.value_or(split->count()));
+  Result& result = run.result;
+  result.summary.load_s = steady_s() - began_s;
+  result.notes.insert(result.notes.end(), data.notes.begin(), data.notes.end());
+  setup.spec = fit_batch(setup.spec, data.train.count(), result.notes);
+  result.spec.batch_size = setup.spec.batch_size;
+  result.spec.data_digest = data.digest;
+}
+
+void describe_model(const Setup& setup, const Run& run) {
+  const Model& model = setup.model;
+  ModelFacts& facts = run.result.model = {.title = model.title.empty() ? setup.spec.model : model.title,
+                                          .revision = model.revision,
+                                          .metric = model.metric};
+  for (const torch::Tensor& parameter : setup.network->parameters()) facts.parameters += parameter.numel();
+  for (const auto& [module, layer] : setup.probe.shapes) facts.flops_per_sample += layer.flops_per_sample;
+  run.result.spec.model_digest = io::file_digest(run.request.paths.model);
+  const auto caveat = setup.network->tuning_caveat();
+  if (caveat && setup.spec.tuned() && run.device.runs_host_kernels() && setup.options.recipe != nullptr)
+    run.result.notes.push_back({"not_fused", *caveat});
+}
+
+}  // namespace
+
+Setup::Setup(const Run& run)
+    : model(find_model(run.request.spec.model)),
+      spec(run.result.spec),
+      options{traits_of(spec).trains ? &model.recipe(spec) : nullptr, has_test_pass(spec),
+              traits_of(spec).watched} {
+  run.group.set_timeout(std::max(run.request.timeout_s, kLoadingSeconds));
+  std::string problem;  // a file may be missing on one machine only, and then every rank has to stop
+  try {
+    load(*this, run);
+    build(run, run.result.notes);
+    describe_model(*this, run);
+  } catch (const Error& error) {
+    if (spec.ranks == 1 || error.status() != Exit::bad_input) throw;
+    problem = error.what();
+  }
+  const std::vector<std::string> problems = run.group.gather(problem);
+  for (size_t rank = 0; rank < problems.size(); ++rank) {
+    if (!problems[rank].empty())
+      throw Error(rank == 0 ? problems[0] : fmt::format("on rank {}, {}", rank, problems[rank]));
+  }
+  run.group.set_timeout(run.request.timeout_s);
+}
+
+void Setup::build(const Run& run, std::vector<Note>& notes) {
+  network.reset();
+  torch::manual_seed(spec.seed);
+  network = model.build(with_members(spec), run.request.paths, data);
+  if (!run.request.paths.init.empty()) load_weights(*network, run.request.paths.init);
+  for (const Note& note : network->notes()) notes.push_back(note);
+  probe = probe_network(*network, data, spec, notes);
+  if (!run.group.leads()) torch::manual_seed(spec.seed + run.group.shard().rank);  // dropout of its own
+}
+
+}  // namespace bench

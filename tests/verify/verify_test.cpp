@@ -1,0 +1,87 @@
+#include "bench/verify/verify.h"
+
+#include "bench/engine/trainer.h"
+#include "bench/nn/watch.h"
+#include "bench/ops/ops.h"
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+Spec verify_spec(const Model& model, const std::string& engine, const std::string& precision) {
+  Spec spec = verification_spec(model, "sgd");
+  spec.engine = engine;
+  spec.precision = precision;
+  spec.threads = 2;
+  return spec;
+}
+
+TEST(Verify, EveryNetworkAndEngineMatchesFloat64) {
+  Device cpu;
+  for (const Model& model : catalogue()) {
+    for (const char* engine : {"eager", "tuned"}) {
+      const Verification result = verify(model, verify_spec(model, engine, "fp32"), cpu);
+      EXPECT_TRUE(result.holds()) << model.name << " " << engine << " " << result.gradients.where << " "
+                                  << result.gradients.error;
+      EXPECT_GT(result.gradients.error, 0) << "float32 cannot equal float64";
+    }
+  }
+}
+
+TEST(Verify, EveryPrecisionHoldsOnTheSimulatorAndReallyRounds) {
+  for (const char* precision : {"bf16", "fp16"}) {
+    SimulatedDevice device;
+    const Verification result =
+        verify(find_model("lenet"), verify_spec(find_model("lenet"), "tuned", precision), device);
+    EXPECT_TRUE(result.holds()) << precision;
+    EXPECT_GT(result.outputs.error, 1e-5) << precision;
+  }
+}
+
+TEST(Verify, CatchesAGradientThatIsAThousandthOff) {
+  Model faulty = find_model("resnet");
+  faulty.build = [](const Spec& spec, const Paths& paths, const Data& data) {
+    std::shared_ptr<Network> network = find_model("resnet").build(spec, paths, data);
+    network->named_parameters()["layer2.1.bn1.bias"].register_hook([](const torch::Tensor& gradient) {
+      return gradient.dtype() == torch::kFloat ? gradient * 1.001 : gradient;
+    });
+    return network;
+  };
+  Device cpu;
+  const Verification result = verify(faulty, verify_spec(faulty, "tuned", "fp32"), cpu);
+  EXPECT_FALSE(result.holds());
+  EXPECT_EQ(result.gradients.where, "layer2.1.bn1.bias");
+  EXPECT_TRUE(result.outputs.holds());
+}
+
+// The figures that this prints are in docs/performance.md.
+TEST(Verify, WinogradRoundsLittleWorseThanDirectConvolution) {
+  torch::manual_seed(0);
+  for (const auto& [channels, side] : {std::pair(64, 28), std::pair(512, 4)}) {
+    torch::nn::Conv2dImpl conv(torch::nn::Conv2dOptions(channels, channels, 3).padding(1).bias(false));
+    conv.weight.set_data(conv.weight.contiguous(torch::MemoryFormat::ChannelsLast));
+    const torch::Tensor x = torch::randn({8, channels, side, side}).relu().requires_grad_();
+    const torch::Tensor dy = torch::randn_like(x);
+    const auto results = [&](const torch::Tensor& y) {
+      std::vector<torch::Tensor> tensors = torch::autograd::grad({y}, {x, conv.weight}, {dy.to(y.dtype())});
+      tensors.insert(tensors.begin(), y);
+      return tensors;
+    };
+    const auto exact = results(torch::conv2d(x.to(torch::kDouble), conv.weight.to(torch::kDouble), {}, 1, 1));
+    const auto direct = results(conv.forward(x));
+    const ops::Selection tuned(ops::Target{});
+    const auto winograd = results(tuned(ops::conv2d, x, conv.weight, {}, 1, 1));
+    EXPECT_THAT((*tuned.used().begin())->names, testing::Contains(ops::kWinograd));
+    for (size_t i = 0; i < 3; ++i) {
+      const auto error = [&](const torch::Tensor& tensor) {
+        return ((tensor - exact[i]).norm() / exact[i].norm()).item<double>();
+      };
+      std::cout << channels << " channels, " << std::array{"y", "dx", "dweight"}[i] << ": Winograd "
+                << error(winograd[i]) << ", direct " << error(direct[i]) << "\n";
+      EXPECT_LT(error(winograd[i]), 5e-6);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace bench
