@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 CONFINED = {
     r"cuda|nccl|nvml|nvrtc|nvtx|(ATen|c10)/cuda": "src/device/cuda",
     r"mpi\.h": "src/device/mpi",
-    r"casadi": "src/function/casadi",
+    r"casadi": "src/workloads/function/casadi",
     r"hwy": "src/kernels",
 }
 
@@ -24,6 +24,8 @@ def problems_in(path: Path, part: str, order: list[str], with_torch: bool) -> li
         for pattern, folder in CONFINED.items():
             if re.match(pattern, header) and not path.is_relative_to(ROOT / folder):
                 problems.append(f"only {folder} may include {header}")
+    if part != "workloads" and re.search(r'[.>]command\s*[=!]=\s*"', path.read_text()):
+        problems.append("only src/workloads may ask which workload a run is; ask its Traits")
     return [f"{path.relative_to(ROOT)}: {problem}" for problem in problems]
 
 
@@ -38,7 +40,7 @@ def main() -> None:
         if path.is_dir() and path.name not in order
     ]
     for (folder, with_torch), part in zip(table, order, strict=True):
-        for path in [*(ROOT / folder).rglob("*.*"), *(ROOT / "include/bench" / part).glob("*")]:
+        for path in [*(ROOT / folder).rglob("*.*"), *(ROOT / "include/bench" / part).rglob("*.h")]:
             problems += problems_in(path, part, order, bool(with_torch))
     print("\n".join(problems) or f"the {len(order)} parts are in order")
     sys.exit(1 if problems else 0)
