@@ -1,4 +1,5 @@
 #include "bench/core/catalogue.h"
+
 #include "bench/models/catalogue.h"
 
 namespace bench {

@@ -7,7 +7,7 @@ namespace {
 
 /// Each level lays a grid over the unit square, keeps features at its corners, and interpolates between them.
 /// A level with more corners than entries finds their entries by a hash.
-struct HashGrid : torch::nn::Module, ops::User {
+struct HashGrid : torch::nn::Module, ops::UsesOps {
   static constexpr int64_t kLevels = 16;
   static constexpr int64_t kFeatures = 2;
   static constexpr int64_t kEntries = 1 << 15;

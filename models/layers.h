@@ -2,8 +2,10 @@
 #pragma once
 
 #include "bench/data/data.h"
+#include "bench/io/images.h"
 #include "bench/models/catalogue.h"
 #include "bench/nn/layers.h"
+#include "bench/nn/weights.h"
 
 namespace bench {
 

@@ -6,7 +6,7 @@ namespace {
 
 struct LeNet : Network {
   LeNet(const Spec& /*spec*/, const Data& data)
-      : conv1(*this, "conv1", Conv2dOptions(data.channels(), 6, 5).padding(2)),
+      : conv1(*this, "conv1", Conv2dOptions(data.channels, 6, 5).padding(2)),
         fc3(*this, "fc3", 84, data.classes) {}
 
   Tensor forward(Tensor x) override {

@@ -25,7 +25,7 @@ const auto kInitScale =
     });
 
 /// Stacked LSTMs that carry their state, but not its gradient, from one batch to the next.
-struct LSTM : torch::nn::LSTMImpl, ops::User {
+struct LSTM : torch::nn::LSTMImpl, ops::UsesOps {
   using LSTMImpl::LSTMImpl;
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): forward is not virtual in LibTorch
@@ -106,22 +106,21 @@ Recipe lstm_preset(const char* name, int64_t hidden, int64_t window, double drop
 }  // namespace
 
 Model lstm() {
-  return {
-      .name = "lstm",
-      .title = "LSTM",
-      .revision = 1,
-      .reads = Reads::text,
-      .metric = "perplexity",
-      .recipes = {lstm_preset("medium", 650, 35, 0.5, 0.05, {6, 0.8}, 5, 39),
-                  lstm_preset("small", 200, 20, 0, 0.1, {4, 0.5}, 5, 13),
-                  lstm_preset("large", 1500, 35, 0.65, 0.04, {14, 1 / 1.15}, 10, 55)},
-      .load = load_text,
-      .build = build<LanguageModel>,
-      .verified = {kSize.is("small")},
-      .bf16_gpu_note = Note{"lstm_without_cudnn",
-                            "in bf16 the LSTM runs as plain products, since cuDNN's would compute in fp16; "
-                            "fp16 and fp32 use cuDNN",
-                            true}};
+  return {.name = "lstm",
+          .title = "LSTM",
+          .revision = 1,
+          .reads = Reads::text,
+          .metric = "perplexity",
+          .recipes = {lstm_preset("medium", 650, 35, 0.5, 0.05, {6, 0.8}, 5, 39),
+                      lstm_preset("small", 200, 20, 0, 0.1, {4, 0.5}, 5, 13),
+                      lstm_preset("large", 1500, 35, 0.65, 0.04, {14, 1 / 1.15}, 10, 55)},
+          .load = load_text,
+          .build = build<LanguageModel>,
+          .verified = {kSize.is("small")},
+          .bf16_gpu_note = Note{"lstm_without_cudnn",
+                                "in bf16 the LSTM runs as plain products, since cuDNN's would compute in "
+                                "fp16; fp16 and fp32 use cuDNN",
+                                true}};
 }
 
 }  // namespace bench

@@ -7,13 +7,13 @@ namespace bench {
 namespace {
 
 struct Student : Regressor {
-  Student(const Spec& spec, const Data& /*data*/) : Regressor(kWidth.of(spec), kWidth.of(spec), spec) {}
+  Student(const Spec& spec, const Data& /*data*/) : Regressor(kMlpWidth.of(spec), kMlpWidth.of(spec), spec) {}
 };
 
 Data teach(const Spec& spec, const Paths& /*paths*/) {
   constexpr int64_t kChunk = 4096;
   constexpr double kTanhSquare = 0.394;  // the mean of tanh(z)^2, so that the targets' variance is about 1
-  const int64_t width = kWidth.of(spec);
+  const int64_t width = kMlpWidth.of(spec);
   at::Generator random = at::detail::createCPUGenerator(1'000'003);  // the teacher is the same for every seed
   const Tensor first = torch::randn({width, width}, random) / std::sqrt(width);
   const Tensor second =

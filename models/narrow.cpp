@@ -19,10 +19,10 @@ Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
   const std::string activation = spec.parameter<std::string>("activation").value();
   // A gain that keeps the signal's size from layer to layer.
   const double gain = activation == "relu" ? std::sqrt(2.0) : activation == "sigmoid" ? 4 : 1;
-  for (int64_t i = 0; i <= kDepth.of(spec); ++i) {
-    const bool last = i == kDepth.of(spec);
-    const int64_t from = i == 0 ? in : kWidth.of(spec);
-    const auto options = torch::nn::LinearOptions(from, last ? out : kWidth.of(spec)).bias(false);
+  for (int64_t i = 0; i <= kMlpDepth.of(spec); ++i) {
+    const bool last = i == kMlpDepth.of(spec);
+    const int64_t from = i == 0 ? in : kMlpWidth.of(spec);
+    const auto options = torch::nn::LinearOptions(from, last ? out : kMlpWidth.of(spec)).bias(false);
     all_.push_back(matrices_.emplace_back(*this, "fc" + std::to_string(i), options).get());
     weights_.push_back(matrices_.back()->weight);
     const double bound = (last ? 1 : gain) * std::sqrt(3.0 / static_cast<double>(from));
@@ -87,7 +87,7 @@ Tensor grid_points(int64_t rows, int64_t columns) {
 std::vector<Default> narrow_shape(int64_t width, int64_t depth, const std::vector<std::string>& activations) {
   std::vector<Choice> choices = choices_of(activations);
   if (choices.back().name == "linear") choices.back().aliases = {"none", "identity"};
-  return {kWidth.is(width), kDepth.is(depth),
+  return {kMlpWidth.is(width), kMlpDepth.is(depth),
           word_parameter("activation", choices, "MLPs: " + one_of(kActivations)).is(activations[0])};
 }
 

@@ -5,8 +5,8 @@
 
 namespace bench {
 
-inline const auto kWidth = whole_parameter("width", 1, 16384, "MLPs: units in a layer");
-inline const auto kDepth = whole_parameter("depth", 1, 256, "MLPs: hidden layers");
+inline const auto kMlpWidth = whole_parameter("width", 1, 16384, "MLPs: units in a layer");
+inline const auto kMlpDepth = whole_parameter("depth", 1, 256, "MLPs: hidden layers");
 inline const std::vector<std::string> kActivations = {"relu", "sigmoid", "tanh", "linear"};
 /// Those two and --activation, which may name these. The first is its default.
 std::vector<Default> narrow_shape(int64_t width, int64_t depth,
@@ -20,7 +20,7 @@ struct Activation : torch::nn::Module {
 };
 
 /// `depth` hidden layers of `width`, so one more matrix than that, with no biases.
-class Mlp : public torch::nn::Module, public ops::User {
+class Mlp : public torch::nn::Module, public ops::UsesOps {
  public:
   Mlp(int64_t in, int64_t out, const Spec& spec);
 

@@ -51,7 +51,7 @@ struct Stage : torch::nn::Module {
 
 struct ResNet18 : Network {
   ResNet18(const Spec& /*spec*/, const Data& data)
-      : conv1(*this, "conv1", conv(data.channels(), 64, 3, 1)), fc(*this, "fc", 512, data.classes) {
+      : conv1(*this, "conv1", conv(data.channels, 64, 3, 1)), fc(*this, "fc", 512, data.classes) {
     for (const auto& module : modules(/*include_self=*/false)) {
       if (const auto* layer = module->as<torch::nn::Conv2d>()) {
         torch::nn::init::kaiming_normal_(layer->weight, 0, torch::kFanOut, torch::kReLU);

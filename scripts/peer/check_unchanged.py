@@ -130,7 +130,9 @@ def without_clock(value: Any) -> Any:
 def words_of(text: str) -> str:
     """A live run's text without its figures, which the saved result has."""
     lines = (line for line in text.splitlines() if line.strip() and not CLOCKED_LINE.match(line))
-    clocked = rf"[-+]?\d[\d.,e+-]*|\*|compute|overhead|data|communication|{'|'.join(CLOCKED_NOTES)}|,"
+    clocked = (
+        rf"\(warnings.*|[-+]?\d[\d.,e+-]*|\*|compute|overhead|data|communication|{'|'.join(CLOCKED_NOTES)}|,"
+    )
     return "\n".join(" ".join(re.sub(clocked, "", line).split()) for line in lines)
 
 

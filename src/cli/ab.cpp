@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-
 #include <wordexp.h>
 
 #include <algorithm>
@@ -7,7 +6,6 @@
 #include <ostream>
 #include <regex>
 
-#include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
 #include "bench/measure/pause.h"
@@ -24,9 +22,9 @@ Arguments words_of(const std::string& command) {
   wordexp_t expansion{};
   if (wordexp(command.c_str(), &expansion, WRDE_NOCMD | WRDE_UNDEF) != 0) {
     throw Error(
-        fmt::format("'{}' is not one plain command; close its quotes, set its variables, and quote any of | "
-                    "& ; < > ( ) `",
-                    command));
+        "'{}' is not one plain command; close its quotes, set its variables, and quote any of | "
+        "& ; < > ( ) `",
+        command);
   }
   Arguments words(expansion.we_wordv, expansion.we_wordv + expansion.we_wordc);
   wordfree(&expansion);
@@ -72,16 +70,14 @@ class Contender {
         return runs;
     }
     const bool misused = ending.signal == 0 && ending.status != static_cast<int>(Exit::failed);
-    throw Error(
-        fmt::format("'{}' failed: {}", command_, last_line.empty() ? "it " + to_string(ending) : last_line),
-        misused ? Exit::bad_input : failure_);
+    throw Error(misused ? Exit::bad_input : failure_, "'{}' failed: {}", command_,
+                last_line.empty() ? "it " + to_string(ending) : last_line);
   }
 
   void keep(const Runs& runs, int64_t round, const std::string& ab_id) {
     for (Result run : runs) {
       if (speed_of(run) && !seen_.insert(identity_of(run)).second)
-        throw Error(
-            fmt::format("'{}' handed in the same run twice; give a command that measures anew", command_));
+        throw Error("'{}' handed in the same run twice; give a command that measures anew", command_);
       run.repeat = round;
       run.ab_id = ab_id;
       file_.add(run);

@@ -51,8 +51,7 @@ Exit dispatch(const Arguments& arguments, Context& context) {
       return command.run({arguments.begin() + 1, arguments.end()}, context);
     names.emplace_back(command.name);
   }
-  throw Error(fmt::format("unknown command '{}'{} See 'bench --help'", arguments[0],
-                          suggestion(arguments[0], names)));
+  throw Error("unknown command '{}'{} See 'bench --help'", arguments[0], suggestion(arguments[0], names));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // The scripts are made from what each command says of its own flags, so they cannot fall behind.
 #include <fmt/format.h>
 
-#include <functional>
 #include <map>
 #include <sstream>
 

@@ -27,9 +27,7 @@ Exit data_command(const Arguments& arguments, Context& context) {
   if (names.empty() && options.data_dir.given && fetch == io::Fetch::never) {
     throw Error("name the data set that is in that folder, as in 'bench data check mnist --data-dir ...'");
   }
-  if (names.empty()) {
-    for (const io::Dataset& dataset : io::datasets()) names.push_back(dataset.name);
-  }
+  if (names.empty()) names = names_of(dataset_choices());
   const Paths paths = options.paths();
   Exit status = Exit::ok;
   for (const std::string& name : Flag{"data", join(names, ",")}.choices(dataset_choices())) {

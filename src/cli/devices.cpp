@@ -8,7 +8,6 @@
 #include "bench/io/files.h"
 #include "bench/measure/ceilings.h"
 #include "bench/plan/placement.h"
-#include "bench/report/table.h"
 #include "bench/sweep/console.h"
 #include "bench/sweep/outputs.h"
 #include "commands.h"

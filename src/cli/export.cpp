@@ -1,10 +1,8 @@
 #include <ostream>
-#include <set>
-
-#include "bench/report/formats.h"
 
 #include "bench/core/text.h"
 #include "bench/flags/flags.h"
+#include "bench/report/formats.h"
 #include "bench/sweep/console.h"
 #include "bench/sweep/outputs.h"
 #include "commands.h"
@@ -31,12 +29,8 @@ Exit export_command(const Arguments& arguments, Context& context) {
     report::write_mat(mat.path(), file.runs());
   }
   if (!mat.given || format.given) context.out << report::render(file, name);
-  std::set<std::string> shown;
-  for (const Result& run : file.runs()) {
-    for (const Note& note : run.notes) {
-      if (shown.insert(note.doubtful ? note.code : note.text).second) print_note(context, note);
-    }
-  }
+  Console console(context, /*quiet=*/true, nullptr);
+  for (const Result& run : file.runs()) console.show_once(run.notes);
   return Exit::ok;
 }
 

@@ -1,7 +1,5 @@
 #include "gate.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <ostream>
 
@@ -19,7 +17,7 @@ FieldNames varied_fields(const Flag& vary) {
   std::vector<Spec> specs;
   for (const Model& model : catalogue()) specs.push_back(with_defaults({}, model.name, model.recipes[0]));
   std::vector<Choice> fields;
-  for (const Field& field : fields_of(padded({}, specs))) {
+  for (const Field& field : fields_of(with_keys_of({}, specs))) {
     if (field.name != "suite") fields.push_back({field.name, {replace_all(field.name, "_", "-")}});
   }
   return vary.given ? vary.choices(fields) : FieldNames();
@@ -39,8 +37,8 @@ Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& 
   for (const Comparison& comparison : comparisons) {
     if (comparison.unlike.empty() || comparison.options.fail_slower)
       continue;  // under a gate, these are missing cases
-    throw Error(fmt::format("'{}' and '{}' have no case in common, since {}", comparison.name_a,
-                            comparison.name_b, report::unlike_text(comparison.unlike)));
+    throw Error("'{}' and '{}' have no case in common, since {}", comparison.name_a, comparison.name_b,
+                report::unlike_text(comparison.unlike));
   }
   context.out << report::render(comparisons, format.choice(kFormats));
   if (std::ranges::any_of(comparisons, [](const auto& comparison) { return comparison.fails_gate(); }))

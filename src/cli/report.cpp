@@ -39,8 +39,7 @@ Exit report_command(const Arguments& arguments, Context& context) {
   io::replace_file(output.path(), page.html);
   context.err << "wrote " << printable(output.path()) << "\n";
   if (!svg.given) return Exit::ok;
-  std::error_code ignored;
-  std::filesystem::create_directories(svg.path(), ignored);
+  io::make_folders(svg.path());
   for (const auto& [name, chart] : page.charts) check_output(io::Path(svg.path()) / name, FileKind::chart);
   for (const auto& [name, chart] : page.charts) io::replace_file(io::Path(svg.path()) / name, chart);
   context.err << "wrote " << counted(std::ssize(page.charts), "chart") << " into " << printable(svg.path())

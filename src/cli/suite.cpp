@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/core/ranges.h"
 #include "bench/sweep/sweep.h"
 #include "bench/workloads/network/plan.h"
 #include "commands.h"
@@ -50,10 +51,8 @@ Exit suite_command(const Arguments& arguments, Context& context) {
   const Suite& suite = quick.on() ? kQuickSuite : kFullSuite;
   const Host host = this_host(context.executor);
   const Arguments chosen = {"--device=" + device.text, "--threads=" + threads.text, "--label=" + label.text};
-  std::vector<Request> cases;
-  cases.reserve(suite.entries.size());
-  for (const Suite::Entry& entry : suite.entries)
-    cases.push_back(plan_entry(suite, entry, chosen, host, context));
+  const auto cases = mapped(
+      suite.entries, [&](const auto& entry) { return plan_entry(suite, entry, chosen, host, context); });
   return run_sweep(cases, repeat.optional_integer(1, kMaxRuns).value_or(suite.repeats), output, context);
 }
 

@@ -5,7 +5,6 @@
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
 #include "bench/models/catalogue.h"
-
 #include "bench/sweep/console.h"
 #include "bench/verify/verify.h"
 #include "bench/workloads/network/plan.h"

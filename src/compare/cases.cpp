@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
+#include "bench/core/ranges.h"
 #include "bench/core/suite.h"
 #include "bench/core/text.h"
 #include "bench/stats/summary.h"
@@ -120,11 +120,7 @@ std::vector<Case> cases_of(const Runs& runs) {
   return cases;
 }
 
-std::vector<Spec> specs_of(const std::vector<Case>& cases) {
-  std::vector<Spec> specs(cases.size());
-  std::ranges::transform(cases, specs.begin(), &Case::spec);
-  return specs;
-}
+std::vector<Spec> specs_of(const std::vector<Case>& cases) { return mapped(cases, &Case::spec); }
 
 std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& cases) {
   const auto work = [](Spec spec) {

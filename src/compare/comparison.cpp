@@ -7,20 +7,13 @@
 #include <set>
 
 #include "bench/core/error.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 
 namespace bench {
 namespace {
 
 using Cases = std::vector<Case>;
-
-bool contains(const FieldNames& names, const std::string& name) {
-  return std::ranges::count(names, name) > 0;
-}
-
-void add_once(std::vector<std::string>& lines, const std::string& line) {
-  if (!contains(lines, line)) lines.push_back(line);
-}
 
 /// One GPU is as good as another for matching; which it was shows among the differences.
 Spec without_gpu_number(Spec spec) {
@@ -54,7 +47,7 @@ class Matcher {
  public:
   Matcher(const Cases& a, const Cases& b, const FieldNames& vary) {
     const FieldNames free = with_digests(vary);
-    for (const Field& field : fields_of(padded(padded({}, specs_of(a)), specs_of(b)))) {
+    for (const Field& field : fields_of(with_keys_of(with_keys_of({}, specs_of(a)), specs_of(b)))) {
       if (field.role == Role::work && !contains(free, field.name)) fields_.push_back(field.name);
     }
     fields_ = distinguishing_fields({specs_of(a), specs_of(b)}, fields_, free);
@@ -63,9 +56,9 @@ class Matcher {
       several_gpus_ = several_gpus_ || devices.size() - devices.count("cpu") > 1;
       for (const std::string& field : vary) {
         if (values_in(*side, field).size() < 2) continue;
-        throw Error(fmt::format(
+        throw Error(
             "--vary {} needs one value of it on each side; to compare within a sweep, give that file alone",
-            field));
+            field);
       }
     }
     for (const std::string& field : fields_) {
@@ -169,12 +162,12 @@ Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, C
     const Result& y = b.typical();
     if (x.spec.model == y.spec.model && x.model.revision != y.model.revision) {
       throw Error(
-          fmt::format("{} is at revision {} in A and {} in B, which is other work; measure both with one "
-                      "version of bench",
-                      x.spec.model, x.model.revision, y.model.revision));
+          "{} is at revision {} in A and {} in B, which is other work; measure both with one version of "
+          "bench",
+          x.spec.model, x.model.revision, y.model.revision);
     }
     list_differences(fields_of(x.machine), fields_of(y.machine), comparison.differences);
-    list_differences(fields_of(padded(x.spec, {y.spec})), fields_of(padded(y.spec, {x.spec})),
+    list_differences(fields_of(with_keys_of(x.spec, {y.spec})), fields_of(with_keys_of(y.spec, {x.spec})),
                      comparison.differences);
   }
   return row;
@@ -238,7 +231,7 @@ bool Comparison::fails_gate() const {
 FieldNames unlike_fields(const Spec& a, const Spec& b) {
   FieldNames names;
   auto others = values_of(without_gpu_number(b));
-  for (const Field& field : fields_of(padded(without_gpu_number(a), {b}))) {
+  for (const Field& field : fields_of(with_keys_of(without_gpu_number(a), {b}))) {
     if (field.role == Role::work && field.text() != others[field.name]) names.push_back(field.name);
   }
   return without_implied(names);
@@ -247,11 +240,10 @@ FieldNames unlike_fields(const Spec& a, const Spec& b) {
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options) {
   const Cases cases_a = cases_of(a.runs);
   const Cases cases_b = cases_of(b.runs);
-  if (cases_a.empty()) throw Error(fmt::format("'{}' holds no runs; measure it again", a.name));
+  if (cases_a.empty()) throw Error("'{}' holds no runs; measure it again", a.name);
   if (!cases_b.empty() && cases_a[0].spec().suite != cases_b[0].spec().suite) {
-    throw Error(fmt::format(
-        "A is of suite {} and B of suite {}, which are never compared; run the same suite on both",
-        cases_a[0].spec().suite.value_or("none"), cases_b[0].spec().suite.value_or("none")));
+    throw Error("A is of suite {} and B of suite {}, which are never compared; run the same suite on both",
+                cases_a[0].spec().suite.value_or("none"), cases_b[0].spec().suite.value_or("none"));
   }
   const Matcher matcher(cases_a, cases_b, options.vary);
   Comparison comparison{.name_a = a.name,

@@ -7,7 +7,7 @@
 
 namespace bench {
 
-Spec padded(Spec spec, const std::vector<Spec>& others) {
+Spec with_keys_of(Spec spec, const std::vector<Spec>& others) {
   for (const Spec& other : others) {
     for (const auto& [name, value] : other.parameters) spec.parameters.try_emplace(name);
   }
@@ -15,7 +15,7 @@ Spec padded(Spec spec, const std::vector<Spec>& others) {
 }
 
 FieldNames parameter_names(const std::vector<Spec>& specs) {
-  const Spec all = padded({}, specs);
+  const Spec all = with_keys_of({}, specs);
   FieldNames names;
   for (const Field& field : fields_of(all)) {
     if (field.role == Role::work && all.parameters.contains(field.name)) names.push_back(field.name);
@@ -39,7 +39,7 @@ FieldNames distinguishing_fields(const std::vector<std::vector<Spec>>& groups, F
   std::vector<std::pair<size_t, std::map<std::string, std::string>>> specs;
   Spec all;
   for (size_t group = 0; group < groups.size(); ++group) {
-    all = padded(all, groups[group]);
+    all = with_keys_of(all, groups[group]);
     for (const Spec& spec : groups[group]) specs.emplace_back(group, values_of(spec));
   }
   const auto distinct = [&] {

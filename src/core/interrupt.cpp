@@ -3,6 +3,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "bench/core/error.h"
+
 namespace bench {
 namespace {
 
@@ -25,6 +27,10 @@ void catch_interrupts() {
 }
 
 int interrupts() { return signal_count; }
+
+void throw_if_interrupted() {
+  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+}
 
 int continuations() { return continuation_count; }
 

@@ -1,4 +1,3 @@
-#include "bench/core/json.h"
 
 #include <fmt/format.h>
 
@@ -63,7 +62,7 @@ Json write(const T& value) {
 }
 
 void expect(bool condition, const char* key, const char* kind) {
-  if (!condition) throw Error(fmt::format("\"{}\" is not {}", key, kind));
+  if (!condition) throw Error("\"{}\" is not {}", key, kind);
 }
 
 Value value_of(const Json& json) {
@@ -194,26 +193,13 @@ std::vector<Field> fields_of(const Record& record) {
   return fields;
 }
 
-#define BENCH_JSON(Record)                     \
+#define BENCH_JSON(unused, nothing, Record)    \
   template std::string to_json(const Record&); \
-  template Record from_json(std::string_view)
-BENCH_JSON(Spec);
-BENCH_JSON(Result);
-BENCH_JSON(Epoch);
-BENCH_JSON(Note);
-BENCH_JSON(Tool);
-BENCH_JSON(Progress);
-BENCH_JSON(StepLog);
-BENCH_JSON(AllReduce);
-BENCH_JSON(Request);
-BENCH_JSON(GpuList);
-BENCH_JSON(Ceilings);
-BENCH_JSON(DeviceReport);
-
-template std::vector<Field> fields_of(const Spec&);
-template std::vector<Field> fields_of(const Machine&);
-template std::vector<Field> fields_of(const ModelFacts&);
-template std::vector<Field> fields_of(const Epoch&);
-template std::vector<Field> fields_of(const Summary&);
+  template Record from_json(std::string_view);
+BOOST_PP_SEQ_FOR_EACH(
+    BENCH_JSON, ,
+    (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport))
+#define BENCH_TABLE(unused, nothing, Record) template std::vector<Field> fields_of(const Record&);
+BOOST_PP_SEQ_FOR_EACH(BENCH_TABLE, , (Spec)(Machine)(ModelFacts)(Epoch)(Summary))
 
 }  // namespace bench

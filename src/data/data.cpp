@@ -1,4 +1,5 @@
 #include "bench/data/data.h"
+
 #include "bench/io/files.h"
 
 namespace bench {

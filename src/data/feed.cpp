@@ -6,6 +6,7 @@
 #include <span>
 
 #include "bench/core/random.h"
+#include "bench/core/ranges.h"
 
 namespace bench {
 namespace {
@@ -31,9 +32,7 @@ using Indices = std::vector<int64_t>;
 
 torch::Tensor draws_for(std::span<const int64_t> samples, int64_t seed, int64_t epoch) {
   const uint64_t key = Random(seed, ~static_cast<uint64_t>(epoch)).bits();
-  Indices draws(samples.size());
-  std::ranges::transform(samples, draws.begin(),
-                         [&](int64_t sample) { return Random(key, sample).below(INT64_MAX); });
+  auto draws = mapped(samples, [&](int64_t sample) { return Random(key, sample).below(INT64_MAX); });
   return torch::tensor(draws, torch::kLong);
 }
 

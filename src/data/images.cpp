@@ -35,6 +35,7 @@ Data load_images(const Spec& spec, const Paths& paths) {
   io::ImageSet set = read_set(spec, paths);
   for (io::Images* images : {&set.train, &set.test}) images->keep_first(spec.limit.value_or(INT64_MAX));
   Data data = classified(split_of(std::move(set.train)), split_of(std::move(set.test)), set.classes);
+  data.channels = data.train.inputs.size(1);
   data.notes = std::move(set.notes);
   if (!paths.data.empty())
     data.digest = digest_of({data.train.inputs, data.train.targets, data.test.inputs, data.test.targets});

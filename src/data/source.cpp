@@ -1,6 +1,5 @@
-#include <fmt/format.h>
-
 #include "bench/data/source.h"
+
 #include "bench/io/datasets.h"
 #include "bench/io/images.h"
 
@@ -14,14 +13,14 @@ void check_source(Reads reads, const Spec& spec, bool own, const std::string& as
   constexpr std::array kTakes = {"mnist, fashion, synthetic, or IDX or CSV images",
                                  "ptb, synthetic or a text file", "synthetic, or a PNG or JPEG",
                                  "only synthetic data, which it makes itself"};
-  throw Error(fmt::format("--data {} does not go with --model {}, which takes {}", as_typed, spec.model,
-                          kTakes.at(static_cast<size_t>(reads))));
+  throw Error("--data {} does not go with --model {}, which takes {}", as_typed, spec.model,
+              kTakes.at(static_cast<size_t>(reads)));
 }
 
 std::optional<int64_t> known_train_samples(Reads reads, const Spec& spec) {
+  if (reads != Reads::images) return std::nullopt;
   if (const io::Dataset* dataset = io::find_dataset(spec.data)) return dataset->train_samples;
-  return reads == Reads::images && spec.data == "synthetic" ? std::optional(io::kSyntheticTrainImages)
-                                                            : std::nullopt;
+  return spec.data == "synthetic" ? std::optional(io::kSyntheticTrainImages) : std::nullopt;
 }
 
 }  // namespace bench

@@ -1,6 +1,5 @@
-#include <fmt/format.h>
-
 #include "bench/core/text.h"
+
 #include "bench/data/data.h"
 #include "bench/io/corpus.h"
 #include "bench/io/datasets.h"
@@ -29,10 +28,10 @@ Split windows_of(torch::Tensor words, const Spec& spec, const char* part) {
   const int64_t most = std::min(words.size(0) / (window + 1), spec.limit.value_or(INT64_MAX));
   const int64_t rows = std::min(spec.global_batch(), most);
   if (rows == 0) {
-    throw Error(fmt::format(
+    throw Error(
         "'{}' is too short: its {} part has {}, split at white space, and a window needs {}; give --data a "
         "longer text, or lower --num_steps",
-        spec.data, part, counted(words.size(0), "word"), window + 1));
+        spec.data, part, counted(words.size(0), "word"), window + 1);
   }
   const int64_t length = words.size(0) / rows;
   const int64_t steps = std::min((length - 1) / window, spec.limit.value_or(INT64_MAX) / rows);
@@ -57,17 +56,15 @@ Data load_text(const Spec& spec, const Paths& paths) {
             .learned = vocabulary / 1.5,
             .tokens_per_sample = spec.parameter<int64_t>("num_steps")};
   if (data.train.batch_size < std::min(spec.global_batch(), data.train.count())) {
-    throw Error(fmt::format("'{}' is too short for a batch of {}; lower --batch_size to {}", spec.data,
-                            spec.global_batch(), data.train.batch_size));
+    throw Error("'{}' is too short for a batch of {}; lower --batch_size to {}", spec.data,
+                spec.global_batch(), data.train.batch_size);
   }
   if (corpus.distinct_share > 0.9) {
-    data.notes.push_back({"unique_words",
-                          fmt::format("nearly every word of '{}' is unique ({:.0f}%), so its perplexity "
-                                      "means nothing: words are split at "
-                                      "white space, and a text with none has one word a line; put spaces "
-                                      "between its words or characters",
-                                      spec.data, 100 * corpus.distinct_share),
-                          true});
+    add_warning(
+        data.notes, "unique_words",
+        "nearly every word of '{}' is unique ({:.0f}%), so its perplexity means nothing: words are split at "
+        "white space, and a text with none has one word a line; put spaces between its words or characters",
+        spec.data, 100 * corpus.distinct_share);
   }
   if (!paths.data.empty())
     data.digest = digest_of({stream_of(corpus.train), stream_of(corpus.valid), stream_of(corpus.test)});

@@ -60,12 +60,7 @@ double FedPass::rehearse(int64_t size) {
 
 double FedPass::time_rehearsal(int64_t size, Timeline& timeline) {
   prepare_rehearsal(size);
-  timeline.reset(2);
-  const Timeline::Mark began = timeline.mark();
-  replay_or_run(size, {});
-  const Timeline::Mark ended = timeline.mark();
-  timeline.synchronize();
-  return timeline.seconds(began, ended);
+  return timeline.time([&] { replay_or_run(size, {}); });
 }
 
 void FedPass::capture(int64_t size) {

@@ -1,16 +1,15 @@
 #pragma once
 
+#include "bench/core/scoped.h"
 #include "bench/device/device.h"
 
 namespace bench {
 
 /// Sums the parameters' gradients over the ranks. They are copied into a few flat buckets as the backward
 /// pass makes them, and a full bucket is summed while that pass goes on.
-class GradientExchange {
+class GradientExchange : Uncopyable {
  public:
   GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer);
-  GradientExchange(const GradientExchange&) = delete;
-  GradientExchange& operator=(const GradientExchange&) = delete;
   ~GradientExchange();
 
   /// After the backward pass, or in its place for a rank that had no samples. Every gradient is then the sum.

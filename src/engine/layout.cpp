@@ -1,5 +1,3 @@
-#include "bench/engine/layout.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -43,10 +41,9 @@ LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec,
   group.sum(steps_s);
 
   std::vector<std::string> times(layouts.size());
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    times[i] = fmt::format("{:.3f} ms {}", 1e3 * steps_s[i] / static_cast<double>(group.shard().ranks),
-                           name_of(layouts[i]));
-  }
+  const auto ranks = static_cast<double>(group.shard().ranks);
+  for (size_t i = 0; i < layouts.size(); ++i)
+    times[i] = fmt::format("{:.3f} ms {}", 1e3 * steps_s[i] / ranks, name_of(layouts[i]));
   const Layout fastest = layouts[std::ranges::min_element(steps_s) - steps_s.begin()];
   return {fastest, Note{"layout", fmt::format("in warm-up a step took {}, so the run is {}",
                                               join(times, " and "), name_of(fastest))}};

@@ -1,7 +1,9 @@
 #include "optimizer.h"
-#include "bench/nn/weights.h"
 
 #include <torch/optim.h>
+
+#include "bench/core/ranges.h"
+#include "bench/nn/weights.h"
 
 namespace bench {
 namespace {
@@ -39,11 +41,8 @@ Tensor excess(const Tensors& norms, double clip) {
 /// On a CPU, LibTorch's norm uses one thread and a dot product all of them.
 Tensors quick_norms(const Tensors& gradients) {
   if (!gradients[0].is_cpu()) return at::_foreach_norm(gradients, 2);
-  Tensors norms(gradients.size());
-  std::ranges::transform(gradients, norms.begin(), [](const Tensor& gradient) {
-    return gradient.flatten().dot(gradient.flatten()).sqrt();
-  });
-  return norms;
+  return mapped(gradients,
+                [](const Tensor& gradient) { return gradient.flatten().dot(gradient.flatten()).sqrt(); });
 }
 
 /// What the two eager optimizers share.
@@ -130,20 +129,14 @@ class ForeachOptimizer : public EagerOptimizer {
           : step_sgd(stepped, gradients, lr, *groups_[group].group.weight_decay);
   }
 
-  static Tensors listed(const std::vector<State*>& states, Tensor State::* member) {
-    Tensors tensors(states.size());
-    std::ranges::transform(states, tensors.begin(), member);
-    return tensors;
-  }
-
   void step_sgd(const std::vector<State*>& states, Tensors gradients, double lr, double weight_decay) const {
-    const Tensors parameters = listed(states, &State::parameter);
+    const Tensors parameters = mapped(states, &State::parameter);
     if (weight_decay != 0) gradients = at::_foreach_add(gradients, parameters, weight_decay);
     if (recipe_.momentum != 0) {
       for (State* state : states) {
         if (state->steps == 1) state->first_moment = torch::zeros_like(state->parameter);
       }
-      const Tensors velocities = listed(states, &State::first_moment);
+      const Tensors velocities = mapped(states, &State::first_moment);
       at::_foreach_mul_(velocities, recipe_.momentum);
       at::_foreach_add_(velocities, gradients);
       gradients = velocities;
@@ -162,15 +155,15 @@ class ForeachOptimizer : public EagerOptimizer {
       corrections.emplace_back(std::sqrt(1 - std::pow(kBeta2, state->steps)));
       step_sizes.emplace_back(-lr / (1 - std::pow(kBeta1, state->steps)));
     }
-    const Tensors means = listed(states, &State::first_moment);
-    const Tensors squares = listed(states, &State::second_moment);
+    const Tensors means = mapped(states, &State::first_moment);
+    const Tensors squares = mapped(states, &State::second_moment);
     at::_foreach_lerp_(means, gradients, 1 - kBeta1);
     at::_foreach_mul_(squares, kBeta2);
     at::_foreach_addcmul_(squares, gradients, gradients, 1 - kBeta2);
     const Tensors spreads = at::_foreach_sqrt(squares);
     at::_foreach_div_(spreads, corrections);
     at::_foreach_add_(spreads, kEpsilon);
-    at::_foreach_addcdiv_(listed(states, &State::parameter), means, spreads, step_sizes);
+    at::_foreach_addcdiv_(mapped(states, &State::parameter), means, spreads, step_sizes);
   }
 
   std::unordered_map<const Tensor*, State> states_;
@@ -234,8 +227,7 @@ class FusedOptimizer : public Optimizer {
     const auto skip = scaler_ ? std::optional(scaler_->unscale(gradients)) : std::nullopt;
     const auto divisor =
         recipe_.clip ? std::optional(excess(quick_norms(gradients), *recipe_.clip)) : std::nullopt;
-    if (adam_)
-      step_.add_(1);  // the fused operator reads its step counts but leaves advancing them to the caller
+    if (adam_) step_.add_(1);  // the fused operator leaves that to its caller
     for (const auto& [weights, lr, first_moments, second_moments] : states_) {
       const Tensors own = states_.size() == 1 ? gradients : gradients_of(weights.parameters);
       if (adam_) {
@@ -307,19 +299,11 @@ class FusedOptimizer : public Optimizer {
 
 }  // namespace
 
-std::unique_ptr<Optimizer> make_plain_optimizer(const Network& network, const Spec& spec,
-                                                const Recipe& recipe) {
-  return std::make_unique<PlainOptimizer>(network, spec, recipe);
-}
-
-std::unique_ptr<Optimizer> make_foreach_optimizer(const Network& network, const Spec& spec,
-                                                  const Recipe& recipe) {
+std::unique_ptr<Optimizer> make_optimizer(Update update, const Network& network, const Spec& spec,
+                                          const Recipe& recipe) {
+  if (update == Update::plain) return std::make_unique<PlainOptimizer>(network, spec, recipe);
+  if (update == Update::fused) return std::make_unique<FusedOptimizer>(network, spec, recipe);
   return std::make_unique<ForeachOptimizer>(network, spec, recipe);
-}
-
-std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
-                                                const Recipe& recipe) {
-  return std::make_unique<FusedOptimizer>(network, spec, recipe);
 }
 
 }  // namespace bench

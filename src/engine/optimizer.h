@@ -21,17 +21,13 @@ class Optimizer {
   virtual std::optional<int64_t> skipped_steps() const { return std::nullopt; }
 };
 
-/// torch::optim, which like PyTorch on a CPU takes the parameters one at a time.
-std::unique_ptr<Optimizer> make_plain_optimizer(const Network& network, const Spec& spec,
-                                                const Recipe& recipe);
-
-/// What torch.optim does by default on a GPU, operator for operator.
-std::unique_ptr<Optimizer> make_foreach_optimizer(const Network& network, const Spec& spec,
-                                                  const Recipe& recipe);
-
-/// One fused operator, with all that changes from step to step on the device, so that a graph sees it change.
-/// For fp16 it scales the loss.
-std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
-                                                const Recipe& recipe);
+enum class Update {
+  plain,     // torch::optim, which like PyTorch on a CPU takes the parameters one at a time
+  for_each,  // what torch.optim does by default on a GPU, operator for operator
+  fused,  // one operator, with all that changes on the device, where a graph sees it; in fp16 it scales the
+          // loss
+};
+std::unique_ptr<Optimizer> make_optimizer(Update update, const Network& network, const Spec& spec,
+                                          const Recipe& recipe);
 
 }  // namespace bench

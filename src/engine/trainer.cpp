@@ -1,41 +1,15 @@
 #include "bench/engine/trainer.h"
 
 #include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
 
-#include "bench/engine/layout.h"
+#include "bench/engine/engine.h"
 #include "bench/nn/watch.h"
 #include "bench/nn/weights.h"
 #include "gradient_exchange.h"
 #include "optimizer.h"
 
 namespace bench {
-namespace {
-
-/// torch.autocast. Its cache casts a weight once however often it is used, and would go stale if it outlived
-/// the step.
-class Autocast {
- public:
-  Autocast(torch::DeviceType device, std::optional<torch::ScalarType> type, bool cache)
-      : device_(device), enabled_(type.has_value()) {
-    if (!enabled_) return;
-    at::autocast::set_autocast_cache_enabled(cache);
-    at::autocast::set_autocast_dtype(device, *type);
-    at::autocast::set_autocast_enabled(device, true);
-  }
-  Autocast(const Autocast&) = delete;
-  Autocast& operator=(const Autocast&) = delete;
-  ~Autocast() {
-    if (!enabled_) return;
-    at::autocast::set_autocast_enabled(device_, false);
-    at::autocast::clear_cache();
-  }
-
- private:
-  torch::DeviceType device_;
-  bool enabled_;
-};
-
-}  // namespace
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
                  Layout layout)
@@ -43,7 +17,8 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   network.to(device.handle());
   if (spec.precision == "bf16") autocast_ = torch::kBFloat16;
   if (spec.precision == "fp16") autocast_ = torch::kHalf;
-  network.use(spec.tuned() ? ops::Selection({device.handle(), autocast_}) : ops::Selection());
+  const ops::Target target{device.handle(), autocast_, device.runs_host_kernels()};
+  network.use(spec.tuned() ? ops::Selection(target) : ops::Selection());
   if (spec.tuned()) {
     for (torch::Tensor& parameter : network.parameters()) {
       if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
@@ -57,16 +32,13 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   if (recipe == nullptr) return;
   trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
-  if (spec.tuned() || autocast_ == torch::kHalf) {
-    optimizer_ = make_fused_optimizer(network, spec, *recipe);
-    optimisations_.insert("fused-optimizer");
-    if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
-  } else if (device.has_foreach_kernels()) {
-    optimizer_ = make_foreach_optimizer(network, spec, *recipe);
-    optimisations_.insert("foreach-optimizer");
-  } else {
-    optimizer_ = make_plain_optimizer(network, spec, *recipe);
-  }
+  const bool fused = spec.tuned() || autocast_ == torch::kHalf;
+  const Update update = fused                          ? Update::fused
+                        : device.has_foreach_kernels() ? Update::for_each
+                                                       : Update::plain;
+  optimizer_ = make_optimizer(update, network, spec, *recipe);
+  if (update != Update::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
+  if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
 }
 
 Trainer::~Trainer() = default;
@@ -77,7 +49,17 @@ void Trainer::exchange_through(Reducer* reducer) {
 
 StepOutput Trainer::forward(const Batch& batch) {
   if (batch.inputs.size(0) == 0) return {};
-  const Autocast autocast(device_type_, autocast_, caches_casts_);
+  // As torch.autocast. Its cache casts a weight once however often it is used, and must not outlive the step.
+  if (autocast_) {
+    at::autocast::set_autocast_cache_enabled(caches_casts_);
+    at::autocast::set_autocast_dtype(device_type_, *autocast_);
+    at::autocast::set_autocast_enabled(device_type_, true);
+  }
+  const auto end_autocast = c10::make_scope_exit([&] {
+    if (!autocast_) return;
+    at::autocast::set_autocast_enabled(device_type_, false);
+    at::autocast::clear_cache();
+  });
 
   announce_phase("forward");
   if (!batch.targets.defined()) return {network_.forward(batch.inputs)};

@@ -1,7 +1,5 @@
 #include "config_file.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "bench/core/text.h"
@@ -29,7 +27,7 @@ std::optional<std::string> config_value(const std::string& text) {
 }  // namespace
 
 Error ConfigLine::refusal(const std::string& path, const std::string& problem) const {
-  return Error(fmt::format("line {} in '{}' {}", number, path, problem));
+  return Error("line {} in '{}' {}", number, path, problem);
 }
 
 std::vector<ConfigLine> parse_config(const std::string& text, const std::string& path) {

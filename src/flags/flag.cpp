@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "bench/core/environment.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 
 namespace bench {
@@ -30,19 +32,15 @@ void expand_range(const Flag& range, int64_t least, int64_t most, std::vector<in
 }  // namespace
 
 std::vector<Choice> choices_of(const std::vector<std::string>& names) {
-  std::vector<Choice> choices(names.size());
-  std::ranges::transform(names, choices.begin(), [](const std::string& name) { return Choice{name}; });
-  return choices;
+  return mapped(names, [](const std::string& name) { return Choice{name}; });
 }
 
 std::vector<std::string> names_of(const std::vector<Choice>& choices) {
-  std::vector<std::string> names(choices.size());
-  std::ranges::transform(choices, names.begin(), &Choice::name);
-  return names;
+  return mapped(choices, &Choice::name);
 }
 
 Error Flag::unfit(const std::string& need) const {
-  return Error(fmt::format("--{} is '{}', but must be {}", name, text, need));
+  return Error("--{} is '{}', but must be {}", name, text, need);
 }
 
 bool Flag::automatic() const { return (!given && text.empty()) || lower(text) == "auto"; }
@@ -91,27 +89,22 @@ std::optional<std::string> Flag::match(const std::vector<Choice>& choices) const
 std::string Flag::choice(const std::vector<Choice>& choices) const {
   if (const auto found = match(choices)) return *found;
   const std::vector<std::string> names = names_of(choices);
-  throw Error(fmt::format("unknown --{} '{}'{} It can be {}", name, text, suggestion(trim(text), names),
-                          one_of(names)));
+  throw Error("unknown --{} '{}'{} It can be {}", name, text, suggestion(trim(text), names), one_of(names));
 }
 
 std::string Flag::path() const {
   if (given && (text.empty() || printable(text) != text)) throw unfit("a name of printable UTF-8 characters");
   // A shell leaves ~ alone in --flag=~/x, and there is no shell in a config file.
-  const char* home = std::getenv("HOME");
-  return text.starts_with("~/") && home != nullptr ? home + text.substr(1) : text;
+  return text.starts_with("~/") && !variable("HOME").empty() ? variable("HOME") + text.substr(1) : text;
 }
 
 std::vector<Flag> Flag::items() const {
-  std::vector<Flag> flags;
-  for (const std::string& item : split(text, ',')) flags.push_back({name, trim(item), false, given});
-  return flags;
+  return mapped(split(text, ','),
+                [&](const std::string& item) { return Flag{name, trim(item), false, given}; });
 }
 
 std::vector<std::string> Flag::choices(const std::vector<Choice>& choices) const {
-  std::vector<std::string> names;
-  for (const Flag& item : items()) names.push_back(item.choice(choices));
-  return names;
+  return mapped(items(), [&](const Flag& item) { return item.choice(choices); });
 }
 
 std::vector<int64_t> Flag::integers(int64_t least, int64_t most) const {

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/files.h"
 #include "bench/io/limits.h"
@@ -86,8 +87,7 @@ std::string Flags::help() const {
   if (!words.empty()) text += wrapped("  " + words, words_help, kIndent);
   std::vector<std::string> sections;
   for (const Entry& entry : entries_) {
-    if (!withdrawn_.contains(entry.flag.name) && std::ranges::count(sections, entry.section) == 0)
-      sections.push_back(entry.section);
+    if (!withdrawn_.contains(entry.flag.name)) add_once(sections, entry.section);
   }
   for (const std::string& section : sections) {
     text += "\n" + section + ":\n";
@@ -105,8 +105,8 @@ Flag& Flags::find(const std::string& name, const std::string& where) {
     if (folded(entry.flag.name) == folded(name)) return entry.flag;
     if (!withdrawn_.contains(entry.flag.name)) names.push_back(entry.flag.name);
   }
-  throw Error(fmt::format("unknown flag '--{}'{}{} See '{} --help'", name, where,
-                          suggestion(name, names, "--"), app_->get_name()));
+  throw Error("unknown flag '--{}'{}{} See '{} --help'", name, where, suggestion(name, names, "--"),
+              app_->get_name());
 }
 
 Arguments Flags::spelled_as_declared(const Arguments& arguments) {
@@ -122,8 +122,7 @@ Arguments Flags::spelled_as_declared(const Arguments& arguments) {
     }
     const size_t equals = word->find('=');
     const Flag& flag = find(word->substr(2, equals - 2), "");
-    if (withdrawn_.contains(flag.name))
-      throw Error(fmt::format("--{} {}; drop it", flag.name, withdrawn_[flag.name]));
+    if (withdrawn_.contains(flag.name)) throw Error("--{} {}; drop it", flag.name, withdrawn_[flag.name]);
     if (equals != std::string::npos) {
       const Flag value{flag.name, word->substr(equals + 1)};
       if (!flag.is_switch) {
@@ -134,7 +133,7 @@ Arguments Flags::spelled_as_declared(const Arguments& arguments) {
       continue;
     }
     if (!flag.is_switch && (word + 1 == arguments.end() || word[1].starts_with("--"))) {
-      throw Error(fmt::format("--{} needs a value; see '{} --help'", flag.name, app_->get_name()));
+      throw Error("--{} needs a value; see '{} --help'", flag.name, app_->get_name());
     }
     result.push_back("--" + flag.name);
   }
@@ -173,11 +172,10 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
     out << help();
     return false;
   } catch (const CLI::ExtrasError&) {
-    throw Error(
-        fmt::format("did not expect '{}'; a list takes commas and no spaces, and '{} --help' shows the flags",
-                    join(app_->remaining(), " "), app_->get_name()));
+    throw Error("did not expect '{}'; a list takes commas and no spaces, and '{} --help' shows the flags",
+                join(app_->remaining(), " "), app_->get_name());
   } catch (const CLI::ParseError& error) {
-    throw Error(fmt::format("{}; see '{} --help'", trim(error.what()), app_->get_name()));
+    throw Error("{}; see '{} --help'", trim(error.what()), app_->get_name());
   }
   for (const Entry& entry : entries_) {
     if (entry.flag.name == "config" && entry.flag.given) read_config(entry.flag.path());

@@ -1,6 +1,5 @@
 #include "bench/io/corpus.h"
 
-#include <fmt/format.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -11,7 +10,6 @@
 #include <unordered_map>
 
 #include "bench/core/error.h"
-#include "bench/core/text.h"
 #include "bench/io/limits.h"
 
 namespace bench::io {
@@ -98,14 +96,14 @@ class Lexicon {
 std::string read_words(const Path& path) {
   std::string text = read_text(path, kMaxTextBytes);
   if (text.find('\0') != std::string::npos)
-    throw Error(fmt::format("'{}' is not text; give --data a UTF-8 text file", path.string()));
+    throw Error("'{}' is not text; give --data a UTF-8 text file", path.string());
   // No-break, narrow and ideographic spaces part words too.
   for (const std::string_view space : {"\u00a0", "\u202f", "\u3000"}) {
     for (size_t at = text.find(space); at != std::string::npos; at = text.find(space, at))
       text.replace(at, space.size(), space.size(), ' ');
   }
   if (text.find_first_not_of(" \t\n\f\v") == std::string::npos)
-    throw Error(fmt::format("'{}' is empty; give --data a text with words in it", path.string()));
+    throw Error("'{}' is empty; give --data a text with words in it", path.string());
   return text;
 }
 
@@ -113,10 +111,10 @@ Path file_for(const std::string& part, const Path& folder) {
   const auto files =
       files_in(folder, [&](const std::string& name) { return name.find(part) != std::string::npos; });
   if (files.size() == 1) return files[0];
-  throw Error(fmt::format(
+  throw Error(
       "'{}' has {} files with '{}' in their names; give --data one text, or a folder with one file each for "
       "train, valid and test",
-      folder.string(), files.size(), part));
+      folder.string(), files.size(), part);
 }
 
 }  // namespace
@@ -128,8 +126,7 @@ Corpus tokenise(std::string_view train, std::string_view valid, std::string_view
 }
 
 Corpus read_corpus(const Path& path, int64_t max_vocabulary) {
-  std::error_code absent;
-  if (std::filesystem::is_directory(path, absent)) {
+  if (is_folder(path)) {
     const std::string train = read_words(file_for("train", path));
     const std::string valid = read_words(file_for("valid", path));
     return tokenise(train, valid, read_words(file_for("test", path)), max_vocabulary);

@@ -9,7 +9,7 @@
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 #include "bench/io/idx.h"
-#include "label_column.h"
+#include "bench/io/images.h"
 
 namespace bench::io {
 namespace {
@@ -94,13 +94,12 @@ class Reader {
       }
       add_row();
     }
-    if (columns_ == 0) throw Error(fmt::format("'{}' has no rows of numbers", name_));
+    if (columns_ == 0) throw Error("'{}' has no rows of numbers", name_);
     if (!label_named_ && first_fraction_.empty() && label_looks_last(images_)) {
       throw Error(
-          fmt::format("in '{0}' the last column ({1}) looks like the label, and column {2} like a pixel; "
-                      "give --label-column last or head that column 'label', or give --label-column {2} if "
-                      "it is the label",
-                      name_, columns_, first_ + 1));
+          "in '{0}' the last column ({1}) looks like the label, and column {2} like a pixel; give "
+          "--label-column last or head that column 'label', or give --label-column {2} if it is the label",
+          name_, columns_, first_ + 1);
     }
     if (first_above_one_.empty() && first_fraction_.empty()) scale_up();  // black and white
     return std::move(images_);
@@ -108,7 +107,7 @@ class Reader {
 
  private:
   Error refuse(const std::string& problem) const {
-    return Error(fmt::format("line {} of '{}' {}", line_number_, name_, problem));
+    return Error("line {} of '{}' {}", line_number_, name_, problem);
   }
 
   /// Otherwise it is a title or the header. A header may say where the label is.

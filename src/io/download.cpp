@@ -8,9 +8,9 @@
 
 #include <array>
 #include <memory>
+#include <set>
 
 #include "bench/core/clock.h"
-#include "bench/core/error.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
 
@@ -49,22 +49,11 @@ int show_progress(void* context, curl_off_t total, curl_off_t received, curl_off
 bool may_pass(CURL* curl, CURLcode code) {
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  switch (code) {
-    case CURLE_HTTP_RETURNED_ERROR:
-      return status == 408 || status == 429 || status >= 500;
-    case CURLE_COULDNT_RESOLVE_HOST:
-    case CURLE_COULDNT_CONNECT:
-    case CURLE_SSL_CONNECT_ERROR:
-    case CURLE_OPERATION_TIMEDOUT:
-    case CURLE_GOT_NOTHING:
-    case CURLE_PARTIAL_FILE:
-    case CURLE_SEND_ERROR:
-    case CURLE_RECV_ERROR:
-    case CURLE_HTTP2_STREAM:
-      return true;
-    default:
-      return false;
-  }
+  const std::set passing = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_SSL_CONNECT_ERROR,
+                            CURLE_OPERATION_TIMEDOUT,   CURLE_GOT_NOTHING,     CURLE_PARTIAL_FILE,
+                            CURLE_SEND_ERROR,           CURLE_RECV_ERROR,      CURLE_HTTP2_STREAM};
+  return code == CURLE_HTTP_RETURNED_ERROR ? status == 408 || status == 429 || status >= 500
+                                           : passing.contains(code);
 }
 
 }  // namespace

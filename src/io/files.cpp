@@ -1,11 +1,9 @@
 #include "bench/io/files.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <iconv.h>
 #include <openssl/evp.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -14,10 +12,8 @@
 #include <cstring>
 #include <fstream>
 #include <memory>
-#include <random>
 
 #include "bench/core/environment.h"
-#include "bench/core/error.h"
 #include "bench/core/text.h"
 
 namespace bench::io {
@@ -25,35 +21,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Error file_failure(const char* verb, const Path& path, int error, const char* remedy, Exit status) {
-  if (error == EMFILE || error == ENFILE) {
-    remedy = "raise the limit on open files, 'ulimit -n'";
-    status = Exit::failed;
-  }
-  return Error(fmt::format("cannot {} '{}': {}; {}", verb, path.string(), std::strerror(error), remedy),
-               status);
-}
-
 Error cannot_read(const Path& path, int error) {
   return file_failure("read", path, error, "check the path", Exit::bad_input);
 }
 
 void refuse_lfs_pointer(const Path& path, std::string_view bytes) {
   if (bytes.size() < 1024 && bytes.starts_with("version https://git-lfs.github.com/spec/")) {
-    throw Error(
-        fmt::format("'{}' is a Git LFS pointer, not the file itself; run 'git lfs pull' in its repository",
-                    path.string()));
+    throw Error("'{}' is a Git LFS pointer, not the file itself; run 'git lfs pull' in its repository",
+                path.string());
   }
 }
 
 Error too_large(const Path& path, size_t max_bytes) {
-  return Error(
-      fmt::format("'{}' holds more than the {} bytes that such a file can; check that it is the right file",
-                  path.string(), with_commas(static_cast<double>(max_bytes))));
-}
-
-Error cannot_write(const Path& path, int error, Exit status) {
-  return file_failure("write", path, error, "choose another place", status);
+  return Error("'{}' holds more than the {} bytes that such a file can; check that it is the right file",
+               path.string(), with_commas(static_cast<double>(max_bytes)));
 }
 
 std::string from_utf16(const Path& path, std::string bytes, const char* encoding) {
@@ -64,48 +45,10 @@ std::string from_utf16(const Path& path, std::string bytes, const char* encoding
   size_t in_left = bytes.size();
   size_t out_left = text.size();
   if (iconv(converter.get(), &in, &in_left, &out, &out_left) == static_cast<size_t>(-1)) {
-    throw Error(fmt::format("'{}' is cut short or is not text; save it again as UTF-8", path.string()));
+    throw Error("'{}' is cut short or is not text; save it again as UTF-8", path.string());
   }
   text.resize(text.size() - out_left);
   return text;
-}
-
-/// The descriptor that a name such as /dev/fd/1 stands for.
-std::optional<int> descriptor_named(const Path& path) {
-  if (!path.has_parent_path() || identity(path.parent_path()) != identity("/proc/self/fd"))
-    return std::nullopt;
-  return parse_integer(path.filename().string());
-}
-
-/// Where the content goes: a link is written through.
-Path destination(const Path& path) {
-  std::error_code error;
-  Path target = path;
-  for (int hops = 0; hops < 40 && !descriptor_named(target) && fs::is_symlink(target, error); ++hops) {
-    target = target.parent_path() / fs::read_symlink(target, error);
-  }
-  return target;
-}
-
-Path sibling(const Path& path) {
-  return path.parent_path() / fmt::format(".bench-{:08x}.tmp", std::random_device()());
-}
-
-/// Returns errno, or 0.
-int write_and_close(int file, std::string_view content, bool durable) {
-  if (file < 0) return errno;
-  int error = 0;
-  while (!content.empty() && error == 0) {
-    const ssize_t written = write(file, content.data(), content.size());
-    if (written >= 0) {
-      content.remove_prefix(written);
-    } else if (errno != EINTR) {
-      error = errno;
-    }
-  }
-  if (error == 0 && durable && fdatasync(file) != 0 && errno != EINVAL) error = errno;
-  if (close(file) != 0 && error == 0) error = errno;
-  return error;
 }
 
 /// Hands over the unpacked content in blocks, until `take` returns false.
@@ -121,14 +64,19 @@ void unpack(const Path& path, const std::function<bool(std::string_view)>& take)
   gzerror(file.get(), &status);
   if (status == Z_ERRNO) throw cannot_read(path, errno);
   if (status != Z_OK) {
-    throw Error(fmt::format("'{}' is {}", path.string(),
-                            status == Z_BUF_ERROR ? "truncated" : "a damaged gzip file"));
+    throw Error("'{}' is {}", path.string(), status == Z_BUF_ERROR ? "truncated" : "a damaged gzip file");
   }
 }
 
-int create(const Path& path) { return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); }
-
 }  // namespace
+
+Error file_failure(const char* verb, const Path& path, int error, const char* remedy, Exit status) {
+  if (error == EMFILE || error == ENFILE) {
+    remedy = "raise the limit on open files, 'ulimit -n'";
+    status = Exit::failed;
+  }
+  return Error(status, "cannot {} '{}': {}; {}", verb, path.string(), std::strerror(error), remedy);
+}
 
 std::string read_file(const Path& path, size_t max_bytes) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
@@ -210,96 +158,27 @@ std::optional<std::string> read_if_present(const Path& path) {
   return content;
 }
 
+bool is_there(const Path& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool is_folder(const Path& path) { return !path.empty() && is_there(path / ""); }
+
+void make_folders(const Path& path) {
+  std::error_code ignored;
+  fs::create_directories(path, ignored);
+}
+
 Path identity(const Path& path) {
   std::error_code unresolved;
   const Path resolved = fs::weakly_canonical(fs::absolute(path), unresolved);
   return unresolved ? path : resolved;
 }
 
-bool is_stream(const Path& path) {
-  std::error_code ignored;
-  return fs::is_other(path, ignored) || descriptor_named(destination(path));
-}
-
-void check_writable(const Path& path) {
-  if (path == "-") throw Error("only --json can write to stdout as '-'; give a file's name");
-  std::error_code ignored;
-  int error = 0;
-  if (fs::is_directory(path, ignored) || !path.has_filename()) {
-    error = path.empty() ? ENOENT : EISDIR;
-  } else if (const auto descriptor = descriptor_named(destination(path))) {
-    const int mode = fcntl(*descriptor, F_GETFL);
-    if (mode < 0 || (mode & O_ACCMODE) == O_RDONLY) error = EBADF;
-  } else if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) {
-    error = errno;
-  } else if (!is_stream(path)) {
-    const Path trial = sibling(destination(path));
-    error = write_and_close(create(trial), "\n", false);
-    fs::remove(trial, ignored);
-  }
-  if (error != 0) throw cannot_write(path, error, Exit::bad_input);
-}
-
-void replace_file(const Path& path, std::string_view content) {
-  int error = 0;
-  if (const auto descriptor = descriptor_named(destination(path))) {
-    error = write_and_close(dup(*descriptor), content, false);  // opened anew, it would lose its position
-  } else if (is_stream(path)) {
-    error = write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), content, false);
-  } else {
-    const Path target = destination(path);
-    const Path temporary = sibling(target);
-    error = write_and_close(create(temporary), content, true);
-    if (struct stat old = {}; stat(target.c_str(), &old) == 0) chmod(temporary.c_str(), old.st_mode);
-    if (error == 0 && rename(temporary.c_str(), target.c_str()) != 0) error = errno;
-    if (error != 0) unlink(temporary.c_str());
-  }
-  if (error != 0) throw cannot_write(path, error, Exit::failed);
-}
-
-WriteLock::WriteLock(const Path& path) {
-  if (is_stream(path)) return;
-  const Path target = identity(destination(path));
-  path_ =
-      target.parent_path() / fmt::format(".bench-{}.lock", sha256(target.filename().string()).substr(0, 8));
-  // Until the file that is locked is still the one of that name: its last holder removes it.
-  for (struct stat held = {}; held.st_nlink == 0;) {
-    close(file_);
-    file_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (file_ < 0 || flock(file_, LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK) return;
-      close(file_);
-      throw Error(
-          fmt::format("another bench is writing '{}'; wait for it, or choose another name", path.string()));
-    }
-    if (fstat(file_, &held) != 0) return;
-  }
-}
-
-WriteLock::~WriteLock() {
-  if (file_ < 0) return;
-  unlink(path_.c_str());
-  close(file_);
-}
-
-TemporaryFile::TemporaryFile() : path_(sibling(fs::temp_directory_path() / "")) {
-  if (const int error = write_and_close(create(path_), "", false)) {
-    throw Error(fmt::format("cannot write '{}': {}; set TMPDIR to another folder", path_.string(),
-                            std::strerror(error)),
-                Exit::failed);
-  }
-}
-
-TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
-
 std::string sha256(std::string_view bytes) {
   std::array<unsigned char, 32> digest{};
   if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
     throw Error("OpenSSL could not compute a SHA-256 hash; check its installation", Exit::failed);
   }
-  std::string hex;
-  for (const unsigned char byte : digest) hex += fmt::format("{:02x}", byte);
-  return hex;
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 Path cache_dir() {

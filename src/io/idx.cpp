@@ -19,9 +19,7 @@ int64_t big_endian(std::string_view bytes) {
 }
 
 IdxHeader parse_header(std::string_view content, char type, size_t dimensions, const std::string& name) {
-  const auto refuse = [&](const std::string& problem) {
-    return Error(fmt::format("'{}' {}", name, problem));
-  };
+  const auto refuse = [&](const std::string& problem) { return Error("'{}' {}", name, problem); };
   if (content.empty()) throw refuse("is empty");
   refuse_html(content, name);
   IdxHeader header{{}, 4 + 4 * dimensions};
@@ -56,8 +54,7 @@ std::vector<int32_t> labels_in(std::string_view content, const std::string& name
   std::vector<int32_t> labels;
   for (size_t at = header.bytes; at < content.size(); at += row_bytes) {
     const int64_t label = big_endian(content.substr(at, size));
-    if (label > 255)
-      throw Error(fmt::format("'{}' has a label outside 0 to 255, at sample {}", name, labels.size()));
+    if (label > 255) throw Error("'{}' has a label outside 0 to 255, at sample {}", name, labels.size());
     labels.push_back(static_cast<int32_t>(label));
   }
   return labels;
@@ -74,11 +71,11 @@ Images idx_images(std::string images, const std::string& images_name, std::strin
   const IdxHeader header = parse_idx(images, 3, images_name);
   std::vector<int32_t> labels = labels_in(label_file, labels_name);
   if (header.shape[0] != std::ssize(labels)) {
-    throw Error(fmt::format("'{}' has {} but '{}' has {}", images_name, counted(header.shape[0], "image"),
-                            labels_name, counted(std::ssize(labels), "label")));
+    throw Error("'{}' has {} but '{}' has {}", images_name, counted(header.shape[0], "image"), labels_name,
+                counted(std::ssize(labels), "label"));
   }
   images.erase(0, header.bytes);
-  if (images.empty()) throw Error(fmt::format("'{}' holds no pixels", images_name));
+  if (images.empty()) throw Error("'{}' holds no pixels", images_name);
   return {header.shape[1], header.shape[2], std::move(images), std::move(labels)};
 }
 
@@ -86,7 +83,7 @@ void refuse_html(std::string_view content, const std::string& name) {
   const std::string start = lower(content.substr(0, 512));
   if (trim(start).starts_with("<!doctype") || trim(start).starts_with("<?xml") ||
       (!start.starts_with('\0') && start.find("<html") != std::string::npos)) {
-    throw Error(fmt::format("'{}' is an HTML page, not data", name));
+    throw Error("'{}' is an HTML page, not data", name);
   }
 }
 

@@ -1,7 +1,7 @@
-#include "jpeg.h"
-
 #include <algorithm>
 #include <cstdint>
+
+#include "bench/io/picture.h"
 
 namespace bench::io {
 namespace {

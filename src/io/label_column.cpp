@@ -1,10 +1,10 @@
-#include "label_column.h"
-
 #include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
 #include <vector>
+
+#include "bench/io/images.h"
 
 namespace bench::io {
 namespace {

@@ -1,13 +1,10 @@
 // Finds a sound copy of a public file, or downloads one.
-#include <fcntl.h>
+#include <dirent.h>
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cmath>
-#include <limits>
 #include <thread>
 #include <utility>
 
@@ -65,22 +62,20 @@ void verify(const std::string& content, const Dataset& dataset, size_t index, co
   const std::string hash = sha256(content);
   if (hash == dataset.files.at(index).sha256) return;
   refuse_html(content, name);
-  if (dataset.text)
-    throw Error(fmt::format("'{}' is not {}'s file: it is cut short or changed", name, dataset.title));
+  if (dataset.text) throw Error("'{}' is not {}'s file: it is cut short or changed", name, dataset.title);
   for (const Dataset& other : datasets()) {
     if (!other.text && hash == other.files.at(index).sha256) {
-      throw Error(fmt::format("'{}' belongs to {} (--data {}), not {}", name, other.title, other.name,
-                              dataset.title));
+      throw Error("'{}' belongs to {} (--data {}), not {}", name, other.title, other.name, dataset.title);
     }
   }
   const IdxHeader header = parse_idx(content, dimensions_of(index), name);
   for (size_t at = header.bytes; dimensions_of(index) == 1 && at < content.size(); ++at) {
     if (const int label = static_cast<unsigned char>(content[at]); label >= dataset.classes) {
-      throw Error(fmt::format("'{}' has a label out of range: {} at sample {}, where {} has 0 to {}", name,
-                              label, at - header.bytes, dataset.title, dataset.classes - 1));
+      throw Error("'{}' has a label out of range: {} at sample {}, where {} has 0 to {}", name, label,
+                  at - header.bytes, dataset.title, dataset.classes - 1);
     }
   }
-  throw Error(fmt::format("'{}' is not {}'s file: its SHA-256 hash differs", name, dataset.title));
+  throw Error("'{}' is not {}'s file: its SHA-256 hash differs", name, dataset.title);
 }
 
 struct Search {
@@ -104,24 +99,17 @@ Search search(const Dataset& dataset, size_t index, const Paths& paths) {
 }
 
 /// Keeps two runs from downloading one file. Where locks do not work both download, which is still safe.
-class FolderLock {
- public:
-  explicit FolderLock(const Path& folder) : file_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    while (flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && interrupts() == 0) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
-  }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() { close(file_); }
-
- private:
-  int file_;
-};
+auto lock_folder(const Path& folder) {
+  std::unique_ptr<DIR, int (*)(DIR*)> held(opendir(folder.c_str()), closedir);
+  while (held && flock(dirfd(held.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+         interrupts() == 0)
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  return held;
+}
 
 void pause_for(double seconds) {
   for (const double end_s = steady_s() + seconds; steady_s() < end_s;) {
-    if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+    throw_if_interrupted();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
@@ -132,10 +120,9 @@ DataFile fetch_file(const Dataset& dataset, size_t index, const Paths& paths, co
   Path folder = download_folder(dataset, paths);
   // The sets share their file names, so in the user's folder each gets torchvision's subfolder.
   if (!paths.data_dir.empty()) folder = folder / dataset.torchvision / "raw";
-  std::error_code ignored;
-  fs::create_directories(folder, ignored);
+  make_folders(folder);
   check_writable(folder / name);
-  const FolderLock lock(folder);
+  const auto lock = lock_folder(folder);
   if (Search again = search(dataset, index, paths); again.file) return std::move(*again.file);
 
   const Path unchecked = folder / fmt::format(".{}.{}.part", name, getpid());
@@ -156,7 +143,7 @@ DataFile fetch_file(const Dataset& dataset, size_t index, const Paths& paths, co
         fs::rename(unchecked, file.path);
         return file;
       } catch (const Error& error) {
-        fs::remove(unchecked, ignored);
+        unlink(unchecked.c_str());
         if (error.status() != Exit::bad_input) throw;
         if (round < kRounds && dynamic_cast<const TransientFailure*>(&error) != nullptr) {
           urls.push_back(url);
@@ -167,9 +154,8 @@ DataFile fetch_file(const Dataset& dataset, size_t index, const Paths& paths, co
       }
     }
   }
-  throw Error(
-      fmt::format("cannot download {}; give --mirror URL or --data-dir FOLDER, or use --data synthetic",
-                  join(failures, " or ")));
+  throw Error("cannot download {}; give --mirror URL or --data-dir FOLDER, or use --data synthetic",
+              join(failures, " or "));
 }
 
 }  // namespace
@@ -185,11 +171,10 @@ DataFile obtain_file(const Dataset& dataset, size_t index, const Paths& paths, F
   const std::string remedy = fmt::format("run 'bench data fetch {}{}'{}", dataset.name,
                                          paths.data_dir.empty() ? "" : " --data-dir " + paths.data_dir,
                                          paths.offline ? " online" : "");
-  if (!found.problem.empty())
-    throw Error(fmt::format("{}; give --data-dir a sound copy, or {}", found.problem, remedy));
-  throw Error(fmt::format("{}'s {} is missing from '{}'{}; {}, or use --data synthetic", dataset.title,
-                          dataset.files.at(index).name, download_folder(dataset, paths).string(),
-                          paths.data_dir.empty() ? " and the other usual places" : "", remedy));
+  if (!found.problem.empty()) throw Error("{}; give --data-dir a sound copy, or {}", found.problem, remedy);
+  throw Error("{}'s {} is missing from '{}'{}; {}, or use --data synthetic", dataset.title,
+              dataset.files.at(index).name, download_folder(dataset, paths).string(),
+              paths.data_dir.empty() ? " and the other usual places" : "", remedy);
 }
 
 }  // namespace bench::io

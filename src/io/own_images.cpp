@@ -65,29 +65,27 @@ Path training_file(const Path& folder) {
   };
   std::vector<Path> files;
   for (int levels = 0; levels <= 3 && files.empty(); ++levels) files = files_in(folder, wanted, levels);
-  if (files.empty())
-    throw Error(fmt::format("'{}' has no train-images IDX file and no train CSV", folder.string()));
+  if (files.empty()) throw Error("'{}' has no train-images IDX file and no train CSV", folder.string());
   std::ranges::stable_partition(files, [](const Path& file) { return !has(plain_name(file), "labels"); });
   for (const Path& other : files) {
     // A set may come gzipped and not, wrapped and not, or with its labels as a table too.
     const bool copy = plain_name(other) == plain_name(files[0]) && home_of(other) == home_of(files[0]);
     if (copy || has(plain_name(other), "labels")) continue;
-    throw Error(fmt::format("'{}' holds several sets, such as '{}' and '{}'", folder.string(),
-                            files[0].lexically_relative(folder).string(),
-                            other.lexically_relative(folder).string()));
+    throw Error("'{}' holds several sets, such as '{}' and '{}'", folder.string(),
+                files[0].lexically_relative(folder).string(), other.lexically_relative(folder).string());
   }
   return files[0];
 }
 
 std::optional<Images> read_split(const Path& file, int64_t label_column) {
   if (!is_idx(plain_name(file))) return parse_csv_images(read_text(file, kMaxImageBytes), file, label_column);
-  if (label_column != 0) throw Error(fmt::format("'{}' is not a CSV; drop --label-column", file.string()));
+  if (label_column != 0) throw Error("'{}' is not a CSV; drop --label-column", file.string());
   std::string images = read_unpacked(file, kMaxImageBytes);
   parse_idx(images, 3, file);
   const Renaming usual = {{"images", "labels"}, {"idx3", "idx1"}};
   std::optional<Path> labels = sibling(file, usual);
   if (!labels) labels = sibling(file, {{"images", "labels"}, {"idx3-ubyte", "idx2-int"}});
-  if (!labels) throw Error(fmt::format("'{}' has no '{}' beside it", file.string(), renamed(file, usual)));
+  if (!labels) throw Error("'{}' has no '{}' beside it", file.string(), renamed(file, usual));
   return idx_images(std::move(images), file, read_unpacked(*labels, kMaxImageBytes), *labels);
 }
 
@@ -108,8 +106,7 @@ ClassCounts counts_of(std::span<const int32_t> labels, ClassCounts counts = {}) 
 /// The last sixth; or of each class, if that would leave one out, as in a file that is sorted by label.
 void hold_out(ImageSet& set, const Path& file) {
   Images& train = set.train;
-  if (train.count() < 2)
-    throw Error(fmt::format("'{}' has one image, which leaves none to test on", file.string()));
+  if (train.count() < 2) throw Error("'{}' has one image, which leaves none to test on", file.string());
   const auto sixth = [](int64_t count) { return count < 2 ? 0 : std::max<int64_t>(1, count / 6); };
   ClassCounts to_come = counts_of(train.labels);
   ClassCounts held = counts_of(std::span(train.labels).last(sixth(train.count())));
@@ -153,11 +150,9 @@ void note_empty_classes(ImageSet& set) {
 }
 
 ImageSet read_set(const Path& path, int64_t label_column) {
-  std::error_code absent;
-  const Path file = std::filesystem::is_directory(path, absent) ? training_file(path) : path;
+  const Path file = is_folder(path) ? training_file(path) : path;
   std::optional<Images> train = read_split(file, label_column);
-  if (!train)
-    throw Error(fmt::format("'{}' has a square of pixels in each row, but no label", file.string()));
+  if (!train) throw Error("'{}' has a square of pixels in each row, but no label", file.string());
   ImageSet set{.train = std::move(*train)};
   if (std::optional<Images> test = read_test_split(file, label_column)) {
     set.test = std::move(*test);
@@ -165,16 +160,16 @@ ImageSet read_set(const Path& path, int64_t label_column) {
     hold_out(set, file);
   }
   if (set.test.rows != set.train.rows || set.test.columns != set.train.columns) {
-    throw Error(fmt::format("the images in '{}' are {}x{}, but its test images are {}x{}", file.string(),
-                            set.train.rows, set.train.columns, set.test.rows, set.test.columns));
+    throw Error("the images in '{}' are {}x{}, but its test images are {}x{}", file.string(), set.train.rows,
+                set.train.columns, set.test.rows, set.test.columns);
   }
   std::set labels(set.train.labels.begin(), set.train.labels.end());
   labels.insert(set.test.labels.begin(), set.test.labels.end());
   if (labels.size() == 1) {
     throw Error(
-        fmt::format("every image in '{}' has the label {}; a CSV needs the label first, headed 'label', or "
-                    "named by --label-column",
-                    file.string(), *labels.begin()));
+        "every image in '{}' has the label {}; a CSV needs the label first, headed 'label', or named by "
+        "--label-column",
+        file.string(), *labels.begin());
   }
   set.classes = *labels.rbegin() + 1;
   note_empty_classes(set);
@@ -188,7 +183,7 @@ ImageSet read_images(const Path& path, int64_t label_column) {
     return read_set(path, label_column);
   } catch (const Error& error) {
     if (error.has_remedy()) throw;
-    throw Error(fmt::format("{}; give --data the training file of a sound IDX or CSV set", error.what()));
+    throw Error("{}; give --data the training file of a sound IDX or CSV set", error.what());
   }
 }
 

@@ -1,6 +1,5 @@
 #include "bench/io/picture.h"
 
-#include <fmt/format.h>
 #include <png.h>
 #include <turbojpeg.h>
 
@@ -11,7 +10,6 @@
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 #include "bench/io/limits.h"
-#include "jpeg.h"
 
 namespace bench::io {
 namespace {
@@ -19,8 +17,7 @@ namespace {
 /// `most_pixels` is what a file of its size could hold, so that a header alone allocates nothing.
 Picture blank(int64_t rows, int64_t columns, int64_t most_pixels) {
   if (rows * columns > kMaxPicturePixels) {
-    throw Error(fmt::format("it is {}x{}, above the limit of {} pixels", columns, rows,
-                            with_commas(kMaxPicturePixels)));
+    throw Error("it is {}x{}, above the limit of {} pixels", columns, rows, with_commas(kMaxPicturePixels));
   }
   if (rows * columns > most_pixels || rows * columns <= 0) throw Error("it is truncated");
   return {rows, columns, std::string(rows * columns * 3, '\xff')};
@@ -35,7 +32,7 @@ Picture decode_png(const std::string& bytes) {
   image.format = PNG_FORMAT_RGB;
   image.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
   if (png_image_finish_read(&image, nullptr, picture.rgb.data(), 0, nullptr) == 0)
-    throw Error(fmt::format("it is damaged or truncated ({})", static_cast<const char*>(image.message)));
+    throw Error("it is damaged or truncated ({})", static_cast<const char*>(image.message));
   return picture;
 }
 
@@ -105,8 +102,8 @@ Picture read_picture(const Path& path) {
     if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes);
     throw Error(bytes.empty() ? "it is empty" : "it is neither a PNG nor a JPEG");
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot use the picture '{}': {}; give --data a sound PNG or JPEG", path.string(),
-                            error.what()));
+    throw Error("cannot use the picture '{}': {}; give --data a sound PNG or JPEG", path.string(),
+                error.what());
   }
 }
 
@@ -118,8 +115,8 @@ void write_png(const Path& path, const Picture& picture) {
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string bytes(size, '\0');
   if (png_image_write_to_memory(&image, bytes.data(), &size, 0, picture.rgb.data(), 0, nullptr) == 0)
-    throw Error(fmt::format("cannot encode '{}': {}", path.string(), static_cast<const char*>(image.message)),
-                Exit::failed);
+    throw Error(Exit::failed, "cannot encode '{}': {}", path.string(),
+                static_cast<const char*>(image.message));
   replace_file(path, std::string_view(bytes).substr(0, size));
 }
 

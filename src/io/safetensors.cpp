@@ -1,8 +1,5 @@
 #include "bench/io/safetensors.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -34,13 +31,13 @@ int element_bytes(const std::string& dtype) {
 StoredTensor read_tensor(const std::string& name, const Json& entry, std::string_view data) {
   StoredTensor tensor{entry.at("dtype").get<std::string>(), entry.at("shape").get<std::vector<int64_t>>()};
   double bytes = element_bytes(tensor.dtype);
-  if (bytes == 0) throw Error(fmt::format("'{}' has the unsupported type {}", name, tensor.dtype));
+  if (bytes == 0) throw Error("'{}' has the unsupported type {}", name, tensor.dtype);
   for (const int64_t size : tensor.shape) bytes *= size < 0 ? NAN : static_cast<double>(size);
   const auto begin = entry.at("data_offsets").at(0).get<uint64_t>();
   const auto end = entry.at("data_offsets").at(1).get<uint64_t>();
   if (end > data.size()) throw Error("it is truncated");
   if (begin > end || static_cast<double>(end - begin) != bytes) {
-    throw Error(fmt::format("the bytes of '{}' do not match its shape", name));
+    throw Error("the bytes of '{}' do not match its shape", name);
   }
   tensor.bytes = data.substr(begin, end - begin);
   return tensor;
@@ -79,9 +76,8 @@ StoredTensors read_safetensors(const Path& path) {
   try {
     return parse_safetensors(content);
   } catch (const Error& error) {
-    throw Error(fmt::format(
-        "cannot load weights from '{}': {}; write them with --save or safetensors.torch.save_file",
-        path.string(), error.what()));
+    throw Error("cannot load weights from '{}': {}; write them with --save or safetensors.torch.save_file",
+                path.string(), error.what());
   }
 }
 

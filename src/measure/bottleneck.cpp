@@ -1,5 +1,4 @@
 #include "bench/measure/bottleneck.h"
-#include "bench/ops/ops.h"
 
 #include <fmt/format.h>
 
@@ -72,27 +71,6 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
 
 }  // namespace
 
-void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, double least_share) {
-  Summary& summary = result.summary;
-  if (!summary.samples_per_s) return;
-  summary.flops_per_s = *summary.samples_per_s * static_cast<double>(result.model.flops_per_sample);
-  if (!ceilings) return;
-  const auto rate = std::ranges::find(ceilings->matrix, result.spec.precision, &MatrixRate::precision);
-  if (rate == ceilings->matrix.end()) return;
-  summary.ceiling_flops_per_s = rate->flops_per_s * static_cast<double>(result.spec.ranks);
-  summary.ceiling_share = *summary.flops_per_s / *summary.ceiling_flops_per_s;
-  if (*summary.ceiling_share <= 1) return;
-  std::string reason = "FLOPs count direct convolution's arithmetic; ";
-  if (least_share == 1) {
-    reason = "the machine's speed varies by that much";
-  } else if (std::ranges::count(result.optimisations, ops::kWinograd) > 0) {
-    reason += "Winograd did the 3x3 convolutions with about a third of that";
-  } else {
-    reason += "the kernels may have used Winograd or FFT convolution, which does less";
-  }
-  result.notes.push_back({"above_ceiling", "the share of the ceiling is above 100% because " + reason});
-}
-
 void judge_profile(Result& result, double host_s) {
   Profile& profile = *result.profile;
   const double step_s = std::min(profile.step_s, profile.unprofiled_step_s.value_or(profile.step_s));
@@ -116,11 +94,10 @@ void name_bottleneck(Result& result, const HostCost& host) {
   const bool small = result.verdict->bound != kComputeBound || summary.ceiling_share.value_or(1) < 0.05 ||
                      summary.step_ms_median < 1.0;
   if (small) {
-    result.notes.push_back(
-        {"too_small",
-         "this workload leaves the GPU mostly idle, so it cannot tell GPUs apart; for that, use "
-         "--model resnet --engine tuned with a --batch_size of 512 or more",
-         /*doubtful=*/!result.spec.suite});  // a suite has such cases on purpose
+    result.notes.push_back({"too_small",
+                            "this workload leaves the GPU mostly idle, so it cannot tell GPUs apart; for "
+                            "that, use --model resnet --engine tuned with a --batch_size of 512 or more",
+                            /*doubtful=*/!result.spec.suite});  // a suite has such cases on purpose
   }
 }
 

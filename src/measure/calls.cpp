@@ -52,7 +52,7 @@ void time_calls(const std::function<void()>& call, Result& result, double first_
                            .train_s = times.wall_s});
   if (interrupts() > 0) result.status = Status::interrupted;
   summarise(result);
-  add_warnings(result, io::cpu_usage().since(before), times.wall_s, 1, std::min<int64_t>(3, *spec.steps));
+  warn_of_noise(result, io::cpu_usage().since(before), times.wall_s, 1, std::min<int64_t>(3, *spec.steps));
   result.summary.peak_memory_bytes = io::peak_resident_bytes();
 }
 

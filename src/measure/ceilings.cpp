@@ -7,7 +7,6 @@
 #include "bench/core/error.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/json.h"
-#include "bench/core/text.h"
 #include "bench/device/device.h"
 #include "bench/io/files.h"
 #include "bench/measure/monitor.h"
@@ -23,13 +22,8 @@ double best_s(Timeline& timeline, double budget_s, const Step& work) {
   double best = INFINITY;
   const double began_s = steady_s();
   for (int tries = 0; tries < 2 || steady_s() - began_s < budget_s; ++tries) {
-    if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
-    timeline.reset(2);
-    const Timeline::Mark start = timeline.mark();
-    work();
-    const Timeline::Mark end = timeline.mark();
-    timeline.synchronize();
-    best = std::min(best, timeline.seconds(start, end));
+    throw_if_interrupted();
+    best = std::min(best, timeline.time(work));
   }
   return best;
 }
@@ -51,13 +45,23 @@ double matrix_rate(Device& device, Timeline& timeline, const std::string& precis
     rate = std::max(rate, flops / std::min(once_s, best_s(timeline, last ? 0.6 : 0.1, product)));
     // The tuned engine's own product counts too, where the library's is not the machine's limit.
     const torch::Tensor bias = a[0];
-    const ops::Selection tuned({device.handle(), type != torch::kFloat ? std::optional(type) : std::nullopt});
+    const ops::Selection tuned({device.handle(), type != torch::kFloat ? std::optional(type) : std::nullopt,
+                                device.runs_host_kernels()});
     if (const auto own = tuned.find(ops::linear, a, b, bias))
       rate = std::max(rate, flops / best_s(timeline, last ? 0.6 : 0.1, [&] { own(a, b, bias); }));
     if (last) break;
   }
   return rate;
 }
+
+io::Path path_for(const Machine& machine, int64_t threads) {
+  const std::string identity = fmt::format(
+      "{} {} {} {} {} {}", machine.cpu, machine.cores, machine.gpu.value_or(std::to_string(threads)),
+      machine.gpu_memory_bytes.value_or(0), machine.driver.value_or(""), machine.libtorch);
+  return io::cache_dir() / "ceilings" / (io::sha256(identity).substr(0, 16) + ".json");
+}
+
+}  // namespace
 
 /// The load on the host is no matter to a GPU's large products.
 void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& precision) {
@@ -75,15 +79,6 @@ void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& prec
     if (std::ranges::count(ceilings.notes, note.code, &Note::code) == 0) ceilings.notes.push_back(note);
   }
 }
-
-io::Path path_for(const Machine& machine, int64_t threads) {
-  const std::string identity = fmt::format(
-      "{} {} {} {} {} {}", machine.cpu, machine.cores, machine.gpu.value_or(std::to_string(threads)),
-      machine.gpu_memory_bytes.value_or(0), machine.driver.value_or(""), machine.libtorch);
-  return io::cache_dir() / "ceilings" / (io::sha256(identity).substr(0, 16) + ".json");
-}
-
-}  // namespace
 
 Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std::string>& precisions) {
   const torch::NoGradGuard no_grad;
@@ -108,11 +103,10 @@ Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std
 
   constexpr int kLaunches = 500;
   const torch::Tensor tiny = target.narrow(0, 0, 1);
-  ceilings.launch_s = best_s(*timeline, 0.2,
-                             [&] {
-                               for (int i = 0; i < kLaunches; ++i) tiny.neg_();
-                             }) /
-                      kLaunches;
+  const Step launch = [&] {
+    for (int i = 0; i < kLaunches; ++i) tiny.neg_();
+  };
+  ceilings.launch_s = best_s(*timeline, 0.2, launch) / kLaunches;
   return ceilings;
 }
 
@@ -142,8 +136,7 @@ AllReduce measure_all_reduce(Device& device, Group& group) {
 bool save_ceilings(const Ceilings& ceilings) {
   if (!ceilings.notes.empty()) return false;
   const io::Path path = path_for(ceilings.machine, ceilings.threads);
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
+  io::make_folders(path.parent_path());
   io::replace_file(path, to_json(ceilings) + "\n");
   return true;
 }
@@ -154,34 +147,6 @@ std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) 
   } catch (const Error&) {
     return std::nullopt;  // absent or damaged: `bench devices` writes it anew
   }
-}
-
-std::optional<Ceilings> ceilings_after(Result& result, double least_flops_per_s, Device& device) {
-  constexpr double kNoise = 1.1;  // between two measurements of one rate
-  const Spec& spec = result.spec;
-  std::optional<Ceilings> saved = saved_ceilings(result.machine, spec.threads);
-  if (!saved) return saved;
-  const auto rate = std::ranges::find(saved->matrix, spec.precision, &MatrixRate::precision);
-  if (rate == saved->matrix.end() || least_flops_per_s <= kNoise * rate->flops_per_s) return saved;
-
-  std::string text =
-      fmt::format("this run was faster than the stored ceiling of {} GFLOP/s allows, so that was ",
-                  with_commas(rate->flops_per_s / 1e9));
-  Ceilings fresh{.machine = result.machine, .threads = spec.threads};
-  if (spec.ranks == 1) add_matrix_rate(fresh, device, spec.precision);  // other ranks would be in the way
-  bool holds = false;
-  if (fresh.matrix.empty() || !fresh.notes.empty()) {
-    saved->matrix.erase(rate);
-    text += "dropped; run 'bench devices' when the machine is idle";
-  } else {
-    rate->flops_per_s = std::max(rate->flops_per_s, fresh.matrix[0].flops_per_s);
-    holds = least_flops_per_s <= kNoise * rate->flops_per_s;
-    text += fmt::format("measured again, as {}{}", with_commas(rate->flops_per_s / 1e9),
-                        holds ? "" : "; that is still too low, so no share is given");
-  }
-  result.notes.push_back({"ceiling_replaced", text});
-  save_ceilings(*saved);
-  return holds ? saved : std::nullopt;
 }
 
 }  // namespace bench

@@ -56,8 +56,8 @@ void attempt(Result& result, const char* code, const char* what, const std::func
   try {
     extra();
   } catch (const std::exception& error) {
-    result.notes.push_back({code, fmt::format("the figures stand, without {}: {}", what,
-                                              failure_note(error, result.spec).text)});
+    add_note(result.notes, code, "the figures stand, without {}: {}", what,
+             failure_note(error, result.spec).text);
   }
 }
 

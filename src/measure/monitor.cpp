@@ -1,7 +1,5 @@
 #include "bench/measure/monitor.h"
 
-#include <fmt/format.h>
-
 #include <condition_variable>
 #include <mutex>
 #include <set>
@@ -97,17 +95,14 @@ std::vector<Note> Monitor::warnings() const {
   std::vector<std::string> reasons = throttle_reasons(under_load_).value_or(std::vector<std::string>());
   std::erase(reasons, "power_cap");  // a busy GPU at its power limit is working as designed
   if (!reasons.empty()) {
-    notes.push_back({"gpu_throttled",
-                     fmt::format("the GPU slowed itself down ({}); check its cooling and power supply",
-                                 join(reasons, ", ")),
-                     true});
+    add_warning(notes, "gpu_throttled", "the GPU slowed itself down ({}); check its cooling and power supply",
+                join(reasons, ", "));
   }
   if (most_processes_ > 1) {
-    notes.push_back({"gpu_shared",
-                     fmt::format("{} processes were on the GPU, this one included; stop the others, which "
-                                 "nvidia-smi lists, or choose another --device",
-                                 most_processes_),
-                     true});
+    add_warning(notes, "gpu_shared",
+                "{} processes were on the GPU, this one included; stop the others, which nvidia-smi lists, "
+                "or choose another --device",
+                most_processes_);
   }
   return notes;
 }

@@ -25,33 +25,31 @@ std::optional<double> drift_of(const Result& result) {
 std::vector<Note> host_warnings(const Machine& machine, int64_t threads, const io::CpuUsage& usage,
                                 double wall_s) {
   std::vector<Note> notes;
-  const auto warn = [&](const char* code, const std::string& text) { notes.push_back({code, text, true}); };
+
   if (machine.build_type != "Release" && machine.build_type != "RelWithDebInfo")
-    warn("debug_build",
-         fmt::format("this is a {} build, which is slow; build as Release", machine.build_type));
+    add_warning(notes, "debug_build", "this is a {} build, which is slow; build as Release",
+                machine.build_type);
   if (threads > machine.cores) {
-    warn("oversubscribed", fmt::format("{} threads share {}; lower --threads or --ranks", threads,
-                                       counted(machine.cores, "core")));
+    add_warning(notes, "oversubscribed", "{} threads share {}; lower --threads or --ranks", threads,
+                counted(machine.cores, "core"));
   }
   // The kernel counts in hundredths of a second a core, so a little is always in doubt.
   const double others_s = usage.busy_s - usage.own_s;
   if (others_s > static_cast<double>(usage.cores) * (0.1 * wall_s + 0.02)) {
-    warn("other_load", fmt::format("other work took {:.1f} of the {}; stop it, or use 'bench ab' to compare",
-                                   others_s / wall_s, counted(usage.cores, "core")));
+    add_warning(notes, "other_load",
+                "other work took {:.1f} of the {}; stop it, or use 'bench ab' to compare", others_s / wall_s,
+                counted(usage.cores, "core"));
   }
   if (usage.throttled_s > 0.01 * wall_s) {
-    warn("throttled",
-         fmt::format("the CPU quota held the work up for {:.2f} s; lower --threads or raise the quota",
-                     usage.throttled_s));
+    add_warning(notes, "throttled",
+                "the CPU quota held the work up for {:.2f} s; lower --threads or raise the quota",
+                usage.throttled_s);
   }
   return notes;
 }
 
-void add_warnings(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers,
-                  std::optional<int64_t> enough_steps) {
-  const auto warn = [&](const char* code, const std::string& text) {
-    result.notes.push_back({code, text, true});
-  };
+void warn_of_noise(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers,
+                   std::optional<int64_t> enough_steps) {
   const Summary& summary = result.summary;
   const bool timed = result.finished() && summary.train_s && !result.has_note(kPaused);
   for (const Note& note :
@@ -62,9 +60,9 @@ void add_warnings(Result& result, const io::CpuUsage& usage, double wall_s, int6
   // A few long steps cover as much of the machine's moods as many short ones.
   if (enough_steps ? summary.steps < *enough_steps
                    : summary.steps < (*summary.train_s < 2 ? 10 : 3) || *summary.train_s < 0.05) {
-    warn("few_steps",
-         fmt::format("{} in {:.2f} s {} too few to trust; run for longer, as with --time 5",
-                     counted(summary.steps, "step"), *summary.train_s, summary.steps == 1 ? "is" : "are"));
+    add_warning(result.notes, "few_steps",
+                "{} in {:.2f} s {} too few to trust; run for longer, as with --time 5",
+                counted(summary.steps, "step"), *summary.train_s, summary.steps == 1 ? "is" : "are");
   }
   if (const int64_t batches = std::ssize(result.latency_ms); batches > 0 && batches < 100) {
     result.notes.push_back(
@@ -72,11 +70,32 @@ void add_warnings(Result& result, const io::CpuUsage& usage, double wall_s, int6
                                       counted(batches, "batch", "batches"))});
   }
   if (const auto drift = drift_of(result); drift && std::abs(std::log1p(*drift)) > std::log(1.15)) {
-    warn("drift", fmt::format("steps took {:.0f}% {} in the last third of the run than in the first; {}",
-                              100 * std::abs(*drift), *drift > 0 ? "longer" : "less",
-                              *drift > 0 ? "check cooling and other load"
-                                         : "raise --warmup, or check for other load"));
+    add_warning(result.notes, "drift",
+                "steps took {:.0f}% {} in the last third of the run than in the first; {}",
+                100 * std::abs(*drift), *drift > 0 ? "longer" : "less",
+                *drift > 0 ? "check cooling and other load" : "raise --warmup, or check for other load");
   }
+}
+
+void judge_learning(Result& result, double chance, double learned) {
+  const Reading metric =
+      result.summary.test_metric ? result.summary.test_metric : result.summary.train_metric;
+  if (!metric || result.status == Status::diverged) return;
+  result.summary.learned = learned > chance ? *metric > learned : *metric < learned;
+
+  const Spec& spec = result.spec;
+  const bool whole_public_set = !spec.limit && !spec.data_digest;
+  const bool had_its_chance = result.epochs[0].complete && (whole_public_set || result.summary.steps >= 100);
+  if (result.summary.learned || !had_its_chance || spec.data == "synthetic" || result.status != Status::ok)
+    return;
+  result.status = Status::stalled;
+  result.notes.push_back(
+      {"stalled",
+       fmt::format("{} is still at chance ({:.1f}{}) after epoch {}; try an --lr below {:g}, a smaller "
+                   "--batch_size, or more --epochs",
+                   result.model.metric, *metric, result.model.metric == "accuracy" ? "%" : "",
+                   result.epochs.size(), spec.lr),
+       true});
 }
 
 }  // namespace bench

@@ -1,12 +1,13 @@
 #include "bench/nn/parameter.h"
 
+#include "bench/core/ranges.h"
+
 namespace bench {
 
 ParameterOf<int64_t> whole_parameter(const std::string& flag, int64_t least, int64_t most,
                                      const std::string& help) {
   const auto read = [=](const Flag& given, const std::string& /*model*/) {
-    const std::vector<int64_t> values = given.integers(least, most);
-    return std::vector<Value>(values.begin(), values.end());
+    return mapped(given.integers(least, most), [](int64_t value) { return Value(value); });
   };
   return {{flag, "LIST", help, read}};
 }
@@ -21,12 +22,10 @@ ParameterOf<double> real_parameter(const std::string& flag, const std::string& h
 ParameterOf<std::string> word_parameter(const std::string& flag, const std::vector<Choice>& choices,
                                         const std::string& help) {
   const auto read = [=](const Flag& given, const std::string& model) {
-    std::vector<Value> values;
-    for (const Flag& item : given.items()) {
+    return mapped(given.items(), [&](const Flag& item) {
       if (!item.match(choices)) throw item.unfit(one_of(names_of(choices)) + " for " + model);
-      values.emplace_back(item.choice(choices));
-    }
-    return values;
+      return Value(item.choice(choices));
+    });
   };
   return {{flag, "LIST", help, read, names_of(choices)}};
 }

@@ -2,6 +2,7 @@
 #include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
 
+#include "bench/core/scoped.h"
 #include "bench/nn/shape_probe.h"
 #include "bench/nn/snapshot.h"
 #include "bench/nn/watch.h"
@@ -27,15 +28,13 @@ bool is_reducible(const torch::Tensor& weight, const c10::IValue& strides) {
 }
 
 /// Charges each operator to the layer that is running, or in the backward pass to the one that made its node.
-class ShapeProbe : public Watcher {
+class ShapeProbe : public Watcher, Uncopyable {
  public:
   ShapeProbe(const Network& network, int64_t samples) : samples_(samples), open_{&network} {
     current = this;
     handle_ = at::addThreadLocalCallback(
         at::RecordFunctionCallback(began, ended).needsInputs(true).needsOutputs(true));
   }
-  ShapeProbe(const ShapeProbe&) = delete;
-  ShapeProbe& operator=(const ShapeProbe&) = delete;
   ~ShapeProbe() override { at::removeCallback(handle_); }
 
   void enter(Modules modules, const torch::Tensor& /*input*/) override {

@@ -9,25 +9,14 @@ namespace bench {
 namespace {
 
 torch::Tensor to_tensor(const io::StoredTensor& stored) {
-  static const std::map<std::string, torch::ScalarType> types = {{"F64", at::kDouble},
-                                                                 {"F32", at::kFloat},
-                                                                 {"F16", at::kHalf},
-                                                                 {"BF16", at::kBFloat16},
-                                                                 {"F8_E4M3", at::kFloat8_e4m3fn},
-                                                                 {"F8_E5M2", at::kFloat8_e5m2},
-                                                                 {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz},
-                                                                 {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz},
-                                                                 {"F8_E8M0", at::kFloat8_e8m0fnu},
-                                                                 {"C64", at::kComplexFloat},
-                                                                 {"I64", at::kLong},
-                                                                 {"I32", at::kInt},
-                                                                 {"I16", at::kShort},
-                                                                 {"I8", at::kChar},
-                                                                 {"U64", at::kUInt64},
-                                                                 {"U32", at::kUInt32},
-                                                                 {"U16", at::kUInt16},
-                                                                 {"U8", at::kByte},
-                                                                 {"BOOL", at::kByte}};
+  // clang-format off
+  static const std::map<std::string, torch::ScalarType> types = {
+      {"F64", at::kDouble}, {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16},
+      {"F8_E4M3", at::kFloat8_e4m3fn}, {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz}, {"F8_E8M0", at::kFloat8_e8m0fnu},
+      {"F8_E5M2", at::kFloat8_e5m2}, {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz}, {"C64", at::kComplexFloat},
+      {"I64", at::kLong}, {"I32", at::kInt}, {"I16", at::kShort}, {"I8", at::kChar},
+      {"U64", at::kUInt64}, {"U32", at::kUInt32}, {"U16", at::kUInt16}, {"U8", at::kByte}, {"BOOL", at::kByte}};
+  // clang-format on
   torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
   std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
   return tensor;
@@ -57,9 +46,9 @@ torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network) 
 void load_weights(Network& network, const io::Path& path) {
   const io::StoredTensors stored = io::read_safetensors(path);
   const auto misfit = [&](const std::string& problem) {
-    return Error(fmt::format(
+    return Error(
         "the weights in '{}' do not fit this model: {}; give --init a file saved from the same --model",
-        path.string(), problem));
+        path.string(), problem);
   };
   auto state = state_of(network);
   std::map<std::string, std::string> own_names = network.tied_names();  // by the names that a file may use

@@ -1,4 +1,5 @@
 #include "bench/core/catalogue.h"
+
 #include "bench/ops/op.h"
 
 namespace bench::ops {

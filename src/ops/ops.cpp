@@ -1,7 +1,9 @@
 // Each op's reference and examples.
 #include "bench/ops/ops.h"
+
 #include <ATen/autocast_mode.h>
 #include <torch/nn/functional.h>
+
 #include "bench/ops/backends.h"
 
 namespace bench::ops {

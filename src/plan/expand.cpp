@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <map>
 
@@ -9,7 +8,7 @@
 namespace bench {
 
 void check_case_count(size_t count) {
-  if (count > kMaxRuns) throw Error(fmt::format("the lists make more than {} cases; shorten them", kMaxRuns));
+  if (count > kMaxRuns) throw Error("the lists make more than {} cases; shorten them", kMaxRuns);
 }
 
 std::vector<Request> distinct(const std::vector<Request>& cases) {
@@ -32,9 +31,7 @@ std::vector<Request> distinct(const std::vector<Request>& cases) {
 }
 
 std::string own_name(const std::string& given) {
-  std::error_code absent;
-  if (!std::filesystem::exists(given, absent))
-    throw Error(fmt::format("'{}' does not exist; check the path", given));
+  if (!io::is_there(given)) throw Error("'{}' does not exist; check the path", given);
   const io::Path path = std::filesystem::absolute(given).lexically_normal();
   const std::string name = (path.has_filename() ? path : path.parent_path()).filename();
   return name.find('.') == std::string::npos ? "./" + name : name;

@@ -39,15 +39,14 @@ Placement place_on_numbered_gpu(const Flag& device, const std::string& number, c
   } else if (!found.gpus.empty()) {
     problem = fmt::format("the last GPU here is cuda:{}", found.gpus.size() - 1);
   }
-  throw Error(fmt::format("cannot use cuda:{}: {}; choose another --device", *index, problem));
+  throw Error("cannot use cuda:{}: {}; choose another --device", *index, problem);
 }
 
 Placement place_on_named_gpus(const Flag& device, const std::string& names, const Host& host) {
   std::optional<Placement> placement;
   if (lower(names) == "all") {
     placement = on_usable_gpus(host.gpus());
-    if (!placement)
-      throw Error(fmt::format("cannot use cuda:all: {}; choose another --device", why_no_gpu(host.gpus())));
+    if (!placement) throw Error("cannot use cuda:all: {}; choose another --device", why_no_gpu(host.gpus()));
   } else {
     for (const std::string& number : split(names, '+')) {
       const Placement next = place_on_numbered_gpu(device, number, host);

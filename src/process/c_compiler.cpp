@@ -20,10 +20,9 @@ std::optional<io::Path> build_library(const std::string& source, const std::stri
   run_process({compiler, "--version"}, [&](const std::string& line) { identity += line; });
   io::Path library = io::cache_dir() / "functions" / (io::sha256(identity).substr(0, 24) + ".so");
   const io::Path too_slow = library.string() + ".timeout";
-  std::error_code ignored;
-  if (std::filesystem::exists(library, ignored)) return library;
+  if (io::is_there(library)) return library;
   if (parse_real(io::read_if_present(too_slow).value_or("")) >= timeout_s) return std::nullopt;
-  std::filesystem::create_directories(library.parent_path(), ignored);
+  io::make_folders(library.parent_path());
   try {
     io::check_writable(library);
   } catch (const Error& error) {
@@ -38,15 +37,14 @@ std::optional<io::Path> build_library(const std::string& source, const std::stri
       run_process({"timeout", fmt::format("{:f}", timeout_s), compiler, level, "-march=native", "-fPIC",
                    "-shared", "-x", "c", input.path(), "-o", output.path(), "-lm"},
                   [&](const std::string& line) { complaint = complaint.empty() ? line : complaint; });
-  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  throw_if_interrupted();
   if (ending.status == kTimedOut) {
     io::replace_file(too_slow, fmt::format("{}", timeout_s));
     return std::nullopt;
   }
   if (ending.status != 0 || ending.signal != 0)
-    throw Error(
-        fmt::format("{} {}: {}; set CC to another C compiler", compiler, to_string(ending), complaint),
-        Exit::failed);
+    throw Error(Exit::failed, "{} {}: {}; set CC to another C compiler", compiler, to_string(ending),
+                complaint);
   io::replace_file(library, io::read_file(output.path(), SIZE_MAX));
   return library;
 }
@@ -71,12 +69,11 @@ io::Path compile_c(const std::string& source, double timeout_s, Result& result) 
   if (!library)
     throw Error("the C compiler took too long, even with -O1; raise --compile-time", Exit::failed);
   result.optimisations.emplace_back("-O1 -march=native");
-  result.notes.push_back(
-      {"built_with_o1",
-       fmt::format("with -O3 the C compiler took over {:g} s on {}, so it was built with -O1, which may be "
-                   "slower; raise --compile-time",
-                   timeout_s, result.spec.model),
-       true});
+  result.notes.push_back({"built_with_o1",
+                          fmt::format("with -O3 the C compiler took over {:g} s on {}, so it was built with "
+                                      "-O1, which may be slower; raise --compile-time",
+                                      timeout_s, result.spec.model),
+                          true});
   return *library;
 }
 

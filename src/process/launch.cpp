@@ -1,13 +1,27 @@
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
 
+#include "bench/core/clock.h"
 #include "bench/core/environment.h"
 #include "bench/core/text.h"
 #include "bench/process/launch.h"
 
 namespace bench {
 namespace {
+
+constexpr double kDrainSeconds = 1;
+
+/// A launcher that aborts drops whatever output it has not yet taken from its pipes.
+void wait_until_read(int pipe) {
+  const double deadline_s = steady_s() + kDrainSeconds;
+  for (int unread = 0; ioctl(pipe, FIONREAD, &unread) == 0 && unread > 0 && steady_s() < deadline_s;)
+    usleep(1000);
+}
 
 bool is_set(const char* name) { return !variable(name).empty(); }
 
@@ -42,6 +56,31 @@ std::optional<Launch> launched_as() {
   const int64_t rank = parse_integer(variable("PMIX_RANK")).value_or(0);
   if (rank > 0) return Launch{Launcher::unsupported, {rank, rank + 1}, /*speaks=*/rank == 1};
   return std::nullopt;
+}
+
+void use_pmi_server(int descriptor, Shard place) {
+  const std::map<const char*, std::string> variables = {{"PMI_FD", std::to_string(descriptor)},
+                                                        {"PMI_RANK", std::to_string(place.rank)},
+                                                        {"PMI_SIZE", std::to_string(place.ranks)},
+                                                        {"MPIR_CVAR_PMI_VERSION", "1"}};
+  for (const auto& [name, value] : variables) setenv(name, value.c_str(), /*overwrite=*/1);
+  // Those of a launcher further out, which MPICH would follow.
+  for (const char* name : {"PMI_PORT", "PMI_VERSION", "PMIX_RANK", "PMIX_NAMESPACE"}) unsetenv(name);
+}
+
+void stay_on_this_machine() {
+  const std::map<const char*, const char*> variables = {
+      {"UCX_TLS", "self,sm"},     {"FI_PROVIDER", "tcp,sockets"}, {"FI_TCP_IFACE", "lo"},
+      {"FI_SOCKETS_IFACE", "lo"}, {"NCCL_SOCKET_IFNAME", "lo"},   {"NCCL_IB_DISABLE", "1"}};
+  for (const auto& [name, value] : variables) setenv(name, value, /*overwrite=*/0);
+}
+
+void abort_pmi_job(int status) {
+  const auto launcher = parse_integer(variable("PMI_FD"));
+  if (!launcher) return;
+  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) wait_until_read(output);
+  const std::string request = fmt::format("cmd=abort exitcode={}\n", status);
+  send(static_cast<int>(*launcher), request.data(), request.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace bench

@@ -1,31 +1,14 @@
 #include "bench/process/pmi.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <random>
 #include <utility>
 
-#include "bench/core/clock.h"
-#include "bench/core/environment.h"
 #include "bench/core/text.h"
 
 namespace bench {
-namespace {
-
-constexpr double kDrainSeconds = 1;
-
-/// A launcher that aborts drops whatever output it has not yet taken from its pipes.
-void wait_until_read(int pipe) {
-  const double deadline_s = steady_s() + kDrainSeconds;
-  for (int unread = 0; ioctl(pipe, FIONREAD, &unread) == 0 && unread > 0 && steady_s() < deadline_s;)
-    usleep(1000);
-}
-
-}  // namespace
 
 std::string PmiServer::new_job_name() { return fmt::format("bench_{}_{}", getpid(), std::random_device()()); }
 
@@ -72,31 +55,6 @@ std::optional<std::string> LocalPmiServer::get(const std::string& key) {
 std::vector<int64_t> LocalPmiServer::enter_barrier(int64_t rank) {
   waiting_.push_back(rank);
   return std::ssize(waiting_) < ranks_ ? std::vector<int64_t>() : std::exchange(waiting_, {});
-}
-
-void use_pmi_server(int descriptor, Shard place) {
-  const std::map<const char*, std::string> variables = {{"PMI_FD", std::to_string(descriptor)},
-                                                        {"PMI_RANK", std::to_string(place.rank)},
-                                                        {"PMI_SIZE", std::to_string(place.ranks)},
-                                                        {"MPIR_CVAR_PMI_VERSION", "1"}};
-  for (const auto& [name, value] : variables) setenv(name, value.c_str(), /*overwrite=*/1);
-  // Those of a launcher further out, which MPICH would follow.
-  for (const char* name : {"PMI_PORT", "PMI_VERSION", "PMIX_RANK", "PMIX_NAMESPACE"}) unsetenv(name);
-}
-
-void stay_on_this_machine() {
-  const std::map<const char*, const char*> variables = {
-      {"UCX_TLS", "self,sm"},     {"FI_PROVIDER", "tcp,sockets"}, {"FI_TCP_IFACE", "lo"},
-      {"FI_SOCKETS_IFACE", "lo"}, {"NCCL_SOCKET_IFNAME", "lo"},   {"NCCL_IB_DISABLE", "1"}};
-  for (const auto& [name, value] : variables) setenv(name, value, /*overwrite=*/0);
-}
-
-void abort_pmi_job(int status) {
-  const auto launcher = parse_integer(variable("PMI_FD"));
-  if (!launcher) return;
-  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) wait_until_read(output);
-  const std::string request = fmt::format("cmd=abort exitcode={}\n", status);
-  send(static_cast<int>(*launcher), request.data(), request.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace bench

@@ -10,16 +10,15 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstring>
 #include <utility>
 
 #include "bench/core/clock.h"
 #include "bench/core/error.h"
 #include "bench/core/interrupt.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/host.h"
-#include "reaper.h"
 
 namespace bench {
 namespace {
@@ -28,7 +27,7 @@ Error system_failure(const char* what) {
   const char* remedy = errno == EAGAIN ? "raise 'ulimit -u' or the container's limit on pids"
                        : errno == EMFILE || errno == ENFILE ? "raise the limit on open files, 'ulimit -n'"
                                                             : "check the limits that 'ulimit -a' shows";
-  return Error(fmt::format("cannot {}: {}; {}", what, std::strerror(errno), remedy), Exit::failed);
+  return Error(Exit::failed, "cannot {}: {}; {}", what, std::strerror(errno), remedy);
 }
 
 pid_t fork_mortal() {
@@ -45,15 +44,13 @@ Ending ending_of(pid_t pid, int status) {
   return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
 }
 
-class AllSignalsBlocked {
+class AllSignalsBlocked : Uncopyable {
  public:
   AllSignalsBlocked() {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before_);
   }
-  AllSignalsBlocked(const AllSignalsBlocked&) = delete;
-  AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
   ~AllSignalsBlocked() { undo(); }
   void undo() const { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
@@ -115,17 +112,15 @@ void Channel::send_back(const std::string& line) const { send_line(theirs_, line
 int Channel::release_their_end() { return std::exchange(theirs_, -1); }
 
 void await(const std::vector<const Channel*>& channels) {
-  std::vector<pollfd> readable(channels.size());
-  std::ranges::transform(channels, readable.begin(), [](const Channel* channel) {
+  auto readable = mapped(channels, [](const Channel* channel) {
     return pollfd{channel->open_ ? channel->ours_ : -1, POLLIN, 0};
   });
   poll(readable.data(), readable.size(), 100);
 }
 
 Child::Child(const std::vector<std::string>& arguments, Listen listen) : reaped_(listen == Listen::output) {
-  std::vector<char*> argv(arguments.size() + 1);
-  std::ranges::transform(arguments, argv.begin(),
-                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  auto argv = mapped(arguments, [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  argv.push_back(nullptr);
   Channel failure;                  // closed by a successful exec
   const AllSignalsBlocked blocked;  // or one might reach the child while it still has this process's handlers
   pid_ = fork_mortal();
@@ -147,7 +142,7 @@ Child::Child(const std::vector<std::string>& arguments, Listen listen) : reaped_
   for (Channel* channel : {&first, &second, &failure}) close(channel->release_their_end());
   if (read(failure.ours_, &error, sizeof error) > 0) {
     wait();
-    throw Error(fmt::format("cannot run '{}': {}; check the path", arguments[0], std::strerror(error)));
+    throw Error("cannot run '{}': {}; check the path", arguments[0], std::strerror(error));
   }
 }
 

@@ -1,11 +1,10 @@
-#include "reaper.h"
-
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "bench/core/text.h"
 #include "bench/io/files.h"
+#include "bench/process/process.h"
 
 namespace bench {
 namespace {

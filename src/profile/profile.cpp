@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/stats/summary.h"
 #include "step_watcher.h"
@@ -87,7 +88,7 @@ class LayerTimer : public StepWatcher {
     std::vector<std::string> types;
     for (const torch::nn::Module* module : row.modules) {
       const std::string type = replace_all(split(module->name(), ':').back(), "Impl", "");
-      if (std::ranges::count(types, type) == 0) types.push_back(type);
+      add_once(types, type);
       for (const torch::Tensor& parameter : module->parameters()) layer.parameters += parameter.numel();
       layer.flops_per_sample += shapes.at(module).flops_per_sample;
       layer.output_shape = shapes.at(module).output_shape;
@@ -135,10 +136,7 @@ void profile_layers(const Network& network, const LayerShapes& shapes, Device& d
   }
 
   const auto steps_ms = [&](const std::vector<int64_t>& numbers) {
-    std::vector<double> values(numbers.size());
-    std::ranges::transform(numbers, values.begin(),
-                           [&](int64_t number) { return result.step_ms.at(number); });
-    return values;
+    return mapped(numbers, [&](int64_t number) { return result.step_ms.at(number); });
   };
   Profile& profile =
       result.profile.emplace(Profile{std::ssize(profiled), stats::mean(steps_ms(profiled)) / 1e3});

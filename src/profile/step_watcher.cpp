@@ -11,20 +11,15 @@ namespace {
 
 using torch::autograd::variable_list;
 
-struct BeforeNode : torch::autograd::FunctionPreHook {
-  explicit BeforeNode(Step step) : action(std::move(step)) {}
+/// Runs before an autograd node, or after it.
+struct NodeHook : torch::autograd::FunctionPreHook, torch::autograd::FunctionPostHook {
+  explicit NodeHook(Step step) : action(std::move(step)) {}
   variable_list operator()(const variable_list& gradients) override {
     action();
     return gradients;
   }
-  Step action;
-};
-
-struct AfterNode : torch::autograd::FunctionPostHook {
-  explicit AfterNode(Step step) : action(std::move(step)) {}
   variable_list operator()(const variable_list& outputs, const variable_list& /*inputs*/) override {
-    action();
-    return outputs;
+    return (*this)(outputs);
   }
   Step action;
 };
@@ -103,10 +98,10 @@ void StepWatcher::claim_nodes(const torch::Tensor& tensor, size_t row) {
   consider(tensor.grad_fn().get());
   for (size_t i = 0; i < nodes.size(); ++i) {
     // A layer that differentiates runs other layers' nodes, and that time is its own.
-    nodes[i]->add_pre_hook(std::make_unique<BeforeNode>([this, row] {
+    nodes[i]->add_pre_hook(std::make_unique<NodeHook>([this, row] {
       if (open_layers_.empty()) open(row, true);
     }));
-    nodes[i]->add_post_hook(std::make_unique<AfterNode>([this] {
+    nodes[i]->add_post_hook(std::make_unique<NodeHook>([this] {
       if (open_layers_.empty()) close(true);
     }));
     for (const auto& edge : nodes[i]->next_edges()) consider(edge.function.get());

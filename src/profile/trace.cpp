@@ -1,5 +1,4 @@
 #include <ATen/record_function.h>
-#include <fmt/format.h>
 #include <torch/csrc/autograd/profiler_kineto.h>
 
 #include <algorithm>

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 
+#include "bench/core/ranges.h"
 #include "bench/stats/summary.h"
 
 namespace bench::stats {
@@ -15,9 +16,7 @@ constexpr double kAlpha = 0.05;
 constexpr int64_t kMostRepeats = 1'000'000;
 
 std::vector<double> logs(Speeds speeds) {
-  std::vector<double> result(speeds.size());
-  std::ranges::transform(speeds, result.begin(), [](double speed) { return std::log(speed); });
-  return result;
+  return mapped(speeds, [](double speed) { return std::log(speed); });
 }
 
 double critical_t(double degrees, double alpha) {

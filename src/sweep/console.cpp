@@ -13,7 +13,6 @@
 #include "bench/core/clock.h"
 #include "bench/core/environment.h"
 #include "bench/core/text.h"
-#include "bench/report/table.h"
 
 namespace bench {
 namespace {
@@ -100,8 +99,7 @@ void Console::warn_if_long(const Progress& progress) {
   const bool eager = so_far_ && so_far_->spec.engine == "eager";
   context_.err << fmt::format(
       "note: {} will take about {}; --epochs, --steps, --time or --limit shortens it{}, and Ctrl-C keeps "
-      "what is "
-      "measured\n",
+      "what is measured\n",
       runs_after_ == 0 ? "this run" : "if its runs are all like this one, the sweep",
       duration_text(remaining_s), eager ? ", as does --engine tuned" : "");
 }

@@ -7,6 +7,7 @@
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
+#include "bench/io/datasets.h"
 #include "bench/report/result_file.h"
 
 namespace bench {
@@ -56,6 +57,21 @@ bool is_of_kind(const io::Path& path, FileKind kind) {
   return false;
 }
 
+/// Those of the last run may be there, and one of them may be this run's --data.
+void check_pictures(const Request& request, FileUses& uses) {
+  const io::Path folder = request.paths.pictures;
+  io::make_folders(folder);
+  uses.add_output(folder / (request.spec.model + "-target.png"), FileKind::picture);
+  const auto is_a_step = [&](const std::string& name) {
+    return name.starts_with(request.spec.model + "-step-") && name.ends_with(".png");
+  };
+  for (const io::Path& path : io::files_in(folder, is_a_step, 0)) {
+    check_output(path, FileKind::picture);
+    if (!request.paths.data.empty() && io::identity(path) == io::identity(request.paths.data))
+      throw Error("--pictures could replace the --data picture; give another folder");
+  }
+}
+
 }  // namespace
 
 bool has_content(const io::Path& path) {
@@ -68,9 +84,8 @@ void check_output(const io::Path& path, FileKind kind) {
   if (!has_content(path) || is_of_kind(path, kind)) return;
   constexpr std::array kNames = {"a result file", "a list of devices", "safetensors weights", "a trace",
                                  "a MAT file",    "an HTML page",      "an SVG chart",        "a PNG"};
-  throw Error(fmt::format(
-      "'{}' is there already and is not {}, so it is not replaced; choose another name, or delete it",
-      path.string(), kNames.at(static_cast<size_t>(kind))));
+  throw Error("'{}' is there already and is not {}, so it is not replaced; choose another name, or delete it",
+              path.string(), kNames.at(static_cast<size_t>(kind)));
 }
 
 void FileUses::add_input(const io::Path& path) {
@@ -80,7 +95,7 @@ void FileUses::add_input(const io::Path& path) {
 void FileUses::add_output(const io::Path& path, FileKind kind) {
   if (path.empty()) return;
   if (!used_.insert(io::identity(path)).second && path != "/dev/null")
-    throw Error(fmt::format("'{}' is given for two purposes; use another name for one", path.string()));
+    throw Error("'{}' is given for two purposes; use another name for one", path.string());
   check_output(path, kind);
   locks_.emplace_back(path);
 }
@@ -88,6 +103,33 @@ void FileUses::add_output(const io::Path& path, FileKind kind) {
 io::Path partial_path(const io::Path& path, int number) {
   return io::Path(path).replace_extension(".partial" + (number > 1 ? fmt::format("-{}", number) : "") +
                                           path.extension().string());
+}
+
+FileUses files_of(const std::vector<Request>& cases, const io::Path& config) {
+  const Paths& paths = cases[0].paths;
+  FileUses uses;
+  uses.add_input(config);
+  // Training weights further, in place, is asked for in so many words.
+  if (paths.init.empty() || paths.save.empty() || io::identity(paths.save) != io::identity(paths.init))
+    uses.add_input(paths.init);
+  for (const Request& request : cases) {
+    uses.add_input(request.paths.model);
+    uses.add_input(request.paths.data);
+  }
+  if (!paths.pictures.empty()) check_pictures(cases[0], uses);
+  uses.add_output(paths.save, FileKind::weights);
+  uses.add_output(paths.trace, FileKind::trace);
+  return uses;
+}
+
+void check_data(const std::vector<Request>& cases) {
+  std::map<std::string, const Request*> users;
+  for (const Request& request : cases) users.emplace(request.spec.data, &request);
+  for (const auto& [name, request] : users) {
+    const io::Dataset* dataset = io::find_dataset(name);
+    for (size_t file = 0; users.size() > 1 && dataset != nullptr && file < dataset->files.size(); ++file)
+      io::obtain_file(*dataset, file, request->paths, io::Fetch::if_missing);
+  }
 }
 
 }  // namespace bench

@@ -1,6 +1,7 @@
 #include "bench/sweep/result_writer.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ostream>
@@ -8,13 +9,38 @@
 
 #include "bench/compare/cases.h"
 #include "bench/core/error.h"
+#include "bench/core/json.h"
 #include "bench/core/text.h"
+#include "bench/core/version.h"
+#include "bench/io/host.h"
 
 namespace bench {
 
 namespace {
 
 constexpr int kMostPartials = 1000;  // that --resume looks for
+
+/// What `path` holds of this sweep, without the runs that are to be tried again.
+report::ResultFile resumed(const std::string& path, const std::vector<PlannedRun>& jobs) {
+  report::ResultFile file = report::ResultFile::read(path);
+  const auto refuse = [&](const char* problem) {
+    return Error("cannot resume '{}': {}; repeat the command that made it, or give --json another file", path,
+                 problem);
+  };
+  if (to_json(file.tool()) != to_json(this_tool())) throw refuse("another build of bench wrote it");
+  std::set<RunKey> planned;
+  for (const PlannedRun& job : jobs) planned.insert(job.key);
+  for (size_t i = file.runs().size(); i-- > 0;) {
+    const Result& run = file.runs()[i];
+    if (!planned.contains({run.case_id, run.repeat}))
+      throw refuse("it holds runs that these flags do not ask for");
+    if (!run.machine.cpu.empty() && run.machine.cpu != io::cpu_name())
+      throw refuse("it was measured on another machine");
+    if (run.status == Status::interrupted || run.status == Status::failed || run.has_note(kPaused))
+      file.remove(i);
+  }
+  return file;
+}
 
 }  // namespace
 
@@ -80,8 +106,7 @@ void ResultWriter::save(const report::ResultFile& file, bool ran_to_its_end) {
   if (worth >= old_worth_) {
     io::replace_file(path_, file.json());
     old_worth_ = Worth::nothing;
-    if (std::error_code ignored; !partial_.empty())
-      std::filesystem::remove(std::exchange(partial_, {}), ignored);
+    if (!partial_.empty()) unlink(std::exchange(partial_, {}).c_str());
   } else if (worth > Worth::nothing || std::ranges::count(file.runs(), Status::failed, &Result::status) > 0) {
     if (partial_.empty()) partial_ = free_partial();
     io::replace_file(partial_, file.json());
@@ -96,6 +121,24 @@ void ResultWriter::finish(const report::ResultFile& file, bool ran_to_its_end, s
                                path_.string(),
                                partial_.empty() ? "" : fmt::format("; it is in '{}'", partial_.string())))
       << "\n";
+}
+
+report::ResultFile resume(ResultWriter& writer, const std::vector<PlannedRun>& jobs) {
+  const auto progress = [&](const report::ResultFile& file) { return file.runs().size() % jobs.size(); };
+  std::optional<std::pair<io::Path, report::ResultFile>> best;
+  std::exception_ptr refusal;
+  for (const io::Path& path : writer.earlier_files()) {
+    try {
+      report::ResultFile file = resumed(path, jobs);
+      if (!best || progress(file) >= progress(best->second)) best = {path, std::move(file)};
+    } catch (const Error&) {
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  if (!best && refusal) std::rethrow_exception(refusal);
+  if (!best) return {};
+  writer.carry_on(best->first);
+  return std::move(best->second);
 }
 
 }  // namespace bench

@@ -10,11 +10,9 @@
 
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
-#include "bench/core/text.h"
 #include "bench/measure/summary.h"
-#include "bench/report/formats.h"
 #include "bench/sweep/console.h"
-#include "start.h"
+#include "bench/sweep/result_writer.h"
 
 namespace bench {
 namespace {
@@ -22,7 +20,7 @@ namespace {
 /// Round by round, every other one backwards, so that drift falls on all cases alike.
 std::vector<PlannedRun> interleave(const std::vector<Request>& cases, int64_t repeats) {
   if (cases.size() * repeats > kMaxRuns)
-    throw Error(fmt::format("that makes more than {} runs; lower --repeat", kMaxRuns));
+    throw Error("that makes more than {} runs; lower --repeat", kMaxRuns);
   std::vector<PlannedRun> jobs;
   for (int64_t repeat = 0; repeat < repeats; ++repeat) {
     for (size_t i = 0; i < cases.size(); ++i) {
@@ -77,8 +75,8 @@ class Sweep {
     for (const auto& [flag, path] :
          {std::pair("save", paths.save), {"trace", paths.trace}, {"pictures", paths.pictures}}) {
       if (jobs_.size() > 1 && !path.empty())
-        throw Error(fmt::format("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat",
-                                flag, jobs_.size()));
+        throw Error("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat", flag,
+                    jobs_.size());
     }
     std::vector<Spec> specs;
     for (const Request& request : cases) {
@@ -166,7 +164,7 @@ class Sweep {
     if (steady_s() < next_checkpoint_s_) return;
     const double began_s = steady_s();
     so_far.status = Status::failed;
-    so_far.notes.push_back({"failed", "the job ended before this run did"});
+    add_note(so_far.notes, "failed", "the job ended before this run did");
     summarise(so_far);
     add(so_far, job);
     save();

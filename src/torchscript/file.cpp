@@ -7,7 +7,6 @@
 #include <sstream>
 
 #include "bench/core/error.h"
-#include "bench/core/text.h"
 #include "bench/device/failure.h"
 #include "bench/io/files.h"
 #include "bench/io/limits.h"
@@ -61,8 +60,7 @@ void retarget(const torch::jit::Module& module, torch::Device device) {
 std::string why_not_loaded(const std::exception& error, std::string_view bytes) {
   if (bytes.find("constants.pkl") == std::string_view::npos) {
     return "is not a TorchScript model that this LibTorch can load (a state_dict or torch.export file is "
-           "not); "
-           "write it with torch.jit.script(model).save(...)";
+           "not); write it with torch.jit.script(model).save(...)";
   }
   const std::string text = std::string(error.what()).substr(0, 1000);
   if (std::smatch name; std::regex_search(text, name, std::regex(R"(Unknown builtin op: (\w+::\w+))"))) {
@@ -71,8 +69,7 @@ std::string why_not_loaded(const std::exception& error, std::string_view bytes) 
   }
   if (text.find("required keyword attribute 'value' is undefined") != std::string::npos) {
     return "was saved after torch.jit.optimize_for_inference, whose oneDNN constants cannot be loaded again; "
-           "save "
-           "it before that call";
+           "save it before that call";
   }
   return fmt::format(
       "is TorchScript that this LibTorch cannot load: {}; save it again with a PyTorch of the version that "
@@ -106,7 +103,7 @@ torch::jit::Module load_script(const std::string& path, torch::Device device) {
     return module;
   } catch (const std::exception& error) {
     if (is_out_of_memory(error)) throw;
-    throw Error(fmt::format("'{}' {}", path, why_not_loaded(error, bytes.view())));
+    throw Error("'{}' {}", path, why_not_loaded(error, bytes.view()));
   }
 }
 

@@ -9,7 +9,6 @@
 #include "bench/core/text.h"
 #include "bench/core/traits.h"
 #include "bench/data/data.h"
-
 #include "bench/nn/model.h"
 #include "bench/nn/weights.h"
 
@@ -29,8 +28,8 @@ torch::jit::Module load_for(const Spec& spec, const std::string& path, std::vect
         return std::string_view(node->kind().toQualString()).starts_with("quantized::");
       })) {
     if (traits_of(spec).trains)
-      throw Error(fmt::format(
-          "'{}' is quantized, so it has no gradients to train with; time it with 'bench infer'", spec.model));
+      throw Error("'{}' is quantized, so it has no gradients to train with; time it with 'bench infer'",
+                  spec.model);
     notes.push_back(
         {"quantized", "the model's quantized layers compute in integers, and are not in its FLOPs"});
   }
@@ -101,25 +100,25 @@ std::shared_ptr<Network> build_script(const Spec& spec, const Paths& paths, cons
   const Signature signature =
       signature_of(module, spec, {shape.begin() + 1, shape.end()}, input_shape_of(spec) ? 0 : data.classes);
   if (signature.tokens > 0 && !input_shape_of(spec))
-    throw Error(fmt::format("'{}' takes integers, and {} has pixels; give --input-shape instead of --data",
-                            spec.model, spec.data));
+    throw Error("'{}' takes integers, and {} has pixels; give --input-shape instead of --data", spec.model,
+                spec.data);
   if (signature.classes < data.classes) {
-    throw Error(fmt::format("'{}' gives {} classes, but {} has {}; use other --data, or --input-shape",
-                            spec.model, signature.classes, spec.data, data.classes));
+    throw Error("'{}' gives {} classes, but {} has {}; use other --data, or --input-shape", spec.model,
+                signature.classes, spec.data, data.classes);
   }
   if (signature.tokens > 0)
-    notes.push_back({"integer_inputs", fmt::format("the model takes integers, and got those from 0 to {}",
-                                                   signature.tokens - 1)});
+    add_note(notes, "integer_inputs", "the model takes integers, and got those from 0 to {}",
+             signature.tokens - 1);
   if (signature.several_outputs && traits_of(spec).trains)
-    notes.push_back({"several_outputs", fmt::format("the model has several outputs; the loss is on the first "
-                                                    "that is batch x {}, taken for its logits",
-                                                    signature.classes)});
+    add_note(
+        notes, "several_outputs",
+        "the model has several outputs; the loss is on the first that is batch x {}, taken for its logits",
+        signature.classes);
   shape[0] = signature.fixed_batch.value_or(2);
   auto network = script_network(paths.model, module, signature, torch::zeros(shape), notes);
   if (traits_of(spec).trains && trained_parameters(*network).empty())
-    throw Error(
-        fmt::format("'{}' has no parameters to train, as after torch.jit.freeze; time it with 'bench infer'",
-                    spec.model));
+    throw Error("'{}' has no parameters to train, as after torch.jit.freeze; time it with 'bench infer'",
+                spec.model);
   return network;
 }
 

@@ -1,5 +1,4 @@
 // TorchScript does not say what a module takes or gives, so that is found by trying.
-#include <fmt/format.h>
 #include <torch/csrc/jit/ir/ir.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
@@ -122,19 +121,18 @@ class Prober {
     const bool integers = problems_[at::kFloat].find("'indices'") != std::string::npos;
     found_.input_type = integers ? at::kLong : at::kFloat;
     if (const auto rows = other_batch()) {
-      return Error(
-          fmt::format("'{}' takes only batches of {}, a size that is fixed in its code; give --batch_size {}",
-                      spec_.model, *rows, *rows * (spec_.scaling == "weak" ? 1 : spec_.ranks)));
+      return Error("'{}' takes only batches of {}, a size that is fixed in its code; give --batch_size {}",
+                   spec_.model, *rows, *rows * (spec_.scaling == "weak" ? 1 : spec_.ranks));
     }
     if (answered_) {
       return Error(
-          fmt::format("'{}' is not a classifier; among its outputs must be a tensor of batch x classes, with "
-                      "two or more classes",
-                      spec_.model));
+          "'{}' is not a classifier; among its outputs must be a tensor of batch x classes, with two or more "
+          "classes",
+          spec_.model);
     }
-    return Error(fmt::format(
-        "'{}' does not take {} samples of shape {}: {}; give the --input-shape that it takes", spec_.model,
-        integers ? "integer" : "float32", c10::Join("x", shape_), problems_[found_.input_type]));
+    return Error("'{}' does not take {} samples of shape {}: {}; give the --input-shape that it takes",
+                 spec_.model, integers ? "integer" : "float32", c10::Join("x", shape_),
+                 problems_[found_.input_type]);
   }
 
   torch::jit::Module module_;

@@ -1,8 +1,9 @@
 #include "bench/verify/verify.h"
 
 #include <torch/nn/utils/clip_grad.h>
+
 #include "bench/data/data.h"
-#include "bench/engine/layout.h"
+#include "bench/engine/engine.h"
 #include "bench/engine/trainer.h"
 #include "bench/nn/watch.h"
 #include "bench/nn/weights.h"
@@ -168,20 +169,21 @@ Spec verification_spec(const Model& model, const std::string& optimizer) {
   return spec;
 }
 
-Verification verify(const Model& model, const Spec& spec, Device& device) {
+Verification verify(const Model& model, const Spec& planned, Device& device) {
+  const Spec spec = with_members(planned);
   configure_process(spec);
   const Tolerances tolerances = tolerances_for(spec.precision);
   Verification result{.spec = spec,
                       .outputs = {.tolerance = tolerances.outputs},
                       .gradients = {.tolerance = tolerances.gradients},
                       .update = {.tolerance = kUpdateTolerance}};
-  const Data data = model.load(with_members(spec), {});
+  const Data data = model.load(spec, {});
   const Batch batch = first_samples(data.train, spec.batch_size);
   torch::manual_seed(spec.seed);
   // A black background would hide faults behind zeros.
   if (data.train.inputs.scalar_type() == torch::kByte) batch.inputs.add_(torch::rand_like(batch.inputs));
-  const std::shared_ptr<Network> network = model.build(with_members(spec), {}, data);
-  const std::shared_ptr<Network> reference = model.build(with_members(spec), {}, data);
+  const std::shared_ptr<Network> network = model.build(spec, {}, data);
+  const std::shared_ptr<Network> reference = model.build(spec, {}, data);
   // Weights that start near zero, as a hash grid's do, would vanish in half precision.
   for (const Tensor& parameter : network->parameters()) {
     const auto largest = parameter.abs().max().item<double>();
@@ -192,7 +194,7 @@ Verification verify(const Model& model, const Spec& spec, Device& device) {
   }
 
   const Batch on_device{batch.inputs.to(device.handle()), batch.targets.to(device.handle())};
-  const std::shared_ptr<Network> untrained = model.build(with_members(spec), {}, data);
+  const std::shared_ptr<Network> untrained = model.build(spec, {}, data);
   copy_state(*network, *untrained);
   for (const Layout layout : candidate_layouts(*network, spec, device)) {
     copy_state(*untrained, *network);

@@ -1,11 +1,8 @@
-#include "bench/worker/worker.h"
-
 #include <fmt/format.h>
 
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/json.h"
-#include "bench/core/text.h"
 #include "bench/device/cuda.h"
 #include "bench/device/device.h"
 #include "bench/device/failure.h"
@@ -14,6 +11,7 @@
 #include "bench/measure/summary.h"
 #include "bench/models/catalogue.h"
 #include "bench/verify/verify.h"
+#include "bench/worker/worker.h"
 #include "workers.h"
 
 namespace bench {
@@ -24,7 +22,7 @@ auto on_device(const std::string& name, const Work& work) {
   try {
     return work(*open_device(name));
   } catch (const c10::Error& error) {
-    throw Error(fmt::format("{} failed: {}", name, failure_text(error)), Exit::failed);
+    throw Error(Exit::failed, "{} failed: {}", name, failure_text(error));
   }
 }
 
@@ -77,7 +75,7 @@ GpuList WorkerExecutor::list_gpus() {
   GpuList found;
   const auto failure = call_workers(
       "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); });
-  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  throw_if_interrupted();
   return failure ? GpuList{.problem = "the search for GPUs " + to_string(*failure->ending)} : found;
 }
 
@@ -87,7 +85,7 @@ AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
   const auto failure = call_workers("all_reduce", request, [&](const std::string&, std::string_view body) {
     measured = from_json<AllReduce>(body);
   });
-  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
+  throw_if_interrupted();
   if (failure)
     throw Error(failure->ending ? fmt::format("rank {} {}", failure->rank, to_string(*failure->ending))
                                 : failure->note.text,

@@ -9,10 +9,7 @@
 #include "bench/core/clock.h"
 #include "bench/core/json.h"
 #include "bench/core/text.h"
-#include "bench/process/pmi.h"
 #include "bench/process/process.h"
-#include "bench/worker/run.h"
-#include "torchrun.h"
 
 namespace bench {
 namespace {

@@ -1,8 +1,8 @@
-#include "bench/worker/run.h"
 #include "bench/device/device.h"
 #include "bench/io/host.h"
 #include "bench/measure/failure_note.h"
 #include "bench/measure/summary.h"
+#include "bench/worker/worker.h"
 #include "bench/workloads/workload.h"
 
 namespace bench {

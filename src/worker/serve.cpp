@@ -11,8 +11,7 @@
 #include "bench/device/device.h"
 #include "bench/device/failure.h"
 #include "bench/measure/ceilings.h"
-#include "bench/process/pmi.h"
-#include "bench/worker/run.h"
+#include "bench/process/launch.h"
 #include "bench/worker/worker.h"
 #include "workers.h"
 

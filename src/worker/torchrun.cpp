@@ -1,10 +1,9 @@
-#include "torchrun.h"
-
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <iostream>
 #include <thread>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "bench/core/environment.h"
@@ -13,6 +12,7 @@
 #include "bench/device/failure.h"
 #include "bench/process/pmi.h"
 #include "bench/process/process.h"
+#include "bench/worker/launcher.h"
 
 namespace bench {
 namespace {
@@ -20,55 +20,36 @@ namespace {
 constexpr std::chrono::seconds kStoreTimeout(120);
 
 /// The keys of one attempt. torchrun may start the ranks again on the same store.
-class JobStore {
- public:
-  explicit JobStore(Shard place)
-      : prefix_(fmt::format("bench/{}/", variable("TORCHELASTIC_RESTART_COUNT"))),
-        store_(c10::make_intrusive<c10d::TCPStore>(variable("MASTER_ADDR"), options(place))) {}
-
-  void set(const std::string& key, const std::string& value) const {
-    store_->set(prefix_ + key, std::vector<uint8_t>(value.begin(), value.end()));
-  }
-  bool has(const std::string& key) const { return store_->check({prefix_ + key}); }
-  std::string wait_for(const std::string& key) const {
-    const std::vector<uint8_t> value = store_->get(prefix_ + key);
-    return {value.begin(), value.end()};
-  }
-  int64_t increment(const std::string& key) const { return store_->add(prefix_ + key, 1); }
-
- private:
-  static c10d::TCPStoreOptions options(Shard place) {
-    c10d::TCPStoreOptions chosen;
-    chosen.port = static_cast<uint16_t>(parse_integer(variable("MASTER_PORT")).value_or(0));
-    chosen.isServer = place.rank == 0 && variable("TORCHELASTIC_USE_AGENT_STORE") != "True";
-    chosen.waitWorkers = false;
-    chosen.timeout = kStoreTimeout;
-    return chosen;
-  }
-
-  std::string prefix_;
-  c10::intrusive_ptr<c10d::TCPStore> store_;
-};
+c10::intrusive_ptr<c10d::Store> open_store(Shard place) {
+  c10d::TCPStoreOptions options;
+  options.port = static_cast<uint16_t>(parse_integer(variable("MASTER_PORT")).value_or(0));
+  options.isServer = place.rank == 0 && variable("TORCHELASTIC_USE_AGENT_STORE") != "True";
+  options.waitWorkers = false;
+  options.timeout = kStoreTimeout;
+  return c10::make_intrusive<c10d::PrefixStore>(
+      "bench/" + variable("TORCHELASTIC_RESTART_COUNT"),
+      c10::make_intrusive<c10d::TCPStore>(variable("MASTER_ADDR"), options));
+}
 
 /// For one rank. It gives no map of ranks to machines, so MPICH makes one from their host names.
 class StorePmiServer : public PmiServer {
  public:
-  StorePmiServer(int64_t ranks, const JobStore& store)
-      : PmiServer(ranks, store.wait_for("job")), store_(store) {}
+  StorePmiServer(int64_t ranks, const c10::intrusive_ptr<c10d::Store>& store)
+      : PmiServer(ranks, store->get_to_str("job")), store_(store) {}
 
  private:
-  void put(const std::string& key, const std::string& value) override { store_.set("key/" + key, value); }
+  void put(const std::string& key, const std::string& value) override { store_->set("key/" + key, value); }
   std::optional<std::string> get(const std::string& key) override {
-    return store_.has("key/" + key) ? std::optional(store_.wait_for("key/" + key)) : std::nullopt;
+    return store_->check({"key/" + key}) ? std::optional(store_->get_to_str("key/" + key)) : std::nullopt;
   }
   std::vector<int64_t> enter_barrier(int64_t rank) override {
     const std::string barrier = fmt::format("barrier/{}", barriers_++);
-    if (store_.increment(barrier) == ranks_) store_.set(barrier + "/open", "yes");
-    store_.wait_for(barrier + "/open");
+    if (store_->add(barrier, 1) == ranks_) store_->set(barrier + "/open", "yes");
+    store_->get_to_str(barrier + "/open");
     return {rank};
   }
 
-  JobStore store_;
+  c10::intrusive_ptr<c10d::Store> store_;
   int64_t barriers_ = 0;
 };
 
@@ -96,8 +77,8 @@ void serve_pmi_from_torchrun(Shard place) {
   const auto channel = std::make_shared<Channel>();
   std::shared_ptr<PmiServer> server;
   try {
-    const JobStore store(place);
-    if (place.rank == 0) store.set("job", PmiServer::new_job_name());
+    const auto store = open_store(place);
+    if (place.rank == 0) store->set("job", PmiServer::new_job_name());
     server = std::make_shared<StorePmiServer>(place.ranks, store);
   } catch (const std::exception& error) {
     throw Error(store_failure(error), Exit::failed);

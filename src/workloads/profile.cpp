@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -69,8 +68,8 @@ Exit profile_command(const Arguments& arguments, Context& context) {
       spec.epochs.reset();
     }
     if (window_end(spec) > most_steps(spec)) {
-      throw Error(fmt::format("--window {} is outside the run's {}; move it or run longer", window.text,
-                              counted(most_steps(spec), "step")));
+      throw Error("--window {} is outside the run's {}; move it or run longer", window.text,
+                  counted(most_steps(spec), "step"));
     }
   }
   return run_sweep(cases, repeats, output, context, view);
@@ -103,8 +102,8 @@ void run_profile(const Run& run) {
   Result& result = run.result;
   const int64_t steps = (setup.data.train.count() + spec.global_batch() - 1) / spec.global_batch();
   if (spec.epochs && window_end(spec) > steps * *spec.epochs)
-    throw Error(fmt::format("--window is outside the run's {}; move it or run longer",
-                            counted(steps * *spec.epochs, "step")));
+    throw Error("--window is outside the run's {}; move it or run longer",
+                counted(steps * *spec.epochs, "step"));
   measure_network(run, setup, [&](const Engine& engine, const RunEpochs& epochs) {
     profile_layers(*setup.network, setup.probe.shapes, run.device, epochs, result);
     thin_steps(result);

@@ -1,6 +1,5 @@
-#include "bench/workloads/network/plan.h"
-
 #include "bench/sweep/sweep.h"
+#include "bench/workloads/network/plan.h"
 #include "network/run.h"
 
 namespace bench {

@@ -6,11 +6,11 @@
 #include <stdexcept>
 
 #include "../../src/flags/config_file.h"
-#include "../../src/io/jpeg.h"
 #include "bench/core/text.h"
 #include "bench/flags/flag.h"
 #include "bench/io/corpus.h"
 #include "bench/io/idx.h"
+#include "bench/io/picture.h"
 #include "bench/io/safetensors.h"
 #include "bench/process/pmi.h"
 #include "bench/report/formats.h"

@@ -71,8 +71,8 @@ class Lanes : public KernelTest {
 
   static double plain(const Instruction& next, double a, double b) {
     switch (next.op) {
-#define BENCH_CASE(name, operands, expression) \
-  case Op::name:                               \
+#define BENCH_CASE(name, operands, expression, code) \
+  case Op::name:                                     \
     return static_cast<double>(expression);
       BENCH_OPERATIONS(BENCH_CASE)
 #undef BENCH_CASE

@@ -87,7 +87,7 @@ TEST(Warnings, EachCauseGetsItsNoteAndAGoodRunNone) {
     Result result = steady_result();
     io::CpuUsage usage{.cores = 2, .busy_s = 6, .own_s = 5.9};
     spoil(result, usage);
-    add_warnings(result, usage, 3);
+    warn_of_noise(result, usage, 3);
     return result.notes.size() == 1 && result.notes[0].doubtful ? result.notes[0].code : notes_of(result);
   };
   EXPECT_EQ(notes([](Result&, io::CpuUsage&) {}), "");

@@ -1,3 +1,4 @@
+#include "bench/core/json.h"
 #include "bench/data/data.h"
 #include "bench/io/picture.h"
 #include "bench/nn/network.h"
@@ -21,6 +22,16 @@ TEST(Text, EachRowOfABatchGoesOnWhereItStopped) {
   EXPECT_EQ(data.test.batch_size, 2) << "ten words fill only two rows";
   EXPECT_THAT(error_of([&] { load_text(spec, {.data = scratch.write("t", "a few words")}); }),
               HasSubstr("too short"));
+}
+
+TEST(Catalogue, EveryPresetsParametersReachAWorker) {
+  for (const Model& model : catalogue()) {
+    for (const Recipe& recipe : model.recipes) {
+      const Spec spec = with_defaults({}, model.name, recipe);
+      EXPECT_EQ(from_json<Spec>(to_json(spec)), spec) << model.name;
+      EXPECT_EQ(&model.recipe(spec), &recipe) << model.name << " needs a preset's name in each recipe";
+    }
+  }
 }
 
 TEST(Lstm, HasThePublishedParametersAndSchedule) {

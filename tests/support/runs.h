@@ -3,9 +3,10 @@
 #include "bench/core/environment.h"
 #include "bench/core/traits.h"
 #include "bench/measure/summary.h"
+#include "bench/measure/warnings.h"
 #include "bench/models/catalogue.h"
 #include "bench/nn/weights.h"
-#include "bench/worker/run.h"
+#include "bench/worker/worker.h"
 #include "support/scratch.h"
 #include "support/simulator.h"
 

@@ -8,7 +8,7 @@ namespace bench {
 using FieldNames = std::vector<std::string>;
 
 /// `spec` with a null for each parameter that only the others have, so that it has all their fields.
-Spec padded(Spec spec, const std::vector<Spec>& others);
+Spec with_keys_of(Spec spec, const std::vector<Spec>& others);
 /// The fields that are the models' own parameters.
 FieldNames parameter_names(const std::vector<Spec>& specs);
 /// Whether the specs differ in that field.

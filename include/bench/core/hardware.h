@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+
 #include "bench/core/result.h"
 
 namespace bench {

@@ -7,6 +7,7 @@ void catch_interrupts();
 
 /// How many such signals have arrived.
 int interrupts();
+void throw_if_interrupted();
 
 /// How often the process has been sent SIGCONT since catch_interrupts(), as by a shell's `fg`.
 int continuations();

@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-
 #include <vector>
 
 #include "bench/core/hardware.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,12 +24,20 @@ struct Note {
   bool doubtful = false;  // the timings or their label may mislead; --strict fails on it
 };
 
+template <class... Parts>
+void add_note(std::vector<Note>& notes, const char* code, fmt::format_string<const Parts&...> text,
+              const Parts&... parts) {
+  notes.push_back({code, fmt::format(text, parts...)});
+}
+template <class... Parts>
+void add_warning(std::vector<Note>& notes, const char* code, fmt::format_string<const Parts&...> text,
+                 const Parts&... parts) {
+  notes.push_back({code, fmt::format(text, parts...), /*doubtful=*/true});
+}
+
 /// The codes of notes that other code acts on.
 inline constexpr const char* kPaused = "paused";
 inline constexpr const char* kOutputFailed = "output_failed";
-
-/// `spec`, with a batch size that is above the count of training samples lowered to it. It says so.
-Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes);
 
 struct Tool {
   std::string name;

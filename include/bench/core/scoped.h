@@ -4,13 +4,18 @@
 
 namespace bench {
 
+/// A base for whatever undoes something when it goes, and so may not be copied.
+struct Uncopyable {
+  Uncopyable() = default;
+  Uncopyable(const Uncopyable&) = delete;
+  Uncopyable& operator=(const Uncopyable&) = delete;
+};
+
 /// Gives a variable a value until the end of the scope.
 template <class T>
-class Scoped {
+class Scoped : Uncopyable {
  public:
   Scoped(T& variable, T value) : variable_(variable), previous_(std::exchange(variable, value)) {}
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
   ~Scoped() { variable_ = previous_; }
 
  private:

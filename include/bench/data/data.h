@@ -28,7 +28,7 @@ struct Split {
   /// The samples in a pass with batches of this size.
   int64_t fed(int64_t batch) const { return drop_last ? count() - count() % batch : count(); }
   Split first(int64_t samples) const {
-    return {inputs.slice(0, 0, samples), targets.slice(0, 0, samples), batch_size, drop_last, transform};
+    return {inputs.slice(0, 0, samples), targets.slice(0, 0, samples), batch_size, false, transform};
   }
 };
 
@@ -47,9 +47,7 @@ struct Data {
   std::optional<std::string> digest;  // of the user's own
   std::vector<Note> notes;
   std::optional<int64_t> tokens_per_sample;
-
-  /// Of images.
-  int64_t channels() const { return train.inputs.size(1); }
+  int64_t channels = 1;  // of images
 };
 
 /// For a classifier with `classes` classes.

@@ -1,8 +1,6 @@
 // Implemented by src/device/cuda, or by src/device/no_cuda where LibTorch has no CUDA.
 #pragma once
 
-#include <memory>
-
 #include "bench/core/hardware.h"
 #include "bench/core/version.h"
 

@@ -28,6 +28,16 @@ class Timeline {
   virtual int64_t queue_depth() const { return 1; }
 
   virtual double wall_s() const { return steady_s(); }
+
+  /// How long `work` keeps the device busy. It forgets all marks.
+  double time(const auto& work) {
+    reset(2);
+    const Mark began = mark();
+    work();
+    const Mark ended = mark();
+    synchronize();
+    return seconds(began, ended);
+  }
 };
 
 /// For a device whose work is done when the call returns.

@@ -7,9 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/core/error.h"
+#include "bench/core/scoped.h"
+
 namespace bench::io {
 
 using Path = std::filesystem::path;
+
+/// "cannot VERB 'PATH'", with the reason that `error`, an errno, gives.
+Error file_failure(const char* verb, const Path& path, int error, const char* remedy, Exit status);
 
 /// The file's bytes. Throws Error if it cannot be read, holds more than `max_bytes`, or is a Git LFS pointer.
 std::string read_file(const Path& path, size_t max_bytes);
@@ -28,6 +34,11 @@ std::vector<Path> files_in(const Path& folder, const std::function<bool(const st
 /// A small system file such as /proc/stat, or nothing.
 std::optional<std::string> read_if_present(const Path& path);
 
+// These take any failure for a no, or leave it to whatever next uses the path.
+bool is_there(const Path& path);
+bool is_folder(const Path& path);
+void make_folders(const Path& path);
+
 /// The same for all names of one file, which need not exist.
 Path identity(const Path& path);
 
@@ -41,12 +52,10 @@ void check_writable(const Path& path);
 void replace_file(const Path& path, std::string_view content);
 
 /// Keeps other runs of bench from writing a file for as long as the object lasts, where locks work.
-class WriteLock {
+class WriteLock : Uncopyable {
  public:
   /// Throws Error if another has it.
   explicit WriteLock(const Path& path);
-  WriteLock(const WriteLock&) = delete;
-  WriteLock& operator=(const WriteLock&) = delete;
   ~WriteLock();
 
  private:
@@ -55,11 +64,9 @@ class WriteLock {
 };
 
 /// An empty file in $TMPDIR that lasts as long as the object.
-class TemporaryFile {
+class TemporaryFile : Uncopyable {
  public:
   TemporaryFile();
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
   ~TemporaryFile();
   const Path& path() const { return path_; }
 

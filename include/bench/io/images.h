@@ -46,4 +46,8 @@ ImageSet read_images(const Path& path, int64_t label_column = 0);
 std::optional<Images> parse_csv_images(std::string_view text, const std::string& name,
                                        int64_t label_column = 0);
 
+/// For rows that were read with the label first: whether the last "pixel" is far more like one. A label tells
+/// pictures apart, and a corner's pixel hardly does.
+bool label_looks_last(const Images& images);
+
 }  // namespace bench::io

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "bench/io/files.h"
 
@@ -16,5 +17,13 @@ struct Picture {
 /// A PNG, laid on white where it is transparent, or a JPEG, turned upright. Throws Error.
 Picture read_picture(const Path& path);
 void write_png(const Path& path, const Picture& picture);
+
+/// What a JPEG's markers say and TurboJPEG does not pass on. One tag is not worth an EXIF library.
+struct JpegFacts {
+  int orientation = 1;  // as EXIF numbers them, from 1 to 8
+  bool ends = false;    // the picture's data is followed by its end marker
+};
+
+JpegFacts jpeg_facts(std::string_view bytes);
 
 }  // namespace bench::io

@@ -8,27 +8,30 @@
 
 #include "bench/kernels/kernels.h"
 
-// X(name, operands, what it computes from a and b). The expression is both C++ and CUDA.
+// X(name, operands, what it computes from a and b, CasADi's name). The expression is both C++ and CUDA.
 // clang-format off
 #define BENCH_OPERATIONS(X) \
-  X(assign, 1, a) X(add, 2, a + b) X(sub, 2, a - b) X(mul, 2, a * b) X(div, 2, a / b) X(neg, 1, -a) \
-  X(sq, 1, a * a) X(twice, 1, 2 * a) X(inv, 1, 1 / a) X(sqrt, 1, sqrt(a)) X(pow, 2, pow(a, b)) \
-  X(exp, 1, exp(a)) X(expm1, 1, expm1(a)) X(log, 1, log(a)) X(log1p, 1, log1p(a)) X(hypot, 2, hypot(a, b)) \
-  X(sin, 1, sin(a)) X(cos, 1, cos(a)) X(tan, 1, tan(a)) \
-  X(asin, 1, asin(a)) X(acos, 1, acos(a)) X(atan, 1, atan(a)) X(atan2, 2, atan2(a, b)) \
-  X(sinh, 1, sinh(a)) X(cosh, 1, cosh(a)) X(tanh, 1, tanh(a)) \
-  X(asinh, 1, asinh(a)) X(acosh, 1, acosh(a)) X(atanh, 1, atanh(a)) X(erf, 1, erf(a)) X(erfinv, 1, erfinv(a)) \
-  X(lt, 2, a < b) X(le, 2, a <= b) X(eq, 2, a == b) X(ne, 2, a != b) \
-  X(logic_not, 1, a == 0) X(logic_and, 2, a != 0 && b != 0) X(logic_or, 2, a != 0 || b != 0) \
-  X(if_else_zero, 2, a == 0 ? 0 : b) X(fmin, 2, fmin(a, b)) X(fmax, 2, fmax(a, b)) \
-  X(floor, 1, floor(a)) X(ceil, 1, ceil(a)) X(fmod, 2, fmod(a, b)) X(remainder, 2, remainder(a, b)) \
-  X(fabs, 1, fabs(a)) X(sign, 1, a < 0 ? -1 : a > 0 ? 1 : a) X(copysign, 2, copysign(a, b))
+  X(assign, 1, a, ASSIGN) X(add, 2, a + b, ADD) X(sub, 2, a - b, SUB) X(mul, 2, a * b, MUL) \
+  X(div, 2, a / b, DIV) X(neg, 1, -a, NEG) X(sq, 1, a * a, SQ) X(twice, 1, 2 * a, TWICE) \
+  X(inv, 1, 1 / a, INV) X(sqrt, 1, sqrt(a), SQRT) X(pow, 2, pow(a, b), POW) X(exp, 1, exp(a), EXP) \
+  X(expm1, 1, expm1(a), EXPM1) X(log, 1, log(a), LOG) X(log1p, 1, log1p(a), LOG1P) \
+  X(hypot, 2, hypot(a, b), HYPOT) X(sin, 1, sin(a), SIN) X(cos, 1, cos(a), COS) X(tan, 1, tan(a), TAN) \
+  X(asin, 1, asin(a), ASIN) X(acos, 1, acos(a), ACOS) X(atan, 1, atan(a), ATAN) \
+  X(atan2, 2, atan2(a, b), ATAN2) X(sinh, 1, sinh(a), SINH) X(cosh, 1, cosh(a), COSH) \
+  X(tanh, 1, tanh(a), TANH) X(asinh, 1, asinh(a), ASINH) X(acosh, 1, acosh(a), ACOSH) \
+  X(atanh, 1, atanh(a), ATANH) X(erf, 1, erf(a), ERF) X(erfinv, 1, erfinv(a), ERFINV) X(lt, 2, a < b, LT) \
+  X(le, 2, a <= b, LE) X(eq, 2, a == b, EQ) X(ne, 2, a != b, NE) X(logic_not, 1, a == 0, NOT) \
+  X(logic_and, 2, a != 0 && b != 0, AND) X(logic_or, 2, a != 0 || b != 0, OR) \
+  X(if_else_zero, 2, a == 0 ? 0 : b, IF_ELSE_ZERO) X(fmin, 2, fmin(a, b), FMIN) \
+  X(fmax, 2, fmax(a, b), FMAX) X(floor, 1, floor(a), FLOOR) X(ceil, 1, ceil(a), CEIL) \
+  X(fmod, 2, fmod(a, b), FMOD) X(remainder, 2, remainder(a, b), REMAINDER) X(fabs, 1, fabs(a), FABS) \
+  X(sign, 1, a < 0 ? -1 : a > 0 ? 1 : a, SIGN) X(copysign, 2, copysign(a, b), COPYSIGN)
 // clang-format on
 
 namespace bench::kernels {
 
 enum class Op : uint8_t {
-#define BENCH_NAME(name, operands, expression) name,
+#define BENCH_NAME(name, operands, expression, code) name,
   BENCH_OPERATIONS(BENCH_NAME)
 #undef BENCH_NAME
       constant,

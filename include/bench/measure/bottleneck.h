@@ -12,10 +12,6 @@ struct HostCost {
   int64_t samples = 1;
 };
 
-/// Fills in the achieved FLOP/s, and their share of the ceiling if one is known. `least_share` of the counted
-/// FLOPs are done whatever the algorithm.
-void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, double least_share = 1);
-
 /// Fills in the verdict, and warns of a workload too small for a GPU.
 void name_bottleneck(Result& result, const HostCost& host);
 

@@ -16,9 +16,6 @@ std::vector<double> whole_steps_ms(const Result& result);
 /// Fills in the summary's totals from the epochs and steps.
 void summarise(Result& result);
 
-/// Says whether the run's metric got from `chance` to `learned`, and marks one that should have as stalled.
-void judge_learning(Result& result, double chance, double learned);
-
 /// Fills in `result.ranks` from every rank's `own` part, and adds up independent ranks. Every rank calls it.
 void gather_ranks(Result& result, RankResult own, Group& group);
 

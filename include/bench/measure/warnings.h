@@ -11,7 +11,10 @@ std::vector<Note> host_warnings(const Machine& machine, int64_t threads, const i
 
 /// Adds a note for each reason to distrust the run's timings. `usage` covers the epochs, which took `wall_s`.
 /// `sharers` is how many ranks have this one's cores. `enough_steps` is for a run that is short by design.
-void add_warnings(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers = 1,
-                  std::optional<int64_t> enough_steps = std::nullopt);
+void warn_of_noise(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers = 1,
+                   std::optional<int64_t> enough_steps = std::nullopt);
+
+/// Says whether the run's metric got from `chance` to `learned`, and marks one that should have as stalled.
+void judge_learning(Result& result, double chance, double learned);
 
 }  // namespace bench

@@ -17,17 +17,17 @@ using Flatten = torch::nn::FlattenImpl;
 
 // LibTorch's modules, computed as ops wherever their options are the usual ones.
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): forward is not virtual in LibTorch
-struct Conv2d : torch::nn::Conv2dImpl, ops::User {
+struct Conv2d : torch::nn::Conv2dImpl, ops::UsesOps {
   using Conv2dImpl::Conv2dImpl;
   Tensor forward(const Tensor& x);
 };
 
-struct Linear : torch::nn::LinearImpl, ops::User {
+struct Linear : torch::nn::LinearImpl, ops::UsesOps {
   using LinearImpl::LinearImpl;
   Tensor forward(const Tensor& x);
 };
 
-struct BatchNorm2d : torch::nn::BatchNorm2dImpl, ops::User {
+struct BatchNorm2d : torch::nn::BatchNorm2dImpl, ops::UsesOps {
   using BatchNorm2dImpl::BatchNorm2dImpl;
   Tensor forward(const Tensor& x);
 };
@@ -69,7 +69,7 @@ class Layer {
 /// Runs `modules` as one row of the profile, if `user` has an implementation of the op that they amount to.
 /// Otherwise the result is undefined, and they are to run one by one, which is that op's reference.
 template <class Op, class... More>
-Tensor fused(Modules modules, const ops::User& user, const Op& op, const Tensor& x, const More&... more) {
+Tensor fused(Modules modules, const ops::UsesOps& user, const Op& op, const Tensor& x, const More&... more) {
   const auto run = user.compute.find(op, x, more...);
   return run != nullptr ? watched(modules, x, [&] { return run(x, more...); }) : Tensor();
 }

@@ -77,8 +77,8 @@ struct Model {
   std::vector<std::string> activations;      // for a model of release 0.1: those that --activation may name
   std::vector<Recipe> recipes = {Recipe()};  // the first is the default
 
-  /// Both throw Error for input that does not fit. The data may be longer than the Spec's limit. Call them
-  /// with with_members(spec).
+  /// Both throw Error for input that does not fit. The data may be longer than the Spec's limit. The Spec has
+  /// been through with_members(), and outlives what they return.
   Data (*load)(const Spec& spec, const Paths& paths);
   std::shared_ptr<Network> (*build)(const Spec& spec, const Paths& paths, const Data& data);
 
@@ -94,6 +94,10 @@ struct Model {
     return found != recipes.end() ? *found : recipes.front();
   }
 };
+
+/// `step` counts from the start of the run.
+double learning_rate(const Recipe& recipe, const Spec& spec, int64_t epoch, int64_t step,
+                     int64_t epoch_steps);
 
 /// `spec` as that recipe of that model has it when no flag says otherwise.
 Spec with_defaults(Spec spec, const std::string& model, const Recipe& recipe);

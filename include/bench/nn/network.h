@@ -15,12 +15,12 @@ struct StepOutput {
 };
 
 /// A model's modules, loss and metric. The defaults are a classifier's.
-class Network : public torch::nn::Module, public ops::User {
+class Network : public torch::nn::Module, public ops::UsesOps {
  public:
   /// From now on it, and each of its modules, computes its ops with these.
   void use(const ops::Selection& selection) {
     apply([&](Module& module) {
-      if (auto* user = dynamic_cast<ops::User*>(&module)) user->compute = selection;
+      if (auto* user = dynamic_cast<ops::UsesOps*>(&module)) user->compute = selection;
     });
   }
 

@@ -3,8 +3,6 @@
 
 #include <torch/nn/module.h>
 
-#include <map>
-
 #include "bench/core/scoped.h"
 
 namespace bench {

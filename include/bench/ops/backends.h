@@ -2,17 +2,17 @@
 
 #include <ATen/Context.h>
 
+#include "bench/core/scoped.h"
+
 namespace bench {
 
 /// Turns one of LibTorch's optional backends off until the end of the scope, if `off`.
 template <bool (at::Context::*Get)() const, void (at::Context::*Set)(bool)>
-class Without {
+class Without : Uncopyable {
  public:
   explicit Without(bool off = true) : was_((at::globalContext().*Get)()) {
     (at::globalContext().*Set)(was_ && !off);
   }
-  Without(const Without&) = delete;
-  Without& operator=(const Without&) = delete;
   ~Without() { (at::globalContext().*Set)(was_); }
 
  private:

@@ -27,6 +27,7 @@ struct Op {
 struct Target {
   torch::Device device = torch::kCPU;
   std::optional<torch::ScalarType> autocast;
+  bool host_kernels = device.is_cpu();  // as Device::runs_host_kernels() says
 };
 
 /// Calls an implementation, or its reference, on the copies of an example's tensors that `copy` makes.
@@ -118,7 +119,7 @@ class Selection {
 };
 
 /// For a module that calls ops. Network::use() hands it the engine's selection.
-struct User {
+struct UsesOps {
   Selection compute;
 };
 

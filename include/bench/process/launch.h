@@ -22,4 +22,15 @@ struct Launch {
 /// By the environment, if a launcher started this process as one of several ranks.
 std::optional<Launch> launched_as();
 
+/// Tells this process's MPICH to ask on `descriptor`.
+void use_pmi_server(int descriptor, Shard place);
+
+/// Has MPI and NCCL listen on this machine alone, unless the user's own variables say otherwise.
+void stay_on_this_machine();
+
+/// Has the launcher behind $PMI_FD kill every rank and exit with `status`. It needs to be asked: when a rank
+/// merely exits, srun leaves the others running, and MPICH's mpirun kills only those on the same machine, if
+/// it wins a race.
+void abort_pmi_job(int status);
+
 }  // namespace bench

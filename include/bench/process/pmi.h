@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "bench/core/shard.h"
-
 namespace bench {
 
 /// What mpirun does for ranks as they start: a table of keys, and a barrier, in version 1 of the Process
@@ -51,16 +49,5 @@ class LocalPmiServer : public PmiServer {
   std::vector<int64_t> waiting_;
   std::map<std::string, std::string> table_;
 };
-
-/// Tells this process's MPICH to ask on `descriptor`.
-void use_pmi_server(int descriptor, Shard place);
-
-/// Has MPI and NCCL listen on this machine alone, unless the user's own variables say otherwise.
-void stay_on_this_machine();
-
-/// Has the launcher behind $PMI_FD kill every rank and exit with `status`. It needs to be asked: when a rank
-/// merely exits, srun leaves the others running, and MPICH's mpirun kills only those on the same machine, if
-/// it wins a race.
-void abort_pmi_job(int status);
 
 }  // namespace bench

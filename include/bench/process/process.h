@@ -2,10 +2,13 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "bench/core/scoped.h"
 
 namespace bench {
 
@@ -22,11 +25,9 @@ constexpr int kParentChannel = 3;
 constexpr int kSecondChannel = 4;
 
 /// Lines of text to and from a child.
-class Channel {
+class Channel : Uncopyable {
  public:
   Channel();
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   /// Hands over the whole lines that have arrived, without waiting. False once the child has closed its end.
@@ -59,12 +60,10 @@ enum class Listen {
 
 /// A program, run with no shell, that dies with this object and with this process. Boost.Process has no way
 /// to ask for the latter, or for a reaper, and those are most of the code.
-class Child {
+class Child : Uncopyable {
  public:
   /// Throws Error if it cannot be started.
   Child(const std::vector<std::string>& arguments, Listen listen);
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
   ~Child();
 
   /// Passes on an interrupt that this process has had. A later one kills it.
@@ -94,5 +93,14 @@ Ending run_process(const std::vector<std::string>& arguments,
 /// Forks. The child, which dies with this process, gets nothing. The parent passes signals on until it has
 /// ended.
 std::optional<Ending> continue_in_child();
+
+/// Tells a reaper to kill all below it. It passes SIGTERM on to its command.
+constexpr int kKillAll = SIGUSR1;
+
+/// Forks, and returns in the child, which is to become a command. This process stays as its reaper: it adopts
+/// the command's orphans, and kills them all when the command ends or its own parent dies. It then ends as
+/// the command did. A process group would do that only by taking the command out of reach of the terminal's
+/// Ctrl-Z. All signals must be blocked. False if it could not fork.
+bool fork_under_reaper();
 
 }  // namespace bench

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
-#include "bench/core/result.h"
-#include "bench/stats/inference.h"
+#include "bench/report/wording.h"
 
 namespace bench::report {
 
@@ -32,19 +30,5 @@ class Table {
 
 /// Lines that may hold users' text, as plain text or as a Markdown list.
 std::string paragraph(const std::vector<std::string>& lines, bool markdown);
-
-/// "12.35" and its suffix; "-" for a reading that is absent and "nan" for one that is not finite.
-std::string figure(Reading value, int decimals, const std::string& suffix = "");
-
-/// To three digits: "0.0123", "1.00", "1,230".
-std::string ratio_text(double ratio);
-
-/// "12,345" or "-".
-std::string rate(Reading value);
-
-/// " (warnings: drift, other_load)", or nothing.
-std::string warnings_text(const std::set<std::string>& warnings);
-/// "9,800 to 10,400", or "-".
-std::string interval_text(const std::optional<stats::Interval>& interval);
 
 }  // namespace bench::report

@@ -4,13 +4,14 @@
 
 namespace bench::report {
 
-/// A matrix, whose values go down each column in turn; or with members a struct.
+/// A matrix, whose values go down each column in turn; or text; or a struct array.
 struct MatVariable {
   std::string name;
   size_t rows = 0;
   size_t columns = 0;
   std::vector<double> values;
-  std::vector<MatVariable> members;
+  std::optional<std::string> text;
+  std::vector<MatVariable> members;  // of a struct: `columns` elements' in turn, or a blank one's if none
 };
 
 /// How a workload shows its cases, where the usual table would not do.

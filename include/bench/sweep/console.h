@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "bench/core/scoped.h"
 #include "bench/report/run_text.h"
 #include "bench/sweep/context.h"
 
@@ -11,12 +12,10 @@ namespace bench {
 void print_note(Context& context, const Note& note);
 
 /// Shows runs as they go: progress and notes on stderr and, given a style, the run itself on stdout.
-class Console : public Observer {
+class Console : public Observer, Uncopyable {
  public:
   Console(Context& context, bool quiet, const report::RunStyle* style)
       : context_(context), quiet_(quiet), style_(style) {}
-  Console(const Console&) = delete;
-  Console& operator=(const Console&) = delete;
   ~Console() override { clear_bar(); }
 
   /// `name` tells the run from the others of a sweep, of which it is this `number`, from 1.
@@ -26,11 +25,11 @@ class Console : public Observer {
   void epoch_ended(const Epoch& epoch) override;
   void logged(const StepLog& log) override;
   void end(const Result& result);
+  void show_once(const std::vector<Note>& notes);
 
   std::function<void(const Result& so_far)> on_epoch;
 
  private:
-  void show_once(const std::vector<Note>& notes);
   void clear_bar();
   void print(const std::string& text);
   void warn_if_long(const Progress& progress);

@@ -37,4 +37,14 @@ class ResultWriter {
   io::Path partial_;  // once it holds these runs
 };
 
+using RunKey = std::pair<std::string, int64_t>;  // case id and repeat
+
+struct PlannedRun {
+  const Request* request;
+  RunKey key;
+};
+
+/// Of the files with a part of this sweep, the one that got furthest. A whole one is from a time before that.
+report::ResultFile resume(ResultWriter& writer, const std::vector<PlannedRun>& jobs);
+
 }  // namespace bench

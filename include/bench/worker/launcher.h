@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "bench/core/shard.h"
 #include "bench/process/launch.h"
 #include "bench/worker/worker.h"
 
@@ -12,5 +13,10 @@ namespace bench {
 /// Takes part in that job, and returns this rank's exit status. Rank 0 calls `lead`. Where the job cannot be
 /// joined every rank does, with an executor that refuses to run anything.
 int join_launched_job(const Launch& launch, const std::function<int(Executor&)>& lead);
+
+/// torchrun knows nothing of MPI, but has a store that all its ranks reach. This starts a thread that answers
+/// this process's MPICH from that store, as a launcher of its own would. Throws Error if the store cannot be
+/// reached.
+void serve_pmi_from_torchrun(Shard place);
 
 }  // namespace bench

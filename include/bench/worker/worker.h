@@ -6,6 +6,9 @@
 #include <vector>
 
 #include "bench/core/executor.h"
+#include "bench/core/observer.h"
+#include "bench/core/request.h"
+#include "bench/device/group.h"
 
 namespace bench {
 
@@ -20,10 +23,19 @@ class WorkerExecutor : public Executor {
                     const std::vector<std::string>& precisions) override;
 };
 
+class Group;
+
 /// The first argument of a worker.
 inline constexpr const char* kWorkerCommand = "--internal-worker";
 
 /// A worker's main function, given the arguments after kWorkerCommand.
 [[noreturn]] void serve(const std::vector<std::string>& arguments);
+
+class Device;
+
+/// Runs this rank's part of a case in this process. Bad input throws Error, on every rank; any other failure
+/// is a `failed` Result that keeps the epochs before it.
+/// A `device` that the caller opened is used whatever the Spec names.
+Result run(const Request& request, Group& group, Observer& observer, Device* device = nullptr);
 
 }  // namespace bench

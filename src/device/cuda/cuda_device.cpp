@@ -3,7 +3,6 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAGuard.h>
-#include <cuda_runtime_api.h>
 #include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
@@ -12,10 +11,8 @@
 
 #include "bench/core/error.h"
 #include "bench/device/cuda.h"
-#include "bench/device/device.h"
 #include "bench/device/failure.h"
-#include "gpu_kernel.h"
-#include "nccl_reducer.h"
+#include "libraries.h"
 
 namespace bench {
 namespace {

@@ -1,5 +1,3 @@
-#include "gpu_kernel.h"
-
 #include <c10/cuda/CUDAException.h>
 #include <cuda.h>
 #include <dlfcn.h>
@@ -9,6 +7,7 @@
 
 #include "bench/core/text.h"
 #include "bench/device/cuda.h"
+#include "libraries.h"
 
 // The driver is loaded at run time, so that a machine without one can start bench.
 // Each call keeps its own address. The name is quoted after cuda.h's macros have given it its version, as in
@@ -27,8 +26,7 @@ constexpr unsigned kBlockThreads = 64;  // small blocks spread a small batch ove
 
 void check_nvrtc(nvrtcResult result, const std::string& log = "") {
   if (result != NVRTC_SUCCESS)
-    throw Error(fmt::format("NVRTC failed: {} {}", nvrtcGetErrorString(result), split(log, '\n')[0]),
-                Exit::failed);
+    throw Error(Exit::failed, "NVRTC failed: {} {}", nvrtcGetErrorString(result), split(log, '\n')[0]);
 }
 
 template <class Function>
@@ -41,8 +39,7 @@ template <class Function, class... Arguments>
 void call_driver(const char* name, Function* function, Arguments... arguments) {
   const CUresult result = function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
   if (result != CUDA_SUCCESS)
-    throw Error(fmt::format("the NVIDIA driver's {} failed with error {}", name, static_cast<int>(result)),
-                Exit::failed);
+    throw Error(Exit::failed, "the NVIDIA driver's {} failed with error {}", name, static_cast<int>(result));
 }
 
 std::string cached_code(const std::string& source, int64_t capability) {
@@ -52,10 +49,9 @@ std::string cached_code(const std::string& source, int64_t capability) {
   const io::Path path =
       io::cache_dir() / "functions" /
       fmt::format("{}-sm{}-{}.{}.cubin", io::sha256(source).substr(0, 24), capability, major, minor);
-  std::error_code ignored;
-  if (std::filesystem::exists(path, ignored)) return io::read_file(path, SIZE_MAX);
+  if (io::is_there(path)) return io::read_file(path, SIZE_MAX);
   std::string code = compile_for_gpu(source, capability);
-  std::filesystem::create_directories(path.parent_path(), ignored);
+  io::make_folders(path.parent_path());
   if (access(path.parent_path().c_str(), W_OK) == 0) io::replace_file(path, code);
   return code;
 }

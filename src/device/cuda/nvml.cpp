@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "bench/core/scoped.h"
 #include "bench/device/sensor.h"
 
 // Newer headers deprecate functions that older drivers have no replacement for.
@@ -23,7 +24,7 @@ constexpr std::array<std::pair<unsigned long long, const char*>, 5> kThrottleRea
     {nvmlClocksThrottleReasonHwPowerBrakeSlowdown, "power_brake"},
 }};
 
-class Nvml : public Sensor {
+class Nvml : public Sensor, Uncopyable {
  public:
   Nvml(const std::string& pci_bus_id, const std::string& library)
       : library_(dlopen(library.c_str(), RTLD_NOW), dlclose) {
@@ -31,8 +32,6 @@ class Nvml : public Sensor {
     // By PCI id, since NVML numbers GPUs otherwise than CUDA does.
     found_ = started_ && succeeds(BENCH_NVML(nvmlDeviceGetHandleByPciBusId_v2), pci_bus_id.c_str(), &gpu_);
   }
-  Nvml(const Nvml&) = delete;
-  Nvml& operator=(const Nvml&) = delete;
   ~Nvml() override {
     if (started_) succeeds(BENCH_NVML(nvmlShutdown));
   }

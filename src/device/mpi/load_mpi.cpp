@@ -17,8 +17,7 @@ constexpr const char* kOpenMpiLibrary = "libmpi.so.40";  // versions 3 to 5
 
 void* open_module(const char* name, int flags) {
   void* module = dlopen(name, RTLD_NOW | flags);
-  if (module == nullptr)
-    throw Error(fmt::format("cannot load MPI: {}; build or install bench again", dlerror()));
+  if (module == nullptr) throw Error("cannot load MPI: {}; build or install bench again", dlerror());
   return module;
 }
 
@@ -52,13 +51,12 @@ void* open_open_mpi() {
     if (dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr)
       return open_module("libbench_open_mpi_module.so", RTLD_GLOBAL);
   }
-  throw Error(fmt::format(
-      "cannot load Open MPI 3 to 5: {}; add its lib folder to LD_LIBRARY_PATH, or use --ranks", dlerror()));
+  throw Error("cannot load Open MPI 3 to 5: {}; add its lib folder to LD_LIBRARY_PATH, or use --ranks",
+              dlerror());
 #else
   throw Error(
-      fmt::format("this bench was built without the headers of Open MPI's {}; build it with scripts/run, "
-                  "or use --ranks",
-                  kOpenMpiLibrary));
+      "this bench was built without the headers of Open MPI's {}; build it with scripts/run, or use --ranks",
+      kOpenMpiLibrary);
 #endif
 }
 
@@ -83,10 +81,9 @@ std::unique_ptr<Group> join_mpi_job(int64_t ranks, Mpi mpi) {
   std::unique_ptr<Group> group(reinterpret_cast<Group* (*)()>(dlsym(module, "bench_new_mpi_group"))());
   if (group->shard().ranks == ranks) return group;
   throw Error(
-      fmt::format("{} ranks were started, but MPI sees a job of {}, as it does with Open MPI or Ubuntu "
-                  "24.04's MPICH in place "
-                  "of an MPICH that speaks PMI; build bench with scripts/run, which brings one",
-                  ranks, group->shard().ranks));
+      "{} ranks were started, but MPI sees a job of {}, as it does with Open MPI or Ubuntu 24.04's MPICH in "
+      "place of an MPICH that speaks PMI; build bench with scripts/run, which brings one",
+      ranks, group->shard().ranks);
 }
 
 }  // namespace bench

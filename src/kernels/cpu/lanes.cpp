@@ -88,13 +88,13 @@ void stream(const double* from, int64_t count, double* to) {
 
 HWY_NOINLINE void apply(Op op, int64_t count, const double* as, const double* bs, double* results) {
   switch (op) {
-#define BENCH_CASE(name, operands, expression)      \
-  case Op::name:                                    \
-    for (int64_t i = 0; i < count; ++i) {           \
-      const double a = as[i];                       \
-      [[maybe_unused]] const double b = bs[i];      \
-      results[i] = static_cast<double>(expression); \
-    }                                               \
+#define BENCH_CASE(name, operands, expression, code) \
+  case Op::name:                                     \
+    for (int64_t i = 0; i < count; ++i) {            \
+      const double a = as[i];                        \
+      [[maybe_unused]] const double b = bs[i];       \
+      results[i] = static_cast<double>(expression);  \
+    }                                                \
     break;
     BENCH_OPERATIONS(BENCH_CASE)
 #undef BENCH_CASE

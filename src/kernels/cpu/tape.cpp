@@ -174,7 +174,7 @@ class Recorder {
 Tape record_tape(const Program& program) { return Recorder(program).tape; }
 
 int operand_count(Op op) {
-#define BENCH_COUNT(name, operands, expression) operands,
+#define BENCH_COUNT(name, operands, expression, code) operands,
   constexpr std::array kCounts = {BENCH_OPERATIONS(BENCH_COUNT) 0, 0, 0};
 #undef BENCH_COUNT
   return kCounts.at(static_cast<size_t>(op));

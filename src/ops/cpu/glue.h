@@ -20,7 +20,7 @@ Implementation on_cpu(const Op& op, std::vector<std::string> names, typename Op:
                       typename Op::Fits fits = nullptr) {
   names.push_back(kernels::simd_target());
   const auto runs_on = [](const Target& target) {
-    return target.device.is_cpu() && !target.autocast && !kernels::simd_target().empty();
+    return target.host_kernels && !target.autocast && !kernels::simd_target().empty();
   };
   return implement(op, std::move(names), runs_on, run, fits);
 }

@@ -1,4 +1,5 @@
 #include "bench/kernels/sequence.h"
+
 #include "glue.h"
 
 namespace bench::ops {

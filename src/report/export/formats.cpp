@@ -2,13 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/report/run_text.h"
-#include "bench/report/table.h"
 
 namespace bench::report {
 namespace {
@@ -23,8 +22,8 @@ std::string csv_cell(const Field& field) {
 
 std::vector<Field> csv_fields(const Result& run, const Spec& all) {
   std::vector<Field> fields = {{"status", to_string(run.status)}, {"repeat", run.repeat}};
-  for (const auto& part : {fields_of(padded(run.spec, {all})), fields_of(run.summary), fields_of(run.model),
-                           fields_of(run.machine)}) {
+  for (const auto& part : {fields_of(with_keys_of(run.spec, {all})), fields_of(run.summary),
+                           fields_of(run.model), fields_of(run.machine)}) {
     const size_t first = fields.size();
     for (Field field : part) {
       // `steps` is both what was asked for and what was done.
@@ -33,8 +32,7 @@ std::vector<Field> csv_fields(const Result& run, const Spec& all) {
       fields.push_back(field);
     }
   }
-  std::vector<std::string> codes(run.notes.size());
-  std::ranges::transform(run.notes, codes.begin(), &Note::code);
+  auto codes = mapped(run.notes, &Note::code);
   const auto or_null = [](const auto& value) { return value ? Value(*value) : std::monostate(); };
   fields.push_back({"bound", or_null(run.verdict ? std::optional(run.verdict->bound) : std::nullopt)});
   fields.push_back({"energy_j", or_null(run.telemetry.energy_j)});
@@ -45,7 +43,7 @@ std::vector<Field> csv_fields(const Result& run, const Spec& all) {
 }  // namespace
 
 std::string csv(const Runs& runs) {
-  const Spec all = padded({}, specs_of(cases_of(runs)));
+  const Spec all = with_keys_of({}, specs_of(cases_of(runs)));
   std::vector<std::string> cells;
   for (const Field& field : csv_fields({}, all)) cells.push_back(field.name);
   std::string text = join(cells, ",") + "\n";
@@ -69,7 +67,7 @@ std::string github_json(const Runs& runs) {
   // has no digest either, since a series is there to follow a file as it changes.
   const std::vector<Case> cases = cases_of(runs);
   FieldNames fields;
-  for (const Field& field : fields_of(padded({}, specs_of(cases)))) {
+  for (const Field& field : fields_of(with_keys_of({}, specs_of(cases)))) {
     if (field.role == Role::work && !field.name.ends_with("_digest")) fields.push_back(field.name);
   }
 

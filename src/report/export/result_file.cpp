@@ -19,7 +19,7 @@ using Json = nlohmann::ordered_json;
 Json parse(const std::string& text) {
   if (trim(text).empty()) throw Error("it is empty");
   if (nests_deeper(text, io::kMaxJsonDepth))
-    throw Error(fmt::format("it is nested too deeply, past {} levels", io::kMaxJsonDepth));
+    throw Error("it is nested too deeply, past {} levels", io::kMaxJsonDepth);
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
@@ -34,7 +34,7 @@ Json parse(const std::string& text) {
 void check_run(const Json& run) {
   for (const char* key : {"/status", "/spec/model", "/spec/device", "/summary"}) {
     if (!run.is_object() || !run.contains(Json::json_pointer(key)))
-      throw Error(fmt::format("a run has no \"{}\"", key + 1));
+      throw Error("a run has no \"{}\"", key + 1);
   }
 }
 
@@ -60,8 +60,7 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
       throw Error("it is not a bench result file");
     if (json["schema"] > kSchema) {
       remedy = "update bench";
-      throw Error(
-          fmt::format("it has schema {}, and this bench reads up to {}", json["schema"].dump(), kSchema));
+      throw Error("it has schema {}, and this bench reads up to {}", json["schema"].dump(), kSchema);
     }
     if (!json["runs"].is_array() || !json["tool"].is_object()) throw Error("it is not a bench result file");
 
@@ -77,7 +76,7 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
     file.head_ = head.substr(1, head.size() - 2);
     return file;
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot use '{}': {}; {}", path.string(), error.what(), remedy));
+    throw Error("cannot use '{}': {}; {}", path.string(), error.what(), remedy);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/compare/comparison.h"
 #include "chart.h"
 
 namespace bench::report {
@@ -18,5 +19,22 @@ inline std::string bullets(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) html += element("li", line);
   return html.empty() ? "" : "<ul>\n" + html + "</ul>\n";
 }
+
+struct Answers {
+  std::string html;
+  std::string differences;  // between the machines and settings that were compared
+};
+
+/// What the page opens with. Every file has its part in it.
+Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary);
+
+struct ChartSection {
+  std::string name;  // for links and file names
+  std::string heading;
+  std::vector<std::string> charts;
+};
+
+/// Those that the runs have data for.
+std::vector<ChartSection> chart_sections(const std::vector<Side>& sides);
 
 }  // namespace bench::report

@@ -1,15 +1,11 @@
 #include "bench/report/page.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
 #include "bench/core/text.h"
 #include "bench/report/run_text.h"
 #include "html.h"
-#include "page_answer.h"
-#include "page_charts.h"
 
 namespace bench::report {
 namespace {

@@ -1,12 +1,10 @@
-#include "page_answer.h"
-
 #include <algorithm>
 
 #include "bench/core/error.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/report/comparison_text.h"
 #include "bench/report/formats.h"
-#include "bench/report/run_text.h"
 #include "bench/report/table.h"
 #include "html.h"
 
@@ -19,6 +17,7 @@ struct Tally {
   std::set<stats::Verdict> verdicts;
   const Comparison::Row* only = nullptr;  // the score, or the one case
   size_t cases = 0;
+  std::set<std::string> warnings;
 
   double ratio() const { return only != nullptr ? only->judgement->ratio : stats::geometric_mean(ratios); }
   bool has(stats::Verdict verdict) const {
@@ -34,6 +33,7 @@ Tally tally_of(const Comparison& comparison) {
   Tally tally;
   for (const Comparison::Row& row : comparison.rows) {
     if (row.judgement && (row.is_score || comparison.rows.size() == 1)) tally.only = &row;
+    tally.warnings.insert(row.warnings.begin(), row.warnings.end());
     if (row.is_score) continue;
     ++tally.cases;
     tally.alike[outcome_text(row)].push_back(&row);
@@ -62,14 +62,11 @@ std::string finding(const Comparison& comparison, const Tally& tally) {
 
 std::string headline(const Comparison& comparison) {
   const Tally tally = tally_of(comparison);
-  std::set<std::string> warnings;
-  for (const Comparison::Row& row : comparison.rows)
-    warnings.insert(row.warnings.begin(), row.warnings.end());
   return finding(comparison, tally) +
          (tally.ratios.size() < tally.cases
               ? fmt::format(", going by {} of {} cases", tally.ratios.size(), tally.cases)
               : "") +
-         warnings_text(warnings);
+         warnings_text(tally.warnings);
 }
 
 std::string answer_of(const Comparison& comparison, const char* heading) {
@@ -77,10 +74,9 @@ std::string answer_of(const Comparison& comparison, const char* heading) {
     return outcome_text(row, comparison.name_a, comparison.name_b);
   };
   const Tally tally = tally_of(comparison);
-  std::vector<std::string> counts;
-  counts.reserve(tally.alike.size());
-  for (const auto& [outcome, rows] : tally.alike)
-    counts.push_back(fmt::format("{} {}", rows.size(), named(*rows[0])));
+  const auto counts = mapped(tally.alike, [&](const auto& rows) {
+    return fmt::format("{} {}", rows.second.size(), named(*rows.second[0]));
+  });
   std::string sureness =
       fmt::format("Cases of {} against {}: {}. ", comparison.name_b, comparison.name_a, join(counts, ", "));
   std::string rows = "<tr><th>case</th><th>ratio</th><th>interval</th><th>verdict</th></tr>\n";
@@ -159,8 +155,7 @@ std::string overview(const std::vector<Contest>& contests, size_t files) {
       alike = alike && tally.ratios.size() == tally.cases;
       fastest = std::max(fastest, {tally.ratio(), comparison.name_b});
       lines.push_back(headline(comparison) + ".");
-      for (const Comparison::Row& row : comparison.rows)
-        warnings.insert(row.warnings.begin(), row.warnings.end());
+      warnings.insert(tally.warnings.begin(), tally.warnings.end());
     }
   }
   const std::string heading =

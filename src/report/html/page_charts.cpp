@@ -1,17 +1,14 @@
-#include "page_charts.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>
 #include <set>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
-#include "bench/report/run_text.h"
 #include "bench/report/table.h"
 #include "bench/stats/summary.h"
-#include "chart.h"
+#include "html.h"
 
 namespace bench::report {
 namespace {
@@ -265,8 +262,7 @@ std::vector<Task> tasks_of(const std::vector<Side>& sides, const std::vector<std
 }  // namespace
 
 std::vector<ChartSection> chart_sections(const std::vector<Side>& sides) {
-  std::vector<std::vector<Case>> cases(sides.size());
-  std::ranges::transform(sides, cases.begin(), [](const Side& side) { return cases_of(side.runs); });
+  auto cases = mapped(sides, [](const Side& side) { return cases_of(side.runs); });
   const std::vector<Task> tasks = tasks_of(sides, cases);
   const auto section = [&](const char* name, const char* heading, void (*draw)(const Task&, Charts&)) {
     ChartSection result{name, heading};

@@ -3,7 +3,6 @@
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
 #include "bench/report/run_text.h"
-#include "bench/report/table.h"
 
 namespace bench::report {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
+
 #include <algorithm>
 
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
-#include "bench/report/run_text.h"
 #include "bench/report/table.h"
 #include "bench/report/view.h"
 #include "bench/stats/summary.h"

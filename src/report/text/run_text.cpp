@@ -9,7 +9,6 @@
 #include "bench/compare/cases.h"
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
-#include "bench/report/table.h"
 
 namespace bench::report {
 namespace {
@@ -256,42 +255,6 @@ std::string RunStyle::whole(const Result& result) const {
   double loss_sum = 0;
   for (const Epoch& e : result.epochs) text += epoch(result, e, loss_sum += e.train_loss.value_or(NAN));
   return text + summary(result);
-}
-
-std::string device_title(const Result& result) {
-  const Spec& spec = result.spec;
-  if (spec.device != "cpu") return fmt::format("{} ({})", result.machine.gpu.value_or("GPU"), spec.device);
-  return fmt::format("CPU ({}, {}{})", result.machine.cpu, counted(spec.threads, "thread"),
-                     spec.ranks > 1 ? " a rank" : "");
-}
-
-std::string outcome_of(const Result& result) {
-  return result.finished() && result.has_note(kPaused) ? kPaused : to_string(result.status);
-}
-
-std::string MetricStyle::text(Reading value) const {
-  if (value && std::isfinite(*value) && (!decimals || *value >= 1e6)) return fmt::format("{:#.4g}", *value);
-  return figure(value, decimals.value_or(2));
-}
-
-MetricStyle metric_style(const Result& result) {
-  static const std::map<std::string, MetricStyle> styles = {
-      {"accuracy", {"accuracy", "%", "%"}}, {"perplexity", {"perplexity", "ppl", "", 2, true}},
-      {"psnr", {"PSNR", "dB", " dB"}},      {"relative_error", {"error", "err %", "%", 3}},
-      {"error", {"error", "error", "", 3}}, {"loss", {"loss", "loss", "", std::nullopt}}};
-  const std::string& name = result.model.metric;
-  return styles.contains(name) ? styles.at(name) : MetricStyle{printable(name), printable(name), ""};
-}
-
-Severity severity_of(const Note& note) {
-  const bool failure = note.code == "failed" || note.code == "out_of_memory" || note.code == "diverged" ||
-                       note.code == "rank_lost" || note.code == kOutputFailed;
-  return failure ? Severity::error : note.doubtful ? Severity::warning : Severity::note;
-}
-
-std::string note_line(const Note& note) {
-  return std::array{"note: ", "warning: ", "error: "}.at(static_cast<size_t>(severity_of(note))) +
-         printable(note.text) + "\n";
 }
 
 }  // namespace bench::report

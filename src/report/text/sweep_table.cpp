@@ -1,13 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <set>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
-#include "bench/report/run_text.h"
 #include "bench/report/table.h"
 #include "bench/report/view.h"
 
@@ -93,8 +92,7 @@ Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
   Table table(headings, fields.size(), /*last_is_text=*/true);
   for (const Case& one : cases) {
     auto values = values_of(one.spec());
-    std::vector<std::string> row(fields.size());
-    std::ranges::transform(fields, row.begin(), [&](const std::string& field) { return values[field]; });
+    auto row = mapped(fields, [&](const std::string& field) { return values[field]; });
     for (const Column& column : columns) row.push_back(column.cell(one).value_or("-"));
     table.add(row);
   }

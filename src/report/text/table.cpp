@@ -1,9 +1,6 @@
 #include "bench/report/table.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 
 #include "bench/core/text.h"
 
@@ -60,25 +57,6 @@ std::string paragraph(const std::vector<std::string>& lines, bool markdown) {
     if (!line.empty()) text += (markdown ? "- " + markdown_text(line) : printable(line)) + "\n";
   }
   return text;
-}
-
-std::string figure(Reading value, int decimals, const std::string& suffix) {
-  if (!value) return "-";
-  return std::isfinite(*value) ? fmt::format("{:.{}f}{}", *value, decimals, suffix) : "nan";
-}
-
-std::string ratio_text(double ratio) {
-  return ratio < 99.9 ? fmt::format("{:#.3g}", ratio) : rate(std::round(ratio));
-}
-
-std::string rate(Reading value) { return value && std::isfinite(*value) ? with_commas(*value) : "-"; }
-
-std::string warnings_text(const std::set<std::string>& warnings) {
-  return warnings.empty() ? "" : " (warnings: " + join({warnings.begin(), warnings.end()}, ", ") + ")";
-}
-
-std::string interval_text(const std::optional<stats::Interval>& interval) {
-  return interval ? rate(interval->low) + " to " + rate(interval->high) : "-";
 }
 
 }  // namespace bench::report

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -85,9 +84,8 @@ std::vector<Request> plan_functions(const FunctionOptions& options, const Host& 
 void check_loads(const Request& request, Executor& executor) {
   Observer nobody;
   if (request.paths.model.empty() || executor.run(request, nobody).finished()) return;
-  if (interrupts() > 0) throw Error("interrupted", Exit::interrupted);
-  throw Error(
-      fmt::format("cannot use '{}': it is damaged; write it again with Function.save", request.paths.model));
+  throw_if_interrupted();
+  throw Error("cannot use '{}': it is damaged; write it again with Function.save", request.paths.model);
 }
 
 bool needs_gpu(const std::string& method) { return method == "cuda" || method.ends_with("-transfer"); }
@@ -113,7 +111,7 @@ std::vector<std::string> usable_methods(const FunctionOptions& options, const Ho
     }
   }
   for (const auto& [reason, methods] : skipped)
-    placement.notes.push_back({"skipped", fmt::format("skipped {}: {}", join(methods, ", "), reason)});
+    add_note(placement.notes, "skipped", "skipped {}: {}", join(methods, ", "), reason);
   if (usable.empty()) throw Error(placement.notes.back().text + "; choose another --method");
   return usable;
 }

@@ -22,7 +22,7 @@ struct Operation {
   const char* name;
   const char* expression;
 };
-#define BENCH_TEXT(name, operands, expression) Operation{#name, #expression},
+#define BENCH_TEXT(name, operands, expression, code) Operation{#name, #expression},
 constexpr std::array kOperations = {BENCH_OPERATIONS(BENCH_TEXT)};
 #undef BENCH_TEXT
 
@@ -79,8 +79,8 @@ std::string cuda_source(const kernels::Program& program) {
   std::string calls;
   for (size_t first = 0; first < program.instructions.size(); first += kPartInstructions) {
     text += fmt::format(
-        "PART void part_{}(const double* const* __restrict__ in, double* const* __restrict__ out, "
-        "double* __restrict__ w, long long i) {{\n",
+        "PART void part_{}(const double* const* __restrict__ in, double* const* __restrict__ out, double* "
+        "__restrict__ w, long long i) {{\n",
         first);
     for (size_t k = first; k < std::min(first + kPartInstructions, program.instructions.size()); ++k)
       text += statement(program, program.instructions[k]);

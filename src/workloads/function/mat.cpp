@@ -50,7 +50,7 @@ std::vector<report::MatVariable> mat_variables(const std::vector<Case>& cases) {
   std::vector<double> instructions;
   std::set<std::string> taken = {"N_ENVS_SWEEP", "N_INSTRUCTIONS"};
   for (const FunctionCells& cells : functions_of(cases)) {
-    variables.push_back({variable_name(cells.typical->spec.model, taken)});
+    variables.push_back({variable_name(cells.typical->spec.model, taken), 1, 1});
     for (const Method& method : kMethods)
       variables.back().members.push_back(
           {method.mat_field, batches.size(), calls, call_seconds(cells, batches, method.name, calls)});

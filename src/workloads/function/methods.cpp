@@ -1,8 +1,8 @@
 #include "bench/workloads/function/methods.h"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
+#include "bench/core/ranges.h"
 #include "bench/device/pool.h"
 #include "bench/workloads/function/cuda_source.h"
 
@@ -12,17 +12,13 @@ namespace {
 using torch::Tensor;
 
 std::vector<double*> addresses(const std::vector<Tensor>& tensors) {
-  std::vector<double*> pointers(tensors.size());
-  std::ranges::transform(tensors, pointers.begin(),
-                         [](const Tensor& tensor) { return tensor.data_ptr<double>(); });
-  return pointers;
+  return mapped(tensors, [](const Tensor& tensor) { return tensor.data_ptr<double>(); });
 }
 
 /// Array `index` of each instance, as a row.
 Tensor stacked(const std::vector<Values>& instances, size_t index) {
-  std::vector<Tensor> rows(instances.size());
-  std::ranges::transform(instances, rows.begin(),
-                         [&](const Values& values) { return torch::tensor(values[index], torch::kDouble); });
+  auto rows =
+      mapped(instances, [&](const Values& values) { return torch::tensor(values[index], torch::kDouble); });
   return torch::stack(rows);
 }
 
@@ -32,8 +28,8 @@ Step compiled_method(const Function& function, const Arrays& arrays, bool parall
   const io::Path path = compile(function.c_source());
   void* library = dlopen(path.c_str(), RTLD_NOW);
   if (library == nullptr)
-    throw Error(fmt::format(
-        "cannot load the compiled function: {}; delete it, or set BENCH_CACHE to another folder", dlerror()));
+    throw Error("cannot load the compiled function: {}; delete it, or set BENCH_CACHE to another folder",
+                dlerror());
   const auto entry = reinterpret_cast<Entry>(dlsym(library, kEntry));
   *static_cast<double (**)(double)>(dlsym(library, "bench_erfinv")) =
       kernels::erfinv;  // CasADi's C calls it, and C has none

@@ -1,10 +1,8 @@
-
 #include <fmt/format.h>
 
 #include <numeric>
 
 #include "bench/core/random.h"
-#include "bench/core/text.h"
 #include "bench/measure/loop.h"
 #include "bench/process/c_compiler.h"
 #include "bench/workloads/function/methods.h"

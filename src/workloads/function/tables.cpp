@@ -1,13 +1,12 @@
-#include "cells.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
-#include "bench/report/run_text.h"
 #include "bench/report/table.h"
+#include "cells.h"
 
 namespace bench::function {
 namespace {
@@ -120,9 +119,7 @@ Table table_of(const FunctionCells& cells) {
 }  // namespace
 
 std::vector<std::string> method_names() {
-  std::vector<std::string> names(kMethods.size());
-  std::ranges::transform(kMethods, names.begin(), &Method::name);
-  return names;
+  return mapped(kMethods, [](const Method& one) { return std::string(one.name); });
 }
 
 const Case* FunctionCells::find(int64_t batch, const std::string& method) const {
@@ -138,7 +135,7 @@ std::vector<FunctionCells> functions_of(const std::vector<Case>& cases) {
     if (cells == functions.end()) cells = functions.insert(cells, {&one.typical()});
     if (!cells->typical->model.instructions) cells->typical = &one.typical();
     const std::string method = method_of(one.spec());
-    if (std::ranges::count(cells->methods, method) == 0) cells->methods.push_back(method);
+    add_once(cells->methods, method);
     cells->by_batch[one.spec().batch_size][method] = &one;
   }
   return functions;

@@ -17,43 +17,17 @@ Tensor ieee_remainder(const Tensor& a, const Tensor& b) {
 
 Tensor operate(Op op, const Tensor& a, const Tensor& b) {
   // clang-format off
+#define UNARY(name) case Op::name: return a.name();
+#define BINARY(name) case Op::name: return a.name(b);
+#define COMPARISON(name) case Op::name: return a.name(b).to(torch::kDouble);
   switch (op) {
-    case Op::neg: return a.neg();
-    case Op::sqrt: return a.sqrt();
-    case Op::exp: return a.exp();
-    case Op::expm1: return a.expm1();
-    case Op::log: return a.log();
-    case Op::log1p: return a.log1p();
-    case Op::sin: return a.sin();
-    case Op::cos: return a.cos();
-    case Op::tan: return a.tan();
-    case Op::asin: return a.asin();
-    case Op::acos: return a.acos();
-    case Op::atan: return a.atan();
-    case Op::sinh: return a.sinh();
-    case Op::cosh: return a.cosh();
-    case Op::tanh: return a.tanh();
-    case Op::asinh: return a.asinh();
-    case Op::acosh: return a.acosh();
-    case Op::atanh: return a.atanh();
-    case Op::erf: return a.erf();
-    case Op::erfinv: return a.erfinv();
-    case Op::floor: return a.floor();
-    case Op::ceil: return a.ceil();
-    case Op::add: return a.add(b);
-    case Op::sub: return a.sub(b);
-    case Op::mul: return a.mul(b);
-    case Op::div: return a.div(b);
-    case Op::pow: return a.pow(b);
-    case Op::hypot: return a.hypot(b);
-    case Op::atan2: return a.atan2(b);
-    case Op::fmin: return a.fmin(b);
-    case Op::fmax: return a.fmax(b);
-    case Op::copysign: return a.copysign(b);
-    case Op::lt: return a.lt(b).to(torch::kDouble);
-    case Op::le: return a.le(b).to(torch::kDouble);
-    case Op::eq: return a.eq(b).to(torch::kDouble);
-    case Op::ne: return a.ne(b).to(torch::kDouble);
+    UNARY(neg) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
+    UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+    UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+    UNARY(erf) UNARY(erfinv) UNARY(floor) UNARY(ceil)
+    BINARY(add) BINARY(sub) BINARY(mul) BINARY(div) BINARY(pow) BINARY(hypot)
+    BINARY(atan2) BINARY(fmin) BINARY(fmax) BINARY(copysign) BINARY(fmod)
+    COMPARISON(lt) COMPARISON(le) COMPARISON(eq) COMPARISON(ne)
     case Op::logic_and: return a.logical_and(b).to(torch::kDouble);
     case Op::logic_or: return a.logical_or(b).to(torch::kDouble);
     case Op::sq: return a * a;
@@ -63,10 +37,12 @@ Tensor operate(Op op, const Tensor& a, const Tensor& b) {
     case Op::if_else_zero: return torch::where(a.eq(0), 0.0, b);
     case Op::fabs: return a.abs();
     case Op::sign: return torch::where(a.abs().gt(0), a.sign(), a);
-    case Op::fmod: return a.fmod(b);
     case Op::remainder: return ieee_remainder(a, b);
     default: return a;
   }
+#undef UNARY
+#undef BINARY
+#undef COMPARISON
   // clang-format on
 }
 

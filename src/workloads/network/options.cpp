@@ -1,20 +1,19 @@
 #include "bench/workloads/network/options.h"
+
 #include "bench/core/environment.h"
+#include "bench/core/ranges.h"
 #include "bench/io/datasets.h"
 
 namespace bench {
 
 std::vector<Choice> model_choices() {
-  std::vector<Choice> choices;
-  for (const Model& model : catalogue()) choices.push_back({model.name, model.aliases});
-  return choices;
+  return mapped(catalogue(), [](const Model& model) { return Choice{model.name, model.aliases}; });
 }
 
 std::vector<Choice> dataset_choices() {
-  std::vector<Choice> choices;
-  for (const io::Dataset& set : io::datasets())
-    choices.push_back({set.name, {replace_all(lower(set.title), " ", "-"), lower(set.torchvision)}});
-  return choices;
+  return mapped(io::datasets(), [](const io::Dataset& set) {
+    return Choice{set.name, {replace_all(lower(set.title), " ", "-"), lower(set.torchvision)}};
+  });
 }
 
 std::vector<std::string> data_words() {
@@ -32,9 +31,6 @@ std::vector<std::string> models_where(const std::function<bool(const Model&)>& h
 }
 
 ParameterFlags add_parameters(Flags& flags, std::span<const Model> models, ParameterFlags added) {
-  const auto add_once = [](std::vector<std::string>& list, const std::string& item) {
-    if (std::ranges::count(list, item) == 0) list.push_back(item);
-  };
   std::vector<std::string> keys = {kPreset};
   for (const Model& model : models) {
     for (const Default& one : model.recipes[0].parameters) add_once(keys, one.parameter.key());

@@ -4,7 +4,6 @@
 
 #include <filesystem>
 #include <map>
-#include <set>
 
 #include "bench/core/text.h"
 #include "bench/core/traits.h"
@@ -64,8 +63,8 @@ void check_precision(Request& request, const Placement& placement, const Host& h
   const std::string device = placement.gpu ? "the " + placement.gpu->name : "this CPU";
   const Support support = support_for(precision, placement, host);
   if (support == Support::absent) {
-    throw Error(fmt::format("{} has no {}, which needs an NVIDIA GPU from Ampere on; use --precision fp32",
-                            device, precision));
+    throw Error("{} has no {}, which needs an NVIDIA GPU from Ampere on; use --precision fp32", device,
+                precision);
   }
   if (support == Support::emulated) {
     request.notes.push_back(
@@ -93,13 +92,12 @@ void place_ranks(Request& request, int64_t ranks, const io::ThreadCount& threads
   request.threads_from = threads.source;
   if (ranks == 1) return;
   if (const std::string problem = mpi_problem(); !problem.empty())
-    throw Error(fmt::format("cannot run {} ranks: {}", ranks, problem));
+    throw Error("cannot run {} ranks: {}", ranks, problem);
   if (!placement.gpu) return;
   request.rank_devices = placement.gpus;
   if (ranks > std::ssize(placement.gpus) && !host.launched_ranks) {
-    throw Error(
-        fmt::format("{} ranks need a GPU each, and --device gives {}; lower --ranks, or use --device cpu",
-                    ranks, placement.gpus.size()));
+    throw Error("{} ranks need a GPU each, and --device gives {}; lower --ranks, or use --device cpu", ranks,
+                placement.gpus.size());
   }
   request.rank_devices.resize(std::min<size_t>(ranks, placement.gpus.size()));
   spec.device = replace_all(join(request.rank_devices, "+"), "+cuda:", "+");
@@ -173,6 +171,19 @@ void resolve(Request& request, const CaseOptions& options) {
 
 }  // namespace
 
+Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes) {
+  if (spec.global_batch() > samples) {
+    spec.batch_size = std::max<int64_t>(1, samples / (spec.global_batch() / spec.batch_size));
+    add_warning(notes, "batch_reduced", "a --batch_size above the {} runs as {}",
+                counted(samples, "training sample"), spec.batch_size);
+  }
+  if (std::min(spec.global_batch(), samples) < spec.ranks) {
+    throw Error("a batch of {} leaves some of {} ranks nothing to do; raise it, or use fewer --ranks",
+                std::min(spec.global_batch(), samples), spec.ranks);
+  }
+  return spec;
+}
+
 int64_t most_steps(const Spec& spec) {
   const int64_t epoch_steps =
       (train_samples(spec).value_or(kMost) + spec.global_batch() - 1) / spec.global_batch();
@@ -180,9 +191,9 @@ int64_t most_steps(const Spec& spec) {
 }
 
 std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
-                          const std::string& command, const std::string& spare) {
+                          const std::string& command, const std::string& exempt) {
   std::vector<Request> cases = {common_request(options, paths, command)};
-  plan_models(cases, options, spare);
+  plan_models(cases, options, exempt);
   plan_devices(cases, options, host);
   if (options.optimizer.given) vary(cases, &Spec::optimizer, options.optimizer.choices({{"sgd"}, {"adam"}}));
   if (!options.batch_size.automatic()) vary(cases, &Spec::batch_size, options.batch_size.integers(1, kMost));

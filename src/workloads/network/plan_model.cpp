@@ -1,5 +1,4 @@
 // The part of planning that depends on the model: its preset, its own flags, and its data.
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -15,15 +14,13 @@ namespace fs = std::filesystem;
 
 /// A value that is not one of the names, and is written like a path or is one.
 bool is_path(const Flag& flag, const std::vector<Choice>& names) {
-  std::error_code absent;
   return !flag.match(names) &&
-         (flag.text.find_first_of("/.") != std::string::npos || fs::exists(flag.text, absent));
+         (flag.text.find_first_of("/.") != std::string::npos || io::is_there(flag.text));
 }
 
 /// A list, unless the whole of it is the name of a file.
 std::vector<Flag> items_or_path(const Flag& flag) {
-  std::error_code absent;
-  return fs::exists(flag.text, absent) ? std::vector{flag} : flag.items();
+  return io::is_there(flag.text) ? std::vector{flag} : flag.items();
 }
 
 void choose_model(Request& request, const Flag& flag) {
@@ -43,7 +40,7 @@ void choose_data(Request& request, const Flag& flag) {
 }
 
 Error not_for(const Flag& flag, const Spec& spec, const std::string& takers) {
-  return Error(fmt::format("--{} does not apply to --model {}; it is for {}", flag.name, spec.model, takers));
+  return Error("--{} does not apply to --model {}; it is for {}", flag.name, spec.model, takers);
 }
 
 /// The values of `flag` for a model that takes it.
@@ -102,13 +99,13 @@ const Parameter* data_maker(const Model& model, const Spec& spec) {
   return nullptr;
 }
 
-void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& spare) {
+void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& exempt) {
   expand(cases, items_or_path(options.model), choose_model);
   if (options.init.given && cases.front().spec.model != cases.back().spec.model)
     throw Error("--init holds one model's weights; give a single --model");
   check_uses(cases, options);
   for (const auto& [key, flag] : options.parameters) {
-    if (!flag->given || apply_parameter(cases, key, *flag) || key == spare) continue;
+    if (!flag->given || apply_parameter(cases, key, *flag) || key == exempt) continue;
     const auto takers =
         models_where([name = key](const Model& model) { return model.recipes[0].find(name) != nullptr; });
     throw not_for(*flag, cases[0].spec, takers.empty() ? "a TorchScript file" : one_of(takers));
@@ -122,8 +119,8 @@ void plan_models(std::vector<Request>& cases, const CaseOptions& options, const 
   for (const Request& request : cases) {
     const Parameter* maker = data_maker(find_model(request.spec.model), request.spec);
     if (maker != nullptr && request.spec.data != "synthetic")
-      throw Error(fmt::format(
-          "--{} makes synthetic samples, so it cannot go with other --data; drop one of them", maker->flag));
+      throw Error("--{} makes synthetic samples, so it cannot go with other --data; drop one of them",
+                  maker->flag);
   }
 }
 

@@ -1,5 +1,3 @@
-
-
 #include <fmt/format.h>
 
 #include "bench/core/error.h"
@@ -35,13 +33,13 @@ bool leaves_a_rank_one(int64_t samples, const Spec& spec) { return samples > 0 &
 void drop_last(Split& split, int64_t batch, const char* part, const std::string& reason,
                std::vector<Note>& notes) {
   if (split.count() < batch) {
-    throw Error(fmt::format("the {} set has only {}, and {}; give more --data, or skip the test with --steps",
-                            part, counted(split.count(), "sample"), reason));
+    throw Error("the {} set has only {}, and {}; give more --data, or skip the test with --steps", part,
+                counted(split.count(), "sample"), reason);
   }
   if (split.count() % batch == 0) return;
   split.drop_last = true;
-  notes.push_back({"last_batch_dropped", fmt::format("the last {} batch, of {}, is left out, since {}", part,
-                                                     counted(split.count() % batch, "sample"), reason)});
+  add_note(notes, "last_batch_dropped", "the last {} batch, of {}, is left out, since {}", part,
+           counted(split.count() % batch, "sample"), reason);
 }
 
 void note_unused(const Network& network, size_t trained_before, std::vector<Note>& notes) {
@@ -66,9 +64,9 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
   if (!trial.shapes && !fixed && data.train.count() > 1)
     trial = try_batch(network, data.train, least = 2, traits_of(spec).trains, &larger);
   if (!trial.shapes) {
-    throw Error(fmt::format(
-        "{} does not fit the samples of {}, which are {}: {}; choose another --model or --data", spec.model,
-        spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()), trial.problem));
+    throw Error("{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
+                spec.model, spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()),
+                trial.problem);
   }
   note_unused(network, trained_before, notes);
 
@@ -80,8 +78,7 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
     if (has_test_pass(spec)) drop_last(data.test, batch, "test", reason, notes);
   } else if (least > 1) {
     const std::string reason = fmt::format("{} cannot take a single sample ({})", spec.model, with_one);
-    if (leaves_a_rank_one(batch, spec))
-      throw Error(fmt::format("{}; raise --batch_size to give each rank two", reason));
+    if (leaves_a_rank_one(batch, spec)) throw Error("{}; raise --batch_size to give each rank two", reason);
     if (leaves_a_rank_one(data.train.count() % batch, spec))
       drop_last(data.train, batch, part, reason, notes);
     if (has_test_pass(spec) && leaves_a_rank_one(data.test.count() % data.test.batch_size, spec) &&

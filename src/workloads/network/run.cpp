@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "bench/engine/layout.h"
 #include "bench/measure/failure_note.h"
 #include "bench/measure/pause.h"
 #include "bench/measure/summary.h"
@@ -32,16 +31,15 @@ void note_what_was_left_out(const Engine& engine, Result& result) {
          skipped * 10 > steps});
   }
   if (result.spec.tuned() && steps > 0 && !engine.used_own_kernels() && !result.has_note("not_fused")) {
-    result.notes.push_back(
-        {"no_own_kernels",
-         "no kernel of bench's own was used, so all the arithmetic was LibTorch's; bench's "
-         "are for fp32 on a CPU with AVX2, AVX-512 or NEON"});
+    result.notes.push_back({"no_own_kernels",
+                            "no kernel of bench's own was used, so all the arithmetic was LibTorch's; "
+                            "bench's are for fp32 on a CPU with AVX2, AVX-512 or NEON"});
   }
 }
 
 void save(const Network& network, const std::string& path, Result& result) {
   if (result.status == Status::diverged || result.epochs.empty()) {
-    result.notes.push_back({"not_saved", "there are no trained weights to keep, so --save wrote nothing"});
+    add_note(result.notes, "not_saved", "there are no trained weights to keep, so --save wrote nothing");
   } else {
     attempt(result, kOutputFailed, "the weights", [&] { save_weights(network, path); });
   }
@@ -49,7 +47,7 @@ void save(const Network& network, const std::string& path, Result& result) {
 
 }  // namespace
 
-void measure_network(const Run& run, Setup& setup, const Drive& drive) {
+void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   const Paths& paths = run.request.paths;
   Result& result = run.result;
   Summary& summary = result.summary;
@@ -84,9 +82,9 @@ void measure_network(const Run& run, Setup& setup, const Drive& drive) {
     note_pause(result, pauses.stop());
     summarise(result);
     const io::CpuUsage usage = usage_since(before, run);
-    add_warnings(result, usage, steady_s() - began_s, std::ssize(run.sharers));
+    warn_of_noise(result, usage, steady_s() - began_s, std::ssize(run.sharers));
   };
-  drive ? drive(engine, epochs) : epochs(nullptr);
+  wrap ? wrap(engine, epochs) : epochs(nullptr);
 
   result.optimisations = engine.optimisations();
   summary.peak_memory_bytes = io::peak_resident_bytes();

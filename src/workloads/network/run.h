@@ -44,9 +44,9 @@ void rate_work(const Setup& setup, Result& result);
 void diagnose(const Run& run, const Setup& setup, Engine& engine);
 
 /// Has the epochs run once, through the function that it is given.
-using Drive = std::function<void(const Engine& engine, const std::function<void(StepHooks*)>& epochs)>;
+using EpochWrapper = std::function<void(const Engine& engine, const std::function<void(StepHooks*)>& epochs)>;
 /// Warms up, measures, and adds the verdict and the files that were asked for.
-void measure_network(const Run& run, Setup& setup, const Drive& drive = {});
+void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap = {});
 /// Both, for a workload that adds nothing.
 inline void run_network(const Run& run) {
   Setup setup(run);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "bench/nn/weights.h"
+#include "bench/workloads/network/plan.h"
 #include "run.h"
 
 namespace bench {
@@ -10,9 +11,10 @@ constexpr double kLoadingSeconds = 600;  // a rank may have to download its data
 
 void load(Setup& setup, const Run& run) {
   const double began_s = steady_s();
-  Data& data = setup.data = setup.model.load(with_members(setup.spec), run.request.paths);
+  Data& data = setup.data = setup.model.load(setup.spec, run.request.paths);
   for (Split* split : {&data.train, &data.test})
     *split = split->first(setup.spec.limit.value_or(split->count()));
+  if (!data.tokens_per_sample) data.tokens_per_sample = setup.spec.num_steps;  // as in release 0.1
   Result& result = run.result;
   result.summary.load_s = steady_s() - began_s;
   result.notes.insert(result.notes.end(), data.notes.begin(), data.notes.end());
@@ -38,7 +40,7 @@ void describe_model(const Setup& setup, const Run& run) {
 
 Setup::Setup(const Run& run)
     : model(find_model(run.request.spec.model)),
-      spec(run.result.spec),
+      spec(with_members(run.result.spec)),
       options{traits_of(spec).trains ? &model.recipe(spec) : nullptr, has_test_pass(spec),
               traits_of(spec).watched} {
   run.group.set_timeout(std::max(run.request.timeout_s, kLoadingSeconds));
@@ -62,7 +64,7 @@ Setup::Setup(const Run& run)
 void Setup::build(const Run& run, std::vector<Note>& notes) {
   network.reset();
   torch::manual_seed(spec.seed);
-  network = model.build(with_members(spec), run.request.paths, data);
+  network = model.build(spec, run.request.paths, data);
   if (!run.request.paths.init.empty()) load_weights(*network, run.request.paths.init);
   for (const Note& note : network->notes()) notes.push_back(note);
   probe = probe_network(*network, data, spec, notes);

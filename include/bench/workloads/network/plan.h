@@ -5,6 +5,9 @@
 
 namespace bench {
 
+/// `spec`, with a batch size that is above the count of training samples lowered to it. It says so.
+Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes);
+
 /// The most training steps that a planned run can take, as far as is known before its data is read.
 int64_t most_steps(const Spec& spec);
 
@@ -12,12 +15,12 @@ int64_t most_steps(const Spec& spec);
 const Parameter* data_maker(const Model& model, const Spec& spec);
 
 /// Replaces each case by one for every model, preset, value of a model's flag, and data set.
-/// The parameter named `spare` is not refused where no model takes it, since the command has a use for it.
-void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& spare);
+/// The parameter named `exempt` is not refused where no model takes it, since the command has a use for it.
+void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& exempt);
 
 /// One Request for each distinct case, with every default resolved. Does no work, and throws Error for
 /// whatever cannot work.
 std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
-                          const std::string& command = "train", const std::string& spare = "");
+                          const std::string& command = "train", const std::string& exempt = "");
 
 }  // namespace bench

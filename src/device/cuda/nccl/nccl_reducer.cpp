@@ -1,5 +1,3 @@
-#include "../nccl_reducer.h"
-
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <fmt/format.h>
@@ -7,17 +5,20 @@
 
 #include <cstring>
 
+#include "../libraries.h"
+#include "bench/core/scoped.h"
+
 namespace bench {
 namespace {
 
 void check_nccl(ncclResult_t result) {
   if (result == ncclSuccess) return;
-  throw Error(fmt::format("NCCL failed: {}; each rank needs a GPU of its own, and NCCL_DEBUG=WARN tells more",
-                          ncclGetErrorString(result)),
-              Exit::failed);
+  throw Error(Exit::failed,
+              "NCCL failed: {}; each rank needs a GPU of its own, and NCCL_DEBUG=WARN tells more",
+              ncclGetErrorString(result));
 }
 
-class NcclReducer : public Reducer {
+class NcclReducer : public Reducer, Uncopyable {
  public:
   NcclReducer(Group& group, c10::cuda::CUDAStream computing)
       : group_(group),
@@ -34,8 +35,6 @@ class NcclReducer : public Reducer {
     check_nccl(ncclCommInitRank(&communicator_, static_cast<int>(group.shard().ranks), id,
                                 static_cast<int>(group.shard().rank)));
   }
-  NcclReducer(const NcclReducer&) = delete;
-  NcclReducer& operator=(const NcclReducer&) = delete;
 
   /// This waits until every graph that captured a sum is gone. After a failure, destroying or aborting could
   /// also wait for the other ranks, and the process is about to end anyway.

@@ -1,4 +1,4 @@
-#include "../nccl_reducer.h"
+#include "../libraries.h"
 
 namespace bench {
 

@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "bench/core/clock.h"
-
+#include "bench/core/scoped.h"
 #include "bench/device/group.h"
 
 namespace bench {
@@ -35,7 +35,7 @@ void unlink_shared_memory() {
   }
 }
 
-class MpiGroup : public Group {
+class MpiGroup : public Group, Uncopyable {
  public:
   MpiGroup() {
     int threading = 0;
@@ -50,8 +50,6 @@ class MpiGroup : public Group {
     silent_s_.resize(world_.ranks);
     watchdog_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
   }
-  MpiGroup(const MpiGroup&) = delete;
-  MpiGroup& operator=(const MpiGroup&) = delete;
 
   /// After a failure the others may never get here, and finalising would wait for them.
   ~MpiGroup() override {

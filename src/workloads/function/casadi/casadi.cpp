@@ -1,7 +1,5 @@
 #include "bench/workloads/function/casadi.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <casadi/casadi.hpp>
 #include <sstream>
@@ -19,64 +17,21 @@ using kernels::Op;
 
 Op operation_for(casadi_int code) {
   using namespace casadi;
-  static const std::map<casadi_int, Op> known = {{OP_ASSIGN, Op::assign},
-                                                 {OP_LIFT, Op::assign},
-                                                 {OP_ADD, Op::add},
-                                                 {OP_SUB, Op::sub},
-                                                 {OP_MUL, Op::mul},
-                                                 {OP_DIV, Op::div},
-                                                 {OP_NEG, Op::neg},
-                                                 {OP_SQ, Op::sq},
-                                                 {OP_TWICE, Op::twice},
-                                                 {OP_INV, Op::inv},
-                                                 {OP_SQRT, Op::sqrt},
-                                                 {OP_POW, Op::pow},
-                                                 {OP_CONSTPOW, Op::pow},
-                                                 {OP_EXP, Op::exp},
-                                                 {OP_EXPM1, Op::expm1},
-                                                 {OP_LOG, Op::log},
-                                                 {OP_LOG1P, Op::log1p},
-                                                 {OP_HYPOT, Op::hypot},
-                                                 {OP_SIN, Op::sin},
-                                                 {OP_COS, Op::cos},
-                                                 {OP_TAN, Op::tan},
-                                                 {OP_ASIN, Op::asin},
-                                                 {OP_ACOS, Op::acos},
-                                                 {OP_ATAN, Op::atan},
-                                                 {OP_ATAN2, Op::atan2},
-                                                 {OP_SINH, Op::sinh},
-                                                 {OP_COSH, Op::cosh},
-                                                 {OP_TANH, Op::tanh},
-                                                 {OP_ASINH, Op::asinh},
-                                                 {OP_ACOSH, Op::acosh},
-                                                 {OP_ATANH, Op::atanh},
-                                                 {OP_ERF, Op::erf},
-                                                 {OP_ERFINV, Op::erfinv},
-                                                 {OP_LT, Op::lt},
-                                                 {OP_LE, Op::le},
-                                                 {OP_EQ, Op::eq},
-                                                 {OP_NE, Op::ne},
-                                                 {OP_NOT, Op::logic_not},
-                                                 {OP_AND, Op::logic_and},
-                                                 {OP_OR, Op::logic_or},
-                                                 {OP_IF_ELSE_ZERO, Op::if_else_zero},
-                                                 {OP_FMIN, Op::fmin},
-                                                 {OP_FMAX, Op::fmax},
-                                                 {OP_FLOOR, Op::floor},
-                                                 {OP_CEIL, Op::ceil},
-                                                 {OP_FMOD, Op::fmod},
-                                                 {OP_REMAINDER, Op::remainder},
-                                                 {OP_FABS, Op::fabs},
-                                                 {OP_SIGN, Op::sign},
-                                                 {OP_COPYSIGN, Op::copysign},
-                                                 {OP_CONST, Op::constant},
-                                                 {OP_INPUT, Op::input},
-                                                 {OP_OUTPUT, Op::output}};
+  static const auto known = [] {
+    std::map<casadi_int, Op> codes = {{OP_LIFT, Op::assign},
+                                      {OP_CONSTPOW, Op::pow},
+                                      {OP_CONST, Op::constant},
+                                      {OP_INPUT, Op::input},
+                                      {OP_OUTPUT, Op::output}};
+#define BENCH_CODE(name, operands, expression, code) codes[OP_##code] = Op::name;
+    BENCH_OPERATIONS(BENCH_CODE)
+#undef BENCH_CODE
+    return codes;
+  }();
   const auto found = known.find(code);
   if (found != known.end()) return found->second;
-  throw Error(
-      fmt::format("it uses the operation '{}', which cannot be batched; build the function without it",
-                  casadi_math<double>::name(static_cast<unsigned char>(code))));
+  throw Error("it uses the operation '{}', which cannot be batched; build the function without it",
+              casadi_math<double>::name(static_cast<unsigned char>(code)));
 }
 
 kernels::Program program_of(const casadi::Function& function) {
@@ -188,22 +143,22 @@ casadi::Function read_function(const std::string& text) {
   } catch (const std::exception& error) {
     if (is_of_another_version(error)) {
       throw Error(
-          fmt::format("a newer CasADi wrote it, in a form that this build's {0} cannot read; save it with "
-                      "CasADi {0}, or build bench with the newer one",
-                      casadi::CasadiMeta::version()));
+          "a newer CasADi wrote it, in a form that this build's {0} cannot read; save it with CasADi {0}, or "
+          "build bench with the newer one",
+          casadi::CasadiMeta::version());
     }
-    throw Error(fmt::format("it is damaged, holds no function, or needs more than CasADi {} has; {}",
-                            casadi::CasadiMeta::version(), remedy));
+    throw Error("it is damaged, holds no function, or needs more than CasADi {} has; {}",
+                casadi::CasadiMeta::version(), remedy);
   }
   if (function.is_null()) throw Error("it holds no function; " + remedy);
   if (function.has_free())
-    throw Error(fmt::format("it has the free variable '{}'; make that an input", function.get_free()[0]));
+    throw Error("it has the free variable '{}'; make that an input", function.get_free()[0]);
   if (function.nnz_out() == 0) throw Error("it has no outputs to compute; give it some");
   try {
     return function.is_a("SXFunction") ? function : function.expand();
   } catch (const casadi::CasadiException&) {
-    throw Error(fmt::format("it is a {} that cannot be expanded to scalar operations; build it from SX",
-                            function.class_name()));
+    throw Error("it is a {} that cannot be expanded to scalar operations; build it from SX",
+                function.class_name());
   }
 }
 
@@ -214,7 +169,7 @@ std::unique_ptr<Function> load(const io::Path& path) {
   try {
     return std::make_unique<SxFunction>(read_function(text));
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot use '{}': {}", path.string(), error.what()));
+    throw Error("cannot use '{}': {}", path.string(), error.what());
   }
 }
 

@@ -22,19 +22,6 @@ Parameter declared(const std::string& key, const Model& model, const std::vector
 
 }  // namespace
 
-Spec with_defaults(Spec spec, const std::string& model, const Recipe& recipe) {
-  spec.model = model;
-  spec.data = recipe.defaults.data;
-  spec.optimizer = recipe.defaults.optimizer;
-  spec.batch_size = recipe.defaults.batch_size;
-  spec.shuffle = spec.shuffle && recipe.defaults.shuffle;
-  spec.parameters.clear();
-  for (const auto& [parameter, value] : recipe.parameters) {
-    if (value != Value()) spec.parameters[parameter.key()] = value;
-  }
-  return spec;
-}
-
 std::vector<Model> with_parameters(std::vector<Model> models) {
   for (Model& model : models) {
     for (Recipe& recipe : model.recipes) {

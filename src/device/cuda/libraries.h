@@ -1,5 +1,7 @@
+// What the CUDA device gets from NVRTC and NCCL.
 #pragma once
 
+#include <c10/cuda/CUDAStream.h>
 #include <cuda_runtime_api.h>
 
 #include "bench/device/device.h"
@@ -9,5 +11,10 @@ namespace bench {
 /// For the current GPU, which has that compute capability. The machine code is kept in the cache.
 Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64_t capability,
                        cudaStream_t stream);
+
+/// Sums what is computed on `stream`, on a stream of its own. Every rank of the group must call this.
+std::unique_ptr<Reducer> open_nccl(Group& group, c10::cuda::CUDAStream stream);
+
+std::optional<std::string> nccl_version();
 
 }  // namespace bench
