@@ -9,11 +9,23 @@ namespace {
 
 constexpr int64_t kFrequencies = 36;
 
+/// One side of the 36 products.
+struct Factor {
+  int64_t rows, columns;
+  Matrix first;
+  int64_t plane_stride;
+
+  Factor transposed() const { return {columns, rows, first.transposed(), plane_stride}; }
+  Matrix at(int64_t frequency) const {
+    return {first.values + frequency * plane_stride, first.row_stride, first.column_stride};
+  }
+};
+
 /// A rows x channels matrix for each frequency. The strides are odd numbers of cache lines, so that neither
 /// the 36 parts of a tile nor a column of a matrix compete for one cache set.
 struct Planes {
   Planes(int64_t rows, int64_t channels)
-      : row_stride(odd_lines(channels)), plane_stride(odd_lines(rows * row_stride)) {}
+      : columns(channels), row_stride(odd_lines(channels)), plane_stride(odd_lines(rows * row_stride)) {}
   static int64_t odd_lines(int64_t floats) { return floats | kLineFloats; }
 
   int64_t floats() const { return kFrequencies * plane_stride; }
@@ -21,16 +33,16 @@ struct Planes {
   void point_at(Float* base, int64_t row, std::array<Float*, 36>& elements) const {
     for (int64_t i = 0; i < kFrequencies; ++i) elements[i] = base + i * plane_stride + row * row_stride;
   }
-  Matrix matrix(const float* base, int64_t frequency) const {
-    return {base + frequency * plane_stride, row_stride};
+  Factor factor(const float* base, int64_t rows) const {
+    return {rows, columns, {base, row_stride}, plane_stride};
   }
 
-  int64_t row_stride, plane_stride;
+  int64_t columns, row_stride, plane_stride;
 };
 
 struct Spectrum : Planes {
   Spectrum(int64_t rows, int64_t channels) : Planes(rows, channels), values(floats()) {}
-  Matrix matrix(int64_t frequency) const { return Planes::matrix(values.get(), frequency); }
+  Factor first_rows(int64_t rows) const { return factor(values.get(), rows); }
   float* plane(int64_t frequency) const { return values.get() + frequency * plane_stride; }
 
   Buffer<> values;
@@ -53,8 +65,8 @@ class Tiling {
   int64_t chunk_images() const { return chunk_; }
   int64_t tiles(int64_t images) const { return images * per_image_; }
 
-  void to_frequencies(Transform transform, const float* pixels, int64_t images, int64_t channels,
-                      const Spectrum& to) const {
+  void to_frequencies(Transform transform, const float* pixels, int64_t images, const Spectrum& to) const {
+    const int64_t channels = to.columns;
     share_out(pool_, tiles(images), [&](const Share& share) {
       const Buffer zeros(channels, 0.0F);
       Tile tile{};
@@ -67,8 +79,8 @@ class Tiling {
     });
   }
 
-  void to_pixels(Transform transform, const Spectrum& from, int64_t images, int64_t channels,
-                 float* pixels) const {
+  void to_pixels(Transform transform, const Spectrum& from, int64_t images, float* pixels) const {
+    const int64_t channels = from.columns;
     const bool overlapping = transform == Transform::input_backward;
     const int64_t image_floats = shape_.height * shape_.width * channels;
     share_out(pool_, images, [&](const Share& share) {  // by image, so that no two threads add to one pixel
@@ -108,12 +120,15 @@ class Tiling {
   int64_t across_, per_image_, chunk_;
 };
 
-/// Runs the products that `product_for` gives for each frequency, sliced so that all threads get equal work.
-template <class ProductFor>
-void multiply_planes(const Pool& pool, const ProductFor& product_for) {
+/// C = A B, or C += A B, for each frequency, sliced so that all threads get equal work.
+void multiply_planes(const Pool& pool, const Factor& a, const Factor& b, const Spectrum& c,
+                     bool accumulate = false) {
   const int64_t slices = kFrequencies % pool.threads == 0 ? 1 : ceil_div(4 * pool.threads, kFrequencies);
-  for_each(pool, kFrequencies * slices,
-           [&](int64_t task) { multiply(slice(product_for(task / slices), task % slices, slices)); });
+  for_each(pool, kFrequencies * slices, [&](int64_t task) {
+    const int64_t f = task / slices;
+    const Product whole{a.rows, b.columns, a.columns, a.at(f), b.at(f), c.plane(f), c.row_stride, accumulate};
+    multiply(slice(whole, task % slices, slices));
+  });
 }
 
 }  // namespace
@@ -136,17 +151,10 @@ void winograd_forward(const Pool& pool, const ConvShape& shape, const float* x, 
   const Spectrum outputs(tiling.tiles(tiling.chunk_images()), shape.out);
   for (int64_t first = 0; first < shape.batch; first += tiling.chunk_images()) {
     const int64_t images = std::min(tiling.chunk_images(), shape.batch - first);
-    tiling.to_frequencies(Transform::input, x + first * area * shape.in, images, shape.in, inputs);
-    multiply_planes(pool, [&](int64_t f) {
-      return Product{tiling.tiles(images),
-                     shape.out,
-                     shape.in,
-                     inputs.matrix(f),
-                     filter_planes.matrix(filters, f).transposed(),
-                     outputs.plane(f),
-                     outputs.row_stride};
-    });
-    tiling.to_pixels(Transform::output, outputs, images, shape.out, y + first * area * shape.out);
+    tiling.to_frequencies(Transform::input, x + first * area * shape.in, images, inputs);
+    multiply_planes(pool, inputs.first_rows(tiling.tiles(images)),
+                    filter_planes.factor(filters, shape.out).transposed(), outputs);
+    tiling.to_pixels(Transform::output, outputs, images, y + first * area * shape.out);
   }
 }
 
@@ -160,29 +168,12 @@ void winograd_backward(const Pool& pool, const ConvShape& shape, const float* x,
   for (int64_t first = 0; first < shape.batch; first += tiling.chunk_images()) {
     const int64_t images = std::min(tiling.chunk_images(), shape.batch - first);
     const int64_t tiles = tiling.tiles(images);
-    tiling.to_frequencies(Transform::input, x + first * area * shape.in, images, shape.in, inputs);
-    tiling.to_frequencies(Transform::output_backward, dy + first * area * shape.out, images, shape.out,
-                          doutputs);
-    multiply_planes(pool, [&](int64_t f) {
-      return Product{shape.out,
-                     shape.in,
-                     tiles,
-                     doutputs.matrix(f).transposed(),
-                     inputs.matrix(f),
-                     dfilters.plane(f),
-                     dfilters.row_stride,
-                     /*accumulate=*/first > 0};
-    });
-    multiply_planes(pool, [&](int64_t f) {
-      return Product{tiles,
-                     shape.in,
-                     shape.out,
-                     doutputs.matrix(f),
-                     dfilters.Planes::matrix(filters, f),
-                     inputs.plane(f),
-                     inputs.row_stride};
-    });
-    tiling.to_pixels(Transform::input_backward, inputs, images, shape.in, dx + first * area * shape.in);
+    tiling.to_frequencies(Transform::input, x + first * area * shape.in, images, inputs);
+    tiling.to_frequencies(Transform::output_backward, dy + first * area * shape.out, images, doutputs);
+    multiply_planes(pool, doutputs.first_rows(tiles).transposed(), inputs.first_rows(tiles), dfilters,
+                    /*accumulate=*/first > 0);
+    multiply_planes(pool, doutputs.first_rows(tiles), dfilters.factor(filters, shape.out), inputs);
+    tiling.to_pixels(Transform::input_backward, inputs, images, dx + first * area * shape.in);
   }
 
   for_each(pool, shape.out, [&](int64_t out) {
