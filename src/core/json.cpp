@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <regex>
 
@@ -102,7 +101,7 @@ void read(const Json& json, const char* key, T& value) {
     value = json.get<int64_t>();
   } else if constexpr (std::same_as<T, double>) {
     expect(json.is_number() || json.is_null(), key, "a number");
-    value = json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+    value = json.is_null() ? NAN : json.get<double>();
   } else if constexpr (std::same_as<T, std::string>) {
     expect(json.is_string(), key, "text");
     value = json.get<std::string>();

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <boost/algorithm/string.hpp>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <numeric>

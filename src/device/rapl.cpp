@@ -5,7 +5,7 @@ namespace bench {
 namespace {
 
 Reading joules_in(const io::Path& file) {
-  const Reading microjoules = parse_real(trim(io::read_if_present(file).value_or("")));
+  const Reading microjoules = parse_real(trim(io::read_if_present(file)));
   return microjoules ? Reading(*microjoules / 1e6) : std::nullopt;
 }
 
@@ -45,7 +45,7 @@ std::unique_ptr<Sensor> open_rapl(const io::Path& powercap) {
     const io::Path& zone = entry.path();
     // The other zones are parts of a package, the whole platform, or a package again through another driver.
     if (!zone.filename().string().starts_with("intel-rapl:") ||
-        !io::read_if_present(zone / "name").value_or("").starts_with("package"))
+        !io::read_if_present(zone / "name").starts_with("package"))
       continue;
     const Reading now_j = joules_in(zone / "energy_uj");
     const Reading range_j = joules_in(zone / "max_energy_range_uj");

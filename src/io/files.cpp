@@ -151,11 +151,10 @@ std::vector<Path> files_in(const Path& folder, const std::function<bool(const st
   return files;
 }
 
-std::optional<std::string> read_if_present(const Path& path) {
+std::string read_if_present(const Path& path, const std::string& absent) {
   std::ifstream file(path);
   std::string content;
-  if (!std::getline(file, content, '\0')) return std::nullopt;
-  return content;
+  return std::getline(file, content, '\0') ? content : absent;
 }
 
 bool is_there(const Path& path) { return access(path.c_str(), F_OK) == 0; }

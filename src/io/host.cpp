@@ -17,7 +17,7 @@ namespace {
 
 /// What follows `key` and a colon or blanks on a line of the file.
 std::string value_in(const Path& file, const std::string& key) {
-  for (const std::string& line : split(read_if_present(file).value_or(""), '\n')) {
+  for (const std::string& line : split(read_if_present(file), '\n')) {
     const size_t value = line.find_first_not_of(" \t:", key.size());
     if (line.starts_with(key) && value > key.size() && value != std::string::npos) return line.substr(value);
   }
@@ -27,7 +27,7 @@ std::string value_in(const Path& file, const std::string& key) {
 /// The folders of the process's CPU cgroup and its ancestors, in version 1 or 2.
 std::vector<Path> cpu_cgroups(const Path& root) {
   std::vector<Path> folders;
-  for (const std::string& line : split(read_if_present(root / "proc/self/cgroup").value_or(""), '\n')) {
+  for (const std::string& line : split(read_if_present(root / "proc/self/cgroup"), '\n')) {
     const std::vector<std::string> parts = split(line, ':');
     if (parts.size() < 3) continue;
     const std::vector<std::string> controllers = split(parts[1], ',');
@@ -59,7 +59,7 @@ int64_t physical_cores(const Path& root) {
   std::set<std::string> cores;  // each as the list of its hyper-threads
   for (const int cpu : allowed_cpus()) {
     const Path folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
-    cores.insert(read_if_present(folder / "topology/thread_siblings_list").value_or(folder));
+    cores.insert(read_if_present(folder / "topology/thread_siblings_list", folder));
   }
   return std::ssize(cores);
 }
@@ -98,7 +98,7 @@ int64_t peak_resident_bytes() {
 std::optional<double> quota_cores(const Path& root) {
   std::optional<double> tightest;
   for (const Path& folder : cpu_cgroups(root)) {
-    const auto text = [&](const char* name) { return trim(read_if_present(folder / name).value_or("")); };
+    const auto text = [&](const char* name) { return trim(read_if_present(folder / name)); };
     std::vector<std::string> pair = split(text("cpu.max"), ' ');
     if (pair.size() != 2) pair = {text("cpu.cfs_quota_us"), text("cpu.cfs_period_us")};
     const double quota = parse_real(pair[0]).value_or(0);
@@ -111,7 +111,7 @@ std::optional<double> quota_cores(const Path& root) {
 CpuUsage cpu_usage(const Path& root) {
   CpuUsage usage{.cores = CPU_COUNT(&first_affinity),
                  .own_s = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
-  for (const std::string& line : split(read_if_present(root / "proc/stat").value_or(""), '\n')) {
+  for (const std::string& line : split(read_if_present(root / "proc/stat"), '\n')) {
     const std::vector<std::string> words = split(line, ' ');
     const auto core = line.starts_with("cpu") ? parse_integer(words[0].substr(3)) : std::nullopt;
     if (!core || words.size() < 9 || !CPU_ISSET(*core, &first_affinity)) continue;
@@ -127,7 +127,7 @@ CpuUsage cpu_usage(const Path& root) {
 }
 
 std::string affinity_key() {
-  std::string key = read_if_present("/proc/sys/kernel/random/boot_id").value_or("");
+  std::string key = read_if_present("/proc/sys/kernel/random/boot_id");
   for (const int cpu : allowed_cpus()) key += " " + std::to_string(cpu);
   return key;
 }

@@ -1,7 +1,5 @@
 #include "bench/io/idx.h"
 
-#include <fmt/format.h>
-
 #include "bench/core/error.h"
 #include "bench/core/text.h"
 
@@ -18,38 +16,11 @@ int64_t big_endian(std::string_view bytes) {
   return value;
 }
 
-IdxHeader parse_header(std::string_view content, char type, size_t dimensions, const std::string& name) {
-  const auto refuse = [&](const std::string& problem) { return Error("'{}' {}", name, problem); };
-  if (content.empty()) throw refuse("is empty");
-  refuse_html(content, name);
-  IdxHeader header{{}, 4 + 4 * dimensions};
-  if (content.size() < header.bytes) throw refuse("is truncated");
-  if (content.substr(0, 3) != std::string{0, 0, type}) throw refuse("is not an IDX file of bytes");
-  if (static_cast<size_t>(content[3]) != dimensions) {
-    throw refuse(fmt::format("does not hold {}", dimensions == 1 ? "labels" : "images"));
-  }
-
-  double claimed = type == kBytes ? 1 : 4;  // three 32-bit sizes can overflow an integer
-  for (size_t at = 4; at < header.bytes; at += 4) {
-    const int64_t size = big_endian(content.substr(at, 4));
-    header.shape.push_back(size);
-    claimed *= static_cast<double>(size);
-  }
-  const auto held = static_cast<double>(content.size() - header.bytes);
-  if (held != claimed) {
-    throw refuse(fmt::format("is {}: it holds {} bytes of data where its header says {}",
-                             held < claimed ? "truncated" : "too long", with_commas(held),
-                             with_commas(claimed)));
-  }
-  return header;
-}
-
 /// A byte each, or as in QMNIST a row of integers for each image, which starts with the label.
 std::vector<int32_t> labels_in(std::string_view content, const std::string& name) {
   const bool bytes = content.size() < 4 || content[2] != kIntegers;
   const size_t size = bytes ? 1 : 4;
-  const IdxHeader header =
-      parse_header(content, bytes ? kBytes : kIntegers, !bytes && content[3] == 2 ? 2 : 1, name);
+  const IdxHeader header = parse_idx(content, !bytes && content[3] == 2 ? 2 : 1, name, size);
   const size_t row_bytes = size * (header.shape.size() == 2 ? header.shape[1] : 1);
   std::vector<int32_t> labels;
   for (size_t at = header.bytes; at < content.size(); at += row_bytes) {
@@ -62,8 +33,30 @@ std::vector<int32_t> labels_in(std::string_view content, const std::string& name
 
 }  // namespace
 
-IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name) {
-  return parse_header(content, kBytes, dimensions, name);
+IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name,
+                    size_t value_bytes) {
+  const char type = value_bytes == 1 ? kBytes : kIntegers;
+  if (content.empty()) throw Error("'{}' is empty", name);
+  refuse_html(content, name);
+  IdxHeader header{{}, 4 + 4 * dimensions};
+  if (content.size() < header.bytes) throw Error("'{}' is truncated", name);
+  if (content.substr(0, 3) != std::string{0, 0, type}) throw Error("'{}' is not an IDX file of bytes", name);
+  if (static_cast<size_t>(content[3]) != dimensions) {
+    throw Error("'{}' does not hold {}", name, dimensions == 1 ? "labels" : "images");
+  }
+
+  auto claimed = static_cast<double>(value_bytes);  // three 32-bit sizes can overflow an integer
+  for (size_t at = 4; at < header.bytes; at += 4) {
+    const int64_t size = big_endian(content.substr(at, 4));
+    header.shape.push_back(size);
+    claimed *= static_cast<double>(size);
+  }
+  const auto held = static_cast<double>(content.size() - header.bytes);
+  if (held != claimed) {
+    throw Error("'{}' is {}: it holds {} bytes of data where its header says {}", name,
+                held < claimed ? "truncated" : "too long", with_commas(held), with_commas(claimed));
+  }
+  return header;
 }
 
 Images idx_images(std::string images, const std::string& images_name, std::string_view label_file,

@@ -23,8 +23,6 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxFileBytes = DownloadLimits().max_bytes;
 constexpr int kRounds = 3;
 
-size_t dimensions_of(size_t index) { return index % 2 == 0 ? 3 : 1; }
-
 Path download_folder(const Dataset& dataset, const Paths& paths) {
   return paths.data_dir.empty() ? cache_dir() / "data" / dataset.name : Path(paths.data_dir);
 }
@@ -68,8 +66,9 @@ void verify(const std::string& content, const Dataset& dataset, size_t index, co
       throw Error("'{}' belongs to {} (--data {}), not {}", name, other.title, other.name, dataset.title);
     }
   }
-  const IdxHeader header = parse_idx(content, dimensions_of(index), name);
-  for (size_t at = header.bytes; dimensions_of(index) == 1 && at < content.size(); ++at) {
+  const bool labels = index % 2 == 1;
+  const IdxHeader header = parse_idx(content, labels ? 1 : 3, name);
+  for (size_t at = header.bytes; labels && at < content.size(); ++at) {
     if (const int label = static_cast<unsigned char>(content[at]); label >= dataset.classes) {
       throw Error("'{}' has a label out of range: {} at sample {}, where {} has 0 to {}", name, label,
                   at - header.bytes, dataset.title, dataset.classes - 1);

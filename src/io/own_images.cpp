@@ -98,7 +98,8 @@ std::optional<Images> read_test_split(const Path& train, int64_t label_column) {
 
 using ClassCounts = std::array<int64_t, 256>;  // both formats end there
 
-ClassCounts counts_of(std::span<const int32_t> labels, ClassCounts counts = {}) {
+ClassCounts counts_of(std::span<const int32_t> labels) {
+  ClassCounts counts{};
   for (const int32_t label : labels) ++counts.at(label);
   return counts;
 }
@@ -128,28 +129,26 @@ void hold_out(ImageSet& set, const Path& file) {
     }
   }
   train.keep_first(kept);
-  set.notes.push_back(
-      {"held_out",
-       fmt::format("there is no labelled test file, so the test set is the last {} ({})",
-                   covered ? "sixth" : "sixth of each class", counted(set.test.count(), "image"))});
+  add_note(set.notes, "held_out", "there is no labelled test file, so the test set is the last {} ({})",
+           covered ? "sixth" : "sixth of each class", counted(set.test.count(), "image"));
 }
 
-void note_empty_classes(ImageSet& set) {
-  const ClassCounts counts = counts_of(set.test.labels, counts_of(set.train.labels));
+void note_empty_classes(ImageSet& set, const std::set<int32_t>& labels) {
   std::vector<std::string> empty;
-  for (int64_t label = 0; label < set.classes; ++label) {
-    if (counts.at(label) == 0) empty.push_back(std::to_string(label));
+  for (int32_t label = 0; label < set.classes; ++label) {
+    if (!labels.contains(label)) empty.push_back(std::to_string(label));
   }
   if (empty.empty()) return;
   const std::string which =
       empty.size() == 1 ? fmt::format("class {} is", empty[0]) : "classes " + join(empty, ", ") + " are";
-  set.notes.push_back(
-      {"empty_class",
-       fmt::format("{} empty: labels count from 0, so the network has {} outputs for {} classes", which,
-                   set.classes, set.classes - std::ssize(empty))});
+  add_note(set.notes, "empty_class",
+           "{} empty: labels count from 0, so the network has {} outputs for {} classes", which, set.classes,
+           set.classes - std::ssize(empty));
 }
 
-ImageSet read_set(const Path& path, int64_t label_column) {
+}  // namespace
+
+ImageSet read_images(const Path& path, int64_t label_column) try {
   const Path file = is_folder(path) ? training_file(path) : path;
   std::optional<Images> train = read_split(file, label_column);
   if (!train) throw Error("'{}' has a square of pixels in each row, but no label", file.string());
@@ -172,19 +171,11 @@ ImageSet read_set(const Path& path, int64_t label_column) {
         file.string(), *labels.begin());
   }
   set.classes = *labels.rbegin() + 1;
-  note_empty_classes(set);
+  note_empty_classes(set, labels);
   return set;
-}
-
-}  // namespace
-
-ImageSet read_images(const Path& path, int64_t label_column) {
-  try {
-    return read_set(path, label_column);
-  } catch (const Error& error) {
-    if (error.has_remedy()) throw;
-    throw Error("{}; give --data the training file of a sound IDX or CSV set", error.what());
-  }
+} catch (const Error& error) {
+  if (error.has_remedy()) throw;
+  throw Error("{}; give --data the training file of a sound IDX or CSV set", error.what());
 }
 
 }  // namespace bench::io

@@ -96,8 +96,7 @@ void write_safetensors(const Path& path, const StoredTensors& tensors) {
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t header_bytes = text.size();
-  std::string prefix(kPrefixBytes, '\0');
-  std::memcpy(prefix.data(), &header_bytes, kPrefixBytes);
+  const std::string prefix(reinterpret_cast<const char*>(&header_bytes), kPrefixBytes);
   replace_file(path, prefix + text + data);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "bench/core/environment.h"
 #include "bench/core/error.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
@@ -21,7 +22,7 @@ std::optional<io::Path> build_library(const std::string& source, const std::stri
   io::Path library = io::cache_dir() / "functions" / (io::sha256(identity).substr(0, 24) + ".so");
   const io::Path too_slow = library.string() + ".timeout";
   if (io::is_there(library)) return library;
-  if (parse_real(io::read_if_present(too_slow).value_or("")) >= timeout_s) return std::nullopt;
+  if (parse_real(io::read_if_present(too_slow)) >= timeout_s) return std::nullopt;
   io::make_folders(library.parent_path());
   try {
     io::check_writable(library);
@@ -52,9 +53,8 @@ std::optional<io::Path> build_library(const std::string& source, const std::stri
 }  // namespace
 
 std::string find_c_compiler() {
-  const char* chosen = std::getenv("CC");
-  for (const char* name :
-       chosen != nullptr && *chosen != 0 ? std::vector{chosen} : std::vector{"cc", "gcc", "clang"}) {
+  if (const std::string chosen = variable("CC"); !chosen.empty()) return can_run(chosen) ? chosen : "";
+  for (const char* name : {"cc", "gcc", "clang"}) {
     if (can_run(name)) return name;
   }
   return "";
@@ -69,11 +69,11 @@ io::Path compile_c(const std::string& source, double timeout_s, Result& result) 
   if (!library)
     throw Error("the C compiler took too long, even with -O1; raise --compile-time", Exit::failed);
   result.optimisations.emplace_back("-O1 -march=native");
-  result.notes.push_back({"built_with_o1",
-                          fmt::format("with -O3 the C compiler took over {:g} s on {}, so it was built with "
-                                      "-O1, which may be slower; raise --compile-time",
-                                      timeout_s, result.spec.model),
-                          true});
+  add_warning(
+      result.notes, "built_with_o1",
+      "with -O3 the C compiler took over {:g} s on {}, so it was built with -O1, which may be slower; "
+      "raise --compile-time",
+      timeout_s, result.spec.model);
   return *library;
 }
 

@@ -59,11 +59,10 @@ std::optional<Launch> launched_as() {
 }
 
 void use_pmi_server(int descriptor, Shard place) {
-  const std::map<const char*, std::string> variables = {{"PMI_FD", std::to_string(descriptor)},
-                                                        {"PMI_RANK", std::to_string(place.rank)},
-                                                        {"PMI_SIZE", std::to_string(place.ranks)},
-                                                        {"MPIR_CVAR_PMI_VERSION", "1"}};
-  for (const auto& [name, value] : variables) setenv(name, value.c_str(), /*overwrite=*/1);
+  setenv("PMI_FD", std::to_string(descriptor).c_str(), /*overwrite=*/1);
+  setenv("PMI_RANK", std::to_string(place.rank).c_str(), /*overwrite=*/1);
+  setenv("PMI_SIZE", std::to_string(place.ranks).c_str(), /*overwrite=*/1);
+  setenv("MPIR_CVAR_PMI_VERSION", "1", /*overwrite=*/1);
   // Those of a launcher further out, which MPICH would follow.
   for (const char* name : {"PMI_PORT", "PMI_VERSION", "PMIX_RANK", "PMIX_NAMESPACE"}) unsetenv(name);
 }

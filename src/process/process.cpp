@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "bench/core/clock.h"
+#include "bench/core/environment.h"
 #include "bench/core/error.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/ranges.h"
@@ -181,10 +182,8 @@ Ending Child::wait() {
 }
 
 bool can_run(const std::string& program) {
-  const char* path = std::getenv("PATH");
-  const std::vector<std::string> folders =
-      split(path != nullptr && program.find('/') == std::string::npos ? path : "", ':');
-  return std::ranges::any_of(folders, [&](const std::string& folder) {
+  const std::string path = program.find('/') == std::string::npos ? variable("PATH") : "";
+  return std::ranges::any_of(split(path, ':'), [&](const std::string& folder) {
     return access((folder.empty() ? program : folder + "/" + program).c_str(), X_OK) == 0;
   });
 }

@@ -25,7 +25,7 @@ bool kill_children() {
   const std::string parent = "\nPPid:\t" + std::to_string(getpid()) + "\n";
   bool any = false;
   for (const pid_t pid : numbers_in("/proc")) {
-    const std::string status = io::read_if_present("/proc/" + std::to_string(pid) + "/status").value_or("");
+    const std::string status = io::read_if_present("/proc/" + std::to_string(pid) + "/status");
     if (status.find(parent) == std::string::npos || kill(pid, SIGKILL) != 0) continue;
     waitpid(pid, nullptr, 0);
     any = true;

@@ -31,8 +31,8 @@ std::string read_text(const Path& path, size_t max_bytes);
 std::vector<Path> files_in(const Path& folder, const std::function<bool(const std::string&)>& wanted,
                            int levels = 1);
 
-/// A small system file such as /proc/stat, or nothing.
-std::optional<std::string> read_if_present(const Path& path);
+/// A small system file such as /proc/stat, or `absent` if it is empty or cannot be read.
+std::string read_if_present(const Path& path, const std::string& absent = "");
 
 // These take any failure for a no, or leave it to whatever next uses the path.
 bool is_there(const Path& path);

@@ -14,9 +14,10 @@ struct IdxHeader {
   size_t bytes = 0;  // the values follow
 };
 
-/// Checks that `content` is a whole IDX array of bytes with `dimensions` dimensions. Errors start with
-/// `name`.
-IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name);
+/// Checks that `content` is a whole IDX array with `dimensions` dimensions, of bytes or of 4-byte integers.
+/// Errors start with `name`.
+IdxHeader parse_idx(std::string_view content, size_t dimensions, const std::string& name,
+                    size_t value_bytes = 1);
 
 /// A pair of IDX files' contents, which must have the same count.
 Images idx_images(std::string images, const std::string& images_name, std::string_view label_file,
