@@ -34,7 +34,8 @@ std::vector<Path> cpu_cgroups(const Path& root) {
     if (!parts[1].empty() && std::ranges::count(controllers, "cpu") == 0) continue;
     Path folder = root / "sys/fs/cgroup" / parts[1];
     folders.push_back(folder);
-    for (const Path& level : Path(parts[2]).relative_path()) folders.push_back(folder /= level);
+    const Path group = join({parts.begin() + 2, parts.end()}, ":");  // containerd's names hold colons
+    for (const Path& level : group.relative_path()) folders.push_back(folder /= level);
   }
   return folders;
 }

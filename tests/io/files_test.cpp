@@ -48,6 +48,9 @@ TEST(Host, TheTightestCgroupQuotaCounts) {
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(quota_cores(root.path()), 0.5);
+  root.write("proc/self/cgroup", "0::/pods.slice:cri-containerd:1\n");
+  root.write("sys/fs/cgroup/pods.slice:cri-containerd:1/cpu.max", "300000 100000\n");
+  EXPECT_EQ(quota_cores(root.path()), 3);
 }
 
 TEST(Safetensors, EveryTruncationIsRefused) {
