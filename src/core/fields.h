@@ -12,6 +12,8 @@ namespace bench {
 
 template <class T, class Record>
 concept Is = std::same_as<std::remove_const_t<T>, Record>;
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 
 // Boost.Describe does this from Boost 1.77 on, and Debian 12 and Ubuntu 22.04 have 1.74.
 #define BENCH_VISIT(unused, role, member) visit(BOOST_PP_STRINGIZE(member), record.member, Role::role);

@@ -1,6 +1,3 @@
-
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -21,8 +18,6 @@ constexpr std::array kStatusNames = {"ok", "stalled", "diverged", "failed", "int
 constexpr const char* kParameterList = "parameters";
 constexpr size_t kMostParameters = 256;
 
-template <class T>
-concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <class T>
 concept List = std::same_as<T, std::vector<typename T::value_type>>;
 template <class T>
@@ -129,17 +124,6 @@ void read(const Json& json, const char* key, T& value) {
   }
 }
 
-template <class T>
-Value field_value(const T& value) {
-  if constexpr (Optional<T>) {
-    return value ? field_value(*value) : Value();
-  } else if constexpr (std::same_as<T, double>) {
-    return std::isfinite(value) ? Value(value) : Value();
-  } else {
-    return value;
-  }
-}
-
 }  // namespace
 
 std::string to_string(Status status) { return kStatusNames.at(static_cast<size_t>(status)); }
@@ -171,34 +155,11 @@ bool nests_deeper(std::string_view text, int levels) {
   return depth > levels;
 }
 
-std::string Field::text() const {
-  return std::visit(
-      []<class T>(const T& held) -> std::string {
-        if constexpr (std::same_as<T, std::monostate>) {
-          return "";
-        } else {
-          return fmt::format("{}", held);
-        }
-      },
-      value);
-}
-
-template <class Record>
-std::vector<Field> fields_of(const Record& record) {
-  std::vector<Field> fields;
-  visit_fields(record, [&](const char* name, const auto& member, Role role) {
-    fields.push_back({name, field_value(member), role});
-  });
-  return fields;
-}
-
 #define BENCH_JSON(unused, nothing, Record)    \
   template std::string to_json(const Record&); \
   template Record from_json(std::string_view);
 BOOST_PP_SEQ_FOR_EACH(
     BENCH_JSON, ,
     (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport))
-#define BENCH_TABLE(unused, nothing, Record) template std::vector<Field> fields_of(const Record&);
-BOOST_PP_SEQ_FOR_EACH(BENCH_TABLE, , (Spec)(Machine)(ModelFacts)(Epoch)(Summary))
 
 }  // namespace bench

@@ -7,7 +7,6 @@
 #include <set>
 #include <utility>
 
-#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/files.h"
 #include "bench/io/limits.h"
@@ -20,22 +19,6 @@ std::string folded(const std::string& name) { return replace_all(lower(name), "_
 
 std::string switch_text(const Flag& flag) {
   return flag.choice({{"true", {"yes", "on", "1"}}, {"false", {"no", "off", "0"}}});
-}
-
-/// `words` after `start`, in lines that fit a terminal and go on at `indent`.
-std::string wrapped(const std::string& start, const std::string& words, size_t indent) {
-  constexpr size_t kColumns = 80;
-  std::string text;
-  std::string line = fmt::format("{:<{}}", start.empty() ? "" : start + " ", indent);
-  for (const std::string& word : split(words, ' ')) {
-    if (line.size() > indent && line.size() + word.size() > kColumns) {
-      line.back() = '\n';
-      text += std::exchange(line, std::string(indent, ' '));
-    }
-    line += word + " ";
-  }
-  line.back() = '\n';
-  return text + line;
 }
 
 }  // namespace
@@ -78,26 +61,6 @@ const Arguments& Flags::add_words(const std::string& placeholder, const std::str
 }
 
 void Flags::withdraw(const Flag& flag, const std::string& reason) { withdrawn_[flag.name] = reason; }
-
-std::string Flags::help() const {
-  constexpr size_t kIndent = 24;
-  const auto& [words, words_help] = words_help_;
-  std::string text =
-      wrapped("", description_, 0) + "\nUsage: " + trim(app_->get_name() + " [FLAGS] " + words) + "\n";
-  if (!words.empty()) text += wrapped("  " + words, words_help, kIndent);
-  std::vector<std::string> sections;
-  for (const Entry& entry : entries_) {
-    if (!withdrawn_.contains(entry.flag.name)) add_once(sections, entry.section);
-  }
-  for (const std::string& section : sections) {
-    text += "\n" + section + ":\n";
-    for (const Entry& entry : entries_) {
-      if (entry.section == section && !withdrawn_.contains(entry.flag.name))
-        text += wrapped("  --" + trim(entry.flag.name + " " + entry.placeholder), entry.help, kIndent);
-    }
-  }
-  return text + "\n" + wrapped("  -h, --help", "Print this help", kIndent) + "\n" + footer_;
-}
 
 Flag& Flags::find(const std::string& name, const std::string& where) {
   std::vector<std::string> names = {"help"};
@@ -169,7 +132,7 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   try {
     app_->parse(reversed);
   } catch (const CLI::CallForHelp&) {
-    out << help();
+    out << help(app_->get_name());
     return false;
   } catch (const CLI::ExtrasError&) {
     throw Error("did not expect '{}'; a list takes commas and no spaces, and '{} --help' shows the flags",

@@ -1,9 +1,6 @@
 #include "bench/io/files.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <iconv.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -170,14 +167,6 @@ Path identity(const Path& path) {
   std::error_code unresolved;
   const Path resolved = fs::weakly_canonical(fs::absolute(path), unresolved);
   return unresolved ? path : resolved;
-}
-
-std::string sha256(std::string_view bytes) {
-  std::array<unsigned char, 32> digest{};
-  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
-    throw Error("OpenSSL could not compute a SHA-256 hash; check its installation", Exit::failed);
-  }
-  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 Path cache_dir() {

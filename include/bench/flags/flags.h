@@ -44,7 +44,7 @@ class Flags {
   };
 
   /// CLI11's is wider than a terminal, and differs between its versions.
-  std::string help() const;
+  std::string help(const std::string& usage) const;
   /// Takes _ and - as the same letter.
   Flag& find(const std::string& name, const std::string& where);
   Arguments spelled_as_declared(const Arguments& arguments);
