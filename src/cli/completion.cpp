@@ -81,8 +81,7 @@ std::string zsh_script(Context& context) {
     names += fmt::format("    '{}:{}'\n", command.name, quoted(command.summary));
     by_command += fmt::format("    {}) _arguments", command.name);
     for (const Listed& flag : flags_of(command, context)) {
-      const std::string words = flag.words;
-      const std::string action = !words.empty() ? fmt::format("{{_sequence compadd - {} || _files}}", words)
+      const std::string action = !flag.words.empty() ? "{_sequence compadd - " + flag.words + " || _files}"
                                  : flag.placeholder == "FILE" || flag.placeholder == "DIR" ? "_files"
                                                                                            : " ";
       by_command += fmt::format(" \\\n      '--{}[{}]{}'", flag.name, quoted(flag.help),

@@ -5,6 +5,7 @@
 
 #include "bench/core/text.h"
 #include "bench/models/catalogue.h"
+#include "bench/report/comparison_text.h"
 
 namespace bench::cli {
 namespace {

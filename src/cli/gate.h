@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/flags/flags.h"
-#include "bench/report/comparison_text.h"
+#include "bench/report/formats.h"
 #include "bench/sweep/context.h"
 
 namespace bench::cli {

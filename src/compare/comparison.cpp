@@ -13,18 +13,15 @@
 namespace bench {
 namespace {
 
-using Cases = std::vector<Case>;
-
 /// One GPU is as good as another for matching; which it was shows among the differences.
 Spec without_gpu_number(Spec spec) {
   spec.device = split(spec.device, ':')[0];
   return spec;
 }
 
-std::set<std::string> values_in(const Cases& cases, const std::string& field) {
-  std::set<std::string> values;
-  for (const Case& one : cases) values.insert(values_of(one.spec())[field]);
-  return values;
+bool has_several_gpus(std::vector<Spec> specs) {
+  std::erase_if(specs, [](const Spec& spec) { return spec.device == "cpu"; });
+  return !varying_fields(specs, {"device"}).empty();
 }
 
 /// Another file has another digest, and so has the same one when less of it is read.
@@ -45,30 +42,23 @@ FieldNames without_implied(FieldNames fields) {
 /// Cases match on all that defines the work, and on whatever else a side's own cases differ in.
 class Matcher {
  public:
-  Matcher(const Cases& a, const Cases& b, const FieldNames& vary) {
-    const FieldNames free = with_digests(vary);
-    for (const Field& field : fields_of(with_keys_of(with_keys_of({}, specs_of(a)), specs_of(b)))) {
-      if (field.role == Role::work && !contains(free, field.name)) fields_.push_back(field.name);
-    }
-    fields_ = distinguishing_fields({specs_of(a), specs_of(b)}, fields_, free);
-    for (const Cases* side : {&a, &b}) {
-      const std::set<std::string> devices = values_in(*side, "device");
-      several_gpus_ = several_gpus_ || devices.size() - devices.count("cpu") > 1;
-      for (const std::string& field : vary) {
-        if (values_in(*side, field).size() < 2) continue;
+  Matcher(const std::vector<Spec>& a, const std::vector<Spec>& b, const FieldNames& vary)
+      : several_gpus_(has_several_gpus(a) || has_several_gpus(b)) {
+    for (const auto* side : {&a, &b}) {
+      if (const FieldNames swept = varying_fields(*side, vary); !swept.empty()) {
         throw Error(
             "--vary {} needs one value of it on each side; to compare within a sweep, give that file alone",
-            field);
+            swept[0]);
       }
     }
-    for (const std::string& field : fields_) {
-      std::set<std::string> values;
-      for (const Cases* side : {&a, &b}) {
-        for (const Case& one : *side) values.insert(values_of(matched(one.spec()))[field]);
-      }
-      (values.size() > 1 ? naming_ : shared_).push_back(field);
-    }
-    naming_ = without_implied(naming_);
+    std::vector<Spec> all = a;
+    all.insert(all.end(), b.begin(), b.end());
+    const FieldNames free = with_digests(vary);
+    fields_ = distinguishing_fields({a, b}, without(work_fields(all), free), free);
+    const FieldNames varying =
+        varying_fields(mapped(all, [&](const Spec& spec) { return matched(spec); }), fields_);
+    naming_ = without_implied(varying);
+    shared_ = without(fields_, varying);
     std::erase_if(shared_,
                   [](const std::string& field) { return field == "command" || field.ends_with("_digest"); });
   }
@@ -80,18 +70,14 @@ class Matcher {
   std::string shared(const Case& one) const { return describe(matched(one.spec()), shared_); }
 
   FieldNames unlike(const Case& a, const Case& b) const {
-    FieldNames names = fields_;
-    std::erase_if(names, [&](const std::string& field) {
-      return !varies({matched(a.spec()), matched(b.spec())}, field);
-    });
-    return without_implied(names);
+    return without_implied(varying_fields({matched(a.spec()), matched(b.spec())}, fields_));
   }
 
  private:
   Spec matched(const Spec& spec) const { return several_gpus_ ? spec : without_gpu_number(spec); }
 
   FieldNames fields_, naming_, shared_;
-  bool several_gpus_ = false;
+  bool several_gpus_;
 };
 
 /// One speed for each round that both sides have, in their order.
@@ -229,23 +215,18 @@ bool Comparison::fails_gate() const {
 }
 
 FieldNames unlike_fields(const Spec& a, const Spec& b) {
-  FieldNames names;
-  auto others = values_of(without_gpu_number(b));
-  for (const Field& field : fields_of(with_keys_of(without_gpu_number(a), {b}))) {
-    if (field.role == Role::work && field.text() != others[field.name]) names.push_back(field.name);
-  }
-  return without_implied(names);
+  return without_implied(varying_fields({without_gpu_number(a), without_gpu_number(b)}, work_fields({a, b})));
 }
 
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options) {
-  const Cases cases_a = cases_of(a.runs);
-  const Cases cases_b = cases_of(b.runs);
+  const std::vector<Case> cases_a = cases_of(a.runs);
+  const std::vector<Case> cases_b = cases_of(b.runs);
   if (cases_a.empty()) throw Error("'{}' holds no runs; measure it again", a.name);
   if (!cases_b.empty() && cases_a[0].spec().suite != cases_b[0].spec().suite) {
     throw Error("A is of suite {} and B of suite {}, which are never compared; run the same suite on both",
                 cases_a[0].spec().suite.value_or("none"), cases_b[0].spec().suite.value_or("none"));
   }
-  const Matcher matcher(cases_a, cases_b, options.vary);
+  const Matcher matcher(specs_of(cases_a), specs_of(cases_b), options.vary);
   Comparison comparison{.name_a = a.name,
                         .name_b = b.name,
                         .shared = matcher.shared(cases_a[0]),

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "bench/compare/fields.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/core/traits.h"
 
@@ -14,18 +15,30 @@ Spec with_keys_of(Spec spec, const std::vector<Spec>& others) {
   return spec;
 }
 
+FieldNames work_fields(const std::vector<Spec>& specs) {
+  std::vector<Field> fields = fields_of(with_keys_of({}, specs));
+  std::erase_if(fields, [](const Field& field) { return field.role != Role::work; });
+  return mapped(fields, &Field::name);
+}
+
 FieldNames parameter_names(const std::vector<Spec>& specs) {
   const Spec all = with_keys_of({}, specs);
-  FieldNames names;
-  for (const Field& field : fields_of(all)) {
-    if (field.role == Role::work && all.parameters.contains(field.name)) names.push_back(field.name);
-  }
+  FieldNames names = work_fields({all});
+  std::erase_if(names, [&](const std::string& name) { return !all.parameters.contains(name); });
   return names;
 }
 
-bool varies(const std::vector<Spec>& specs, const std::string& field) {
-  const std::string first = values_of(specs.at(0))[field];
-  return std::ranges::any_of(specs, [&](const Spec& spec) { return values_of(spec)[field] != first; });
+FieldNames varying_fields(const std::vector<Spec>& specs, FieldNames fields) {
+  auto values = mapped(specs, values_of);
+  std::erase_if(fields, [&](const std::string& field) {
+    return std::ranges::all_of(values, [&](auto& own) { return own[field] == values[0][field]; });
+  });
+  return fields;
+}
+
+FieldNames without(FieldNames fields, const FieldNames& unwanted) {
+  std::erase_if(fields, [&](const std::string& field) { return contains(unwanted, field); });
+  return fields;
 }
 
 std::map<std::string, std::string> values_of(const Spec& spec) {
@@ -53,7 +66,7 @@ FieldNames distinguishing_fields(const std::vector<std::vector<Spec>>& groups, F
   };
   size_t count = distinct();
   for (const Field& field : fields_of(all)) {
-    if (count == specs.size() || std::ranges::count(excluded, field.name) > 0) continue;
+    if (count == specs.size() || contains(excluded, field.name)) continue;
     fields.push_back(field.name);
     const size_t with_field = distinct();
     if (with_field == count) fields.pop_back();
@@ -68,7 +81,7 @@ std::string describe(const Spec& spec, const FieldNames& fields) {
   static const Values usual = {{"ranks", int64_t{1}}, {"scaling", "strong"}, {"independent", false}};
   std::vector<std::string> words;
   for (const Field& field : fields_of(spec)) {
-    if (std::ranges::count(fields, field.name) == 0 || field.text().empty()) continue;
+    if (!contains(fields, field.name) || field.text().empty()) continue;
     if (fields.size() > 3 && usual.contains(field.name) && usual.at(field.name) == field.value) continue;
     if (field.name == "optimizer" && !traits_of(spec).trains) continue;
     words.push_back(self_evident.contains(field.name) ? field.text() : field.name + "=" + field.text());

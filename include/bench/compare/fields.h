@@ -9,10 +9,13 @@ using FieldNames = std::vector<std::string>;
 
 /// `spec` with a null for each parameter that only the others have, so that it has all their fields.
 Spec with_keys_of(Spec spec, const std::vector<Spec>& others);
+/// The fields that define the work of any of the specs.
+FieldNames work_fields(const std::vector<Spec>& specs);
 /// The fields that are the models' own parameters.
 FieldNames parameter_names(const std::vector<Spec>& specs);
-/// Whether the specs differ in that field.
-bool varies(const std::vector<Spec>& specs, const std::string& field);
+/// Those of `fields` in which the specs differ.
+FieldNames varying_fields(const std::vector<Spec>& specs, FieldNames fields);
+FieldNames without(FieldNames fields, const FieldNames& unwanted);
 std::map<std::string, std::string> values_of(const Spec& spec);
 
 /// `fields`, followed by as few others as tell the specs of each group apart. One that only follows another,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/compare/cases.h"
+#include "bench/compare/comparison.h"
 #include "bench/report/layers.h"
 #include "bench/report/result_file.h"
 
@@ -9,6 +9,8 @@ namespace bench::report {
 /// The names that render() takes.
 const std::vector<std::string>& format_names();
 std::string render(const ResultFile& file, const std::string& format, const LayerView& view = {});
+/// `format` is text, markdown or json.
+std::string render(const std::vector<Comparison>& comparisons, const std::string& format);
 
 /// A row a case, with its speed and interval, then the score or a recommendation.
 std::string sweep_table(const Runs& runs, bool markdown);
@@ -22,9 +24,6 @@ std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& 
 Reading Summary::* quality_of(const Case& one);
 /// A row a run.
 std::string csv(const Runs& runs);
-
-/// For github-action-benchmark's `customBiggerIsBetter`.
-std::string github_json(const Runs& runs);
 
 /// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's; or the variables of
 /// the workload's own view.

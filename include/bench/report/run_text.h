@@ -13,7 +13,7 @@ struct RunStyle {
   std::string (*epoch)(const Result& result, const Epoch& epoch, double loss_sum);
   std::string (*summary)(const Result& result);
 
-  std::string whole(const Result& result) const;
+  std::string whole(const std::vector<Result>& runs) const;
 };
 
 extern const RunStyle kTextStyle;

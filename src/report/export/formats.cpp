@@ -7,10 +7,13 @@
 
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
+#include "bench/report/comparison_text.h"
 #include "bench/report/run_text.h"
 
 namespace bench::report {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 std::string csv_cell(const Field& field) {
   if (!std::holds_alternative<std::string>(field.value)) return field.text();
@@ -32,45 +35,26 @@ std::vector<Field> csv_fields(const Result& run, const Spec& all) {
       fields.push_back(field);
     }
   }
-  auto codes = mapped(run.notes, &Note::code);
-  const auto or_null = [](const auto& value) { return value ? Value(*value) : std::monostate(); };
-  fields.push_back({"bound", or_null(run.verdict ? std::optional(run.verdict->bound) : std::nullopt)});
-  fields.push_back({"energy_j", or_null(run.telemetry.energy_j)});
-  fields.push_back({"notes", join(codes, " ")});
+  fields.push_back({"bound", run.verdict ? Value(run.verdict->bound) : Value()});
+  fields.push_back({"energy_j", run.telemetry.energy_j ? Value(*run.telemetry.energy_j) : Value()});
+  fields.push_back({"notes", join(mapped(run.notes, &Note::code), " ")});
   return fields;
 }
 
-}  // namespace
-
-std::string csv(const Runs& runs) {
-  const Spec all = with_keys_of({}, specs_of(cases_of(runs)));
-  std::vector<std::string> cells;
-  for (const Field& field : csv_fields({}, all)) cells.push_back(field.name);
-  std::string text = join(cells, ",") + "\n";
-  for (const Result& run : runs) {
-    std::ranges::transform(csv_fields(run, all), cells.begin(), csv_cell);
-    text += join(cells, ",") + "\n";
-  }
-  return text;
-}
-
+/// For github-action-benchmark's `customBiggerIsBetter`.
 std::string github_json(const Runs& runs) {
-  auto entries = nlohmann::ordered_json::array();
+  auto entries = Json::array();
   const auto add = [&](const std::string& name, const std::string& unit, double value,
                        const std::optional<stats::Interval>& interval, const std::string& extra) {
-    auto& entry = entries.emplace_back(
-        nlohmann::ordered_json{{"name", printable(name)}, {"unit", unit}, {"value", value}});
+    auto& entry = entries.emplace_back(Json{{"name", printable(name)}, {"unit", unit}, {"value", value}});
     if (interval) entry["range"] = fmt::format("± {:.1f}", (interval->high - interval->low) / 2);
     entry["extra"] = printable(extra);
   };
   // The action follows a series by its name, so a name holds all that defines the work, and no label. It
   // has no digest either, since a series is there to follow a file as it changes.
   const std::vector<Case> cases = cases_of(runs);
-  FieldNames fields;
-  for (const Field& field : fields_of(with_keys_of({}, specs_of(cases)))) {
-    if (field.role == Role::work && !field.name.ends_with("_digest")) fields.push_back(field.name);
-  }
-
+  FieldNames fields = work_fields(specs_of(cases));
+  std::erase_if(fields, [](const std::string& field) { return field.ends_with("_digest"); });
   fields = distinguishing_fields({specs_of(cases)}, fields);
   for (const Case& one : cases) {
     if (!one.speed()) continue;
@@ -86,6 +70,40 @@ std::string github_json(const Runs& runs) {
   return entries.dump(2) + "\n";
 }
 
+Json json_of(const Comparison& comparison) {
+  Json cases = Json::array();
+  for (const Comparison::Row& row : comparison.rows) {
+    const stats::Judgement judgement = row.judgement.value_or(stats::Judgement{.ratio = NAN});
+    cases.push_back(
+        {{"name", row.name},
+         {"a", row.a},
+         {"b", row.b},
+         {"ratio", judgement.ratio},
+         {"interval", judgement.interval ? Json{judgement.interval->low, judgement.interval->high} : Json()},
+         {"verdict", outcome_text(row)},
+         {"more_repeats", judgement.more_repeats ? Json(*judgement.more_repeats) : Json()},
+         {"fails_gate", comparison.fails_gate(row)},
+         {"warnings", row.warnings}});
+  }
+  return {{"a", comparison.name_a},
+          {"b", comparison.name_b},
+          {"shared", comparison.shared},
+          {"margin", comparison.margin()},
+          {"cases", cases},
+          {"differences", comparison.differences},
+          {"warnings", comparison.warnings},
+          {"fails_gate", comparison.fails_gate()}};
+}
+
+}  // namespace
+
+std::string csv(const Runs& runs) {
+  const Spec all = with_keys_of({}, specs_of(cases_of(runs)));
+  std::string text = join(mapped(csv_fields({}, all), &Field::name), ",") + "\n";
+  for (const Result& run : runs) text += join(mapped(csv_fields(run, all), csv_cell), ",") + "\n";
+  return text;
+}
+
 const std::vector<std::string>& format_names() {
   static const std::vector<std::string> names = {"text", "classic", "json", "csv", "markdown", "github"};
   return names;
@@ -96,15 +114,20 @@ std::string render(const ResultFile& file, const std::string& format, const Laye
   if (format == "json") return file.json();
   if (format == "csv") return csv(runs);
   if (format == "github") return github_json(runs);
-  if (format == "classic") {
-    std::string text;
-    for (const Result& run : runs) text += kClassicStyle.whole(run);
-    return text;
-  }
+  if (format == "classic") return kClassicStyle.whole(runs);
   const bool markdown = format == "markdown";
-  return (!markdown && runs.size() == 1 && traits_of(runs[0].spec).epochs ? kTextStyle.whole(runs[0])
-                                                                          : sweep_table(runs, markdown)) +
+  const bool by_epoch = !markdown && runs.size() == 1 && traits_of(runs[0].spec).epochs;
+  return (by_epoch ? kTextStyle.whole(runs) : sweep_table(runs, markdown)) +
          layer_tables(runs, view, markdown);
+}
+
+std::string render(const std::vector<Comparison>& comparisons, const std::string& format) {
+  if (format == "json") {
+    const Json all = {{"comparisons", mapped(comparisons, json_of)}};
+    return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  }
+  const auto text_of = [&](const Comparison& one) { return comparison_text(one, format == "markdown"); };
+  return join(mapped(comparisons, text_of), "\n");
 }
 
 }  // namespace bench::report

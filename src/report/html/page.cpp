@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
-#include "bench/report/run_text.h"
+#include "bench/report/wording.h"
 #include "html.h"
 
 namespace bench::report {
@@ -79,11 +80,10 @@ std::string notes_of(const Side& side) {
   for (const Result& run : side.runs) {
     for (const Note& note : run.notes) ++by_code.try_emplace(note.code, &note, 0).first->second.second;
   }
-  std::vector<std::string> lines;
-  lines.reserve(by_code.size());
-  for (const auto& [code, seen] : by_code)
-    lines.push_back(fmt::format("{} ({} of {})", trim(note_line(*seen.first)), seen.second,
-                                counted(std::ssize(side.runs), "run")));
+  const auto lines = mapped(by_code, [&](const auto& entry) {
+    const auto& [note, count] = entry.second;
+    return fmt::format("{} ({} of {})", trim(note_line(*note)), count, counted(std::ssize(side.runs), "run"));
+  });
   return lines.empty() ? "" : card(element("h3", side.name) + bullets(lines));
 }
 

@@ -5,7 +5,7 @@
 #include "bench/core/text.h"
 #include "bench/report/comparison_text.h"
 #include "bench/report/formats.h"
-#include "bench/report/table.h"
+#include "bench/report/wording.h"
 #include "html.h"
 
 namespace bench::report {
@@ -24,10 +24,6 @@ struct Tally {
     return only != nullptr ? only->judgement->verdict == verdict : verdicts.contains(verdict);
   }
 };
-
-std::string outcome_text(const Comparison::Row& row, const std::string& a = "A", const std::string& b = "B") {
-  return row.judgement ? to_string(row.judgement->verdict) : problem_text(row.problem, a, b);
-}
 
 Tally tally_of(const Comparison& comparison) {
   Tally tally;

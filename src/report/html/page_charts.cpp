@@ -1,4 +1,3 @@
-
 #include <algorithm>
 #include <functional>
 #include <set>
@@ -6,7 +5,7 @@
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
-#include "bench/report/table.h"
+#include "bench/report/wording.h"
 #include "bench/stats/summary.h"
 #include "html.h"
 
@@ -33,9 +32,7 @@ struct Task {
 
   const Traits& traits() const { return traits_of(entries[0].one->spec()); }
   std::string name_of(const Entry& entry, const std::string& except = "") const {
-    FieldNames fields = varying;
-    std::erase(fields, except);
-    const std::string settings = describe(entry.one->spec(), fields);
+    const std::string settings = describe(entry.one->spec(), without(varying, {except}));
     return several_sides ? entry.side->name + (settings.empty() ? "" : ": " + settings) : settings;
   }
 };
@@ -184,7 +181,7 @@ void sweeps(const Task& task, Charts& charts) {
     if (first.parameter<int64_t>(name) && name != "vocab_size") sizes.push_back(name);  // that is only a cap
   }
   for (const std::string& field : sizes) {
-    if (std::ranges::count(task.varying, field) == 0) continue;
+    if (!contains(task.varying, field)) continue;
     const std::string name = replace_all(field, "_", " ");
     add_lines(charts, fmt::format("{}: {} by {}", task.title, unit, name), {name, true}, {unit, true, true},
               lines_over(task, field, [](const Entry& entry) {
@@ -192,7 +189,7 @@ void sweeps(const Task& task, Charts& charts) {
                 return speed ? std::optional(Point{0, *speed, entry.one->interval()}) : std::nullopt;
               }));
   }
-  if (std::ranges::count(task.varying, "ranks") == 0) return;
+  if (!contains(task.varying, "ranks")) return;
   add_lines(charts, task.title + ": scaling efficiency", {"ranks", true}, {"%", false, true},
             lines_over(task, "ranks", [](const Entry& entry) {
               const auto scaling = scaling_of(*entry.one, *entry.siblings);

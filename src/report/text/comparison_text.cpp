@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "bench/core/text.h"
 #include "bench/report/comparison_text.h"
@@ -10,7 +9,6 @@
 namespace bench::report {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Row = Comparison::Row;
 
 Reading centre(const std::vector<double>& speeds) {
@@ -19,8 +17,8 @@ Reading centre(const std::vector<double>& speeds) {
 
 std::string verdict_text(const Row& row, const Comparison& comparison) {
   const bool paired = comparison.paired;
-  if (!row.judgement) return problem_text(row.problem);
-  std::string text = to_string(row.judgement->verdict);
+  std::string text = outcome_text(row);
+  if (!row.judgement) return text;
   if (row.judgement->verdict == stats::Verdict::same)
     text += fmt::format(" within {:g}%", 100 * comparison.margin());
   if (const auto more = row.judgement->more_repeats) {
@@ -61,53 +59,10 @@ std::string gate_text(const Comparison& comparison) {
       open == 0 ? "" : fmt::format(", though that is not ruled out for {} (see --fail-inconclusive)", open));
 }
 
-std::string text_of(const Comparison& comparison, bool markdown) {
-  const Table table = table_of(comparison);
-  std::vector<std::string> lines;
-  if (!comparison.unlike.empty()) {
-    lines.push_back("No case matches: " + unlike_text(comparison.unlike) + ".");
-  }
-  for (const std::string& difference : comparison.differences) lines.push_back("differs in " + difference);
-  for (const std::string& warning : comparison.warnings) lines.push_back("warning: " + warning);
-  if (comparison.options.fail_slower) lines.push_back(gate_text(comparison));
-  return paragraph({"A: " + comparison.name_a, "B: " + comparison.name_b, comparison.shared}, markdown) +
-         "\n" + (markdown ? table.markdown() : table.text()) +
-         (lines.empty() ? "" : "\n" + paragraph(lines, markdown));
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json json_of(const Comparison& comparison) {
-  Json cases = Json::array();
-  for (const Row& row : comparison.rows) {
-    const stats::Judgement judgement = row.judgement.value_or(stats::Judgement{.ratio = NAN});
-    cases.push_back(
-        {{"name", row.name},
-         {"a", row.a},
-         {"b", row.b},
-         {"ratio", judgement.ratio},
-         {"interval", judgement.interval ? Json{judgement.interval->low, judgement.interval->high} : Json()},
-         {"verdict", row.judgement ? to_string(judgement.verdict) : problem_text(row.problem)},
-         {"more_repeats", or_null(judgement.more_repeats)},
-         {"fails_gate", comparison.fails_gate(row)},
-         {"warnings", row.warnings}});
-  }
-  return {{"a", comparison.name_a},
-          {"b", comparison.name_b},
-          {"shared", comparison.shared},
-          {"margin", comparison.margin()},
-          {"cases", cases},
-          {"differences", comparison.differences},
-          {"warnings", comparison.warnings},
-          {"fails_gate", comparison.fails_gate()}};
-}
-
 }  // namespace
 
-std::string problem_text(Problem problem, const std::string& a, const std::string& b) {
+std::string outcome_text(const Row& row, const std::string& a, const std::string& b) {
+  if (row.judgement) return to_string(row.judgement->verdict);
   return std::array<std::string, 8>{"",
                                     "failed in " + a,
                                     "failed in " + b,
@@ -116,7 +71,7 @@ std::string problem_text(Problem problem, const std::string& a, const std::strin
                                     "paused in " + a,
                                     "paused in " + b,
                                     "the same runs"}
-      .at(static_cast<size_t>(problem));
+      .at(static_cast<size_t>(row.problem));
 }
 
 std::optional<std::string> why_undecided(const Comparison& comparison) {
@@ -129,7 +84,7 @@ std::optional<std::string> why_undecided(const Comparison& comparison) {
                          row->name);
     case Problem::paused_in_a:
     case Problem::paused_in_b:
-      return fmt::format("{} was {}; measure it again", row->name, problem_text(row->problem));
+      return fmt::format("{} was {}; measure it again", row->name, outcome_text(*row));
     case Problem::same_runs:
       return "A and B hold the same runs; give it two measurements";
     default:
@@ -146,16 +101,18 @@ std::string unlike_text(const FieldNames& unlike) {
                      namesakes ? ", as files of one name and other contents do" : "", join(unlike, ","));
 }
 
-std::string render(const std::vector<Comparison>& comparisons, const std::string& format) {
-  Json list = Json::array();
-  std::vector<std::string> texts;
-  for (const Comparison& comparison : comparisons) {
-    list.push_back(json_of(comparison));
-    texts.push_back(text_of(comparison, format == "markdown"));
+std::string comparison_text(const Comparison& comparison, bool markdown) {
+  const Table table = table_of(comparison);
+  std::vector<std::string> lines;
+  if (!comparison.unlike.empty()) {
+    lines.push_back("No case matches: " + unlike_text(comparison.unlike) + ".");
   }
-  return format == "json"
-             ? Json{{"comparisons", list}}.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
-             : join(texts, "\n");
+  for (const std::string& difference : comparison.differences) lines.push_back("differs in " + difference);
+  for (const std::string& warning : comparison.warnings) lines.push_back("warning: " + warning);
+  if (comparison.options.fail_slower) lines.push_back(gate_text(comparison));
+  return paragraph({"A: " + comparison.name_a, "B: " + comparison.name_b, comparison.shared}, markdown) +
+         "\n" + (markdown ? table.markdown() : table.text()) +
+         (lines.empty() ? "" : "\n" + paragraph(lines, markdown));
 }
 
 }  // namespace bench::report

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
-#include "bench/report/table.h"
 #include "bench/report/view.h"
+#include "bench/report/wording.h"
 #include "bench/stats/summary.h"
 
 namespace bench::report {
@@ -21,7 +22,7 @@ bool learned(const Case& one) {
 std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   const std::optional<double> target = rivals[0].spec().target_accuracy;
   FieldNames shape = parameter_names(specs_of(rivals));
-  std::erase_if(shape, [&](const std::string& name) { return std::ranges::count(fields, name) == 0; });
+  std::erase_if(shape, [&](const std::string& name) { return !contains(fields, name); });
   shape.emplace_back("model");
   const std::string model = describe(rivals[0].spec(), shape);
   const auto merits = [&](const Case& one) {  // the more the better
@@ -119,8 +120,7 @@ std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& 
       parameter_names(specs_of(cases));  // a smaller network is no faster way to run a larger one
   task.insert(task.end(), {"command", "model", "data"});
   std::map<std::string, std::vector<Case>> by_work;
-  FieldNames others = fields;
-  std::erase(others, "seed");
+  const FieldNames others = without(fields, {"seed"});
   std::vector<std::string> lines;
   for (const Case& one : over_seeds(cases)) {
     by_work[describe(one.spec(), task)].push_back(one);

@@ -6,7 +6,8 @@
 #include <cmath>
 #include <map>
 
-#include "bench/compare/cases.h"
+#include "bench/compare/fields.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
 
@@ -92,16 +93,13 @@ std::string header(const Result& result) {
       printable(fmt::format("{} on {}, {}", result.model.title.empty() ? spec.model : result.model.title,
                             io::data_title(spec.data), device_title(result))) +
       "\n" + settings(spec) + "\n";
-  std::vector<std::string> headings;
-  for (const Cell& cell : epoch_cells(result, {})) headings.push_back(cell.heading);
-  return lists_epochs(spec) ? text + "\n" + join(headings, " ") + "\n" : text;
+  const std::string headings = join(mapped(epoch_cells(result, {}), &Cell::heading), " ");
+  return lists_epochs(spec) ? text + "\n" + headings + "\n" : text;
 }
 
 std::string epoch(const Result& result, const Epoch& e, double /*loss_sum*/) {
   if (!lists_epochs(result.spec)) return "";
-  std::vector<std::string> values;
-  for (const Cell& cell : epoch_cells(result, e)) values.push_back(cell.fitted());
-  return join(values, " ") +
+  return join(mapped(epoch_cells(result, e), &Cell::fitted), " ") +
          (e.complete ? "" : fmt::format("\n      (ended after {})", counted(e.steps, "step"))) + "\n";
 }
 
@@ -250,11 +248,15 @@ std::string summary(const Result& result) {
 
 const RunStyle kTextStyle = {header, epoch, summary};
 
-std::string RunStyle::whole(const Result& result) const {
-  std::string text = header(result);
-  double loss_sum = 0;
-  for (const Epoch& e : result.epochs) text += epoch(result, e, loss_sum += e.train_loss.value_or(NAN));
-  return text + summary(result);
+std::string RunStyle::whole(const std::vector<Result>& runs) const {
+  std::string text;
+  for (const Result& run : runs) {
+    text += header(run);
+    double loss_sum = 0;
+    for (const Epoch& e : run.epochs) text += epoch(run, e, loss_sum += e.train_loss.value_or(NAN));
+    text += summary(run);
+  }
+  return text;
 }
 
 }  // namespace bench::report

@@ -1,11 +1,10 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>
 #include <set>
 
 #include "bench/core/ranges.h"
-#include "bench/core/text.h"
 #include "bench/report/formats.h"
 #include "bench/report/table.h"
 #include "bench/report/view.h"
@@ -13,10 +12,7 @@
 namespace bench::report {
 namespace {
 
-std::string remarks(const Case& one) {
-  const std::set<std::string> warnings = one.warnings();
-  return join({warnings.begin(), warnings.end()}, ", ");
-}
+std::string remarks(const Case& one) { return fmt::to_string(fmt::join(one.warnings(), ", ")); }
 
 /// A column is left out if no case has a value for it.
 struct Column {
@@ -106,13 +102,13 @@ std::vector<std::string> preamble(const std::vector<Case>& cases) {
   shared.insert(shared.end(),
                 {"model", "data", "device", "engine", "precision", "optimizer", "batch_size", "threads",
                  "epochs", "steps", "time", "limit", "label", "ranks", "scaling", "independent"});
-  std::erase_if(shared, [&](const std::string& field) { return varies(specs, field); });
+  shared = without(shared, varying_fields(specs, shared));
   std::set<std::string> hardware;
   for (const Case& one : cases) {
     const Machine& machine = one.typical().machine;
     if (!machine.cpu.empty()) hardware.insert(machine.gpu.value_or("CPU: " + machine.cpu));
   }
-  return {describe(cases[0].spec(), shared), join({hardware.begin(), hardware.end()}, "; ")};
+  return {describe(cases[0].spec(), shared), fmt::to_string(fmt::join(hardware, "; "))};
 }
 
 }  // namespace
@@ -123,10 +119,9 @@ std::string sweep_table(const Runs& runs, bool markdown) {
   if (const View* view = traits_of(cases[0].spec()).view) return view->tables(cases, markdown);
   // Every main setting that varies gets a column, even one that the others imply.
   const std::vector<Spec> specs = specs_of(cases);
-  FieldNames fields = {"model",     "data",       "device",  "engine", "precision",
-                       "optimizer", "batch_size", "threads", "ranks"};
-  std::erase_if(fields, [&](const std::string& field) { return !varies(specs, field); });
-  fields = distinguishing_fields({specs}, fields);
+  const FieldNames main_settings = {"model",     "data",       "device",  "engine", "precision",
+                                    "optimizer", "batch_size", "threads", "ranks"};
+  const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, main_settings));
   const Table table = table_of(cases, fields);
   std::string text =
       paragraph(preamble(cases), markdown) + "\n" + (markdown ? table.markdown() : table.text());
