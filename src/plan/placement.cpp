@@ -2,32 +2,28 @@
 
 #include <algorithm>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/plan/placement.h"
 
 namespace bench {
 namespace {
 
-Placement on_gpu(const GpuList& found, size_t index) {
-  const std::string name = fmt::format("cuda:{}", index);
-  return {name, found.gpus[index], {}, {name}};
+/// On the first of them, with the others behind it.
+Placement on_gpus(const std::vector<size_t>& indices, const Host& host, bool all_wanted) {
+  const auto names = mapped(indices, [](size_t index) { return fmt::format("cuda:{}", index); });
+  return {names[0], host.gpus().gpus[indices[0]], {}, names, all_wanted};
 }
 
-/// The first usable GPU, with the others behind it.
-std::optional<Placement> on_usable_gpus(const GpuList& found) {
-  std::optional<Placement> placement;
+std::vector<size_t> usable_gpus(const GpuList& found) {
+  std::vector<size_t> indices;
   for (size_t index = 0; index < found.gpus.size(); ++index) {
-    if (!found.gpus[index].problem.empty()) continue;
-    if (placement) {
-      placement->gpus.push_back(on_gpu(found, index).device);
-    } else {
-      placement = on_gpu(found, index);
-    }
+    if (found.gpus[index].problem.empty()) indices.push_back(index);
   }
-  return placement;
+  return indices;
 }
 
-Placement place_on_numbered_gpu(const Flag& device, const std::string& number, const Host& host) {
+size_t numbered_gpu(const Flag& device, const std::string& number, const Host& host) {
   const auto index = parse_integer(number);
   if (!index || *index < 0)
     throw device.unfit("cpu, cuda, auto, cuda:all, or cuda:N with N from 0, as in cuda:0+1");
@@ -35,32 +31,27 @@ Placement place_on_numbered_gpu(const Flag& device, const std::string& number, c
   std::string problem = found.problem;
   if (*index < std::ssize(found.gpus)) {
     problem = found.gpus[*index].problem;
-    if (problem.empty()) return on_gpu(found, *index);
+    if (problem.empty()) return *index;
   } else if (!found.gpus.empty()) {
     problem = fmt::format("the last GPU here is cuda:{}", found.gpus.size() - 1);
   }
   throw Error("cannot use cuda:{}: {}; choose another --device", *index, problem);
 }
 
-Placement place_on_named_gpus(const Flag& device, const std::string& names, const Host& host) {
-  std::optional<Placement> placement;
+std::vector<size_t> named_gpus(const Flag& device, const std::string& names, const Host& host) {
   if (lower(names) == "all") {
-    placement = on_usable_gpus(host.gpus());
-    if (!placement) throw Error("cannot use cuda:all: {}; choose another --device", why_no_gpu(host.gpus()));
-  } else {
-    for (const std::string& number : split(names, '+')) {
-      const Placement next = place_on_numbered_gpu(device, number, host);
-      if (!placement) {
-        placement = next;
-      } else if (std::ranges::count(placement->gpus, next.device) > 0) {
-        throw device.unfit("a list of different GPUs");
-      } else {
-        placement->gpus.push_back(next.device);
-      }
-    }
+    std::vector<size_t> usable = usable_gpus(host.gpus());
+    if (usable.empty())
+      throw Error("cannot use cuda:all: {}; choose another --device", why_no_gpu(host.gpus()));
+    return usable;
   }
-  placement->all_wanted = true;
-  return *placement;
+  std::vector<size_t> indices;
+  for (const std::string& number : split(names, '+')) {
+    const size_t index = numbered_gpu(device, number, host);
+    if (contains(indices, index)) throw device.unfit("a list of different GPUs");
+    indices.push_back(index);
+  }
+  return indices;
 }
 
 }  // namespace
@@ -101,18 +92,19 @@ Support support_for(const std::string& precision, const Placement& placement, co
 Placement place(const Flag& device, const Host& host) {
   const std::vector<std::string> parts = split(device.text, ':');
   const std::string kind = Flag{device.name, parts[0]}.choice({{"cpu"}, {"cuda", {"gpu"}}, {"auto"}});
-  if (parts.size() > 1)
-    return place_on_named_gpus(device, kind == "cuda" && parts.size() == 2 ? parts[1] : "", host);
+  if (parts.size() > 1) {
+    const std::string names = kind == "cuda" && parts.size() == 2 ? parts[1] : "";
+    return on_gpus(named_gpus(device, names, host), host, /*all_wanted=*/true);
+  }
   if (kind == "cpu") return {"cpu"};
 
-  if (const auto placement = on_usable_gpus(host.gpus())) return *placement;
+  const std::vector<size_t> usable = usable_gpus(host.gpus());
+  if (!usable.empty()) return on_gpus(usable, host, /*all_wanted=*/false);
   if (kind == "auto") return {"cpu"};
-  const std::string problem = why_no_gpu(host.gpus());
-  return {
-      "cpu",
-      std::nullopt,
-      {{"cpu_fallback",
-        fmt::format("NOT ON A GPU: {}. These are CPU figures; --device cpu asks for them", problem), true}}};
+  Placement fallback{"cpu"};
+  add_warning(fallback.notes, "cpu_fallback",
+              "NOT ON A GPU: {}. These are CPU figures; --device cpu asks for them", why_no_gpu(host.gpus()));
+  return fallback;
 }
 
 }  // namespace bench
