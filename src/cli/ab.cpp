@@ -86,7 +86,7 @@ class Contender {
   }
 
   void finish(bool ran_to_its_end, std::ostream& err) {
-    if (!file_.runs().empty()) writer_.finish(file_, ran_to_its_end, err);
+    if (!file_.runs().empty()) err << writer_.finish(file_, ran_to_its_end);
   }
 
   Side side() const { return {command_, file_.runs(), is_cut_short(file_.runs())}; }

@@ -7,7 +7,6 @@
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
-#include "bench/io/datasets.h"
 #include "bench/report/result_file.h"
 
 namespace bench {
@@ -120,16 +119,6 @@ FileUses files_of(const std::vector<Request>& cases, const io::Path& config) {
   uses.add_output(paths.save, FileKind::weights);
   uses.add_output(paths.trace, FileKind::trace);
   return uses;
-}
-
-void check_data(const std::vector<Request>& cases) {
-  std::map<std::string, const Request*> users;
-  for (const Request& request : cases) users.emplace(request.spec.data, &request);
-  for (const auto& [name, request] : users) {
-    const io::Dataset* dataset = io::find_dataset(name);
-    for (size_t file = 0; users.size() > 1 && dataset != nullptr && file < dataset->files.size(); ++file)
-      io::obtain_file(*dataset, file, request->paths, io::Fetch::if_missing);
-  }
 }
 
 }  // namespace bench

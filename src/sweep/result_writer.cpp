@@ -1,24 +1,37 @@
 #include "bench/sweep/result_writer.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <ostream>
 #include <utility>
 
 #include "bench/compare/cases.h"
 #include "bench/core/error.h"
 #include "bench/core/json.h"
-#include "bench/core/text.h"
 #include "bench/core/version.h"
 #include "bench/io/host.h"
+#include "bench/report/wording.h"
 
 namespace bench {
 
 namespace {
 
 constexpr int kMostPartials = 1000;  // that --resume looks for
+
+/// The files that --resume might go on with: the file itself, then its newer partial ones.
+std::vector<io::Path> earlier_files(const io::Path& path) {
+  if (path.empty() || io::is_stream(path))
+    throw Error("--resume needs the sweep's --json FILE, and no pipe or device");
+  if (!has_content(path)) return {};
+  std::vector<io::Path> files = {path};
+  for (int number = 1; number <= kMostPartials; ++number) {
+    const io::Path partial = partial_path(path, number);
+    if (has_content(partial) &&
+        std::filesystem::last_write_time(partial) >= std::filesystem::last_write_time(path))
+      files.push_back(partial);
+  }
+  return files;
+}
 
 /// What `path` holds of this sweep, without the runs that are to be tried again.
 report::ResultFile resumed(const std::string& path, const std::vector<PlannedRun>& jobs) {
@@ -75,28 +88,6 @@ io::Path ResultWriter::free_partial() const {
   }
 }
 
-std::vector<io::Path> ResultWriter::earlier_files() const {
-  if (path_.empty() || io::is_stream(path_))
-    throw Error("--resume needs the sweep's --json FILE, and no pipe or device");
-  if (!has_content(path_)) return {};
-  std::vector<io::Path> files = {path_};
-  for (int number = 1; number <= kMostPartials; ++number) {
-    const io::Path partial = partial_path(path_, number);
-    if (has_content(partial) &&
-        std::filesystem::last_write_time(partial) >= std::filesystem::last_write_time(path_))
-      files.push_back(partial);
-  }
-  return files;
-}
-
-void ResultWriter::carry_on(const io::Path& earlier) {
-  if (earlier == path_) {
-    old_worth_ = Worth::nothing;
-  } else {
-    partial_ = earlier;
-  }
-}
-
 void ResultWriter::save_so_far(const report::ResultFile& file) {
   if (!path_.empty() && !io::is_stream(path_)) save(file, false);
 }
@@ -113,21 +104,21 @@ void ResultWriter::save(const report::ResultFile& file, bool ran_to_its_end) {
   }
 }
 
-void ResultWriter::finish(const report::ResultFile& file, bool ran_to_its_end, std::ostream& err) {
-  if (path_.empty()) return;
+std::string ResultWriter::finish(const report::ResultFile& file, bool ran_to_its_end) {
+  if (path_.empty()) return "";
   save(file, ran_to_its_end);
-  if (old_worth_ == Worth::nothing) return;
-  err << printable(fmt::format("note: '{}' keeps its earlier result, since this one did not finish soundly{}",
-                               path_.string(),
-                               partial_.empty() ? "" : fmt::format("; it is in '{}'", partial_.string())))
-      << "\n";
+  if (old_worth_ == Worth::nothing) return "";
+  std::string text =
+      "'" + path_.string() + "' keeps its earlier result, since this one did not finish soundly";
+  if (!partial_.empty()) text += "; it is in '" + partial_.string() + "'";
+  return report::note_line({.text = text});
 }
 
-report::ResultFile resume(ResultWriter& writer, const std::vector<PlannedRun>& jobs) {
+report::ResultFile ResultWriter::resume(const std::vector<PlannedRun>& jobs) {
   const auto progress = [&](const report::ResultFile& file) { return file.runs().size() % jobs.size(); };
   std::optional<std::pair<io::Path, report::ResultFile>> best;
   std::exception_ptr refusal;
-  for (const io::Path& path : writer.earlier_files()) {
+  for (const io::Path& path : earlier_files(path_)) {
     try {
       report::ResultFile file = resumed(path, jobs);
       if (!best || progress(file) >= progress(best->second)) best = {path, std::move(file)};
@@ -137,7 +128,11 @@ report::ResultFile resume(ResultWriter& writer, const std::vector<PlannedRun>& j
   }
   if (!best && refusal) std::rethrow_exception(refusal);
   if (!best) return {};
-  writer.carry_on(best->first);
+  if (best->first == path_) {
+    old_worth_ = Worth::nothing;
+  } else {
+    partial_ = best->first;
+  }
   return std::move(best->second);
 }
 

@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <ostream>
 #include <set>
-#include <sstream>
 #include <utility>
 
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
+#include "bench/core/ranges.h"
+#include "bench/io/datasets.h"
 #include "bench/measure/summary.h"
 #include "bench/sweep/console.h"
 #include "bench/sweep/result_writer.h"
@@ -29,6 +30,17 @@ std::vector<PlannedRun> interleave(const std::vector<Request>& cases, int64_t re
     }
   }
   return jobs;
+}
+
+/// A worker would find a bad file too, but perhaps only after hours of other cases.
+void check_data(const std::vector<Request>& cases) {
+  std::map<std::string, const Request*> users;
+  for (const Request& request : cases) users.emplace(request.spec.data, &request);
+  for (const auto& [name, request] : users) {
+    const io::Dataset* dataset = io::find_dataset(name);
+    for (size_t file = 0; users.size() > 1 && dataset != nullptr && file < dataset->files.size(); ++file)
+      io::obtain_file(*dataset, file, request->paths, io::Fetch::if_missing);
+  }
 }
 
 struct Outputs {
@@ -78,18 +90,16 @@ class Sweep {
         throw Error("--{} keeps one run's, and this makes {} runs; drop the lists and --repeat", flag,
                     jobs_.size());
     }
-    std::vector<Spec> specs;
     for (const Request& request : cases) {
-      specs.push_back(request.spec);
       if (const Note* warning = options.strict.on() ? first_warning(request.notes) : nullptr) {
         throw Error("--strict refuses this run: " + warning->text, Exit::failed);
       }
     }
-    title_fields_ = distinguishing_fields({specs});
+    title_fields_ = distinguishing_fields({mapped(cases, &Request::spec)});
     uses_ = files_of(cases, options.config.path());
     uses_.add_output(outputs_.mat, FileKind::mat);
     writer_.emplace(outputs_.json, uses_);
-    if (options.resume.on()) file_ = resume(*writer_, jobs_);
+    if (options.resume.on()) file_ = writer_->resume(jobs_);
     check_data(cases);
   }
 
@@ -105,7 +115,7 @@ class Sweep {
     if (live == &report::kTextStyle) context_.out << report::layer_tables(file_.runs(), view);
     context_.out.flush();  // before a stream that may be the same one
     finish_saving();
-    context_.err << kept_note_.str();
+    context_.err << kept_note_.value_or("");
     if (!outputs_.mat.empty()) write_mat();
     if (save_error_) throw Error(save_error_->what(), save_error_->status());
     const Exit status = status_of(file_.runs(), options_.strict.on(), context_);
@@ -174,7 +184,6 @@ class Sweep {
 
   /// A failure ends the sweep, but only after what was measured has been printed.
   void save() {
-    if (outputs_.json.empty()) return;
     const double began_s = steady_s();
     try {
       writer_->save_so_far(file_);
@@ -186,8 +195,7 @@ class Sweep {
 
   void finish_saving() {
     try {
-      if (!save_error_ && !std::exchange(finished_, true))
-        writer_->finish(file_, ran_to_its_end(), kept_note_);
+      if (!save_error_ && !kept_note_) kept_note_ = writer_->finish(file_, ran_to_its_end());
     } catch (const Error& error) {
       save_error_ = error;
     }
@@ -204,10 +212,9 @@ class Sweep {
         finished || !has_content(outputs_.mat) ? io::Path(outputs_.mat) : partial_path(outputs_.mat);
     if (path != outputs_.mat) {
       check_output(path, FileKind::mat);
-      context_.err << printable(
-                          fmt::format("note: '{}' is kept, since this run did not finish; it goes to '{}'",
-                                      outputs_.mat, path.string()))
-                   << "\n";
+      print_note(context_,
+                 {.text = fmt::format("'{}' is kept, since this run did not finish; it goes to '{}'",
+                                      outputs_.mat, path.string())});
     }
     report::write_mat(path, file_.runs());
   }
@@ -228,8 +235,7 @@ class Sweep {
   std::optional<ResultWriter> writer_;
   report::ResultFile file_;
   std::optional<Error> save_error_;
-  bool finished_ = false;
-  std::ostringstream kept_note_;
+  std::optional<std::string> kept_note_;  // what the writer had to say, once it has finished
   double saving_s_ = 0;
   double next_checkpoint_s_ = 0;
 };

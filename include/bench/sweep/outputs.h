@@ -29,8 +29,6 @@ class FileUses {
 
 /// The inputs and outputs that the cases name, and the config file. Throws Error as FileUses does.
 FileUses files_of(const std::vector<Request>& cases, const io::Path& config);
-/// A worker would find a bad file too, but perhaps only after hours of other cases.
-void check_data(const std::vector<Request>& cases);
 
 /// Where an output goes that must not replace `path`: "r.partial.json" for "r.json", then "r.partial-2.json".
 io::Path partial_path(const io::Path& path, int number = 1);

@@ -1,11 +1,16 @@
 #pragma once
 
-#include <iosfwd>
-
 #include "bench/report/result_file.h"
 #include "bench/sweep/outputs.h"
 
 namespace bench {
+
+using RunKey = std::pair<std::string, int64_t>;  // case id and repeat
+
+struct PlannedRun {
+  const Request* request;
+  RunKey key;
+};
 
 /// Saves runs as they come. A finished result gives way only to another, so until the new runs are as good as
 /// those in the file they go to partial_path(). A stream gets them once, at the end.
@@ -14,15 +19,14 @@ class ResultWriter {
   /// With an empty path it does nothing. Throws Error for a file that it may not write.
   ResultWriter(io::Path path, FileUses& uses);
 
-  /// The files that --resume might go on with: the file itself, then its newer partial ones. Throws Error.
-  std::vector<io::Path> earlier_files() const;
-  /// The runs to come include all that count of that file's, so they may replace it.
-  void carry_on(const io::Path& earlier);
+  /// Of the files with a part of this sweep, the one that got furthest. A whole one is from a time before
+  /// that. The runs to come include all that count of that file's, so they may replace it. Throws Error.
+  report::ResultFile resume(const std::vector<PlannedRun>& jobs);
 
   /// These two throw Error.
   void save_so_far(const report::ResultFile& file);
-  /// Says on `err` if the old file was kept.
-  void finish(const report::ResultFile& file, bool ran_to_its_end, std::ostream& err);
+  /// Gives a line for stderr if the old file was kept, and else nothing.
+  [[nodiscard]] std::string finish(const report::ResultFile& file, bool ran_to_its_end);
 
  private:
   enum class Worth { nothing, some_steps, some_finished, all_finished };
@@ -36,15 +40,5 @@ class ResultWriter {
   Worth old_worth_ = Worth::nothing;
   io::Path partial_;  // once it holds these runs
 };
-
-using RunKey = std::pair<std::string, int64_t>;  // case id and repeat
-
-struct PlannedRun {
-  const Request* request;
-  RunKey key;
-};
-
-/// Of the files with a part of this sweep, the one that got furthest. A whole one is from a time before that.
-report::ResultFile resume(ResultWriter& writer, const std::vector<PlannedRun>& jobs);
 
 }  // namespace bench
