@@ -1,6 +1,7 @@
 
 #include <algorithm>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/nn/snapshot.h"
 #include "bench/nn/watch.h"
@@ -32,25 +33,18 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
   train_ = pass(data.train, spec.global_batch(), spec.shuffle,
                 options.recipe != nullptr ? FedPass::Work::train : FedPass::Work::infer);
   if (!options.tests) return;
-  if (data.valid) valid_ = pass(*data.valid, data.valid->batch_size, false, FedPass::Work::test);
-  test_ = pass(data.test, data.test.batch_size, false, FedPass::Work::test);
+  if (data.valid) tested_.push_back(pass(*data.valid, data.valid->batch_size, false, FedPass::Work::test));
+  tested_.push_back(pass(data.test, data.test.batch_size, false, FedPass::Work::test));
 }
 
 Engine::~Engine() = default;
 
 Pass& Engine::train_pass() { return *train_; }
 
-std::vector<FedPass*> Engine::tested() const {
-  std::vector<FedPass*> passes = {valid_.get(), test_.get()};
-  std::erase(passes, nullptr);
-  return passes;
-}
-
 std::vector<Pass*> Engine::test_passes() {
   // Each rank's BatchNorm has seen only its own samples. As in PyTorch, the first rank's is the model's.
   if (reducer_) follow_leader(network_.buffers());
-  const std::vector<FedPass*> passes = tested();
-  return {passes.begin(), passes.end()};
+  return mapped(tested_, [](const auto& pass) -> Pass* { return pass.get(); });
 }
 
 double Engine::schedule(int64_t epoch) {
@@ -83,11 +77,10 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
 
   // The largest shapes come first, so that the smaller ones fit into the memory that those leave.
   std::vector<std::pair<FedPass*, int64_t>> shapes;
-  const auto add_shapes = [&](FedPass& pass, const std::set<int64_t>& sizes) {
-    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) shapes.emplace_back(&pass, *size);
-  };
-  add_shapes(*train_, train_->sizes(spec_.steps));
-  for (FedPass* pass : tested()) add_shapes(*pass, pass->sizes(std::nullopt));
+  for (const int64_t size : train_->sizes(spec_.steps)) shapes.emplace_back(train_.get(), size);
+  for (const auto& pass : tested_) {
+    for (const int64_t size : pass->sizes()) shapes.emplace_back(pass.get(), size);
+  }
 
   bool wanted = true;
   for (int64_t step = 0; step < warmup_steps() && wanted; ++step) {

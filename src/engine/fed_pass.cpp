@@ -44,7 +44,7 @@ double FedPass::replayed_wait_s() {
   return stopwatch_ ? static_cast<double>(waited_ns_.item<int64_t>()) / 1e9 : 0;
 }
 
-std::set<int64_t> FedPass::sizes(std::optional<int64_t> limit) const {
+std::set<int64_t, std::greater<>> FedPass::sizes(std::optional<int64_t> limit) const {
   return {size_of(0), size_of(std::min(steps(), limit.value_or(steps())) - 1)};
 }
 
@@ -78,11 +78,8 @@ void FedPass::prepare_rehearsal(int64_t size) {
 void FedPass::replay_or_run(int64_t size, const MarkWait& mark_wait) {
   // A watcher has to see the layers run, which a replay hides.
   const auto graph = active_watcher == nullptr ? graphs_.find(size) : graphs_.end();
-  if (graph == graphs_.end()) {
-    run(size, mark_wait);
-  } else {
-    graph->second();
-  }
+  if (graph != graphs_.end()) return graph->second();
+  run(size, mark_wait);
 }
 
 void FedPass::run(int64_t size, const MarkWait& mark_wait) {
@@ -90,7 +87,7 @@ void FedPass::run(int64_t size, const MarkWait& mark_wait) {
   const Batch batch = feed_->take(size);
   Trainer& trainer = engine_.trainer_;
   if (work_ == Work::infer) {
-    trainer.infer(batch.inputs);
+    trainer.test({batch.inputs});
     return;
   }
   const double share = static_cast<double>(shard().count(size)) / static_cast<double>(size);

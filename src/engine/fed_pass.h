@@ -24,8 +24,8 @@ class FedPass : public Pass {
   std::vector<StepMetrics> metrics(int64_t steps) override;
   double replayed_wait_s() override;
 
-  /// The batch sizes that the first `limit` steps have.
-  std::set<int64_t> sizes(std::optional<int64_t> limit) const;
+  /// The batch sizes that the first `limit` steps have, from the largest down.
+  std::set<int64_t, std::greater<>> sizes(std::optional<int64_t> limit = std::nullopt) const;
   /// A step outside any epoch, on an idle device. Returns the seconds for which it kept the host busy.
   double rehearse(int64_t size);
   /// The same, but returns the seconds for which it kept the device busy.

@@ -18,10 +18,10 @@ std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, 
   return {Layout::channels_last};
 }
 
-LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
-                           const Recipe* recipe) {
+Layout choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
+                     const Recipe* recipe, std::vector<Note>& notes) {
   const std::vector<Layout> layouts = candidate_layouts(network, spec, device);
-  if (layouts.size() == 1) return {layouts[0]};
+  if (layouts.size() == 1) return layouts[0];
 
   // One rank's part of one batch, by itself.
   Spec trial = spec;
@@ -45,8 +45,9 @@ LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec,
   for (size_t i = 0; i < layouts.size(); ++i)
     times[i] = fmt::format("{:.3f} ms {}", 1e3 * steps_s[i] / ranks, name_of(layouts[i]));
   const Layout fastest = layouts[std::ranges::min_element(steps_s) - steps_s.begin()];
-  return {fastest, Note{"layout", fmt::format("in warm-up a step took {}, so the run is {}",
-                                              join(times, " and "), name_of(fastest))}};
+  add_note(notes, "layout", "in warm-up a step took {}, so the run is {}", join(times, " and "),
+           name_of(fastest));
+  return fastest;
 }
 
 }  // namespace bench

@@ -258,9 +258,7 @@ class FusedOptimizer : public Optimizer {
     if (scaler_) scaler_->reset();
   }
 
-  std::optional<int64_t> skipped_steps() const override {
-    return scaler_ ? std::optional(scaler_->skipped_steps()) : std::nullopt;
-  }
+  int64_t skipped_steps() const override { return scaler_ ? scaler_->skipped_steps() : 0; }
 
  private:
   struct State {

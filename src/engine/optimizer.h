@@ -18,7 +18,7 @@ class Optimizer {
   virtual void step() = 0;
   virtual void set_lr(double lr) = 0;
   virtual void reset() = 0;
-  virtual std::optional<int64_t> skipped_steps() const { return std::nullopt; }
+  virtual int64_t skipped_steps() const { return 0; }
 };
 
 enum class Update {

@@ -97,13 +97,9 @@ StepOutput Trainer::test(const Batch& batch) {
   return forward(batch);
 }
 
-torch::Tensor Trainer::infer(const torch::Tensor& inputs) { return test({inputs}).outputs; }
-
 void Trainer::set_lr(double lr) { optimizer_->set_lr(lr); }
 
-std::optional<int64_t> Trainer::skipped_steps() const {
-  return optimizer_ ? optimizer_->skipped_steps() : std::nullopt;
-}
+int64_t Trainer::skipped_steps() const { return optimizer_ ? optimizer_->skipped_steps() : 0; }
 
 void Trainer::reset_optimizer() {
   if (optimizer_) optimizer_->reset();

@@ -53,11 +53,14 @@ bool is_a(const torch::nn::Module* module, const char* type) {
 /// close.
 class Choices : public Watcher {
  public:
-  void record(const Network& network) {
-    inputs_.clear();
-    watch(network, std::nullopt);
+  Choices(const Network& network, const Network& reference) {
+    for (const Network* one : {&network, &reference}) {
+      for (const auto& item : one->named_modules("", /*include_self=*/false))
+        names_[item->get()] = item.key();
+    }
   }
-  void follow(const Network& reference, double closeness) { watch(reference, closeness); }
+  /// Ends the recording.
+  void follow(double closeness) { closeness_ = closeness; }
 
   void enter(Modules modules, const Tensor& input) override {
     const auto recorded = inputs_.find(names_.at(modules.front()));
@@ -77,12 +80,6 @@ class Choices : public Watcher {
   }
 
  private:
-  void watch(const Network& network, std::optional<double> closeness) {
-    closeness_ = closeness;
-    for (const auto& item : network.named_modules("", /*include_self=*/false))
-      names_[item->get()] = item.key();
-  }
-
   std::optional<double> closeness_;
   std::map<const torch::nn::Module*, std::string> names_;
   std::map<std::string, Tensor> inputs_;
@@ -106,19 +103,17 @@ void verify_step(Network& network, Network& reference, const Spec& spec, const R
                  Layout layout, const Batch& host, Verification& result) {
   const Batch batch{host.inputs.to(device.handle()), host.targets.to(device.handle())};
   Trainer trainer(network, spec, device, &recipe, layout);
-  Choices choices;
+  Choices choices(network, reference);
   StepOutput output;
   // fp16 skips steps until its loss scale is low enough.
-  for (int64_t skipped = 0; skipped == trainer.skipped_steps().value_or(0) && skipped < kMostOverflows;
-       ++skipped) {
+  for (int64_t skipped = 0; skipped == trainer.skipped_steps() && skipped < kMostOverflows; ++skipped) {
     copy_state(network, reference);
-    choices.record(network);
     network.begin_pass();
     const Scoped<Watcher*> watching(active_watcher, &choices);
     output = trainer.train(batch);
   }
 
-  choices.follow(reference, 5 * result.outputs.tolerance);
+  choices.follow(5 * result.outputs.tolerance);
   reference.train();
   reference.zero_grad();
   reference.begin_pass();

@@ -41,8 +41,7 @@ class Engine : public Job {
   int64_t warmup_steps() const { return std::max(spec_.warmup, rehearsals()); }
   std::vector<std::string> optimisations() const;
   bool replayed() const { return spec_.tuned() && device_.replays(); }
-  bool used_own_kernels() const { return trainer_.used_own_kernels(); }
-  std::optional<int64_t> skipped_steps() const { return trainer_.skipped_steps(); }
+  int64_t skipped_steps() const { return trainer_.skipped_steps(); }
 
   /// In place of a run: warms up, and gives the device's best time for a whole batch. The network learns
   /// nothing.
@@ -53,7 +52,7 @@ class Engine : public Job {
 
   /// The network's outputs, on the CPU.
   torch::Tensor outputs_for(const torch::Tensor& inputs) {
-    return trainer_.infer(inputs.to(device_.handle())).cpu();
+    return trainer_.test({inputs.to(device_.handle())}).outputs.cpu();
   }
   /// How long a step of `size` samples on each rank keeps the host busy. It changes the weights.
   double probe_host_s(int64_t size);
@@ -62,7 +61,6 @@ class Engine : public Job {
   friend class FedPass;
 
   int64_t rehearsals() const { return replayed() ? Device::kRehearsals : std::min<int64_t>(spec_.warmup, 1); }
-  std::vector<FedPass*> tested() const;
   /// Gives every rank the first one's values.
   void follow_leader(const std::vector<torch::Tensor>& tensors);
   void begin_step();
@@ -74,20 +72,16 @@ class Engine : public Job {
   EngineOptions options_;
   std::unique_ptr<Reducer> reducer_;  // if gradients are exchanged; outlives the passes' graphs
   Trainer trainer_;
-  std::unique_ptr<FedPass> train_, valid_, test_;
+  std::unique_ptr<FedPass> train_;
+  std::vector<std::unique_ptr<FedPass>> tested_;  // validation, if there is one, then test
   int64_t steps_ = 0;
   Reading exchanging_replay_host_s_;
 };
 
-struct LayoutChoice {
-  Layout layout = Layout::channels_last;
-  std::optional<Note> note;  // each candidate's time, if there was a race
-};
-
 /// Times a step of the tuned engine in each of the device's layouts, where the network could differ in them,
-/// and gives the fastest. Every rank calls it and gets the same. The network learns nothing.
-LayoutChoice choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
-                           const Recipe* recipe);
+/// notes the times and gives the fastest. Every rank calls it and gets the same. The network learns nothing.
+Layout choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
+                     const Recipe* recipe, std::vector<Note>& notes);
 
 /// The layouts that the Spec's engine may run this network in.
 std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, const Device& device);

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "bench/core/shard.h"
-#include "bench/core/spec.h"
 
 namespace bench {
 
@@ -26,8 +25,7 @@ class Pass {
       : samples_(samples), batch_size_(batch_size), shard_(shard) {}
   virtual ~Pass() = default;
 
-  // These three count all ranks' samples.
-  int64_t samples() const { return samples_; }
+  // These two count all ranks' samples.
   int64_t steps() const { return (samples_ + batch_size_ - 1) / batch_size_; }
   int64_t size_of(int64_t step) const { return std::min(batch_size_, samples_ - step * batch_size_); }
   Shard shard() const { return shard_; }

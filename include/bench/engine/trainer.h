@@ -28,22 +28,19 @@ class Trainer {
   /// Forward, backward and update. The parameters keep their gradients. `share` is this rank's part of the
   /// whole batch.
   StepOutput train(const Batch& batch, double share = 1, const MarkWait& mark_wait = {});
+  /// Without targets there is no loss.
   StepOutput test(const Batch& batch);
-  /// The outputs alone.
-  torch::Tensor infer(const torch::Tensor& inputs);
 
   void set_lr(double lr);
   /// Makes the optimizer as new. Tensors are changed in place, so captured steps stay valid.
   void reset_optimizer();
 
-  /// How many updates loss scaling has skipped, if it is in use. Reads from the device.
-  std::optional<int64_t> skipped_steps() const;
+  /// How many updates loss scaling has skipped. Where it is in use, this reads from the device.
+  int64_t skipped_steps() const;
   /// What has really been in effect.
   std::set<std::string> optimisations() const;
-  bool used_own_kernels() const { return !network_.compute.used().empty(); }
 
  private:
-  /// Without targets there is no loss.
   StepOutput forward(const Batch& batch);
 
   Network& network_;

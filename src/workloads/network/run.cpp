@@ -21,16 +21,16 @@ io::CpuUsage usage_since(const io::CpuUsage& before, const Run& run) {
   return usage;
 }
 
-void note_what_was_left_out(const Engine& engine, Result& result) {
+void note_what_was_left_out(const Engine& engine, const Network& network, Result& result) {
   const int64_t steps = result.summary.steps;
   // A few are how the loss scale is found. Many mean that the optimizer's work is missing from the times.
-  if (const int64_t skipped = engine.skipped_steps().value_or(0)) {
+  if (const int64_t skipped = engine.skipped_steps()) {
     result.notes.push_back(
         {"steps_skipped",
          fmt::format("fp16 loss scaling skipped {} of {}", skipped, counted(steps, "update")),
          skipped * 10 > steps});
   }
-  if (result.spec.tuned() && steps > 0 && !engine.used_own_kernels() && !result.has_note("not_fused")) {
+  if (result.spec.tuned() && steps > 0 && network.compute.used().empty() && !result.has_note("not_fused")) {
     result.notes.push_back({"no_own_kernels",
                             "no kernel of bench's own was used, so all the arithmetic was LibTorch's; "
                             "bench's are for fp32 on a CPU with AVX2, AVX-512 or NEON"});
@@ -53,10 +53,8 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   Summary& summary = result.summary;
 
   const double racing_began_s = steady_s();
-  const LayoutChoice choice =
-      choose_layout(*setup.network, setup.data, setup.spec, run.device, run.group, setup.options.recipe);
-  setup.options.layout = choice.layout;
-  if (choice.note) result.notes.push_back(*choice.note);
+  setup.options.layout = choose_layout(*setup.network, setup.data, setup.spec, run.device, run.group,
+                                       setup.options.recipe, result.notes);
   const double racing_s = steady_s() - racing_began_s;  // part of warm-up
 
   Engine engine(*setup.network, setup.data, setup.spec, run.device, run.group, setup.options);
@@ -91,7 +89,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   summary.peak_device_memory_bytes = run.device.peak_memory_bytes();
   monitor.report(result);
   judge_learning(result, setup.data.chance, setup.data.learned);
-  note_what_was_left_out(engine, result);
+  note_what_was_left_out(engine, *setup.network, result);
   own.device = run.device_name;
   gather_ranks(result, own, run.group);
   run.group.set_timeout(INFINITY);  // what is left, each does alone
