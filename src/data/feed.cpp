@@ -48,14 +48,9 @@ class OrderSampler : public torch::data::samplers::Sampler<Indices> {
     position_ += batch.size();
     return Indices(batch.begin(), batch.end());
   }
-  void save(torch::serialize::OutputArchive& archive) const override {
-    archive.write("position", static_cast<int64_t>(position_));
-  }
-  void load(torch::serialize::InputArchive& archive) override {
-    c10::IValue position;
-    archive.read("position", position);
-    position_ = position.toInt();
-  }
+  // A loader is never checkpointed.
+  void save(torch::serialize::OutputArchive& /*archive*/) const override {}
+  void load(torch::serialize::InputArchive& /*archive*/) override {}
 
  private:
   Indices order_;
@@ -193,9 +188,6 @@ class ResidentFeed : public Feed {
     rewind();
   }
 
-  void fetch() override {}
-  bool transfer() override { return false; }
-
   Batch take(int64_t size) override {
     const torch::Tensor draws = transform_ ? draws_.index_select(0, own_window(size)) : torch::Tensor();
     Batch batch = next_rows(size);
@@ -205,7 +197,6 @@ class ResidentFeed : public Feed {
     return batch;
   }
 
-  void end() override {}
   void fetch_for_rehearsal(int64_t /*size*/) override { rewind(); }
 
  private:

@@ -27,13 +27,13 @@ class Feed {
   virtual bool shuffle(int64_t /*epoch*/) { return false; }
   virtual void begin(int64_t epoch) = 0;
   /// Waits until the next batch is in hand.
-  virtual void fetch() = 0;
+  virtual void fetch() {}
   /// Starts that batch's copy to the device. False if there is nothing to copy.
-  virtual bool transfer() = 0;
+  virtual bool transfer() { return false; }
   /// This shard of that batch, which has `size` samples in all, on the device.
   virtual Batch take(int64_t size) = 0;
   /// May come before the epoch's last batch.
-  virtual void end() = 0;
+  virtual void end() {}
 
   /// Outside an epoch, stands in for fetch() with a batch of `size` samples.
   virtual void fetch_for_rehearsal(int64_t size) = 0;
