@@ -1,6 +1,4 @@
 // The word-level language model of Zaremba, Sutskever and Vinyals (2014).
-#include <ATen/autocast_mode.h>
-
 #include "layers.h"
 
 namespace bench {

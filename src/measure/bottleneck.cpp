@@ -17,12 +17,13 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   const Summary& summary = result.summary;
   const bool eager = spec.engine == "eager";
   const auto percent = [&](Reading part) { return 100 * *part / *summary.train_s; };
+  const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
 
   if (summary.comm_s >= kWaitingShare * *summary.train_s) {
     return {"communication",
             fmt::format("rank 0 waited for the others and for the exchange {:.0f}% of the time",
                         percent(summary.comm_s)),
-            fmt::format("--batch_size {}, or fewer --ranks", 4 * spec.batch_size)};
+            larger + ", or fewer --ranks"};
   }
   // The tuned engine has no loader: its device starves only when the host is late with the next step.
   if (eager && std::max(*summary.data_s, *summary.transfer_s) >= kWaitingShare * *summary.train_s) {
@@ -43,7 +44,6 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
                                        : host.samples == 1 ? "a step of one sample takes"
                                                            : "a step of two samples takes",
                                        1e3 * host.step_s, 1e3 * step_s);
-  const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
   if (host.step_s >= (host.queued ? kQueuingShare : 0.5) * step_s)
     return {"overhead", cost, eager ? "--engine tuned or " + larger : larger};
   if (*summary.data_s >= kWaitingShare * *summary.train_s) {
@@ -76,13 +76,11 @@ void judge_profile(Result& result, double host_s) {
   const double step_s = std::min(profile.step_s, profile.unprofiled_step_s.value_or(profile.step_s));
   profile.host_bound = host_s >= kQueuingShare * step_s;
   if (!profile.host_bound) return;
-  result.notes.push_back(
-      {"profile_host_bound",
-       fmt::format(
-           "queuing a profiled step takes the host {:.2f} ms, against {:.2f} ms a step, so the layers' times "
-           "are mostly launch time; raise --batch_size, or use --ops for the kernels' own times",
-           1e3 * host_s, 1e3 * step_s),
-       true});
+  add_warning(
+      result.notes, "profile_host_bound",
+      "queuing a profiled step takes the host {:.2f} ms, against {:.2f} ms a step, so the layers' times "
+      "are mostly launch time; raise --batch_size, or use --ops for the kernels' own times",
+      1e3 * host_s, 1e3 * step_s);
 }
 
 void name_bottleneck(Result& result, const HostCost& host) {

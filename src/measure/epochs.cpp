@@ -207,8 +207,7 @@ class EpochRunner {
 
   void diverge(const std::string& what) {
     if (std::exchange(result_.status, Status::diverged) == Status::diverged) return;
-    result_.notes.push_back(
-        {"diverged", fmt::format("{} is not finite; try an --lr below {:g}", what, spec_.lr)});
+    add_note(result_.notes, "diverged", "{} is not finite; try an --lr below {:g}", what, spec_.lr);
   }
 
   double remaining_s(int64_t more_steps, double more_s) const {

@@ -1,7 +1,5 @@
 #include "bench/measure/pause.h"
 
-#include <fmt/format.h>
-
 #include <condition_variable>
 #include <ctime>
 #include <mutex>
@@ -46,11 +44,10 @@ double PauseWatch::stop() {
 
 void note_pause(Result& result, double paused_s) {
   if (paused_s == 0) return;
-  result.notes.push_back({kPaused,
-                          fmt::format("the run was paused or suspended for {:.1f} s, so its times are wrong "
-                                      "and it counts in no table or verdict; run it again",
-                                      paused_s),
-                          true});
+  add_warning(result.notes, kPaused,
+              "the run was paused or suspended for {:.1f} s, so its times are wrong "
+              "and it counts in no table or verdict; run it again",
+              paused_s);
 }
 
 }  // namespace bench

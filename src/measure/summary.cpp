@@ -92,9 +92,8 @@ void gather_ranks(Result& result, RankResult own, Group& group) {
     samples_per_s += rank.samples_per_s.value_or(0);
     if (result.finished() && !other.finished()) result.status = other.status;
     for (const Note& note : other.notes) {
-      if (std::ranges::count(result.notes, note.code, &Note::code) == 0)
-        result.notes.push_back(
-            {note.code, fmt::format("on rank {}, {}", rank.rank, note.text), note.doubtful});
+      if (result.has_note(note.code)) continue;
+      result.notes.push_back({note.code, fmt::format("on rank {}, {}", rank.rank, note.text), note.doubtful});
     }
   }
   if (summary.steps == 0) return;

@@ -1,7 +1,5 @@
 #include "bench/measure/warnings.h"
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "bench/core/text.h"
@@ -65,9 +63,8 @@ void warn_of_noise(Result& result, const io::CpuUsage& usage, double wall_s, int
                 counted(summary.steps, "step"), *summary.train_s, summary.steps == 1 ? "is" : "are");
   }
   if (const int64_t batches = std::ssize(result.latency_ms); batches > 0 && batches < 100) {
-    result.notes.push_back(
-        {"few_latencies", fmt::format("with {}, p99 is little more than the slowest; raise --time",
-                                      counted(batches, "batch", "batches"))});
+    add_note(result.notes, "few_latencies", "with {}, p99 is little more than the slowest; raise --time",
+             counted(batches, "batch", "batches"));
   }
   if (const auto drift = drift_of(result); drift && std::abs(std::log1p(*drift)) > std::log(1.15)) {
     add_warning(result.notes, "drift",
@@ -89,13 +86,11 @@ void judge_learning(Result& result, double chance, double learned) {
   if (result.summary.learned || !had_its_chance || spec.data == "synthetic" || result.status != Status::ok)
     return;
   result.status = Status::stalled;
-  result.notes.push_back(
-      {"stalled",
-       fmt::format("{} is still at chance ({:.1f}{}) after epoch {}; try an --lr below {:g}, a smaller "
-                   "--batch_size, or more --epochs",
-                   result.model.metric, *metric, result.model.metric == "accuracy" ? "%" : "",
-                   result.epochs.size(), spec.lr),
-       true});
+  add_warning(result.notes, "stalled",
+              "{} is still at chance ({:.1f}{}) after epoch {}; try an --lr below {:g}, a smaller "
+              "--batch_size, or more --epochs",
+              result.model.metric, *metric, result.model.metric == "accuracy" ? "%" : "",
+              result.epochs.size(), spec.lr);
 }
 
 }  // namespace bench

@@ -87,8 +87,7 @@ class LayerTimer : public StepWatcher {
                     .backward_s = seconds_[{index, true}] / steps};
     std::vector<std::string> types;
     for (const torch::nn::Module* module : row.modules) {
-      const std::string type = replace_all(split(module->name(), ':').back(), "Impl", "");
-      add_once(types, type);
+      add_once(types, replace_all(split(module->name(), ':').back(), "Impl", ""));
       for (const torch::Tensor& parameter : module->parameters()) layer.parameters += parameter.numel();
       layer.flops_per_sample += shapes.at(module).flops_per_sample;
       layer.output_shape = shapes.at(module).output_shape;

@@ -54,12 +54,9 @@ void StepWatcher::end_phase() {
 
 void StepWatcher::phase(const char* name) {
   end_phase();
-  auto found = phase_rows_.find(name);
-  if (found == phase_rows_.end()) {
-    found = phase_rows_.emplace(name, rows_.size()).first;
-    rows_.push_back({name});
-  }
-  phase_ = found->second;
+  const auto [entry, added] = phase_rows_.try_emplace(name, rows_.size());
+  if (added) rows_.push_back({name});
+  phase_ = entry->second;
   device_.begin_range(name);
   open(*phase_, false);
 }

@@ -52,7 +52,7 @@ class StepWatcher : public Watcher, public StepHooks {
   std::map<const torch::nn::Module*, std::string> names_;
   std::vector<Row> rows_;
   std::map<const torch::nn::Module*, size_t> module_rows_;
-  std::map<std::string, size_t, std::less<>> phase_rows_;
+  std::map<std::string, size_t> phase_rows_;
   std::optional<size_t> phase_;
   std::vector<size_t> open_layers_;
   uint64_t first_unclaimed_ = 0;  // autograd's sequence number

@@ -1,9 +1,8 @@
 #include <ATen/record_function.h>
 #include <torch/csrc/autograd/profiler_kineto.h>
 
-#include <algorithm>
-
 #include "bench/core/error.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/files.h"
 #include "bench/profile/profile.h"
@@ -80,9 +79,7 @@ std::vector<Operator> operators_of(const std::vector<kineto::KinetoEvent>& all, 
     total = {event->name(), total.calls + 1 / steps, total.self_s + step_s};
     callers.push_back(event);
   }
-  std::vector<Operator> operators;
-  operators.reserve(totals.size());
-  for (const auto& [name, total] : totals) operators.push_back(total);
+  std::vector<Operator> operators = mapped(totals, [](const auto& entry) { return entry.second; });
   std::ranges::sort(operators, std::greater(), &Operator::self_s);
   return operators;
 }

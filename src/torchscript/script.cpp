@@ -2,7 +2,6 @@
 #include "script.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <fmt/format.h>
 #include <torch/csrc/jit/ir/ir.h>
 
 #include "bench/core/error.h"
@@ -43,11 +42,9 @@ torch::jit::Module load_for(const Spec& spec, const std::string& path, std::vect
   for (const Tensor& parameter : module.parameters()) widen(parameter);
   for (const Tensor& buffer : module.buffers()) widen(buffer);
   if (!types.empty()) {
-    notes.push_back(
-        {"cast_to_float32",
-         fmt::format(
+    add_note(notes, "cast_to_float32",
              "the model's {} weights were cast to float32 for training; --precision chooses the arithmetic",
-             lower(join({types.begin(), types.end()}, " and ")))});
+             lower(join({types.begin(), types.end()}, " and ")));
   }
   return module;
 }
@@ -127,17 +124,14 @@ std::shared_ptr<Network> build_script(const Spec& spec, const Paths& paths, cons
 Model script() {
   const Parameter input_shape{"input-shape", "CxHxW", "FILE.pt: use synthetic samples of this shape",
                               shape_in,      {},      /*makes_data=*/true};
-  return {.name = "FILE.pt",
-          .revision = 1,
-          .recipes = {{.defaults = {.epochs = 10},
-                       .sgd_lr = 0.01,
-                       .cpu_warmup = 3,
-                       .cpu_profile_steps = 20,
-                       .parameters = {{input_shape}}}},
-          .load = load_for_script,
-          .build = build_script,
-          .bf16_gpu_note = Note{"rnn_in_fp16",
-                                "any recurrent layers in this model run in fp16, whatever --precision says"}};
+  return {
+      .name = "FILE.pt",
+      .revision = 1,
+      .recipes = {{.sgd_lr = 0.01, .cpu_warmup = 3, .cpu_profile_steps = 20, .parameters = {{input_shape}}}},
+      .load = load_for_script,
+      .build = build_script,
+      .bf16_gpu_note =
+          Note{"rnn_in_fp16", "any recurrent layers in this model run in fp16, whatever --precision says"}};
 }
 
 }  // namespace bench

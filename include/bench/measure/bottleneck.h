@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/core/hardware.h"
+#include "bench/core/result.h"
 
 namespace bench {
 

@@ -2,12 +2,7 @@
 // to say so and to save what was measured.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "bench/core/executor.h"
-#include "bench/core/observer.h"
-#include "bench/core/request.h"
 #include "bench/device/group.h"
 
 namespace bench {
@@ -22,8 +17,6 @@ class WorkerExecutor : public Executor {
   Ceilings ceilings(const std::string& device, int64_t threads,
                     const std::vector<std::string>& precisions) override;
 };
-
-class Group;
 
 /// The first argument of a worker.
 inline constexpr const char* kWorkerCommand = "--internal-worker";

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "bench/core/ranges.h"
 #include "bench/report/view.h"
 #include "bench/workloads/workload.h"
 
@@ -27,7 +28,7 @@ inline constexpr std::array<Method, 7> kMethods = {{{"serial", "serial_cpu"},
                                                     {"serial-transfer", "serial_cpu_transfer"},
                                                     {"parallel-transfer", "parallel_cpu_transfer"}}};
 
-std::vector<std::string> method_names();
+inline const auto kMethodNames = mapped(kMethods, [](const Method& one) { return std::string(one.name); });
 
 /// One function's cells.
 struct FunctionCells {

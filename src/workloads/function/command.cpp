@@ -23,7 +23,7 @@ struct FunctionOptions {
   const Flag& method =
       flags.add("method", "LIST", "",
                 "serial, parallel, simd, tensor, cuda, serial-transfer or parallel-transfer [all]",
-                function::method_names());
+                function::kMethodNames);
   const Flag& batch_size = flags.add("batch_size", "LIST", "1:32768:x2", "Instances in a call");
   const Flag& device = flags.add("device", "NAME", "auto",
                                  "For tensor and the GPU's methods: cpu, cuda, cuda:N or auto", kDeviceWords);
@@ -93,7 +93,7 @@ bool needs_gpu(const std::string& method) { return method == "cuda" || method.en
 /// Those that can run here. The others get a note.
 std::vector<std::string> usable_methods(const FunctionOptions& options, const Host& host,
                                         Placement& placement) {
-  const std::vector<std::string> all = function::method_names();
+  const std::vector<std::string>& all = function::kMethodNames;
   const std::vector<std::string> wanted =
       options.method.given ? options.method.choices(choices_of(all)) : all;
   std::vector<std::string> usable;

@@ -67,11 +67,8 @@ Step compiled_method(const Function& function, const Arrays& arrays, bool parall
 /// pinned memory, and every output sent back.
 Step transfer_method(const Function& function, const Arrays& arrays, bool parallel, Device& device,
                      const CompileC& compile) {
-  Arrays host{.batch = arrays.batch};
-  for (const Tensor& input : arrays.inputs)
-    host.inputs.push_back(device.host_buffer(input.sizes(), torch::kDouble));
-  for (const Tensor& output : arrays.outputs)
-    host.outputs.push_back(device.host_buffer(output.sizes(), torch::kDouble));
+  const auto pinned = [&](const Tensor& array) { return device.host_buffer(array.sizes(), torch::kDouble); };
+  const Arrays host{mapped(arrays.inputs, pinned), mapped(arrays.outputs, pinned), arrays.batch};
   return [=, &device, compute = compiled_method(function, host, parallel, compile)] {
     for (size_t i = 0; i < host.inputs.size(); ++i)
       host.inputs[i].copy_(arrays.inputs[i], /*non_blocking=*/true);

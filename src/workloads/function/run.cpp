@@ -74,10 +74,9 @@ bool agrees(const Arrays& arrays, const Reference& reference, Result& result) {
                 reference.sensitivity,
                 std::pow(10, std::ceil(std::log10(std::max(error, reference.sensitivity))) + 1))
           : "leave it out of --method";
-  result.notes.push_back(
-      {"failed",
-       fmt::format("{} differs from CasADi by {:.1e} on {}, where {:.1e} is allowed, so it was not timed; {}",
-                   method_of(result.spec), error, result.spec.model, reference.tolerance, remedy)});
+  add_note(result.notes, "failed",
+           "{} differs from CasADi by {:.1e} on {}, where {:.1e} is allowed, so it was not timed; {}",
+           method_of(result.spec), error, result.spec.model, reference.tolerance, remedy);
   return false;
 }
 
@@ -105,9 +104,8 @@ void run_cell(const Run& run) {
   Reference reference = reference_for(*function, spec.batch_size);
   if (request.options.contains("tolerance")) {
     reference.tolerance = std::get<double>(request.options.at("tolerance"));
-    result.notes.push_back(
-        {"own_tolerance",
-         fmt::format("outputs were checked against CasADi's to within {:g}", reference.tolerance)});
+    add_note(result.notes, "own_tolerance", "outputs were checked against CasADi's to within {:g}",
+             reference.tolerance);
   }
   const Arrays arrays = arrays_for(program, reference.inputs, spec.batch_size, device.handle());
   summary.load_s = lap_s();

@@ -118,10 +118,6 @@ Table table_of(const FunctionCells& cells) {
 
 }  // namespace
 
-std::vector<std::string> method_names() {
-  return mapped(kMethods, [](const Method& one) { return std::string(one.name); });
-}
-
 const Case* FunctionCells::find(int64_t batch, const std::string& method) const {
   const auto row = by_batch.find(batch);
   return row != by_batch.end() && row->second.contains(method) ? row->second.at(method) : nullptr;

@@ -16,10 +16,10 @@ std::vector<Choice> dataset_choices() {
   });
 }
 
-std::vector<std::string> data_words() {
-  std::vector<std::string> words = names_of(dataset_choices());
-  words.emplace_back("synthetic");
-  return words;
+std::vector<Choice> data_choices() {
+  std::vector<Choice> choices = dataset_choices();
+  choices.push_back({"synthetic"});
+  return choices;
 }
 
 std::vector<std::string> models_where(const std::function<bool(const Model&)>& holds) {

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "bench/core/ranges.h"
 #include "bench/io/picture.h"
 #include "run.h"
 
@@ -31,8 +32,7 @@ void write_pictures(const Run& run, const Setup& setup, Engine& engine, const We
   draw(last);
   for (const int64_t step : run.request.picture_steps) {
     if (step > last)
-      run.result.notes.push_back(
-          {"no_picture", fmt::format("the run ended before step {}, so that has no picture", step)});
+      add_note(run.result.notes, "no_picture", "the run ended before step {}, so that has no picture", step);
     if (step >= last) continue;
     auto copy = kept.at(step).begin();
     for (const torch::Tensor& parameter : setup.network->parameters()) parameter.detach().copy_(*copy++);
@@ -45,10 +45,8 @@ void write_pictures(const Run& run, const Setup& setup, Engine& engine, const We
 Step prepare_pictures(const Run& run, const Setup& setup, Engine& engine) {
   const std::vector<torch::Tensor> weights = setup.network->parameters();
   WeightsByStep kept;
-  for (const int64_t step : run.request.picture_steps) {
-    for (size_t i = kept[step].size(); i < weights.size(); ++i)
-      kept[step].push_back(torch::zeros_like(weights[i]));
-  }
+  for (const int64_t step : run.request.picture_steps)
+    kept[step] = mapped(weights, [](const torch::Tensor& weight) { return torch::zeros_like(weight); });
   engine.before_step = [kept, weights](int64_t step) {
     for (size_t i = 0; kept.contains(step) && i < weights.size(); ++i)
       kept.at(step)[i].copy_(weights[i].detach());

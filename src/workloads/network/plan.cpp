@@ -67,11 +67,9 @@ void check_precision(Request& request, const Placement& placement, const Host& h
                 precision);
   }
   if (support == Support::emulated) {
-    request.notes.push_back(
-        {"precision_emulated",
-         fmt::format("{} has no {} arithmetic, so it is emulated and may be far slower than fp32", device,
-                     precision),
-         true});
+    add_warning(request.notes, "precision_emulated",
+                "{} has no {} arithmetic, so it is emulated and may be far slower than fp32", device,
+                precision);
   }
 }
 
@@ -163,9 +161,8 @@ void resolve(Request& request, const CaseOptions& options) {
   if (spec.lr > 1e30) throw options.lr.unfit("at most 1e30, to fit float32");
   spec = fit_batch(spec, train_samples(spec).value_or(INT64_MAX), request.notes);
   if (const int64_t steps = most_steps(spec); spec.steps > steps) {
-    request.notes.push_back(
-        {"ended_by_epochs",
-         fmt::format("--epochs ends the run after {} of the {} --steps", steps, *spec.steps)});
+    add_note(request.notes, "ended_by_epochs", "--epochs ends the run after {} of the {} --steps", steps,
+             *spec.steps);
   }
 }
 

@@ -1,7 +1,6 @@
 // The part of planning that depends on the model: its preset, its own flags, and its data.
 
 #include <algorithm>
-#include <filesystem>
 
 #include "bench/core/text.h"
 #include "bench/plan/expand.h"
@@ -9,8 +8,6 @@
 
 namespace bench {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// A value that is not one of the names, and is written like a path or is one.
 bool is_path(const Flag& flag, const std::vector<Choice>& names) {
@@ -31,10 +28,8 @@ void choose_model(Request& request, const Flag& flag) {
 }
 
 void choose_data(Request& request, const Flag& flag) {
-  std::vector<Choice> all = dataset_choices();
-  all.push_back({"synthetic"});
-  const bool own = is_path(flag, all);
-  request.spec.data = own ? own_name(flag.path()) : flag.choice(all);
+  const bool own = is_path(flag, data_choices());
+  request.spec.data = own ? own_name(flag.path()) : flag.choice(data_choices());
   if (own) request.paths.data = flag.path();
   check_source(find_model(request.spec.model).reads, request.spec, own, flag.text);
 }

@@ -42,18 +42,10 @@ void drop_last(Split& split, int64_t batch, const char* part, const std::string&
            counted(split.count() % batch, "sample"), reason);
 }
 
-void note_unused(const Network& network, size_t trained_before, std::vector<Note>& notes) {
-  const auto unused = static_cast<int64_t>(trained_before - trained_parameters(network).size());
-  if (unused > 0)
-    notes.push_back(
-        {"unused_parameters", fmt::format("the loss does not depend on {}, which training leaves alone",
-                                          counted(unused, "parameter tensor"))});
-}
-
 }  // namespace
 
 NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::vector<Note>& notes) {
-  const size_t trained_before = trained_parameters(network).size();
+  const int64_t trained_before = std::ssize(trained_parameters(network));
   const std::optional<int64_t> fixed = network.fixed_batch();
   const int64_t batch = spec.global_batch();
   int64_t least = fixed.value_or(1);
@@ -68,7 +60,9 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
                 spec.model, spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()),
                 trial.problem);
   }
-  note_unused(network, trained_before, notes);
+  if (const int64_t unused = trained_before - std::ssize(trained_parameters(network)); unused > 0)
+    add_note(notes, "unused_parameters", "the loss does not depend on {}, which training leaves alone",
+             counted(unused, "parameter tensor"));
 
   const char* part = traits_of(spec).trains ? "training" : "inference";
   if (fixed) {

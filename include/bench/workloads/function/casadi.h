@@ -1,5 +1,5 @@
-// Implemented by src/function/casadi, or by src/function/no_casadi. CasADi's headers cannot share a source
-// file with LibTorch's, so none of its types is here.
+// Implemented by casadi/ or no_casadi/ in src/workloads/function. CasADi's headers cannot share a source file
+// with LibTorch's, so none of its types is here.
 #pragma once
 
 #include <memory>

@@ -10,7 +10,8 @@ namespace bench {
 
 std::vector<Choice> model_choices();
 std::vector<Choice> dataset_choices();
-std::vector<std::string> data_words();
+/// Those, and synthetic.
+std::vector<Choice> data_choices();
 /// The built-in models for which this holds.
 std::vector<std::string> models_where(const std::function<bool(const Model&)>& holds);
 /// A flag for each parameter that any of the models has, by its key. The preset comes first.
@@ -24,8 +25,8 @@ struct CaseOptions {
   const Flag& model =
       flags.add("model", "LIST", "resnet", join(names_of(model_choices()), ", ") + " or " + own_model().name,
                 names_of(model_choices()));
-  const Flag& data =
-      flags.add("data", "LIST", "", "mnist, fashion, ptb, synthetic or a path [the model's]", data_words());
+  const Flag& data = flags.add("data", "LIST", "", "mnist, fashion, ptb, synthetic or a path [the model's]",
+                               names_of(data_choices()));
   const Flag& device =
       flags.add("device", "LIST", "cuda", "cpu, cuda, auto, cuda:N, cuda:0+1 or cuda:all", kDeviceWords);
   const Flag& engine = flags.add("engine", "LIST", "eager", "eager (plain LibTorch) or tuned", kEngines);

@@ -1,11 +1,11 @@
 #include "bench/workloads/function/casadi.h"
 
-#include <algorithm>
 #include <casadi/casadi.hpp>
 #include <sstream>
 
 #include "bench/core/error.h"
 #include "bench/core/random.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/limits.h"
 
@@ -83,15 +83,10 @@ class SxFunction : public Function {
   }
 
   Values evaluate(const Values& inputs) const override {
-    Values outputs(program_.outputs.size());
-    std::vector<const double*> from(inputs.size());
+    Values outputs = mapped(program_.outputs, [](int64_t count) { return std::vector<double>(count); });
     std::vector<double*> to(outputs.size());
-    std::ranges::transform(inputs, from.begin(), [](const auto& values) { return values.data(); });
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i].resize(program_.outputs[i]);
-      to[i] = outputs[i].data();
-    }
-    function_(from, to);
+    std::ranges::transform(outputs, to.begin(), [](auto& values) { return values.data(); });
+    function_(mapped(inputs, [](const auto& values) { return values.data(); }), to);
     return outputs;
   }
 
