@@ -84,11 +84,7 @@ struct LanguageModel : Network {
 
 Recipe lstm_preset(const char* name, int64_t hidden, int64_t window, double dropout, double init_scale,
                    Recipe::Decay decay, double clip, int64_t epochs) {
-  return {.defaults = {.data = "ptb",
-
-                       .batch_size = 20,
-                       .epochs = epochs,
-                       .shuffle = false},
+  return {.defaults = {.data = "ptb", .batch_size = 20, .epochs = epochs, .shuffle = false},
           .sgd_lr = 1,
           .momentum = 0,
           .weight_decay = 0,

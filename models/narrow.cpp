@@ -93,7 +93,6 @@ std::vector<Default> narrow_shape(int64_t width, int64_t depth, const std::vecto
 
 std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs) {
   recipe.defaults.data = "synthetic";
-
   recipe.defaults.optimizer = "adam";
   recipe.sgd_lr = std::min(recipe.sgd_lr, 0.02);
   recipe.weight_decay = 0;

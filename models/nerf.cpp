@@ -114,7 +114,6 @@ Model nerf() {
       .reads = Reads::nothing,
       .metric = "psnr",
       .draws = true,
-
       .recipes = narrow_recipes(
           {.defaults = defaults, .adam_lr = 0.003, .verify_batch_size = 2, .parameters = narrow_shape(64, 4)},
           (1 << 20) / kPoints, 250),

@@ -81,7 +81,6 @@ Model pinn() {
           .revision = 1,
           .reads = Reads::nothing,
           .metric = "relative_error",
-
           .recipes = narrow_recipes(
               {.defaults = defaults, .sgd_lr = 0.002, .adam_lr = 0.002, .parameters = shape}, 1 << 17, 1000),
           .load = collocate,

@@ -1,10 +1,8 @@
 #include <fmt/format.h>
-#include <wordexp.h>
 
 #include <algorithm>
 #include <array>
 #include <ostream>
-#include <regex>
 
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
@@ -16,36 +14,6 @@
 
 namespace bench::cli {
 namespace {
-
-/// Quotes, ~, $VARIABLES and leading NAME=value work as in a shell, but no shell runs.
-Arguments words_of(const std::string& command) {
-  wordexp_t expansion{};
-  if (wordexp(command.c_str(), &expansion, WRDE_NOCMD | WRDE_UNDEF) != 0) {
-    throw Error(
-        "'{}' is not one plain command; close its quotes, set its variables, and quote any of | "
-        "& ; < > ( ) `",
-        command);
-  }
-  Arguments words(expansion.we_wordv, expansion.we_wordv + expansion.we_wordc);
-  wordfree(&expansion);
-  const auto program =
-      std::ranges::find_if_not(words, [assignment = std::regex(R"([A-Za-z_]\w*)")](const std::string& word) {
-        const size_t equals = word.find('=');
-        return equals != std::string::npos && std::regex_match(word.substr(0, equals), assignment);
-      });
-  if (program == words.end()) throw Error("a command is empty; see 'bench ab --help'");
-  if (std::ranges::any_of(words, [](const std::string& word) {
-        return split(word, '=')[0] == "--json" || word == "--resume";
-      })) {
-    throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
-  }
-  const bool own_path =
-      std::any_of(words.begin(), program, [](const std::string& word) { return word.starts_with("PATH="); });
-  if (*program == "bench" && !own_path && !can_run("bench"))
-    *program = std::filesystem::read_symlink("/proc/self/exe");
-  if (program != words.begin()) words.insert(words.begin(), "env");
-  return words;
-}
 
 class Contender {
  public:

@@ -19,4 +19,7 @@ Exit data_command(const Arguments& arguments, Context& context);
 /// These and the workloads', as the help lists them.
 const std::vector<Command>& commands();
 
+/// One of ab's commands. Quotes, ~, $VARIABLES and leading NAME=value work as in a shell, but no shell runs.
+Arguments words_of(const std::string& command);
+
 }  // namespace bench::cli

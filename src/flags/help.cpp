@@ -30,8 +30,7 @@ std::string wrapped(const std::string& start, const std::string& words, size_t i
 std::string Flags::help(const std::string& usage) const {
   constexpr size_t kIndent = 24;
   const auto& [words, words_help] = words_help_;
-  std::string text =
-      wrapped("", description_, 0) + "\nUsage: " + trim(usage + " [FLAGS] " + words) + "\n";
+  std::string text = wrapped("", description_, 0) + "\nUsage: " + trim(usage + " [FLAGS] " + words) + "\n";
   if (!words.empty()) text += wrapped("  " + words, words_help, kIndent);
   std::vector<std::string> sections;
   for (const Entry& entry : entries_) {

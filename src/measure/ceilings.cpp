@@ -1,14 +1,9 @@
 #include "bench/measure/ceilings.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "bench/core/error.h"
 #include "bench/core/interrupt.h"
-#include "bench/core/json.h"
 #include "bench/device/device.h"
-#include "bench/io/files.h"
 #include "bench/measure/monitor.h"
 #include "bench/measure/warnings.h"
 #include "bench/ops/ops.h"
@@ -52,13 +47,6 @@ double matrix_rate(Device& device, Timeline& timeline, const std::string& precis
     if (last) break;
   }
   return rate;
-}
-
-io::Path path_for(const Machine& machine, int64_t threads) {
-  const std::string identity = fmt::format(
-      "{} {} {} {} {} {}", machine.cpu, machine.cores, machine.gpu.value_or(std::to_string(threads)),
-      machine.gpu_memory_bytes.value_or(0), machine.driver.value_or(""), machine.libtorch);
-  return io::cache_dir() / "ceilings" / (io::sha256(identity).substr(0, 16) + ".json");
 }
 
 }  // namespace
@@ -131,22 +119,6 @@ AllReduce measure_all_reduce(Device& device, Group& group) {
   const torch::Tensor large = torch::zeros({int64_t{8} << 20}).to(device.handle());  // 32 MiB
   return {reducer->library(), group.shard().ranks, median_s(large.narrow(0, 0, 1), 9, 50),
           static_cast<double>(large.nbytes()) / median_s(large, 9, 1)};
-}
-
-bool save_ceilings(const Ceilings& ceilings) {
-  if (!ceilings.notes.empty()) return false;
-  const io::Path path = path_for(ceilings.machine, ceilings.threads);
-  io::make_folders(path.parent_path());
-  io::replace_file(path, to_json(ceilings) + "\n");
-  return true;
-}
-
-std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) {
-  try {
-    return from_json<Ceilings>(io::read_file(path_for(machine, threads), 1 << 20));
-  } catch (const Error&) {
-    return std::nullopt;  // absent or damaged: `bench devices` writes it anew
-  }
 }
 
 }  // namespace bench

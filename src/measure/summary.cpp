@@ -1,10 +1,7 @@
 #include "bench/stats/summary.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "bench/core/json.h"
 #include "bench/io/limits.h"
 #include "bench/measure/summary.h"
 
@@ -73,40 +70,6 @@ void summarise(Result& result) {
     summary.step_ms_median = stats::median(steps_ms);
     summary.step_ms_p95 = stats::quantile(steps_ms, 0.95);
   }
-}
-
-void gather_ranks(Result& result, RankResult own, Group& group) {
-  if (group.shard().ranks == 1) return;
-  own.rank = group.shard().rank;
-
-  own.hardware = result.machine.gpu.value_or(result.machine.cpu);
-  own.peak_memory_bytes = result.summary.peak_memory_bytes;
-  Summary& summary = result.summary;
-  int64_t samples = 0;
-  double samples_per_s = 0;
-  for (const std::string& text :
-       group.gather(to_json(Result{.status = result.status, .ranks = {own}, .notes = result.notes}))) {
-    const auto other = from_json<Result>(text);
-    const RankResult& rank = result.ranks.emplace_back(other.ranks.at(0));
-    samples += rank.samples;
-    samples_per_s += rank.samples_per_s.value_or(0);
-    if (result.finished() && !other.finished()) result.status = other.status;
-    for (const Note& note : other.notes) {
-      if (result.has_note(note.code)) continue;
-      result.notes.push_back({note.code, fmt::format("on rank {}, {}", rank.rank, note.text), note.doubtful});
-    }
-  }
-  if (summary.steps == 0) return;
-  // Ranks in step wait for the one that is busy longest, whatever its share of the samples.
-  summary.slowest_rank = std::ranges::min(result.ranks, {}, [](const RankResult& rank) {
-                           return rank.comm_s ? rank.comm_s : rank.samples_per_s;
-                         }).rank;
-  if (!result.spec.independent) return;
-  summary.samples = samples;
-  summary.samples_per_s = samples_per_s;
-  result.notes.push_back(
-      {"independent",
-       "the throughput is the sum over ranks that each ran a model of their own; the epochs are rank 0's"});
 }
 
 }  // namespace bench

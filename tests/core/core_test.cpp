@@ -109,7 +109,8 @@ TEST(Text, PrintableDisarmsTerminalControlsAndKeepsLanguage) {
 
 TEST(Text, NumbersMustBeWholeAndFinite) {
   EXPECT_EQ(parse_real("1e-3"), 0.001);
-  for (const char* text : {"", "1x", "nan", "inf", "0,1", "1e999", "+-5"}) EXPECT_FALSE(parse_real(text)) << text;
+  for (const char* text : {"", "1x", "nan", "inf", "0,1", "1e999", "+-5"})
+    EXPECT_FALSE(parse_real(text)) << text;
   EXPECT_FALSE(parse_integer("99999999999999999999"));
   EXPECT_EQ(with_commas(1234567.8), "1,234,568");
   EXPECT_EQ(with_commas(49.26), "49.3");

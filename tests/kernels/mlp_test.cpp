@@ -1,5 +1,6 @@
 #include "bench/kernels/mlp.h"
 
+#include "bench/kernels/hash_grid.h"
 #include "fixture.h"
 
 namespace bench::kernels {

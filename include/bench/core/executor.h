@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/core/check.h"
 #include "bench/core/hardware.h"
 #include "bench/core/observer.h"
 #include "bench/core/request.h"

@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "bench/core/hardware.h"
+#include "bench/core/check.h"
 
 namespace bench::ops {
 

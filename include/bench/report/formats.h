@@ -24,6 +24,9 @@ std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& 
 Reading Summary::* quality_of(const Case& one);
 /// A row a run.
 std::string csv(const Runs& runs);
+/// For github-action-benchmark's `customBiggerIsBetter`.
+std::string github_json(const Runs& runs);
+std::string comparisons_json(const std::vector<Comparison>& comparisons);
 
 /// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's; or the variables of
 /// the workload's own view.

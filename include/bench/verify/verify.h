@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/core/hardware.h"
+#include "bench/core/check.h"
 #include "bench/nn/model.h"
 
 namespace bench {

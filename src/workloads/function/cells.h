@@ -37,11 +37,16 @@ struct FunctionCells {
   std::map<int64_t, std::map<std::string, const Case*>> by_batch;
 
   const Case* find(int64_t batch, const std::string& method) const;
+  Reading speed(int64_t batch, const std::string& method) const {
+    const Case* cell = find(batch, method);
+    return cell != nullptr ? cell->speed() : std::nullopt;
+  }
 };
 std::vector<FunctionCells> functions_of(const std::vector<Case>& cases);
 
 /// For each function and method, the batch size from which it is faster than serial.
 std::vector<std::string> crossovers(const std::vector<Case>& cases);
+std::vector<std::string> crossovers_of(const FunctionCells& cells);
 
 /// For each function, evaluations/s and the speed-up over serial, by batch size and method.
 std::string function_tables(const std::vector<Case>& cases, bool markdown);

@@ -13,55 +13,11 @@ namespace {
 
 using namespace report;
 
-/// With one run a cell there is no interval, so a lead this small is taken for noise.
-constexpr double kLeastLead = 1.05;
-
-Reading speed_in(const FunctionCells& cells, int64_t batch, const std::string& method) {
-  const Case* cell = cells.find(batch, method);
-  return cell != nullptr ? cell->speed() : std::nullopt;
-}
-
-/// None unless both were measured at some batch size.
-std::optional<std::string> crossover(const FunctionCells& cells, const std::string& method,
-                                     const std::string& rival) {
-  std::optional<int64_t> since;
-  std::optional<int64_t> last;
-  std::vector<std::string> earlier;
-  for (const auto& [batch, row] : cells.by_batch) {
-    if (!speed_in(cells, batch, method) || !speed_in(cells, batch, rival)) continue;
-    last = batch;
-    const stats::Judgement judgement =
-        stats::judge_independent(row.at(rival)->speeds(), row.at(method)->speeds(), {});
-    const bool ahead =
-        judgement.interval ? judgement.verdict == stats::Verdict::faster : judgement.ratio > kLeastLead;
-    if (ahead) earlier.push_back(std::to_string(batch));
-    since = ahead ? since.value_or(batch) : std::optional<int64_t>();
-  }
-  if (!last) return std::nullopt;
-  if (since) return fmt::format("{} overtakes {} from batch {}", method, rival, *since);
-  return earlier.empty() ? fmt::format("{} does not overtake {} up to batch {}", method, rival, *last)
-                         : fmt::format("{} leads {} only at batch {}", method, rival, join(earlier, ", "));
-}
-
-std::vector<std::string> crossovers_of(const FunctionCells& cells) {
-  std::vector<std::string> lines;
-  for (const std::string& method : cells.methods) {
-    for (const char* rival : {"serial", "parallel", "simd"}) {
-      // Whether a GPU is worth having is a question about the CPU at its best.
-      const auto text = method != rival && (method == "cuda" || rival == std::string("serial"))
-                            ? crossover(cells, method, rival)
-                            : std::nullopt;
-      if (text) lines.push_back(*text);
-    }
-  }
-  return lines;
-}
-
 std::string cell_text(const FunctionCells& cells, int64_t batch, const std::string& method) {
   const Case* cell = cells.find(batch, method);
   if (cell == nullptr) return "-";
   if (!cell->speed()) return outcome_of(cell->typical());
-  const Reading serial = method == "serial" ? std::nullopt : speed_in(cells, batch, "serial");
+  const Reading serial = method == "serial" ? std::nullopt : cells.speed(batch, "serial");
   return rate(cell->speed()) + (serial ? fmt::format(" ({}x)", ratio_text(*cell->speed() / *serial)) : "") +
          (cell->warnings().empty() ? "" : " *");
 }
@@ -135,17 +91,6 @@ std::vector<FunctionCells> functions_of(const std::vector<Case>& cases) {
     cells->by_batch[one.spec().batch_size][method] = &one;
   }
   return functions;
-}
-
-std::vector<std::string> crossovers(const std::vector<Case>& cases) {
-  std::vector<std::string> lines;
-  for (const FunctionCells& cells : functions_of(cases)) {
-    const std::vector<std::string> own = crossovers_of(cells);
-    if (!own.empty())
-      lines.push_back(fmt::format("{}: {}{}.", cells.typical->spec.model, join(own, "; "),
-                                  warnings_text(warnings_of(cells))));
-  }
-  return lines;
 }
 
 std::string function_tables(const std::vector<Case>& cases, bool markdown) {

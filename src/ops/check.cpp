@@ -41,10 +41,4 @@ Check check(const Implementation& implementation, const Target& target) {
   return worst;
 }
 
-Selection::Selection(const Target& target) : target_(target) {
-  for (const Implementation& one : implementations()) {
-    if (one.runs_on(target)) offered_.push_back(&one);
-  }
-}
-
 }  // namespace bench::ops
