@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 
 #include "bench/core/ranges.h"
 #include "bench/report/view.h"
@@ -41,6 +42,8 @@ struct FunctionCells {
     const Case* cell = find(batch, method);
     return cell != nullptr ? cell->speed() : std::nullopt;
   }
+  /// Of the cells that have a figure.
+  std::set<std::string> warnings() const;
 };
 std::vector<FunctionCells> functions_of(const std::vector<Case>& cases);
 

@@ -53,7 +53,7 @@ std::vector<std::string> crossovers(const std::vector<Case>& cases) {
     const std::vector<std::string> own = crossovers_of(cells);
     if (!own.empty())
       lines.push_back(fmt::format("{}: {}{}.", cells.typical->spec.model, join(own, "; "),
-                                  warnings_text(warnings_of(cells))));
+                                  warnings_text(cells.warnings())));
   }
   return lines;
 }

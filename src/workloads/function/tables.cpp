@@ -22,17 +22,6 @@ std::string cell_text(const FunctionCells& cells, int64_t batch, const std::stri
          (cell->warnings().empty() ? "" : " *");
 }
 
-/// Of the cells that have a figure.
-std::set<std::string> warnings_of(const FunctionCells& cells) {
-  std::set<std::string> warnings;
-  for (const auto& [batch, row] : cells.by_batch) {
-    for (const auto& [method, cell] : row) {
-      if (cell->speed()) warnings.merge(cell->warnings());
-    }
-  }
-  return warnings;
-}
-
 /// The largest of a figure over a method's cells.
 Reading most_of(const FunctionCells& cells, const std::string& method, Reading Summary::* figure) {
   Reading most;
@@ -79,6 +68,16 @@ const Case* FunctionCells::find(int64_t batch, const std::string& method) const 
   return row != by_batch.end() && row->second.contains(method) ? row->second.at(method) : nullptr;
 }
 
+std::set<std::string> FunctionCells::warnings() const {
+  std::set<std::string> all;
+  for (const auto& [batch, row] : by_batch) {
+    for (const auto& [method, cell] : row) {
+      if (cell->speed()) all.merge(cell->warnings());
+    }
+  }
+  return all;
+}
+
 std::vector<FunctionCells> functions_of(const std::vector<Case>& cases) {
   std::vector<FunctionCells> functions;
   for (const Case& one : cases) {
@@ -108,7 +107,7 @@ std::string function_tables(const std::vector<Case>& cases, bool markdown) {
   for (const FunctionCells& cells : functions_of(cases)) {
     const Table table = table_of(cells);
     const std::optional<int64_t> count = cells.typical->model.instructions;
-    const std::set<std::string> warnings = warnings_of(cells);
+    const std::set<std::string> warnings = cells.warnings();
     text +=
         "\n" +
         paragraph({fmt::format("{}: {} instructions", cells.typical->spec.model,
