@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "bench/core/text.h"
+#include "bench/report/wording.h"
 #include "cells.h"
 
 namespace bench::function {
@@ -53,7 +54,7 @@ std::vector<std::string> crossovers(const std::vector<Case>& cases) {
     const std::vector<std::string> own = crossovers_of(cells);
     if (!own.empty())
       lines.push_back(fmt::format("{}: {}{}.", cells.typical->spec.model, join(own, "; "),
-                                  warnings_text(cells.warnings())));
+                                  report::warnings_text(cells.warnings())));
   }
   return lines;
 }
