@@ -1,6 +1,7 @@
 // Real MPI processes.
 #include "bench/core/environment.h"
 #include "bench/device/group.h"
+#include "bench/process/launch.h"
 #include "bench/process/pmi.h"
 #include "program.h"
 
