@@ -39,9 +39,11 @@ RUNS = [
         for command, more in (("train", "--optimizer sgd,adam"), ("infer", ""), ("profile", "--ops"))
     ),
     *(f"--model {model} {SMALL} {flags} --engine tuned --save weights" for model, flags in MODELS.items()),
-    f"--model lenet,lstm {SMALL} --limit 40 --steps 2 --engine eager,tuned --precision bf16,fp16 --preset small",
+    f"--model lenet,lstm {SMALL} --limit 40 --steps 2 --engine eager,tuned --precision bf16,fp16"
+    " --preset small",
     f"--model lstm {SMALL} {MODELS['lstm']} --preset small --epochs 6 --log-every 10",
-    f"--model mlp,lstm {SMALL} --steps 2 --limit 40 --width 8,16 --num_layers 1,3 --hidden_size 8 --dropout 0",
+    f"--model mlp,lstm {SMALL} --steps 2 --limit 40 --width 8,16 --num_layers 1,3 --hidden_size 8"
+    " --dropout 0",
     f"--model lenet {SMALL} --limit 300 --epochs 2 --ranks 1,2 --threads 1 --engine eager,tuned",
     f"--model lenet {SMALL} --limit 300 --epochs 1 --ranks 2 --threads 1 --independent --scaling weak",
     f"--model lenet {SMALL} --limit 300 --epochs 2 --seed 0,1 --target-accuracy 5 --label mine",
@@ -107,8 +109,9 @@ TIMED = ["devices", "suite --quick --device cpu"]
 CLOCKED_KEY = re.compile(r".*(_s|_ms|_ms_\w+|_bytes|_id)$|overhead|verdict|slowest_rank|bench|commit")
 CLOCKED_NOTES = {"drift", "few_steps", "other_load", "throttled", "above_ceiling", "ceiling_replaced"}
 CLOCKED_LINE = re.compile(
-    r"warning: |arithmetic|verdict|try next|Fastest|First to|software|rank \d|the sweep took|\* warnings|aten::|autograd"
-    r"|torch::|bench::|\w+Backward|forward |[\w-]+ (over|leads|does not)|note: .*ceiling|.*ETA|\S+ +\d+ +[\d.]+ +[\d.]+%$"
+    r"warning: |arithmetic|verdict|try next|Fastest|First to|software|rank \d|the sweep took|\* warnings"
+    r"|aten::|autograd|torch::|bench::|\w+Backward|forward |[\w-]+ (over|leads|does not)"
+    r"|note: .*ceiling|.*ETA|\S+ +\d+ +[\d.]+ +[\d.]+%$"
 )
 
 
