@@ -74,7 +74,7 @@ Tensor for_cpu_kernel(const Tensor& tensor, const c10::OperatorHandle& op) {
   return tensor.clone();  // a kernel takes a host scalar by value
 }
 
-void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
   std::vector<c10::IValue> arguments = given;
@@ -283,14 +283,14 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_reshape_alias", at::native::_reshape_alias);
   // These have generic kernels, which the fallback would not replace.
   for (const char* name : {"convolution", "convolution_backward", "mse_loss"}) {
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&fall_back_to_cpu>());
   }
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { library.impl("_thnn_fused_lstm_cell", lstm_cell); }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back_to_cpu>());
 }
 
 TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) {

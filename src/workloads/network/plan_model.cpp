@@ -42,6 +42,7 @@ Error not_for(const Flag& flag, const Spec& spec, const std::string& takers) {
 std::vector<Value> values_for(const Model& model, const Parameter& parameter, const Flag& flag) {
   if (parameter.key() != kPreset) return parameter.read(flag, model.name);
   std::vector<Choice> presets;
+  presets.reserve(model.recipes.size());
   for (const Recipe& recipe : model.recipes)
     presets.push_back({std::get<std::string>(recipe.find(kPreset)->value)});
   const std::vector<std::string> chosen = flag.choices(presets);
