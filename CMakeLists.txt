@@ -65,6 +65,7 @@ endfunction()
 
 # Each part uses only parts above it.
 bench_part(core src/core LIBRARIES nlohmann_json::nlohmann_json)
+target_link_libraries(bench_core PUBLIC fmt::fmt)  # its headers format messages
 target_include_directories(bench_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
 bench_part(stats src/stats)
 target_include_directories(bench_stats SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
