@@ -41,11 +41,11 @@ HWY_INLINE void transpose_4x4(const From& from, const To& to) {
   const auto ab_odd = hn::InterleaveUpper(d, a, b);
   const auto ce_even = hn::InterleaveLower(d, c, e);
   const auto ce_odd = hn::InterleaveUpper(d, c, e);
-  const std::array<double*, 4> paths = {to(0), to(1), to(2), to(3)};
-  hn::StoreU(hn::ConcatLowerLower(d, ce_even, ab_even), d, paths[0]);
-  hn::StoreU(hn::ConcatLowerLower(d, ce_odd, ab_odd), d, paths[1]);
-  hn::StoreU(hn::ConcatUpperUpper(d, ce_even, ab_even), d, paths[2]);
-  hn::StoreU(hn::ConcatUpperUpper(d, ce_odd, ab_odd), d, paths[3]);
+  const std::array<double*, 4> targets = {to(0), to(1), to(2), to(3)};
+  hn::StoreU(hn::ConcatLowerLower(d, ce_even, ab_even), d, targets[0]);
+  hn::StoreU(hn::ConcatLowerLower(d, ce_odd, ab_odd), d, targets[1]);
+  hn::StoreU(hn::ConcatUpperUpper(d, ce_even, ab_even), d, targets[2]);
+  hn::StoreU(hn::ConcatUpperUpper(d, ce_odd, ab_odd), d, targets[3]);
 #else
   for (int i = 0; i < 16; ++i) to(i % 4)[i / 4] = from(i / 4)[i % 4];
 #endif
