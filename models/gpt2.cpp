@@ -28,7 +28,7 @@ struct SelfAttention : torch::nn::Module {
 struct MLP : torch::nn::Module {
   explicit MLP(const Spec& spec) : width(kWidth.of(spec)), dropout(*this, "dropout", kDropped.of(spec)) {}
 
-  Tensor forward(const Tensor& x) const { return dropout(c_proj(gelu(c_fc(x)))); }
+  Tensor forward(const Tensor& x) const { return dropout(c_proj(chain(x, c_fc, gelu))); }
 
   int64_t width;
   Layer<Linear> c_fc{*this, "c_fc", width, 4 * width};
@@ -44,14 +44,14 @@ struct Block : torch::nn::Module {
         ln_2(*this, "ln_2", kWidth.of(spec), kEpsilon),
         mlp(*this, "mlp", spec) {}
 
-  Tensor forward(Tensor x) const {
-    x = x + attn(ln_1(x));
-    return x + mlp(ln_2(x));
+  Tensor forward(Tensor x, Tensor* stream) const {
+    x = attn(ln_1(x, stream));
+    return mlp(ln_2(x, stream));
   }
 
-  Layer<LayerNorm> ln_1;
+  Layer<AddNorm> ln_1;
   Layer<SelfAttention> attn;
-  Layer<LayerNorm> ln_2;
+  Layer<AddNorm> ln_2;
   Layer<MLP> mlp;
 };
 
@@ -91,7 +91,11 @@ struct GPT2 : Decoder {
     }
   }
 
-  Tensor forward(Tensor tokens) override { return lm_head(ln_f(h(dropout(wpe(wte(tokens))))), wte->weight); }
+  Tensor features(const Tensor& tokens) override {
+    Tensor stream;
+    return ln_f(h(dropout(wpe(wte(tokens))), &stream), &stream);
+  }
+  std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const override { return {lm_head, wte->weight}; }
 
   Stored stored_as(const std::string& name) const override {
     return {"transformer." + name,
@@ -108,7 +112,7 @@ struct GPT2 : Decoder {
   Layer<Positions> wpe;
   Layer<Dropout> dropout;
   Layer<Stack<Block>> h;
-  Layer<LayerNorm> ln_f;
+  Layer<AddNorm> ln_f;
   Layer<TiedLinear> lm_head{*this, "lm_head"};
 };
 

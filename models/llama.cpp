@@ -15,11 +15,8 @@ torch::nn::LinearOptions unbiased(int64_t in, int64_t out) {
   return torch::nn::LinearOptions(in, out).bias(false);
 }
 
-struct RMSNorm : torch::nn::Module, ops::UsesOps {
-  explicit RMSNorm(int64_t width) : weight(register_parameter("weight", torch::ones({width}))) {}
-  Tensor forward(const Tensor& x) const { return compute(ops::rms_norm, x, weight, 1e-5); }
-
-  Tensor weight;
+struct RMSNorm : AddNorm {
+  explicit RMSNorm(int64_t width) : AddNorm(width, 1e-5, /*biased=*/false) {}
 };
 
 struct RoPE : torch::nn::Module, ops::UsesOps {
@@ -78,9 +75,9 @@ struct Block : torch::nn::Module {
         norm2(*this, "post_attention_layernorm", kWidth.of(spec)),
         mlp(*this, "mlp", spec) {}
 
-  Tensor forward(Tensor x, const Tensor& turns) const {
-    x = x + self_attn(norm1(x), turns);
-    return x + mlp(norm2(x));
+  Tensor forward(Tensor x, Tensor* stream, const Tensor& turns) const {
+    x = self_attn(norm1(x, stream), turns);
+    return mlp(norm2(x, stream));
   }
 
   Layer<RMSNorm> norm1;
@@ -106,10 +103,11 @@ struct Llama : Decoder {
     start_weights();
   }
 
-  Tensor forward(Tensor tokens) override {
-    return lm_head(norm(layers(embed_tokens(tokens), turns.narrow(1, 0, tokens.size(1)))),
-                   embed_tokens->weight);
+  Tensor features(const Tensor& tokens) override {
+    Tensor stream;
+    return norm(layers(embed_tokens(tokens), &stream, turns.narrow(1, 0, tokens.size(1))), &stream);
   }
+  std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const override { return {lm_head, embed_tokens->weight}; }
 
   Stored stored_as(const std::string& name) const override { return {"model." + name}; }
   std::map<std::string, std::string> tied_names() const override {

@@ -10,6 +10,21 @@ int64_t head_size(const Spec& spec) {
   return kWidth.of(spec) / kHeads.of(spec);
 }
 
+Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<GELU>& gelu) {
+  const Tensor y = fused({linear.get(), gelu.get()}, *linear, ops::linear_gelu, x, linear->weight, linear->bias, gelu->by_tanh);
+  return y.defined() ? y : gelu(linear(x));
+}
+
+std::optional<StepOutput> Decoder::fused_step(const Tensor& tokens, const Tensor& targets) {
+  if (!compute.offers(&ops::linear_cross_entropy)) return std::nullopt;
+  const auto [head, weight] = output_layer();
+  const Tensor x = features(tokens);
+  const Tensor sum = fused({head.get()}, *this, ops::linear_cross_entropy, x.flatten(0, 1), weight, targets.flatten());
+  const Tensor logits = sum.defined() ? Tensor() : head(x, weight);
+  announce_phase("loss");
+  return StepOutput{logits, sum.defined() ? sum / targets.numel() : loss(logits, targets)};
+}
+
 void Decoder::start_weights() {
   for (const auto& item : named_parameters()) {
     if (item->dim() > 1) torch::nn::init::normal_(*item, 0, kDeviation);

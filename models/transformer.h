@@ -48,6 +48,30 @@ struct GELU : torch::nn::Module, ops::UsesOps {
   bool by_tanh;
 };
 
+/// One op where the tuned engine has it.
+Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<GELU>& gelu);
+
+/// Adds a block's branch to the residual stream, and normalises the sum. So that these can be one op, a block
+/// leaves its last branch for the next norm to add. The stream starts undefined.
+struct AddNorm : torch::nn::Module, ops::UsesOps {
+  /// Without a bias it is RMSNorm.
+  AddNorm(int64_t width, double added, bool biased = true)
+      : Module(biased ? "LayerNorm" : "RMSNorm"),
+        epsilon(added),
+        weight(register_parameter("weight", torch::ones({width}))),
+        bias(biased ? register_parameter("bias", torch::zeros({width})) : Tensor()) {}
+
+  Tensor forward(const Tensor& branch, Tensor* stream) const {
+    const ops::Tensors results = stream->defined() ? compute(ops::add_norm, *stream, branch, weight, bias, epsilon)
+                                                   : compute(ops::add_norm, branch, {}, weight, bias, epsilon);
+    *stream = results[0];
+    return results[1];
+  }
+
+  double epsilon;
+  Tensor weight, bias;
+};
+
 /// The output layer, whose weights are the embedding's.
 struct TiedLinear : torch::nn::Module, ops::UsesOps {
   Tensor forward(const Tensor& x, const Tensor& weight) const { return compute(ops::linear, x, weight, {}); }
@@ -55,6 +79,12 @@ struct TiedLinear : torch::nn::Module, ops::UsesOps {
 
 /// From batch x window tokens to batch x window x vocabulary logits. The loss is the mean over the tokens.
 struct Decoder : Network {
+  /// What the output layer is given, and that layer with its weight.
+  virtual Tensor features(const Tensor& tokens) = 0;
+  virtual std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const = 0;
+
+  Tensor forward(Tensor tokens) final { return output_layer().first(features(tokens), output_layer().second); }
+  std::optional<StepOutput> fused_step(const Tensor& tokens, const Tensor& targets) final;
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
     return compute(ops::cross_entropy, outputs.flatten(0, 1), targets.flatten()) / targets.numel();
   }

@@ -39,7 +39,7 @@ struct MLP : torch::nn::Module {
     }
   }
 
-  Tensor forward(const Tensor& x) const { return dropout2(narrow(dropout1(gelu(widen(x))))); }
+  Tensor forward(const Tensor& x) const { return dropout2(narrow(dropout1(chain(x, widen, gelu)))); }
 
   int64_t width;
   double dropped;
@@ -57,14 +57,14 @@ struct Block : torch::nn::Module {
         ln_2(*this, "ln_2", kWidth.of(spec), kEpsilon),
         mlp(*this, "mlp", spec) {}
 
-  Tensor forward(Tensor x) const {
-    x = x + self_attention(ln_1(x));
-    return x + mlp(ln_2(x));
+  Tensor forward(Tensor x, Tensor* stream) const {
+    x = self_attention(ln_1(x, stream));
+    return mlp(ln_2(x, stream));
   }
 
-  Layer<LayerNorm> ln_1;
+  Layer<AddNorm> ln_1;
   Layer<SelfAttention> self_attention;
-  Layer<LayerNorm> ln_2;
+  Layer<AddNorm> ln_2;
   Layer<MLP> mlp;
 };
 
@@ -75,12 +75,15 @@ struct Encoder : torch::nn::Module {
         layers(*this, "layers", "encoder_layer_", kDepth.of(spec), spec),
         ln(*this, "ln", kWidth.of(spec), kEpsilon) {}
 
-  Tensor forward(const Tensor& x) const { return ln(layers(dropout(x + pos_embedding))); }
+  Tensor forward(const Tensor& x) const {
+    Tensor stream;
+    return ln(layers(dropout(x + pos_embedding), &stream), &stream);
+  }
 
   Tensor pos_embedding;
   Layer<torch::nn::DropoutImpl> dropout;
   Layer<Stack<Block>> layers;
-  Layer<LayerNorm> ln;
+  Layer<AddNorm> ln;
 };
 
 int64_t patches(int64_t rows, int64_t columns) {

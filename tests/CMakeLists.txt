@@ -37,8 +37,26 @@ add_dependencies(cli_tests bench bench_with_example)
 
 include(example.cmake)
 
-bench_tests(torch FOLDERS support device data ops models torchscript engine measure profile verify workloads
-            TORCH USES worker)
+# bench_shim(NAME options...): the GPU's kernels, compiled for the host.
+function(bench_shim name)
+  add_library(bench_${name} STATIC EXCLUDE_FROM_ALL shim/fibres.cpp shim/kernels.cpp)
+  target_include_directories(bench_${name} PUBLIC ../src/kernels/cuda)
+  target_compile_options(bench_${name} PUBLIC ${ARGN} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
+  target_link_options(bench_${name} PUBLIC ${ARGN})
+endfunction()
+bench_shim(shim)
+
+bench_tests(torch FOLDERS support device data ops gpu models torchscript engine measure profile verify workloads
+            TORCH USES worker shim)
+
+# The same tests of the kernels under sanitizers, and tests of what the shim then catches; .ci/run builds them.
+bench_shim(sanitized_shim -fsanitize=address,alignment -fno-sanitize-recover=all)
+add_library(bench_gpu_tests OBJECT EXCLUDE_FROM_ALL gpu/kernels_test.cpp support/simulator.cpp)
+target_link_libraries(bench_gpu_tests PRIVATE bench_test_main)
+bench_use_torch(bench_gpu_tests)
+add_executable(sanitized_gpu_tests EXCLUDE_FROM_ALL gpu_faults/shim_test.cpp)
+target_link_libraries(sanitized_gpu_tests PRIVATE bench_gpu_tests bench_ops bench_sanitized_shim bench_test_main)
+
 if(TARGET Optional::CasADi)
   add_library(bench_random_function STATIC workloads/function/random/random_function.cpp)  # CasADi cannot meet LibTorch
   target_link_libraries(bench_random_function PRIVATE Optional::CasADi)

@@ -82,9 +82,11 @@ BENCH_FIELDS(LayerTime, name, type, forward_s, backward_s, flops_per_sample, par
              children)
 BENCH_FIELDS(Profile, steps, step_s, unprofiled_step_s, overhead, host_bound)
 BENCH_FIELDS(Operator, name, calls, self_s)
+BENCH_FIELDS(LaunchTime, name, bytes, busy_s)
+BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, kernel_s, library_s, launches)
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
-             run_id, ab_id, planned_runs, step_stride)
+             run_id, ab_id, planned_runs, step_stride, kernels)
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,

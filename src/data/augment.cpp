@@ -37,31 +37,21 @@ torch::Tensor random_part(const torch::Tensor& picture, Random& random) {
 
 }  // namespace
 
-// A channel at a time, so that the numbers need not be on the device.
-Transform normalise(const Colours& colours) {
-  return [colours](const torch::Tensor& inputs, const torch::Tensor& /*draws*/) {
-    for (int64_t channel = 0; channel < 3; ++channel)
-      inputs.select(1, channel).sub_(colours.mean.at(channel)).div_(colours.deviation.at(channel));
-    return inputs;
-  };
-}
-
-Transform shift_and_flip(const Colours& colours) {
-  return [finish = normalise(colours)](const torch::Tensor& inputs, const torch::Tensor& draws) {
-    constexpr int64_t kPad = 4;
-    constexpr int64_t kShifts = 2 * kPad + 1;
-    const auto drawn = [&](int64_t unit, int64_t count) {
-      return draws.div(unit, "floor").remainder(count).view({-1, 1, 1, 1});
-    };
-    const torch::Tensor down = torch::arange(inputs.size(2), draws.options()).view({-1, 1});
-    const torch::Tensor across = torch::arange(inputs.size(3), draws.options());
-    const torch::Tensor rows = drawn(1, kShifts) + down;
-    const torch::Tensor columns =
-        drawn(kShifts, kShifts) + (drawn(kShifts * kShifts, 2) * (inputs.size(3) - 1) - across).abs();
-    const torch::Tensor padded = torch::constant_pad_nd(inputs, {kPad, kPad, kPad, kPad});
-    const torch::Tensor band = padded.gather(2, rows.expand({-1, 3, -1, padded.size(3)}));
-    return finish(band.gather(3, columns.expand(inputs.sizes())), draws);
-  };
+torch::Tensor finished_inputs(const torch::Tensor& inputs, const torch::Tensor& samples, const torch::Tensor& draws,
+                              const Transform& transform, const FeedOptions& options) {
+  const bool pictures = inputs.dim() == 4;
+  const auto* known = transform.target<ops::Augmentation>();
+  torch::Tensor batch;
+  if (pictures && inputs.scalar_type() == torch::kByte) {
+    batch = options.compute(ops::gather_pictures, inputs, samples, draws, known != nullptr ? *known : ops::Augmentation(),
+                            options.channels_last);
+    if (known != nullptr) return batch;
+  } else {
+    batch = samples.defined() ? inputs.index_select(0, samples) : inputs;
+    if (batch.scalar_type() == torch::kByte) batch = batch.to(torch::kFloat).div_(255);
+  }
+  if (transform) batch = transform(batch, draws);
+  return pictures && options.channels_last ? batch.contiguous(torch::MemoryFormat::ChannelsLast) : batch;
 }
 
 torch::Tensor random_crop(const torch::Tensor& picture, int64_t side, Random random) {

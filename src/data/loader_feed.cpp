@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "augment.h"
 #include "gather.h"
 #include "order.h"
 
@@ -191,12 +192,8 @@ class StreamedFeed : public LoaderFeed {
     return true;
   }
   Batch take(int64_t /*size*/) override {
-    auto [inputs, targets, draws] = batches_.at(taken_++);
-    if (inputs.scalar_type() == torch::kByte) inputs = inputs.to(torch::kFloat).div_(255);
-    if (split_.transform) inputs = split_.transform(inputs, draws);
-    if (inputs.dim() == 4 && options_.channels_last)
-      inputs = inputs.contiguous(torch::MemoryFormat::ChannelsLast);
-    return {inputs, targets};
+    const auto& [inputs, targets, draws] = batches_.at(taken_++);
+    return {finished_inputs(inputs, {}, draws, split_.transform, options_), targets};
   }
 
  private:

@@ -1,7 +1,11 @@
+#include "augment.h"
 #include "order.h"
 
 namespace bench {
 namespace {
+
+/// Where a device replays, each step that is read in place needs a graph of its own.
+constexpr int64_t kMostStepsInPlace = 16;
 
 class ResidentFeed : public Feed {
  public:
@@ -9,11 +13,12 @@ class ResidentFeed : public Feed {
       : split_(split),
         options_(options),
         transform_(split.transform),
-        permuted_(split.inputs.dim() == 4 && options.channels_last),
-        inputs_(
-            (permuted_ ? split.inputs.permute({0, 2, 3, 1}).contiguous() : split.inputs).to(device.handle())),
+        inputs_((split.inputs.dim() == 4 && options.channels_last
+                     ? split.inputs.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2})
+                     : split.inputs).to(device.handle())),
         targets_(split.targets.to(device.handle())) {
-    if (!options.shuffle && !device.replays() && !transform_ && split.count() == inputs_.size(0)) return;
+    const bool few_graphs = !device.replays() || (inputs_.is_floating_point() && split.count() <= kMostStepsInPlace * options.batch_size);
+    if (!options.shuffle && few_graphs && !transform_ && split.count() == inputs_.size(0)) return;
     order_ = torch::arange(split.count()).remainder_(inputs_.size(0)).to(device.handle());
     if (transform_) draws_ = torch::zeros_like(order_);
     first_window_ = torch::arange(std::min(options.batch_size, split.count())).to(device.handle());
@@ -36,16 +41,21 @@ class ResidentFeed : public Feed {
   }
 
   Batch take(int64_t size) override {
+    if (in_place()) {
+      const int64_t first = std::exchange(position_, position_ + size) + options_.shard.begin(size);
+      const int64_t count = options_.shard.count(size);
+      return {finished_inputs(inputs_.narrow(0, first, count), {}, {}, {}, options_), targets_.narrow(0, first, count)};
+    }
     const torch::Tensor draws = transform_ ? draws_.index_select(0, own_window(size)) : torch::Tensor();
-    Batch batch = next_rows(size);
-    if (batch.inputs.scalar_type() == torch::kByte) batch.inputs = batch.inputs.to(torch::kFloat).div_(255);
-    if (permuted_) batch.inputs = batch.inputs.permute({0, 3, 1, 2});
-    if (transform_) batch.inputs = transform_(batch.inputs, draws);
-    return batch;
+    const torch::Tensor samples = order_.index_select(0, own_window(size));
+    window_.add_(size);
+    return {finished_inputs(inputs_, samples, draws, transform_, options_), targets_.index_select(0, samples)};
   }
 
   void fetch_for_rehearsal(int64_t /*size*/) override { rewind(); }
   bool resident() const override { return true; }
+  bool in_place() const override { return !window_.defined(); }
+  void seek(int64_t sample) override { position_ = sample; }
 
  private:
   void rewind() {
@@ -57,21 +67,9 @@ class ResidentFeed : public Feed {
     return window_.narrow(0, options_.shard.begin(size), options_.shard.count(size));
   }
 
-  Batch next_rows(int64_t size) {
-    if (!window_.defined()) {  // rows in order need no copy
-      const int64_t first = std::exchange(position_, position_ + size) + options_.shard.begin(size);
-      const int64_t count = options_.shard.count(size);
-      return {inputs_.narrow(0, first, count), targets_.narrow(0, first, count)};
-    }
-    const torch::Tensor indices = order_.index_select(0, own_window(size));
-    window_.add_(size);
-    return {inputs_.index_select(0, indices), targets_.index_select(0, indices)};
-  }
-
   Split split_;
   FeedOptions options_;
   Transform transform_;
-  bool permuted_;
   torch::Tensor inputs_;
   torch::Tensor targets_;
   int64_t position_ = 0;

@@ -15,11 +15,12 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
       device_(device),
       group_(group),
       options_(options),
-      trainer_(network, spec, device, options.recipe, options.layout) {
+      trainer_(network, spec, device, options.recipe, options.layout, options.selection) {
   if (group.shard().ranks > 1 && options.recipe != nullptr && !spec.independent) {
     follow_leader(state_of(network).values());  // other processors may round the same draws otherwise
     reducer_ = device.open_reducer(group);
     trainer_.exchange_through(reducer_.get());
+    trainer_.agree_on_update(group);
   }
   const auto pass = [&](const Split& split, int64_t batch_size, bool shuffle, FedPass::Work work) {
     const FeedOptions feed{batch_size,
@@ -28,7 +29,8 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
                            spec.seed,
                            group.shard(),
                            options.layout == Layout::channels_last && network.takes_channels_last(),
-                           work == FedPass::Work::train ? spec.accumulate : 1};
+                           work == FedPass::Work::train ? spec.accumulate : 1,
+ network.compute};
     return std::make_unique<FedPass>(*this, split, feed, work);
   };
   train_ = pass(data.train, spec.global_batch(), spec.shuffle,
@@ -78,7 +80,7 @@ void Engine::follow_leader(const std::vector<torch::Tensor>& tensors) {
 }
 
 void Engine::warm_up(const std::function<bool()>& after_step) {
-  if (warmup_steps() == 0) return;
+  if (warmup_steps() == 0) return network_.compute.end_trials();
   Snapshot before = stop_learning();
 
   // The largest shapes come first, so that the smaller ones fit into the memory that those leave.
@@ -96,6 +98,7 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
   for (size_t shape = 1; shape < shapes.size() && wanted; ++shape) {
     for (int64_t step = 0; step < rehearsals(); ++step) shapes[shape].first->rehearse(shapes[shape].second);
   }
+  network_.compute.end_trials();
   if (replayed() && wanted) {
     network_.zero_grad();  // or they would keep the rehearsals' memory from the graphs
     for (const auto& [pass, size] : shapes) pass->capture(size);

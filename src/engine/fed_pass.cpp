@@ -28,7 +28,7 @@ void FedPass::begin(int64_t epoch) {
 
 void FedPass::compute(int64_t step, const MarkWait& mark_wait) {
   if (work_ == Work::train) engine_.begin_step();
-  replay_or_run(size_of(step), mark_wait);
+  replay_or_run(size_of(step), mark_wait, step);
 }
 
 void FedPass::post_loss(int64_t step) {
@@ -68,9 +68,13 @@ double FedPass::time_rehearsal(int64_t size, Timeline& timeline) {
 }
 
 void FedPass::capture(int64_t size) {
-  prepare_rehearsal(size);
-  graphs_[size] = engine_.device_.capture([this, size] { run(size, stopwatch_); });
-  graphs_[size]();  // a graph's first launch uploads it, which belongs to warm-up too
+  for (int64_t step = 0; step < (feed_->in_place() ? steps() : 1); ++step) {
+    if (feed_->in_place() && size_of(step) != size) continue;
+    prepare_rehearsal(size);
+    feed_->seek(step * size_of(0));
+    const Step& graph = graphs_[{size, step}] = engine_.device_.capture([this, size] { run(size, stopwatch_); });
+    graph();  // a graph's first launch uploads it, which belongs to warm-up too
+  }
 }
 
 void FedPass::prepare_rehearsal(int64_t size) {
@@ -79,9 +83,11 @@ void FedPass::prepare_rehearsal(int64_t size) {
   feed_->transfer();
 }
 
-void FedPass::replay_or_run(int64_t size, const MarkWait& mark_wait) {
+void FedPass::replay_or_run(int64_t size, const MarkWait& mark_wait, std::optional<int64_t> step) {
+  const int64_t place = feed_->in_place() ? step.value_or(size < size_of(0) && size == size_of(steps() - 1) ? steps() - 1 : 0) : 0;
+  feed_->seek(place * size_of(0));
   // A watcher has to see the layers run, which a replay hides.
-  const auto graph = active_watcher == nullptr ? graphs_.find(size) : graphs_.end();
+  const auto graph = active_watcher == nullptr ? graphs_.find({size, place}) : graphs_.end();
   if (graph != graphs_.end()) return graph->second();
   run(size, mark_wait);
 }
@@ -107,7 +113,7 @@ torch::Tensor FedPass::run_part(int64_t first, int64_t size, const MarkWait& mar
     return {};
   }
   const auto own = static_cast<double>(shard().count(samples));
-  const StepPart part{first / batch_size(), first + samples == size, engine_.network_.scores_outputs()};
+  const StepPart part{first / batch_size(), first + samples == size, /*keeps_results=*/false};
   const StepOutput output = work_ == Work::train
                                 ? trainer.train(batch, own / static_cast<double>(size), mark_wait, part)
                                 : trainer.test(batch);

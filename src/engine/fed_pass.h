@@ -35,7 +35,8 @@ class FedPass : public Pass {
 
  private:
   void prepare_rehearsal(int64_t size);
-  void replay_or_run(int64_t size, const MarkWait& mark_wait);
+  /// Without a step it is a rehearsal.
+  void replay_or_run(int64_t size, const MarkWait& mark_wait, std::optional<int64_t> step = {});
   void run(int64_t size, const MarkWait& mark_wait);
 
   /// Runs the batch that starts at sample `first` of a step. Gives its part of the step's row, if it has one.
@@ -49,7 +50,7 @@ class FedPass : public Pass {
   torch::Tensor posted_;
   torch::Tensor waited_ns_;  // for other ranks, inside graphs
   Step stopwatch_;
-  std::map<int64_t, Step> graphs_;  // by the step's size
+  std::map<std::pair<int64_t, int64_t>, Step> graphs_;  // by the step's size, and its number if it is fed in place
 };
 
 }  // namespace bench

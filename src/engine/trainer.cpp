@@ -1,25 +1,35 @@
 #include "bench/engine/trainer.h"
 
-#include <ATen/autocast_mode.h>
-#include <c10/util/ScopeExit.h>
-
 #include "attention_watch.h"
+#include "bench/core/environment.h"
 #include "bench/engine/engine.h"
 #include "bench/nn/watch.h"
 #include "bench/nn/weights.h"
+#include "bench/ops/backends.h"
 #include "gradient_exchange.h"
 #include "optimizer.h"
 
 namespace bench {
+namespace {
+
+std::optional<torch::ScalarType> autocast_of(const Spec& spec) {
+  if (spec.precision == "bf16") return torch::kBFloat16;
+  return spec.precision == "fp16" ? std::optional(torch::kHalf) : std::nullopt;
+}
+
+}  // namespace
+
+ops::Selection selection_for(const Spec& spec, const Device& device, bool races) {
+  if (!spec.tuned()) return {};
+  const bool gpu_kernels = device.runs_gpu_kernels() && variable("BENCH_GPU_KERNELS") != "0";
+  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels, races});
+}
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
-                 Layout layout)
-    : network_(network), device_type_(device.handle().type()), caches_casts_(!spec.tuned()) {
+                 Layout layout, const std::optional<ops::Selection>& selection)
+    : network_(network), device_type_(device.handle().type()), autocast_(autocast_of(spec)), caches_casts_(!spec.tuned()) {
   network.to(device.handle());
-  if (spec.precision == "bf16") autocast_ = torch::kBFloat16;
-  if (spec.precision == "fp16") autocast_ = torch::kHalf;
-  const ops::Target target{device.handle(), autocast_, device.runs_host_kernels()};
-  network.use(spec.tuned() ? ops::Selection(target) : ops::Selection());
+  network.use(selection ? *selection : selection_for(spec, device));
   if (spec.tuned()) {
     for (torch::Tensor& parameter : network.parameters()) {
       if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
@@ -30,6 +40,7 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
       optimisations_.insert(name_of(layout));
     }
   }
+  if (autocast_ && network.compute.target().gpu_kernels) copies_.emplace(network.parameters());
   if (recipe == nullptr) return;
   trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
@@ -50,20 +61,18 @@ void Trainer::exchange_through(Reducer* reducer) {
 
 StepOutput Trainer::forward(const Batch& batch) {
   if (batch.inputs.size(0) == 0) return {};
-  // As torch.autocast. Its cache casts a weight once however often it is used, and must not outlive the step.
-  if (autocast_) {
-    at::autocast::set_autocast_cache_enabled(caches_casts_);
-    at::autocast::set_autocast_dtype(device_type_, *autocast_);
-    at::autocast::set_autocast_enabled(device_type_, true);
-  }
-  const auto end_autocast = c10::make_scope_exit([&] {
-    if (!autocast_) return;
-    at::autocast::set_autocast_enabled(device_type_, false);
-    at::autocast::clear_cache();
-  });
-
+  const Autocast autocast(device_type_, autocast_, caches_casts_);
   std::optional<AttentionWatch> watch;
   if (!std::exchange(has_run_, true)) watch.emplace(attention_);
+  try {
+    return outputs_and_loss(batch);
+  } catch (const ops::NeedsSecondDerivative& error) {
+    network_.compute.withdraw(nullptr, error.what());
+    return outputs_and_loss(batch);
+  }
+}
+
+StepOutput Trainer::outputs_and_loss(const Batch& batch) {
   announce_phase("forward");
   if (!batch.targets.defined()) return {network_.forward(batch.inputs)};
   if (const auto output = network_.fused_step(batch.inputs, batch.targets)) return *output;
@@ -85,7 +94,8 @@ StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark
   if (output.loss.defined()) {
     const torch::Tensor objective =
         optimizer_->scaled(exchange_ || part.index > 0 || !part.last ? output.loss * share : output.loss);
-    output = {part.keeps_outputs ? output.outputs.detach() : torch::Tensor(), output.loss.detach()};
+    const bool keeps_outputs = output.outputs.defined() && (part.keeps_results || network_.scores_outputs());
+    output = {keeps_outputs ? output.outputs.detach() : torch::Tensor(), output.loss.detach()};
     announce_phase("backward");
     objective.backward();
     has_gradients_ = true;
@@ -98,7 +108,7 @@ StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark
     if (mark_wait) mark_wait();
   }
   announce_phase("optimizer");
-  if (exchange_ || has_gradients_) optimizer_->step();
+  if (exchange_ || has_gradients_) optimizer_->step(part.keeps_results);
   return output;
 }
 
@@ -110,6 +120,8 @@ StepOutput Trainer::test(const Batch& batch) {
 }
 
 void Trainer::set_lr(double lr) { optimizer_->set_lr(lr); }
+
+void Trainer::agree_on_update(Group& group) { optimizer_->agree(group); }
 
 int64_t Trainer::skipped_steps() const { return optimizer_ ? optimizer_->skipped_steps() : 0; }
 

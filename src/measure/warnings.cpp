@@ -1,7 +1,9 @@
 #include "bench/measure/warnings.h"
 
 #include <cmath>
+#include <map>
 
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/measure/summary.h"
 #include "bench/stats/summary.h"
@@ -44,6 +46,25 @@ std::vector<Note> host_warnings(const Machine& machine, int64_t threads, const i
                 usage.throttled_s);
   }
   return notes;
+}
+
+void note_kernels(Result& result) {
+  std::vector<std::string> faulty;
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const KernelTrial& trial : result.kernels) {
+    if (trial.used || contains(faulty, trial.name)) continue;
+    if (trial.faulty) {
+      faulty.push_back(trial.name);
+      add_warning(result.notes, "kernel_fault",
+                  "bench's {} kernel was left out and LibTorch's used, so the run is right but may be slower: {}; "
+                  "'bench verify' checks this machine", trial.name, trial.reason.value_or(""));
+    } else {
+      const bool in_part = std::ranges::any_of(result.kernels, [&](const KernelTrial& other) { return other.used && other.name == trial.name; });
+      add_once(by_reason[trial.reason.value_or("")], trial.name + (in_part ? " at some shapes" : ""));
+    }
+  }
+  for (const auto& [reason, names] : by_reason)
+    add_note(result.notes, "kernel_left_out", "left out {}: {}", join(names, ", "), reason);
 }
 
 void warn_of_noise(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers,

@@ -12,6 +12,22 @@ const std::vector<Implementation>& implementations() {
       BENCH_ENTRY(Implementation, cpu_whole_mlp),      BENCH_ENTRY(Implementation, cpu_mlp_regression),
       BENCH_ENTRY(Implementation, cpu_hash_grid),      BENCH_ENTRY(Implementation, cpu_lstm),
       BENCH_ENTRY(Implementation, cpu_cross_entropy),
+      BENCH_ENTRY(Implementation, gpu_linear),
+      BENCH_ENTRY(Implementation, gpu_linear_relu),
+      BENCH_ENTRY(Implementation, gpu_linear_gelu),
+      BENCH_ENTRY(Implementation, gpu_conv2d),
+      BENCH_ENTRY(Implementation, gpu_linear_cross_entropy),
+      BENCH_ENTRY(Implementation, gpu_cross_entropy),
+      BENCH_ENTRY(Implementation, gpu_add_norm),
+      BENCH_ENTRY(Implementation, gpu_swiglu),
+      BENCH_ENTRY(Implementation, gpu_rope),
+      BENCH_ENTRY(Implementation, gpu_norm_add_relu),
+      BENCH_ENTRY(Implementation, gpu_conv_relu_pool),
+      BENCH_ENTRY(Implementation, gpu_gather_pictures),
+      BENCH_ENTRY(Implementation, gpu_whole_mlp),
+      BENCH_ENTRY(Implementation, gpu_mlp_regression),
+      BENCH_ENTRY(Implementation, gpu_hash_grid),
+      BENCH_ENTRY(Implementation, gpu_update),
   };
   return all;
 }

@@ -1,43 +1,149 @@
-#include "bench/ops/op.h"
+#include "check.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/core/AutogradState.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/autograd.h>
+
+#include "examples.h"
 
 namespace bench::ops {
 namespace {
 
-/// The outputs, and for each input its gradient or else its value afterwards, in float64 on the CPU.
-Tensors results_of(const Trial& trial, bool reference, const torch::TensorOptions& floats) {
-  Tensors inputs;
-  Tensors results = trial(reference, [&](const Tensor& tensor) {
-    if (!tensor.defined()) return tensor;
-    const auto options = tensor.is_floating_point() ? floats : floats.dtype(tensor.dtype());
-    return inputs.emplace_back(
-        tensor.detach().to(options, false, /*copy=*/true).requires_grad_(tensor.requires_grad()));
-  });
-  Tensor sum = torch::zeros({}, floats);
-  for (const Tensor& output : results)
-    sum = sum + (output * torch::arange(output.numel()).cos().view(output.sizes()).to(floats)).sum();
-  if (sum.requires_grad()) sum.backward();
-  for (const Tensor& input : inputs) results.push_back(input.requires_grad() ? input.grad() : input);
-  for (Tensor& result : results)
-    result = result.defined() ? result.detach().cpu().to(torch::kDouble) : torch::zeros({});
-  return results;
+/// Rounding can put a ReLU's input on either side of zero, which moves a small batch's gradients by more than any
+/// tolerance. That goes away with other inputs, and a fault does not.
+constexpr uint64_t kMostTries = 8;
+constexpr double kMostErrorOfAFlip = 0.5;
+
+/// A loss's is large enough that fp16 does not lose it, as a loss scale would be.
+Tensor gradient_for(const Tensor& output, uint64_t seed) {
+  if (output.dim() == 0) return 1024 / output.detach().abs().clamp_min(1);
+  return noise_like(output, seed);
+}
+
+/// First weights are often all zeros or ones, which would hide a kernel that ignores them.
+Tensor disturbed(const Tensor& tensor, uint64_t seed) {
+  const Tensor values = tensor.detach();
+  const Tensor noise = noise_like(values, seed).mul_(0.1);
+  const bool zeros = values.dim() > 0 && !values.any().item<bool>();
+  return zeros ? noise : noise.add_(1).mul_(values);
+}
+
+double distance(const Tensor& actual, const Tensor& expected) {
+  if (!expected.defined() || !actual.defined()) {
+    const Tensor& either = expected.defined() ? expected : actual;
+    return either.defined() && either.any().item<bool>() ? 1 : 0;
+  }
+  if (actual.sizes() != expected.sizes()) return INFINITY;
+  const Tensor truth = expected.is_floating_point() ? expected.detach() : expected.to(torch::kDouble);
+  return (actual.detach().to(truth.options()) - truth).norm().item<double>() / std::max(truth.norm().item<double>(), 1e-30);
 }
 
 }  // namespace
 
-Check check(const Implementation& implementation, const Target& target) {
-  Check worst{.tolerance = target.autocast ? 4e-2 : 1e-4, .where = implementation.names.at(0)};
-  torch::manual_seed(0);
-  const std::vector<Trial> trials = implementation.trials();
-  TORCH_CHECK(!trials.empty(), "no example of its op fits ", worst.where);
-  for (const Trial& trial : trials) {
-    const Tensors expected = results_of(trial, true, torch::kDouble);
-    const Tensors actual =
-        results_of(trial, false, torch::device(target.device).dtype(target.autocast.value_or(torch::kFloat)));
-    for (size_t i = 0; i < expected.size(); ++i)
-      worst.observe(
-          ((actual.at(i) - expected[i]).norm() / expected[i].norm().clamp_min(1e-30)).item<double>(),
-          worst.where);
+Tensor noise_like(const Tensor& tensor, uint64_t seed) {
+  constexpr int64_t kPeriod = 65521;  // a prime, so that no two rows are alike
+  const int64_t count = std::clamp<int64_t>(tensor.numel(), 1, kPeriod);
+  const Tensor some = torch::empty({count}).uniform_(-1, 1, at::detail::createCPUGenerator(seed));
+  // Eight bits, which every type holds, so that all precisions are given the same.
+  const Tensor all = some.to(torch::kBFloat16).to(tensor.scalar_type()).to(tensor.device())
+                         .repeat({(tensor.numel() + count - 1) / count});
+  return torch::empty_like(tensor).copy_(all.narrow(0, 0, tensor.numel()).view(tensor.sizes()));
+}
+
+TrialRun::TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType device,
+                   std::optional<torch::ScalarType> autocast, bool reference)
+    : device_(device), autocast_(autocast), reference_(reference) {
+  call_ = trial([&](const Tensor& tensor) {
+    if (!tensor.defined()) return tensor;
+    Tensor own = copy(tensor).detach().requires_grad_(tensor.requires_grad());
+    if (keeps_copy(tensor)) copies_.add(own);
+    if (own.scalar_type() != torch::kByte) inputs_.push_back(own);  // pixels are many, and never change
+    return own;
+  });
+}
+
+Tensors TrialRun::operator()() {
+  // On this thread, whose launches are what is timed.
+  c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
+  const auto restore = c10::make_scope_exit(
+      [&autograd, before = autograd.get_multithreading_enabled()] { autograd.set_multithreading_enabled(before); });
+  autograd.set_multithreading_enabled(false);
+
+  const Autocast plain(device_, std::nullopt);
+  Tensors results = [&] {
+    const Autocast autocast(device_, autocast_);
+    return call_(reference_);
+  }();
+  Tensors outputs;
+  Tensors wanted;
+  const auto has_gradient = [](const Tensor& one) { return one.defined() && one.requires_grad() && torch::GradMode::is_enabled(); };
+  std::ranges::copy_if(results, std::back_inserter(outputs), has_gradient);
+  std::ranges::copy_if(inputs_, std::back_inserter(wanted), has_gradient);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (i == arriving.size()) arriving.push_back(gradient_for(outputs[i], i));
+    arriving[i] = arriving[i].to(outputs[i].options());
   }
+  const Tensors gradients = outputs.empty() ? Tensors(wanted.size())
+                                            : torch::autograd::grad(outputs, wanted, Tensors(arriving.begin(), arriving.begin() + std::ssize(outputs)), /*retain_graph=*/false,
+                                                                    /*create_graph=*/false, /*allow_unused=*/true);
+  auto gradient = gradients.begin();
+  for (const Tensor& input : inputs_) results.push_back(has_gradient(input) ? *gradient++ : input);
+  return results;
+}
+
+Check compare(const Implementation& implementation, const Trial& trial, const torch::Device& device,
+              std::optional<torch::ScalarType> autocast, const torch::TensorOptions& exact) {
+  const double least_tolerance = !autocast ? 1e-4 : autocast == torch::kHalf ? 2e-3 : 1e-2;
+  const Autocast plain(device.type(), std::nullopt);
+  Check worst;
+  for (uint64_t tries = 1; tries <= kMostTries; ++tries) {
+    Tensors arriving;
+    const auto results_of = [&](bool reference, bool exactly) {
+      uint64_t seed = tries << 16U;
+      const auto copy = [&](const Tensor& tensor) {
+        const torch::Device place = exactly ? exact.device() : device;
+        if (!tensor.is_floating_point())
+          return tensor.to(place, tensor.scalar_type(), false, /*copy=*/tensor.scalar_type() != torch::kByte);
+        return disturbed(tensor, ++seed).to(place, exactly ? exact.dtype().toScalarType() : tensor.scalar_type());
+      };
+      TrialRun run(trial, copy, device.type(), exactly ? std::nullopt : autocast, reference);
+      run.arriving = arriving;
+      Tensors results = run();
+      if (exactly) arriving = run.arriving;
+      return results;
+    };
+    const Tensors expected = results_of(/*reference=*/true, /*exactly=*/true);
+    const auto errors_of = [&](bool reference) {
+      const Tensors actual = results_of(reference, /*exactly=*/false);
+      std::vector<double> errors(expected.size());
+      for (size_t i = 0; i < expected.size(); ++i) errors[i] = distance(actual.at(i), expected[i]);
+      return errors;
+    };
+    const std::vector<double> errors = errors_of(/*reference=*/false);
+    const std::vector<double> usual = implementation.on_trial ? errors_of(/*reference=*/true) : std::vector<double>(errors.size());
+
+    worst = {.tolerance = least_tolerance, .where = implementation.names.at(0)};
+    for (size_t i = 0; i < errors.size(); ++i)
+      worst.keep_worse({errors[i], std::isfinite(usual[i]) ? std::max(least_tolerance, 3 * usual[i]) : least_tolerance, worst.where});
+    if (worst.holds() || !implementation.on_trial || !(worst.error < kMostErrorOfAFlip)) break;
+  }
+  return worst;
+}
+
+Check check(const Implementation& implementation, const Target& target, const Trial& trial) {
+  return compare(implementation, trial, target.device, target.autocast, torch::kDouble);
+}
+
+Check check(const Implementation& implementation, const Target& target) {
+  torch::manual_seed(0);
+  const std::vector<Trial> trials = [&] {
+    const Autocast typed(torch::kCPU, target.autocast);
+    return implementation.trials();
+  }();
+  TORCH_CHECK(!trials.empty(), "no example of its op fits ", implementation.names.at(0));
+  Check worst{.tolerance = 1};
+  for (const Trial& trial : trials) worst.keep_worse(check(implementation, target, trial));
   return worst;
 }
 

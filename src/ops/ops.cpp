@@ -37,8 +37,8 @@ Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& sho
 Examples<Tensor, Tensors, Tensor, NormOptions> norms() {
   const Tensors state = {drawn({16}), drawn({16}), torch::randn({16}), torch::ones({16}),
                          torch::zeros({}, torch::kLong)};
-  return {{drawn({3, 16, 2, 5}), state, {}, {true, 0.1, 1e-5, false}},
-          {drawn({2, 16, 3, 3}), state, drawn({2, 16, 3, 3}), {true, 0.3, 1e-3, true}}};
+  return {{drawn_product({3, 16, 2, 5}), state, {}, {true, 0.1, 1e-5, false}},
+          {drawn_product({2, 16, 3, 3}), state, drawn_product({2, 16, 3, 3}), {true, 0.3, 1e-3, true}}};
 }
 
 Tensor plain_mlp(const Tensor& x, const Tensors& weights, const Activation& activation) {
@@ -124,7 +124,12 @@ const decltype(cross_entropy) cross_entropy = {
     [](const Tensor& logits, const Tensor& targets) {
       return torch::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum);
     },
-    [] { return Examples<Tensor, Tensor>{{drawn({9, 37}), torch::randint(37, {9})}}; }};
+    [] { return Examples<Tensor, Tensor>{{drawn_product({9, 37}), torch::randint(37, {9})}}; }};
+const decltype(linear_cross_entropy) linear_cross_entropy = {
+    [](const Tensor& x, const Tensor& weight, const Tensor& targets) {
+      return cross_entropy.reference(torch::linear(x, weight), targets);
+    },
+    [] { return Examples<Tensor, Tensor, Tensor>{{drawn({9, 12}), drawn({1301, 12}), torch::randint(1301, {9})}}; }};
 
 Tensor activate(const Tensor& x, Activation activation) {
   if (activation == Activation::relu) return x.relu_();

@@ -25,11 +25,23 @@ Tensor plain_attention(const Tensor& queries, const Tensor& keys, const Tensor& 
 }
 
 /// Laid out as a projection leaves them.
-Tensor drawn_heads(int64_t heads) { return torch::randn({2, 9, heads, 8}).transpose(1, 2).requires_grad_(); }
+Tensor drawn_heads(int64_t heads) { return torch::randn({2, 9, heads, 8}, product_type()).transpose(1, 2).requires_grad_(); }
 
 Tensor plain_rope(const Tensor& x, const Tensor& cosines, const Tensor& sines) {
   const Tensors halves = x.chunk(2, -1);
   return (x * cosines + torch::cat({-halves[1], halves[0]}, -1) * sines).to(x.dtype());
+}
+
+Tensors plain_add_norm(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias,
+                       const double& epsilon) {
+  const Tensor sum = branch.defined() ? x + branch : x;
+  return {sum, bias.defined() ? layer_norm.reference(sum, weight, bias, epsilon) : rms_norm.reference(sum, weight, epsilon)};
+}
+
+Examples<Tensor, Tensor, Tensor, Tensor, double> sums_and_norms() {
+  return {{drawn({2, 5, 264}), drawn_product({2, 5, 264}), drawn({264}), drawn({264}), 1e-5},
+          {drawn({7, 21}), drawn_product({7, 21}), drawn({21}), {}, 1e-2},
+          {drawn({3, 24}), {}, drawn({24}), drawn({24}), 1e-5}};
 }
 
 }  // namespace
@@ -51,12 +63,21 @@ const decltype(rms_norm) rms_norm = {
       return torch::rms_norm(x, weight.sizes(), weight, epsilon);
     },
     [] { return Examples<Tensor, Tensor, double>{{drawn({2, 5, 24}), drawn({24}), 1e-5}}; }};
+const decltype(add_norm) add_norm = {plain_add_norm, sums_and_norms};
+const decltype(linear_gelu) linear_gelu = {
+    [](const Tensor& x, const Tensor& weight, const Tensor& bias, const bool& by_tanh) {
+      return gelu.reference(torch::linear(x, weight, bias), by_tanh);
+    },
+    [] {
+      return Examples<Tensor, Tensor, Tensor, bool>{{drawn({2, 5, 16}), drawn({24, 16}), drawn({24}), true},
+                                                    {drawn({3, 7}), drawn({13, 7}), drawn({13}), false}};
+    }};
 const decltype(gelu) gelu = {
     [](const Tensor& x, const bool& by_tanh) { return torch::gelu(x, by_tanh ? "tanh" : "none"); },
     [] { return Examples<Tensor, bool>{{drawn({2, 5, 24}), true}, {drawn({3, 7}), false}}; }};
 const decltype(swiglu) swiglu = {
     [](const Tensor& gate, const Tensor& up) { return torch::silu(gate) * up; },
-    [] { return Examples<Tensor, Tensor>{{drawn({2, 5, 24}), drawn({2, 5, 24})}}; }};
+    [] { return Examples<Tensor, Tensor>{{drawn_product({2, 5, 23}), drawn_product({2, 5, 23})}}; }};
 const decltype(rope) rope = {
     plain_rope, [] {
       const Tensor angles = 6 * torch::rand({9, 4}).repeat({1, 2});

@@ -7,6 +7,7 @@
 #include "bench/engine/trainer.h"
 #include "bench/nn/watch.h"
 #include "bench/nn/weights.h"
+#include "bench/ops/ops.h"
 
 namespace bench {
 namespace {
@@ -99,10 +100,17 @@ Tensor first_update(const Spec& spec, const ParamGroup& group, const Tensor& wei
 }
 
 void verify_step(Network& network, Network& reference, const Spec& spec, const Recipe& recipe, Device& device,
-                 Layout layout, const Batch& host, Verification& result) {
+                 Layout layout, const ops::Selection& compute, const Batch& host, Verification& result) {
   const Batch batch{host.inputs.to(device.handle()), host.targets.to(device.handle())};
-  Trainer trainer(network, spec, device, &recipe, layout);
   Choices choices(network, reference);
+  if (compute.target().gpu_kernels) {
+    // A GPU's kernels hide some of these choices, but they round where the eager engine does.
+    Spec eager = spec;
+    eager.engine = "eager";
+    const Scoped<Watcher*> watching(active_watcher, &choices);
+    Trainer(network, eager, device, nullptr).test({batch.inputs});
+  }
+  Trainer trainer(network, spec, device, &recipe, layout, compute);
   StepOutput output;
   // fp16 skips steps until its loss scale is low enough.
   for (int64_t skipped = 0; skipped == trainer.skipped_steps() && skipped < kMostOverflows; ++skipped) {
@@ -125,7 +133,7 @@ void verify_step(Network& network, Network& reference, const Spec& spec, const R
   if (recipe.clip) torch::nn::utils::clip_grad_norm_(reference.parameters(), *recipe.clip);
 
   const torch::NoGradGuard no_grad;
-  observe(result.outputs, "training outputs", output.outputs, expected);
+  if (output.outputs.defined()) observe(result.outputs, "training outputs", output.outputs, expected);
   observe(result.outputs, "loss", output.loss, loss);
   const auto buffers = network.named_buffers();
   for (const auto& item : reference.named_buffers())
@@ -190,24 +198,31 @@ Verification verify(const Model& model, const Spec& planned, Device& device) {
     if (item->is_floating_point()) item->set_data(item->detach().to(torch::kDouble));
   }
 
-  const Batch on_device{batch.inputs.to(device.handle()), batch.targets.to(device.handle())};
   const std::shared_ptr<Network> untrained = model.build(spec, {}, data);
   copy_state(*network, *untrained);
+  const ops::Selection compute = selection_for(spec, device, /*races=*/false);
   for (const Layout layout : candidate_layouts(*network, spec, device)) {
     copy_state(*untrained, *network);
     network->zero_grad();
     copy_state(*network, *reference);
     reference->eval();
-    const Tensor tested = Trainer(*network, spec, device, nullptr, layout).test(on_device).outputs;
+    const Tensor tested = Trainer(*network, spec, device, nullptr, layout, compute).test({batch.inputs.to(device.handle())}).outputs;
     {
       const torch::NoGradGuard no_grad;
       observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
     }
-    verify_step(*network, *reference, spec, model.recipe(spec), device, layout, batch, result);
+    verify_step(*network, *reference, spec, model.recipe(spec), device, layout, compute, batch, result);
+  }
+  if (const Tensor pixels = data.train.inputs; pixels.dim() == 4 && pixels.scalar_type() == torch::kByte && compute.offers(&ops::gather_pictures))
+    compute.find(ops::gather_pictures, pixels.contiguous().to(device.handle()), {}, {}, {}, /*channels_last=*/true);
+  // A run would go on without a faulty kernel, but here that is what is looked for.
+  for (const KernelTrial& trial : compute.trials()) {
+    if (trial.faulty)
+      result.gradients = {trial.error.value_or(NAN), trial.tolerance.value_or(0), trial.name + ": " + *trial.reason};
   }
   // Each implementation that took part is also held to its reference, at shapes that this network lacks.
-  for (const ops::Implementation* used : network->compute.used()) {
-    const Check alone = ops::check(*used, network->compute.target());
+  for (const ops::Implementation* used : compute.used()) {
+    const Check alone = ops::check(*used, compute.target());
     if (!alone.holds()) result.gradients = alone;
   }
   return result;

@@ -1,5 +1,8 @@
 // What can be shown of NVRTC and NCCL without a GPU.
+#include <future>
+
 #include "bench/device/cuda.h"
+#include "bench/kernels/gpu_catalogue.h"
 #include "bench/workloads/function/casadi.h"
 #include "bench/workloads/function/cuda_source.h"
 #include "support/scratch.h"
@@ -22,6 +25,25 @@ TEST(Nvrtc, CompilesEveryOperationAndAFunctionInSeveralPartsForHopper) {
 TEST(Nvrtc, CompilesTheStopwatchFromTuringToBlackwell) {
   for (const int64_t capability : {75, 90, 120})
     EXPECT_THAT(compile_for_gpu(kStopwatchSource, capability), HasSubstr(".text.toggle"));
+}
+
+TEST(Nvrtc, CompilesEveryKernelForEachArchitectureWithoutSpills) {
+  std::vector<std::future<CompiledKernels>> compiling;
+  for (const int capability : {70, 75, 80, 90, 120}) {
+    // CUDA 13 has nothing for Volta, and CUDA 12.6 nothing for Blackwell.
+    if (std::ranges::count(nvrtc_capabilities(), capability) > 0)
+      compiling.push_back(std::async(std::launch::async, compile_kernels, gpu::kernel_names(), capability));
+  }
+  ASSERT_GE(compiling.size(), 4U);
+  for (auto& architecture : compiling) {
+    const CompiledKernels compiled = architecture.get();
+    for (const std::string& symbol : compiled.symbols) {
+      const size_t report = compiled.log.find("Function properties for " + symbol);
+      ASSERT_NE(report, std::string::npos) << symbol;
+      EXPECT_THAT(compiled.log.substr(report, symbol.size() + 120), HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"))
+          << compiled.log.substr(compiled.log.find("sm_"), 6);
+    }
+  }
 }
 
 TEST(Nccl, IsLinked) {

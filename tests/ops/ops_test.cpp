@@ -5,14 +5,15 @@ namespace bench::ops {
 namespace {
 
 TEST(Ops, EveryImplementationAgreesWithItsReference) {
-  const std::unique_ptr<Device> accelerator = open_accelerator();
+  const std::unique_ptr<Device> accelerator = open_accelerator(OwnKernels::yes);
   for (const Implementation& one : implementations()) {
     int targets = 0;
     for (const torch::Device device : {torch::Device(torch::kCPU), accelerator->handle()}) {
       for (const auto type :
            std::vector<std::optional<torch::ScalarType>>{{}, torch::kBFloat16, torch::kHalf}) {
-        if (!one.runs_on({device, type})) continue;
-        const Check result = check(one, {device, type});
+        const Target target{device, type, device.is_cpu(), !device.is_cpu()};
+        if (!one.runs_on(target)) continue;
+        const Check result = check(one, target);
         EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error;
         EXPECT_GT(result.error, 0) << result.where << " cannot equal float64";
         ++targets;

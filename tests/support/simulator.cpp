@@ -9,12 +9,18 @@
 #include <c10/core/impl/alloc_cpu.h>
 #include <torch/library.h>
 
+#include "bench/core/scoped.h"
+#include "shim/shim.h"
+
 namespace bench {
 namespace {
 
 using at::Tensor;
 
 const c10::Device kDevice(c10::kPrivateUse1, 0);
+
+constexpr double kLaunchSeconds = 2e-6;
+constexpr double kBytesPerSecond = 3e12;
 
 struct Capture {
   std::vector<Step> calls;
@@ -35,6 +41,8 @@ struct State {
   int64_t graph_launches = 0;
   int64_t timed_launches = 0;
   int64_t timed_uploads = 0;
+  std::atomic<double> modelled_s = 0;
+  std::function<void(KernelLaunch&)> intercept;
 } state;
 
 double device_clock_s() { return state.stopped_at_s.value_or(steady_s()) + state.charged_s; }
@@ -49,6 +57,7 @@ bool on_device(const Tensor& tensor) { return tensor.defined() && tensor.is_priv
 Tensor host_view(const Tensor& tensor) {
   if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.scalar_type());
   const c10::Storage& storage = tensor.storage();
+  state.modelled_s += static_cast<double>(tensor.nbytes()) / kBytesPerSecond;
   if (state.capture && !state.capture->before.contains(storage.data())) {
     state.capture->before[storage.data()] = {storage,
                                              {static_cast<const char*>(storage.data()), storage.nbytes()}};
@@ -58,6 +67,7 @@ Tensor host_view(const Tensor& tensor) {
 }
 
 void launched(Step call) {
+  state.modelled_s += kLaunchSeconds;
   if (state.capture) state.capture->calls.push_back(std::move(call));
   state.timed_launches += state.timed ? 1 : 0;
 }
@@ -227,6 +237,17 @@ std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& from_input, const Ten
   return {gates[3].sigmoid() * next.tanh(), next, Tensor()};
 }
 
+/// Only CUDA has this.
+Tensor wide_product(const Tensor& a, const Tensor& b, c10::ScalarType type) {
+  Tensor result = a.new_empty({a.size(0), b.size(1)}, type);
+  const Step multiply = [to = host_view(result), left = host_view(a), right = host_view(b), type] {
+    to.copy_(left.to(type).mm(right.to(type)));
+  };
+  multiply();
+  launched(multiply);
+  return result;
+}
+
 bool shallow_copy_is_fine(const Tensor& /*self*/, const Tensor& /*from*/) { return true; }
 
 /// Sums only when it is waited for, and like NCCL's can be captured.
@@ -250,6 +271,39 @@ class SimulatedReducer : public Reducer {
   Group& group_;
   std::vector<Tensor> started_;
 };
+
+/// A small GPU, so that small tensors take several blocks, rounds and chunks.
+class ShimRunner : public KernelRunner {
+ public:
+  Limits limits() override { return {.processors = 2, .shared_bytes = 163 << 10, .scratch_bytes = 16 << 10}; }
+
+  void launch(const KernelLaunch& given) override {
+    KernelLaunch launch = given;
+    if (state.intercept) state.intercept(launch);
+    TORCH_CHECK(launch.shared_bytes <= limits().shared_bytes, "simulator: too much shared memory");
+    const double began_s = state.modelled_s;
+    for (Tensor& tensor : launch.tensors) tensor = host_view(tensor);
+    state.modelled_s = began_s + static_cast<double>(launch.bytes) / kBytesPerSecond;
+    const Step run = [this, launch] {
+      const auto order = static_cast<shim::Order>(launches_[launch.name]++ % 3);
+      shim::run_kernel(launch.name, launch.arguments, {launch.grid, launch.block, launch.shared_bytes}, order);
+    };
+    if (!racing_) run();
+    launched(run);
+  }
+
+  double busy_s(const Step& work, double /*lead_s*/) override {
+    check_read_back();
+    const Scoped<bool> racing(racing_, true);
+    const double began_s = state.modelled_s;
+    work();
+    return state.modelled_s - began_s;
+  }
+
+ private:
+  std::map<std::string, int64_t> launches_;
+  bool racing_ = false;  // when nobody reads the results
+} shim_runner;
 
 class SimulatedTimeline : public Timeline {
   void reset(size_t /*count*/) override { marks_s_.clear(); }
@@ -276,6 +330,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("empty.memory_format", empty);
   library.impl("empty_strided", empty_strided);
   library.impl("_copy_from", copy_from);
+  library.impl("mm.dtype", wide_product);
   library.impl("_local_scalar_dense", item);
   library.impl("_has_compatible_shallow_copy_type", shallow_copy_is_fine);
   library.impl("as_strided", at::native::as_strided_tensorimpl);
@@ -308,10 +363,11 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
 }
 // clang-format on
 
-SimulatedDevice::SimulatedDevice() {
+SimulatedDevice::SimulatedDevice(OwnKernels kernels) : kernels_(kernels) {
   if (!accelerator_is_simulated())
     throw std::logic_error("with $BENCH_TEST_DEVICE, run only --gtest_filter=Accelerator*");
   state.graph_launches = state.timed_launches = state.timed_uploads = 0;
+  kernel_runner(torch::kPrivateUse1) = &shim_runner;
 }
 
 SimulatedDevice::~SimulatedDevice() {
@@ -322,6 +378,11 @@ SimulatedDevice::~SimulatedDevice() {
   state.convolution_s.clear();
   state.exchange_s = 0;
   state.stopped_at_s.reset();
+  state.intercept = nullptr;
+}
+
+void SimulatedDevice::intercept_kernels(std::function<void(KernelLaunch&)> intercept) {
+  state.intercept = std::move(intercept);
 }
 
 void SimulatedDevice::stop_clock() { state.stopped_at_s = steady_s(); }
@@ -392,8 +453,8 @@ int64_t SimulatedDevice::timed_uploads() const { return state.timed_uploads; }
 
 bool accelerator_is_simulated() { return std::getenv("BENCH_TEST_DEVICE") == nullptr; }
 
-std::unique_ptr<Device> open_accelerator() {
-  return accelerator_is_simulated() ? std::make_unique<SimulatedDevice>()
+std::unique_ptr<Device> open_accelerator(OwnKernels kernels) {
+  return accelerator_is_simulated() ? std::make_unique<SimulatedDevice>(kernels)
                                     : open_device(std::getenv("BENCH_TEST_DEVICE"));
 }
 

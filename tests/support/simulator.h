@@ -3,8 +3,12 @@
 #include <torch/torch.h>
 
 #include "bench/device/device.h"
+#include "bench/device/kernel_runner.h"
 
 namespace bench {
+
+/// Whether the simulator runs bench's GPU kernels, through the shim. Without them it rounds as the CPU does.
+enum class OwnKernels { no, yes };
 
 /// A stand-in for a GPU, as LibTorch's PrivateUse1 device, that computes with the CPU's kernels and is as
 /// strict as CUDA or stricter. It throws on
@@ -12,10 +16,11 @@ namespace bench {
 ///  - a read-back, or a copy from unpinned memory, between a time mark and the next synchronisation;
 ///  - any use of host memory during capture.
 /// A graph freezes host values and capturing runs nothing. An asynchronous copy to the host lands only when
-/// it is waited for, and backward runs on another thread.
+/// it is waited for, and backward runs on another thread. In a race between kernels, it takes as long as their
+/// launches and their tensors' bytes would take a GPU.
 class SimulatedDevice : public Device {
  public:
-  SimulatedDevice();
+  explicit SimulatedDevice(OwnKernels kernels = OwnKernels::no);
   ~SimulatedDevice() override;
 
   torch::Device handle() const override { return {torch::kPrivateUse1, 0}; }
@@ -23,6 +28,7 @@ class SimulatedDevice : public Device {
   void synchronize() override;
   torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const override;
   int64_t queue_depth() const override { return 2; }
+  bool runs_gpu_kernels() const override { return kernels_ == OwnKernels::yes; }
   bool replays() const override { return true; }
   Step capture(const Step& step) override;
   Step stopwatch(const torch::Tensor& nanoseconds) override;
@@ -47,10 +53,16 @@ class SimulatedDevice : public Device {
   int64_t timed_launches() const;
   /// Copies from the host, likewise.
   int64_t timed_uploads() const;
+
+  /// Hears of each launch of one of bench's kernels before it runs, and may change it or throw.
+  void intercept_kernels(std::function<void(KernelLaunch&)> intercept);
+
+ private:
+  OwnKernels kernels_;
 };
 
 /// The device that $BENCH_TEST_DEVICE names, such as cuda:0, or else the simulated one.
-std::unique_ptr<Device> open_accelerator();
+std::unique_ptr<Device> open_accelerator(OwnKernels kernels = OwnKernels::no);
 bool accelerator_is_simulated();
 
 }  // namespace bench

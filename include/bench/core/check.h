@@ -17,6 +17,10 @@ struct Check {
   void observe(double seen, const std::string& tensor) {
     if (!std::isnan(error) && !(seen <= error)) *this = {seen, tolerance, tensor};
   }
+  /// For checks with tolerances of their own.
+  void keep_worse(const Check& other) {
+    if (!std::isnan(error) && !(other.error / other.tolerance <= error / tolerance)) *this = other;
+  }
 };
 
 struct Verification {

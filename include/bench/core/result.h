@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/core/kernel_trial.h"
 #include "bench/core/spec.h"
 
 namespace bench {
@@ -214,6 +215,7 @@ struct Result {
   Machine machine;
   ModelFacts model;
   std::vector<std::string> optimisations;
+  std::vector<KernelTrial> kernels;
   std::vector<Epoch> epochs;
   std::vector<double> step_loss;
   std::vector<double> step_ms;

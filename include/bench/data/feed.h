@@ -5,6 +5,7 @@
 #include "bench/core/shard.h"
 #include "bench/data/data.h"
 #include "bench/device/device.h"
+#include "bench/ops/op.h"
 
 namespace bench {
 
@@ -16,6 +17,7 @@ struct FeedOptions {
   Shard shard;                // of each batch
   bool channels_last = true;  // for the tuned engine's images
   int64_t accumulate = 1;     // batches in a step
+  ops::Selection compute;
 };
 
 /// Brings one split's batches to the device. The order depends on the seed and the epoch, and on nothing
@@ -40,12 +42,16 @@ class Feed {
   virtual void fetch_for_rehearsal(int64_t size) = 0;
 
   virtual bool resident() const { return false; }
+  /// Whether take() gives samples where they lie, without a copy. A graph then serves only one step of the pass.
+  virtual bool in_place() const { return false; }
+  /// For such a feed: the next batch starts at that sample.
+  virtual void seek(int64_t /*sample*/) {}
 };
 
 /// LibTorch's DataLoader, then a copy to the device at every step.
 std::unique_ptr<Feed> make_loader_feed(const Split& split, const FeedOptions& options, Device& device);
 
-/// The whole split on the device. Where that replays, take() uses nothing on the host, so it can be captured.
+/// The whole split on the device. Where that replays, take() can be captured.
 std::unique_ptr<Feed> make_resident_feed(const Split& split, const FeedOptions& options, Device& device);
 
 /// Resident, unless the split is too large for that or has to be read anew each time. Then a loader copies

@@ -20,6 +20,16 @@ Libraries cuda_libraries();
 /// Machine code for a compute capability such as 90, through NVRTC. Needs no GPU.
 std::string compile_for_gpu(const std::string& source, int64_t capability);
 
+struct CompiledKernels {
+  std::string code;
+  std::vector<std::string> symbols;
+  std::string log;  // with the registers and the spills of each
+};
+/// The same for some of gpu::kernel_names().
+CompiledKernels compile_kernels(const std::vector<std::string>& names, int64_t capability);
+/// Those that this NVRTC compiles for.
+std::vector<int> nvrtc_capabilities();
+
 /// The source of Device::stopwatch's kernel. After a start and a stop, `total` has grown by the time between
 /// them.
 inline constexpr const char* kStopwatchSource = R"(

@@ -50,8 +50,10 @@ class Device {
     return torch::empty(shape, type);
   }
 
-  /// Whether tensors are in host memory, for the kernels in src/kernels to work on.
+  /// Whether tensors are in host memory, for the kernels in src/kernels/cpu to work on.
   virtual bool runs_host_kernels() const { return handle().is_cpu(); }
+  /// Whether it has a kernel_runner().
+  virtual bool runs_gpu_kernels() const { return false; }
 
   /// Whether one kernel can update many tensors, which is where PyTorch's optimizers do so.
   virtual bool has_foreach_kernels() const { return !handle().is_cpu(); }

@@ -17,6 +17,7 @@ struct EngineOptions {
   bool tests = false;              // after each epoch
   bool watched = false;            // some steps will run outside their graph
   Layout layout = Layout::channels_last;
+  std::optional<ops::Selection> selection;  // in place of selection_for()
 };
 
 /// Trains and tests a network as a Spec says. Eager and tuned differ only in the parts that this puts

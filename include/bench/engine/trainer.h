@@ -6,6 +6,7 @@
 #include "bench/engine/job.h"
 #include "bench/nn/model.h"
 #include "bench/nn/network.h"
+#include "bench/ops/weight_copies.h"
 
 namespace bench {
 
@@ -16,8 +17,11 @@ class Optimizer;
 struct StepPart {
   int64_t index = 0;
   bool last = true;
-  bool keeps_outputs = true;
+  bool keeps_results = true;  // if not, it may leave no outputs but for the score, and the gradients scaled
 };
+
+/// What the Spec's engine may compute with on that device. See ops::Target for `races`.
+ops::Selection selection_for(const Spec& spec, const Device& device, bool races = true);
 
 /// The mathematics of a step for one engine and precision. No step waits for the device or reads from it.
 /// A batch may be empty, as a rank's part of a small one is; its output is then undefined.
@@ -26,7 +30,7 @@ class Trainer {
   /// Moves `network`, which must outlive the trainer, to the device and for the tuned engine to `layout`.
   /// Without a recipe it cannot train.
   Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
-          Layout layout = Layout::channels_last);
+          Layout layout = Layout::channels_last, const std::optional<ops::Selection>& selection = {});
   ~Trainer();
 
   /// From now on gradients are summed over ranks by `reducer`, or with null no longer.
@@ -39,6 +43,8 @@ class Trainer {
   StepOutput test(const Batch& batch);
 
   void set_lr(double lr);
+  /// Ranks must round their updates alike, so they use bench's kernel for that only if all of them can.
+  void agree_on_update(Group& group);
   /// Makes the optimizer as new. Tensors are changed in place, so captured steps stay valid.
   void reset_optimizer();
 
@@ -51,6 +57,7 @@ class Trainer {
 
  private:
   StepOutput forward(const Batch& batch);
+  StepOutput outputs_and_loss(const Batch& batch);
 
   Network& network_;
   torch::DeviceType device_type_;
@@ -58,6 +65,7 @@ class Trainer {
   bool caches_casts_;
 
   std::vector<torch::Tensor> trained_;
+  std::optional<ops::WeightCopies> copies_;
   std::unique_ptr<Optimizer> optimizer_;  // none for inference
   std::unique_ptr<GradientExchange> exchange_;
   std::set<std::string> optimisations_;

@@ -17,4 +17,7 @@ void warn_of_noise(Result& result, const io::CpuUsage& usage, double wall_s, int
 /// Says whether the run's metric got from `chance` to `learned`, and marks one that should have as stalled.
 void judge_learning(Result& result, double chance, double learned);
 
+/// Of the GPU kernels that were left out: a warning for a faulty one, and a note for the rest.
+void note_kernels(Result& result);
+
 }  // namespace bench

@@ -10,7 +10,7 @@
 namespace bench {
 
 struct StepOutput {
-  torch::Tensor outputs;
+  torch::Tensor outputs;  // a fused step that is not scored may have none
   torch::Tensor loss;  // a mean over the batch
 };
 

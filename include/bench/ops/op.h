@@ -6,6 +6,7 @@
 #include <set>
 
 #include "bench/core/check.h"
+#include "bench/core/kernel_trial.h"
 
 namespace bench::ops {
 
@@ -28,10 +29,13 @@ struct Target {
   torch::Device device = torch::kCPU;
   std::optional<torch::ScalarType> autocast;
   bool host_kernels = device.is_cpu();  // as Device::runs_host_kernels() says
+  bool gpu_kernels = false;             // and runs_gpu_kernels()
+  bool races = true;                    // if not, a kernel that is right is used even where it is slower
 };
 
-/// Calls an implementation, or its reference, on the copies of an example's tensors that `copy` makes.
-using Trial = std::function<Tensors(bool reference, const std::function<Tensor(const Tensor&)>& copy)>;
+/// Takes copies of some inputs' tensors, made by `copy`. What it gives calls an implementation on them, or its
+/// reference.
+using Trial = std::function<std::function<Tensors(bool reference)>(const std::function<Tensor(const Tensor&)>& copy)>;
 
 /// One way to compute an op. implement() makes it.
 struct Implementation {
@@ -41,6 +45,11 @@ struct Implementation {
   void (*fits)();  // these two have the op's own types
   void (*run)();
   std::function<std::vector<Trial>()> trials;  // one for each example that fits
+
+  /// It is checked, and raced against the reference, on each shape of inputs before it may take them.
+  bool on_trial = false;
+  /// Which of the input tensors a trial may shorten together, where the reference runs out of memory.
+  std::vector<size_t> batched;
 };
 
 /// In the order of preference.
@@ -49,12 +58,34 @@ const std::vector<Implementation>& implementations();
 /// How far its outputs, gradients and changed inputs are from the reference's in float64. Throws if none of
 /// the op's examples fits.
 Check check(const Implementation& implementation, const Target& target);
+/// The same on other inputs.
+Check check(const Implementation& implementation, const Target& target, const Trial& trial);
+
+/// An implementation that is on trial throws this for inputs that it turns out not to take.
+struct Unsuited : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+/// And this where its gradient is to be differentiated.
+struct NeedsSecondDerivative : std::runtime_error {
+  NeedsSecondDerivative() : runtime_error("the model differentiates its own gradients") {}
+};
 
 template <class Input>
 Input copied(Input input, const std::function<Tensor(const Tensor&)>& copy) {
   if constexpr (std::same_as<Input, Tensor>) input = copy(input);
   if constexpr (std::same_as<Input, Tensors>) std::ranges::transform(input, input.begin(), copy);
   return input;
+}
+
+template <class Output, class... Inputs>
+Trial trial_of(const Op<Output, Inputs...>& op, typename Op<Output, Inputs...>::Run run,
+               const std::type_identity_t<std::tuple<Inputs...>>& given) {
+  return [&op, run, given](const auto& copy) {
+    const auto copies = [&](const Inputs&... inputs) { return std::tuple<Inputs...>{copied(inputs, copy)...}; };
+    return [&op, run, inputs = std::apply(copies, given)](bool reference) {
+      return Tensors{std::apply(reference ? op.reference : run, inputs)};
+    };
+  };
 }
 
 /// `fits` says which inputs `run` takes. Without it, all.
@@ -65,13 +96,7 @@ Implementation implement(const Op<Output, Inputs...>& op, std::vector<std::strin
   const auto trials = [&op, run, fits] {
     std::vector<Trial> all;
     for (const std::tuple<Inputs...>& example : op.examples()) {
-      if (fits != nullptr && !std::apply(fits, example)) continue;
-      all.emplace_back([&op, run, example](bool reference, const auto& copy) {
-        const auto copies = [&](const Inputs&... inputs) {
-          return std::tuple<Inputs...>{copied(inputs, copy)...};
-        };
-        return Tensors{std::apply(reference ? op.reference : run, std::apply(copies, example))};
-      });
+      if (fits == nullptr || std::apply(fits, example)) all.push_back(trial_of(op, run, example));
     }
     return all;
   };
@@ -80,11 +105,22 @@ Implementation implement(const Op<Output, Inputs...>& op, std::vector<std::strin
       trials};
 }
 
-/// The implementations that a network may use. By default there are none, so it runs the references.
+// Inputs with the same labels share a trial.
+std::string label_of(const Tensor& tensor);
+std::string label_of(const Tensors& tensors);
+template <class Input>
+std::string label_of(const Input& input) {
+  if constexpr (requires { input.label(); }) return input.label();
+  if constexpr (std::is_integral_v<Input> || std::is_enum_v<Input>) return std::to_string(static_cast<int64_t>(input));
+  return "";
+}
+
+/// The implementations that a network may use. By default there are none, so it runs the references. Copies of
+/// a selection share what has been used and tried.
 class Selection {
  public:
   Selection() = default;
-  explicit Selection(const Target& target);
+  explicit Selection(const Target& target, const std::vector<Implementation>& from = implementations());
 
   const Target& target() const { return target_; }
   bool offers(const void* op) const { return std::ranges::count(offered_, op, &Implementation::op) > 0; }
@@ -94,10 +130,15 @@ class Selection {
   auto find(const Op<Output, Inputs...>& op, const std::type_identity_t<Inputs>&... inputs) const {
     using Run = typename Op<Output, Inputs...>::Run;
     for (const Implementation* one : offered_) {
+      if (one->op != &op) continue;
       const auto fits = reinterpret_cast<typename Op<Output, Inputs...>::Fits>(one->fits);
-      if (one->op != &op || (fits != nullptr && !fits(inputs...))) continue;
-      used_->insert(one);
-      return reinterpret_cast<Run>(one->run);
+      const auto run = reinterpret_cast<Run>(one->run);
+      const bool fitting = fits == nullptr || fits(inputs...);
+      if (one->on_trial ? admits(*one, {label_of(inputs)...}, fitting ? trial_of(op, run, {inputs...}) : Trial())
+                        : fitting) {
+        state_->used.insert(one);
+        return run;
+      }
     }
     return Run();
   }
@@ -108,14 +149,34 @@ class Selection {
     return (run != nullptr ? run : op.reference)(inputs...);
   }
 
-  /// Through this selection or any copy of it.
-  const std::set<const Implementation*>& used() const { return *used_; }
+  const std::set<const Implementation*>& used() const { return state_->used; }
+  const std::vector<KernelTrial>& trials() const { return state_->trials; }
+
+  /// A trial waits for the device, so none may come in a graph or a timed step. New shapes then go to the
+  /// references.
+  void end_trials() const { state_->open = false; }
+  /// Leaves an op's implementations out from now on, or with null all that have given gradients.
+  void withdraw(const void* op, const std::string& reason) const;
 
  private:
+  /// Holds the trial if there has been none for these labels. Without one, the inputs do not fit.
+  bool admits(const Implementation& one, const std::vector<std::string>& labels, const Trial& trial) const;
+
+  struct Tried {
+    const Implementation* implementation;
+    bool with_gradients;
+  };
+  struct State {
+    std::set<const Implementation*> used;
+    std::vector<KernelTrial> trials;
+    std::vector<Tried> tried;  // in the same order
+    std::optional<std::string> no_gradients;
+    bool open = true;
+  };
+
   Target target_;
   std::vector<const Implementation*> offered_;
-  std::shared_ptr<std::set<const Implementation*>> used_ =
-      std::make_shared<std::set<const Implementation*>>();
+  std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
 /// For a module that calls ops. Network::use() hands it the engine's selection.

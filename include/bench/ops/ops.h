@@ -12,7 +12,26 @@ struct NormOptions {
   bool training;
   double momentum, epsilon;
   bool relu;
+
+  std::string label() const { return std::string(training ? "training" : "testing") + (relu ? " relu" : ""); }
 };
+
+struct Colours {
+  std::array<double, 3> mean, deviation;
+};
+
+/// What is done to a batch of pictures once they are scaled to 0..1.
+struct Augmentation {
+  int64_t padding = 0;  // if any: pads with black, crops to the size that it had, and flips half
+  std::optional<Colours> colours;
+
+  /// As a Transform. It may change its input.
+  Tensor operator()(const Tensor& pictures, const Tensor& draws) const;
+  std::string label() const { return std::string(padding > 0 ? "shifted" : "still") + (colours ? " normalised" : ""); }
+};
+
+/// Pictures as bytes; which of them to take, or all; their draws; and whether to give them channels-last.
+extern const Op<Tensor, Tensor, Tensor, Tensor, Augmentation, bool> gather_pictures;
 
 /// x, weight, bias, stride, padding.
 extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv2d;
@@ -33,6 +52,8 @@ extern const Op<Tensor, Tensor, Tensor, Tensors> hash_grid;
 extern const Op<Tensors, Tensor, Tensors, Tensors, double, bool> lstm;
 /// Logits and targets. Summed over the rows.
 extern const Op<Tensor, Tensor, Tensor> cross_entropy;
+/// x, a weight and targets: the same, of logits that nothing else needs.
+extern const Op<Tensor, Tensor, Tensor, Tensor> linear_cross_entropy;
 
 /// Queries, keys and values, each batch x heads x tokens x size; whether it is causal; dropout. Several heads
 /// of queries may share one of keys and values.
@@ -41,8 +62,13 @@ extern const Op<Tensor, Tensor, Tensor, Tensor, bool, double> attention;
 extern const Op<Tensor, Tensor, Tensor, Tensor, double> layer_norm;
 /// x, weight, epsilon.
 extern const Op<Tensor, Tensor, Tensor, double> rms_norm;
+/// x, a branch to add to it if defined, weight, bias, epsilon. Gives the sum and its layer_norm, or without a bias
+/// its rms_norm. That is for products alone, so under autocast it may be in their type.
+extern const Op<Tensors, Tensor, Tensor, Tensor, Tensor, double> add_norm;
 /// x, and whether by the approximation with tanh.
 extern const Op<Tensor, Tensor, bool> gelu;
+/// x, weight, bias, and the same.
+extern const Op<Tensor, Tensor, Tensor, Tensor, bool> linear_gelu;
 /// SiLU of the first, times the second.
 extern const Op<Tensor, Tensor, Tensor> swiglu;
 /// Rotary positions. x as for attention, and the cosines and sines of tokens x size angles. Each value in a

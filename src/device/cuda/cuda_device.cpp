@@ -94,6 +94,7 @@ class CudaDevice : public Device {
  public:
   explicit CudaDevice(c10::DeviceIndex index) : index_(index), stream_(side_stream(index)), guard_(stream_) {
     at::globalContext().setBenchmarkCuDNN(true);
+    kernel_runner(torch::kCUDA) = &cuda_kernel_runner();
   }
 
   torch::Device handle() const override { return {torch::kCUDA, index_}; }
@@ -108,6 +109,7 @@ class CudaDevice : public Device {
   int64_t queue_depth() const override { return kQueueDepth; }
   /// Channels-last suits tensor cores, but in fp32 cuDNN often converts it back around each convolution.
   std::vector<Layout> layouts() const override { return {Layout::channels_last, Layout::channels_first}; }
+  bool runs_gpu_kernels() const override { return true; }
   bool replays() const override { return true; }
 
   Step capture(const Step& step) override {

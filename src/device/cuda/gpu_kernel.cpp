@@ -1,11 +1,12 @@
+#include <ATen/cuda/CUDAEvent.h>
+#include <ATen/cuda/Sleep.h>
 #include <c10/cuda/CUDAException.h>
 #include <cuda.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <nvrtc.h>
-#include <unistd.h>
 
-#include "bench/core/text.h"
+#include <mutex>
+
 #include "bench/device/cuda.h"
 #include "libraries.h"
 
@@ -22,12 +23,7 @@
 namespace bench {
 namespace {
 
-constexpr unsigned kBlockThreads = 64;  // small blocks spread a small batch over more of the GPU
-
-void check_nvrtc(nvrtcResult result, const std::string& log = "") {
-  if (result != NVRTC_SUCCESS)
-    throw Error(Exit::failed, "NVRTC failed: {} {}", nvrtcGetErrorString(result), split(log, '\n')[0]);
-}
+constexpr int64_t kBlockThreads = 64;  // small blocks spread a small batch over more of the GPU
 
 template <class Function>
 Function* driver_function(const char* name) {
@@ -42,53 +38,91 @@ void call_driver(const char* name, Function* function, Arguments... arguments) {
     throw Error(Exit::failed, "the NVIDIA driver's {} failed with error {}", name, static_cast<int>(result));
 }
 
-std::string cached_code(const std::string& source, int64_t capability) {
-  int major = 0;
-  int minor = 0;
-  check_nvrtc(nvrtcVersion(&major, &minor));
-  const io::Path path =
-      io::cache_dir() / "functions" /
-      fmt::format("{}-sm{}-{}.{}.cubin", io::sha256(source).substr(0, 24), capability, major, minor);
-  if (io::is_there(path)) return io::read_file(path, SIZE_MAX);
-  std::string code = compile_for_gpu(source, capability);
-  io::make_folders(path.parent_path());
-  if (access(path.parent_path().c_str(), W_OK) == 0) io::replace_file(path, code);
-  return code;
-}
+/// A kernel in the current GPU's context, where it stays as long as the process.
+class LoadedKernel {
+ public:
+  explicit LoadedKernel(CompiledKernels compiled) : compiled_(std::move(compiled)) {
+    C10_CUDA_CHECK(cudaFree(nullptr));  // makes this GPU's context the thread's
+    CUmodule module = nullptr;
+    BENCH_DRIVER(cuModuleLoadData, &module, compiled_.code.data());
+    BENCH_DRIVER(cuModuleGetFunction, &function_, module, compiled_.symbols.at(0).c_str());
+  }
+
+  void launch(Extent grid, Extent block, int64_t shared_bytes, cudaStream_t stream, void** arguments) {
+    if (shared_bytes > allowed_bytes_) {
+      BENCH_DRIVER(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                   static_cast<int>(shared_bytes));
+      allowed_bytes_ = shared_bytes;
+    }
+    const auto count = [](int64_t value) { return static_cast<unsigned>(value); };
+    BENCH_DRIVER(cuLaunchKernel, function_, count(grid[0]), count(grid[1]), 1U, count(block[0]), count(block[1]), 1U,
+                 count(shared_bytes), stream, arguments, nullptr);
+  }
+
+ private:
+  CompiledKernels compiled_;  // the driver may read the code as late as the first launch
+  CUfunction function_ = nullptr;
+  int64_t allowed_bytes_ = 48 << 10;
+};
+
+class CudaKernelRunner : public KernelRunner {
+ public:
+  Limits limits() override {
+    return {attribute(cudaDevAttrMultiProcessorCount), attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+            kScratchBytes};
+  }
+
+  void launch(const KernelLaunch& launch) override {
+    // Autograd's thread has no context until it first calls the runtime.
+    [[maybe_unused]] thread_local const cudaError_t bound = cudaSetDevice(c10::cuda::current_device());
+    const std::scoped_lock lock(mutex_);
+    auto& kernel = kernels_[{c10::cuda::current_device(), launch.name}];
+    if (!kernel) {
+      const int capability =
+          10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor);
+      kernel = std::make_unique<LoadedKernel>(cached_kernel(launch.name, capability));
+    }
+    std::array<void*, 1> arguments = {const_cast<char*>(launch.arguments.data())};
+    kernel->launch(launch.grid, launch.block, launch.shared_bytes, c10::cuda::getCurrentCUDAStream(), arguments.data());
+  }
+
+  double busy_s(const std::function<void()>& work, double lead_s) override {
+    constexpr double kCyclesPerSecond = 3e9;  // more than any GPU has
+    at::cuda::CUDAEvent began(cudaEventDefault);
+    at::cuda::CUDAEvent ended(cudaEventDefault);
+    at::cuda::sleep(std::llround(lead_s * kCyclesPerSecond));
+    began.record();
+    work();
+    ended.record();
+    ended.synchronize();
+    return began.elapsed_time(ended) / 1e3;
+  }
+
+ private:
+  static constexpr int64_t kScratchBytes = int64_t{1} << 30;
+
+  static int attribute(cudaDeviceAttr which) {
+    int value = 0;
+    C10_CUDA_CHECK(cudaDeviceGetAttribute(&value, which, c10::cuda::current_device()));
+    return value;
+  }
+
+  std::mutex mutex_;
+  std::map<std::pair<c10::DeviceIndex, std::string>, std::unique_ptr<LoadedKernel>> kernels_;
+};
 
 }  // namespace
 
-std::string compile_for_gpu(const std::string& source, int64_t capability) {
-  nvrtcProgram program = nullptr;
-  check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "function.cu", 0, nullptr, nullptr));
-  const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> release(&program, nvrtcDestroyProgram);
-  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", capability);
-  const std::array options = {architecture.c_str(), "--disable-warnings"};
-  const nvrtcResult compiled = nvrtcCompileProgram(program, options.size(), options.data());
-  size_t size = 0;
-  check_nvrtc(nvrtcGetProgramLogSize(program, &size));
-  std::string text(size, '\0');
-  check_nvrtc(nvrtcGetProgramLog(program, text.data()));
-  check_nvrtc(compiled, text.substr(0, text.find('\0')));
-  check_nvrtc(nvrtcGetCUBINSize(program, &size));
-  text.resize(size);
-  check_nvrtc(nvrtcGetCUBIN(program, text.data()));
-  return text;
+KernelRunner& cuda_kernel_runner() {
+  static CudaKernelRunner runner;
+  return runner;
 }
 
 Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64_t capability,
                        cudaStream_t stream) {
-  // The driver may read the code as late as the first launch, and the module lasts as long as the process.
-  const auto code = std::make_shared<std::string>(cached_code(source, capability));
-  C10_CUDA_CHECK(cudaFree(nullptr));  // makes this GPU's context the thread's
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
-  BENCH_DRIVER(cuModuleLoadData, &module, code->data());
-  BENCH_DRIVER(cuModuleGetFunction, &function, module, name.c_str());
-  return [code, function, stream](int64_t threads, void** arguments) {
-    const auto blocks = static_cast<unsigned>((threads + kBlockThreads - 1) / kBlockThreads);
-    BENCH_DRIVER(cuLaunchKernel, function, blocks, 1U, 1U, kBlockThreads, 1U, 1U, 0U, stream, arguments,
-                 nullptr);
+  const auto kernel = std::make_shared<LoadedKernel>(cached_function(source, name, capability));
+  return [kernel, stream](int64_t threads, void** arguments) {
+    kernel->launch({(threads + kBlockThreads - 1) / kBlockThreads, 1}, {kBlockThreads, 1}, 0, stream, arguments);
   };
 }
 

@@ -4,11 +4,19 @@
 #include <c10/cuda/CUDAStream.h>
 #include <cuda_runtime_api.h>
 
+#include "bench/device/cuda.h"
 #include "bench/device/device.h"
+#include "bench/device/kernel_runner.h"
 
 namespace bench {
 
-/// For the current GPU, which has that compute capability. The machine code is kept in the cache.
+// These two keep the machine code in the cache. They give it, and its kernel's symbol.
+CompiledKernels cached_function(const std::string& source, const std::string& name, int64_t capability);
+CompiledKernels cached_kernel(const std::string& name, int64_t capability);
+
+KernelRunner& cuda_kernel_runner();
+
+/// For the current GPU, which has that compute capability.
 Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64_t capability,
                        cudaStream_t stream);
 

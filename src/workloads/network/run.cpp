@@ -30,10 +30,12 @@ void note_what_was_left_out(const Engine& engine, const Network& network, Result
          fmt::format("fp16 loss scaling skipped {} of {}", skipped, counted(steps, "update")),
          skipped * 10 > steps});
   }
+  result.kernels = network.compute.trials();
+  note_kernels(result);
   if (result.spec.tuned() && steps > 0 && network.compute.used().empty() && !result.has_note("not_fused")) {
     result.notes.push_back({"no_own_kernels",
                             "no kernel of bench's own was used, so all the arithmetic was LibTorch's; "
-                            "bench's are for fp32 on a CPU with AVX2, AVX-512 or NEON"});
+                            "bench's are for GPUs, and for fp32 on a CPU with AVX2, AVX-512 or NEON"});
   }
 }
 

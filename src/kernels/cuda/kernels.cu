@@ -1,0 +1,11 @@
+// All the kernels. Each is a template, so only those that are asked for are compiled.
+#include "activations.cuh"
+#include "add_norm.cuh"
+#include "batch_norm.cuh"
+#include "conv_pool.cuh"
+#include "cross_entropy.cuh"
+#include "hash_grid.cuh"
+#include "mlp.cuh"
+#include "pictures.cuh"
+#include "rope.cuh"
+#include "update.cuh"

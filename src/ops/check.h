@@ -1,0 +1,37 @@
+// Running an implementation and its reference on the same inputs.
+#pragma once
+
+#include "bench/ops/op.h"
+#include "bench/ops/weight_copies.h"
+
+namespace bench::ops {
+
+using Copy = std::function<Tensor(const Tensor&)>;
+
+/// A trial's op on its own copies of the inputs, forward and backward.
+class TrialRun {
+ public:
+  TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType device, std::optional<torch::ScalarType> autocast,
+           bool reference);
+
+  /// The outputs, and for each input its gradient or else its value afterwards. The outputs' gradients are made
+  /// by the first call, unless they are given.
+  Tensors operator()();
+
+  Tensors arriving;
+
+ private:
+  torch::DeviceType device_;
+  std::optional<torch::ScalarType> autocast_;
+  bool reference_;
+  Tensors inputs_;
+  WeightCopies copies_;
+  std::function<Tensors(bool)> call_;
+};
+
+/// Holds an implementation to its reference, which computes with `exact` copies. One that is on trial may be
+/// three times as far from that as the reference itself is in the same precision.
+Check compare(const Implementation& implementation, const Trial& trial, const torch::Device& device,
+              std::optional<torch::ScalarType> autocast, const torch::TensorOptions& exact);
+
+}  // namespace bench::ops

@@ -1,0 +1,102 @@
+#include "products.h"
+
+namespace bench::ops {
+namespace {
+
+/// Turns `logits` into their gradient, or writes that elsewhere or nowhere.
+void cross_entropy_rows(const Tensor& logits, int64_t classes, const Tensor& targets, const Tensor& losses,
+                        const Tensor& gradient, double scale) {
+  constexpr int64_t kMostWarps = 16;
+  const int64_t warps = std::min(kMostWarps, parts_of(classes, 4 * gpu::kPack * gpu::kWarp));
+  Launch launch(logits, "cross_entropy", logits.scalar_type());
+  launch.run({logits.size(0), 1}, {warps * gpu::kWarp, 1}, 2 * warps,
+             gpu::CrossEntropy{classes, logits.size(1), static_cast<float>(scale), launch(logits), launch(targets),
+                               launch(losses), launch(gradient)});
+}
+
+/// The gradients are made before the loss's scale is known, and unlikely words' would vanish in fp16.
+double headroom(torch::ScalarType type) { return type == torch::kHalf ? 256 : 1; }
+
+/// The forward pass works out the gradients too, a chunk of rows at a time, and the backward pass scales them.
+struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& targets, bool trains) {
+    const Autocast as_given(x.device().type(), std::nullopt);
+    const Tensor padded = padded_weight(weight, x.scalar_type());
+    const int64_t rows = x.size(0);
+    const int64_t most_rows = std::max<int64_t>(1, limits_of(x).scratch_bytes / (padded.size(0) * x.element_size()));
+    const int64_t even_rows = parts_of(rows, parts_of(rows, most_rows));
+    const int64_t chunk = even_rows > 1024 ? parts_of(even_rows, 256) * 256 : even_rows;  // whole tiles for cuBLAS
+    const Tensor losses = float_buffer(x, {rows});
+    Tensors dx;
+    Tensor dweight;
+    for (int64_t first = 0; first < rows; first += chunk) {
+      const auto own = [&](const Tensor& all) { return all.slice(0, first, first + chunk); };
+      const Tensor logits = own(x).mm(padded.t());
+      cross_entropy_rows(logits, weight.size(0), own(targets), own(losses), trains ? logits : Tensor(), headroom(x.scalar_type()));
+      if (!trains) continue;
+      dx.push_back(logits.mm(padded));
+      const Tensor part = weight_gradient(logits, own(x));
+      dweight = first == 0 ? part : dweight.add_(part);
+    }
+    if (trains) context->save_for_backward({dx.size() == 1 ? dx[0] : at::cat(dx), dweight.narrow(0, 0, weight.size(0))});
+    return losses.sum();
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& arriving) {
+    const Tensors saved = saved_tensors(context);
+    const Tensor scale = arriving[0] / headroom(saved[0].scalar_type());
+    // With a dimension the scale stays float32. Without, it would be rounded to the gradient's type.
+    return {saved[0] * scale.view({1}), saved[1] * scale, {}, {}};
+  }
+};
+
+struct Loss : torch::autograd::Function<Loss> {
+  static Tensor forward(AutogradContext* context, const Tensor& logits, const Tensor& targets, bool trains) {
+    const Tensor losses = float_buffer(logits, {logits.size(0)});
+    const Tensor gradient = trains ? at::empty_like(logits) : Tensor();
+    cross_entropy_rows(logits, logits.size(1), targets, losses, gradient, headroom(logits.scalar_type()));
+    context->save_for_backward({gradient});
+    return losses.sum();
+  }
+
+  static Tensors backward(AutogradContext* context, const Tensors& arriving) {
+    const Tensor gradient = saved_tensors(context)[0];
+    const Tensor scale = arriving[0].view({1}) / headroom(gradient.scalar_type());
+    Tensor scaled = at::empty_like(gradient);
+    return {at::mul_out(scaled, gradient, scale), {}, {}};
+  }
+};
+
+bool are_targets(const Tensor& targets, const Tensor& x) {
+  return is_real(x) && x.dim() == 2 && targets.scalar_type() == torch::kLong && targets.dim() == 1 &&
+         targets.size(0) == x.size(0);
+}
+
+}  // namespace
+
+Implementation gpu_linear_cross_entropy() {
+  Implementation one = on_gpu(
+      linear_cross_entropy, "chunked-loss",
+      [](const Tensor& x, const Tensor& weight, const Tensor& targets) {
+        const bool trains = torch::GradMode::is_enabled() && (x.requires_grad() || weight.requires_grad());
+        return LossOfProduct::apply(as_rows(x), weight, targets.contiguous(), trains);
+      },
+      [](const Tensor& x, const Tensor& weight, const Tensor& targets) {
+        return are_targets(targets, x) && is_product(x, weight, {});
+      });
+  one.batched = {0, 2};
+  return one;
+}
+
+Implementation gpu_cross_entropy() {
+  Implementation one = on_gpu(
+      cross_entropy, "fused-loss",
+      [](const Tensor& logits, const Tensor& targets) {
+        return Loss::apply(logits.contiguous(), targets.contiguous(), torch::GradMode::is_enabled() && logits.requires_grad());
+      },
+      [](const Tensor& logits, const Tensor& targets) { return are_targets(targets, logits) && logits.size(1) < 1 << 30; });
+  one.batched = {0, 1};
+  return one;
+}
+
+}  // namespace bench::ops

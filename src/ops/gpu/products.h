@@ -1,0 +1,19 @@
+#pragma once
+
+#include "launch.h"
+
+namespace bench::ops {
+
+/// The gradient of a weight, from matrices with a row for each sample.
+inline Tensor weight_gradient(const Tensor& dy, const Tensor& x) {
+  return x.scalar_type() == torch::kFloat ? dy.t().mm(x) : at::mm(dy.t(), x, torch::kFloat);
+}
+
+inline Tensor as_rows(const Tensor& x) { return x.to(compute_type(x)).reshape({-1, x.size(-1)}); }
+
+inline bool is_product(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return is_real(x) && x.dim() > 0 && is_weight(weight, {weight.size(0), x.size(-1)}) && weight.numel() > 0 &&
+         (!bias.defined() || is_weight(bias, {weight.size(0)}));
+}
+
+}  // namespace bench::ops

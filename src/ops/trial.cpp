@@ -1,0 +1,99 @@
+#include "trial.h"
+
+#include "bench/core/clock.h"
+#include "bench/device/failure.h"
+#include "bench/device/kernel_runner.h"
+#include "bench/ops/backends.h"
+#include "check.h"
+
+namespace bench::ops {
+namespace {
+
+constexpr int kRaces = 3;
+constexpr int kMostHalvings = 6;
+constexpr double kLaunchLeadSeconds = 1e-4;
+
+/// Times each launch on its way to the device.
+class LaunchTimer : public KernelRunner {
+ public:
+  explicit LaunchTimer(KernelRunner& runner) : runner_(runner) {}
+  Limits limits() override { return runner_.limits(); }
+  double busy_s(const std::function<void()>& work, double lead_s) override { return runner_.busy_s(work, lead_s); }
+  void launch(const KernelLaunch& launch) override {
+    times.push_back({launch.name, launch.bytes, busy_s([&] { runner_.launch(launch); }, kLaunchLeadSeconds)});
+  }
+
+  std::vector<LaunchTime> times;
+
+ private:
+  KernelRunner& runner_;
+};
+
+void race(const Trial& trial, torch::DeviceType device, KernelTrial& found) {
+  KernelRunner& runner = *kernel_runner(device);
+  const auto copy = [](const Tensor& tensor) { return tensor.scalar_type() == torch::kByte ? tensor : tensor.detach().clone(); };
+  for (const bool reference : {true, false}) {
+    TrialRun run(trial, copy, device, autocast_type(device), reference);
+    run();
+    const double began_s = steady_s();
+    run();
+    const double host_s = steady_s() - began_s;
+    double best_s = INFINITY;
+    for (int i = 0; i < kRaces; ++i) best_s = std::min(best_s, runner.busy_s([&] { run(); }, std::min(host_s, 0.05)));
+    (reference ? found.library_s : found.kernel_s) = best_s;
+    if (reference) continue;
+
+    LaunchTimer timer(runner);
+    const Scoped<KernelRunner*> timing(kernel_runner(device), &timer);
+    run();
+    found.launches = timer.times;
+  }
+}
+
+Trial shortened(const Trial& trial, const std::vector<size_t>& batched, int halvings) {
+  return [=](const Copy& copy) {
+    size_t index = 0;
+    return trial([&](const Tensor& tensor) {
+      if (std::ranges::count(batched, index++) == 0) return copy(tensor);
+      return copy(tensor.narrow(0, 0, std::max<int64_t>(1, tensor.size(0) >> halvings)));
+    });
+  };
+}
+
+void judge(const Implementation& implementation, const Target& target, const Trial& trial, KernelTrial& found) {
+  // float64 is slow on most GPUs, and beside 16 bits float32 is exact enough.
+  const auto autocast = autocast_type(target.device.type());
+  const Check check = compare(implementation, trial, target.device, autocast,
+                              torch::device(target.device).dtype(autocast ? torch::kFloat : torch::kDouble));
+  found.error = check.error;
+  found.tolerance = check.tolerance;
+  found.faulty = !check.holds();
+  if (found.faulty) {
+    found.reason = fmt::format("its results are off by {:.1e}, where {:.1e} is allowed", check.error, check.tolerance);
+    return;
+  }
+  if (target.races) race(trial, target.device.type(), found);
+  found.used = !target.races || *found.kernel_s < *found.library_s;
+  if (!found.used) found.reason = "LibTorch is faster";
+}
+
+}  // namespace
+
+void hold_trial(const Implementation& implementation, const Target& target, const Trial& trial, KernelTrial& found) {
+  for (int halvings = 0; halvings <= (implementation.batched.empty() ? 0 : kMostHalvings); ++halvings) {
+    try {
+      return judge(implementation, target, shortened(trial, implementation.batched, halvings), found);
+    } catch (const Unsuited& error) {
+      found.reason = error.what();
+      return;
+    } catch (const std::exception& error) {
+      if (is_out_of_memory(error)) continue;
+      found.faulty = true;
+      found.reason = failure_text(error);
+      return;
+    }
+  }
+  found.reason = "there is too little memory to check it";
+}
+
+}  // namespace bench::ops

@@ -1,0 +1,179 @@
+// Each of the GPU's kernels, through its op, against float64 on the CPU. They run on the shim, and on a GPU when
+// $BENCH_TEST_DEVICE names one.
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "bench/ops/ops.h"
+#include "bench/ops/update.h"
+#include "support/simulator.h"
+
+namespace bench::ops {
+namespace {
+
+class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
+ protected:
+  static constexpr int kShapes = 6;
+
+  GpuKernels() { torch::manual_seed(0); }
+
+  /// From 1 to `most`, and half the time a multiple of 8, since only then are loads 16 bytes wide.
+  int64_t size(int64_t most) {
+    const int64_t any = between(1, most);
+    return coin() ? any : std::max<int64_t>(any / 8 * 8, std::min<int64_t>(most, 8));
+  }
+  int64_t between(int64_t least, int64_t most) { return least + static_cast<int64_t>(random_() % (most - least + 1)); }
+  bool coin() { return between(0, 1) == 1; }
+  /// The first shape has a batch of one.
+  int64_t batch(int shape, int64_t most) { return shape == 0 ? 1 : size(most); }
+
+  static Tensor floats(torch::IntArrayRef shape, double scale = 1) { return (scale * torch::randn(shape)).requires_grad_(); }
+  static Tensor typed(torch::IntArrayRef shape) { return floats(shape).detach().to(GetParam()).requires_grad_(); }
+  static Tensor laid_out(const Tensor& images, bool channels_last) {
+    const auto layout = channels_last ? torch::MemoryFormat::ChannelsLast : torch::MemoryFormat::Contiguous;
+    return images.detach().contiguous(layout).requires_grad_(images.requires_grad());
+  }
+
+  template <class Output, class... Inputs>
+  void expect_right(const Op<Output, Inputs...>& op, const std::type_identity_t<Inputs>&... inputs) {
+    const auto autocast = GetParam() != torch::kFloat ? std::optional(GetParam()) : std::nullopt;
+    const Target target{device_->handle(), autocast, /*host_kernels=*/false, /*gpu_kernels=*/true};
+    const auto one = std::ranges::find_if(implementations(), [&](const Implementation& candidate) {
+      return candidate.op == &op && candidate.runs_on(target);
+    });
+    ASSERT_NE(one, implementations().end());
+    const auto run = reinterpret_cast<typename Op<Output, Inputs...>::Run>(one->run);
+    const Check result = check(*one, target, trial_of(op, run, {inputs...}));
+    EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error << ", not " << result.tolerance << ", on "
+                                << (... + (label_of(inputs) + " "));
+  }
+
+ private:
+  std::unique_ptr<Device> device_ = open_accelerator(OwnKernels::yes);
+  std::mt19937 random_{static_cast<unsigned>(GetParam())};
+};
+
+TEST_P(GpuKernels, Products) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t in = size(24);
+    const int64_t out = size(600);
+    const Tensor x = floats({batch(shape, 150), in});
+    const Tensor weight = floats({out, in}, 0.4);
+    expect_right(linear_gelu, x, weight, floats({out}), shape % 2 == 0);
+    if (GetParam() == torch::kFloat) continue;
+    expect_right(linear, x, weight, coin() ? floats({out}) : Tensor());
+    expect_right(linear_relu, x, weight, floats({out}));
+  }
+}
+
+TEST_P(GpuKernels, CrossEntropy) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t rows = batch(shape, shape == 1 ? 3 : 20);
+    const int64_t classes = shape == 1 ? 50257 : 1 + size(3000);
+    const Tensor targets = torch::randint(classes, {rows});
+    targets[0] = classes - 1;
+    if (rows > 2) targets[1] = -100;
+    expect_right(linear_cross_entropy, floats({rows, 8}), floats({classes, 8}), targets);
+    // Far from zero, where a plain exponential would overflow.
+    expect_right(cross_entropy, (typed({rows, classes}) + (coin() ? 100 : 0)).detach().requires_grad_(), targets);
+    const torch::NoGradGuard testing;
+    expect_right(linear_cross_entropy, floats({rows, 8}), floats({classes, 8}), targets);
+  }
+}
+
+TEST_P(GpuKernels, AddNorm) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t width = shape == 1 ? 4096 : 2 + size(800);
+    const int64_t rows = batch(shape, shape == 1 ? 7 : 50);
+    for (const bool biased : {true, false}) {
+      expect_right(add_norm, (floats({rows, width}) + 3).detach().requires_grad_(), shape != 2 ? typed({rows, width}) : Tensor(),
+                   floats({width}), biased ? floats({width}) : Tensor(), 1e-3);
+    }
+  }
+}
+
+TEST_P(GpuKernels, SwigluAndRope) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const std::vector<int64_t> sizes = {batch(shape, 3), size(20), between(1, 5), 2 * size(40)};
+    expect_right(swiglu, typed(sizes), typed(sizes));
+    expect_right(rope, typed(sizes).transpose(1, 2), torch::randn({sizes[1], sizes[3]}), torch::randn({sizes[1], sizes[3]}));
+  }
+}
+
+TEST_P(GpuKernels, BatchNorm) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t channels = size(shape % 2 == 0 ? 40 : 600);
+    const std::vector<int64_t> sizes = {batch(shape, 6), channels, between(2, 9), between(2, 9)};
+    const Tensors state = {floats({channels}), floats({channels}), torch::randn({channels}), torch::rand({channels}) + 0.5,
+                           torch::zeros({}, torch::kLong)};
+    const Tensor x = laid_out(typed(sizes) + 5, true);
+    const Tensor shortcut = coin() ? laid_out(typed(sizes), true) : Tensor();
+    expect_right(batch_norm, x, state, shortcut, {true, 0.3, 1e-3, /*relu=*/shape != 1});
+    const torch::NoGradGuard testing;
+    expect_right(batch_norm, x, state, shortcut, {false, 0.3, 1e-3, /*relu=*/coin()});
+  }
+}
+
+TEST_P(GpuKernels, ConvolutionAndPool) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t in = between(1, 4);
+    const int64_t out = between(1, 17);
+    const Tensor x = laid_out(floats({batch(shape, 5), in, between(9, 14), between(9, 14)}), coin());
+    const Tensor weight = laid_out(floats({out, in, between(1, 5), between(1, 5)}, 0.3), coin());
+    expect_right(conv_relu_pool, x, weight, floats({out}), between(1, 2), between(0, 2));
+  }
+}
+
+TEST_P(GpuKernels, Pictures) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t count = batch(shape, 9);
+    const bool coloured = shape != 1;
+    const Tensor pixels = laid_out(torch::randint(256, {7, coloured ? 3 : 1, size(40), size(40)}, torch::kByte), coin());
+    const auto colours = coloured ? std::optional(Colours{{0.1, 0.5, 0.7}, {0.2, 0.3, 0.4}}) : std::nullopt;
+    expect_right(gather_pictures, pixels, torch::randint(7, {count}), torch::randint(1L << 40, {count}), {between(0, 4), colours},
+                 shape % 2 == 0);
+  }
+}
+
+TEST_P(GpuKernels, Mlp) {
+  int shape = 0;
+  // The deep ones have no room for all their weights at once.
+  for (const auto& [widest, layers] : {std::pair(16, 2), {13, 4}, {32, 3}, {64, 5}, {50, 12}, {128, 4}}) {
+    std::vector<int64_t> widths = {size(widest), widest};
+    while (std::ssize(widths) <= layers) widths.push_back(std::ssize(widths) < layers ? between(widest - 3, widest) : size(widest));
+    Tensors weights;
+    for (int i = 0; i < layers; ++i) weights.push_back(floats({widths[i + 1], widths[i]}, 1.3 / std::sqrt(widths[i])));
+    const int64_t rows = shape == 0 ? 1 : widest <= 32 ? between(520, 700) : between(40, 150);
+    const auto activation = static_cast<Activation>((shape++ + 2) % 4);
+    const Tensor x = floats({rows, widths[0]});
+    expect_right(mlp, x, weights, activation);
+    expect_right(mlp_regression, coin() ? x : x.detach(), weights, activation, torch::randn({rows, widths.back()}));
+  }
+}
+
+TEST_P(GpuKernels, HashGrid) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const int64_t levels = between(1, 8);
+    const int64_t entries = 1L << between(6, 12);
+    expect_right(hash_grid, 0.9 * torch::rand({batch(shape, 300), 2}), floats({levels * entries, 2}), hash_grid_constants(levels, entries));
+  }
+}
+
+TEST_P(GpuKernels, Update) {
+  const auto copy_type = GetParam() != torch::kFloat ? std::optional(GetParam()) : std::nullopt;
+  for (int shape = 0; shape < kShapes; ++shape) {
+    Tensors weights(shape == 1 ? 130 : between(2, 9));  // more than one launch takes
+    for (Tensor& weight : weights) weight = torch::empty({size(shape == 1 ? 50 : 20000)});
+    const bool adam = shape % 2 == 0;
+    const UpdateOptions options{{{1, 0.2}, {weights.size() - 1, 0.1}}, adam, shape == 5 ? 0 : 0.9, 0.99, 1e-3,
+                                shape < 4 ? std::optional(shape < 2 ? 1 : 1e4) : std::nullopt};
+    std::apply([&](const auto&... inputs) { expect_right(update, inputs...); },
+               update_example(weights, options, copy_type, /*scaled=*/coin()));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Accelerator, GpuKernels, testing::Values(torch::kFloat, torch::kBFloat16, torch::kHalf),
+                         [](const auto& test) { return c10::toString(test.param); });
+
+}  // namespace
+}  // namespace bench::ops

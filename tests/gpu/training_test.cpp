@@ -1,0 +1,181 @@
+// Training through the GPU's kernels, and what becomes of one that is wrong or slow.
+#include "bench/core/ranges.h"
+#include "bench/kernels/gpu_arguments.h"
+#include "bench/ops/update.h"
+#include "bench/ops/weight_copies.h"
+#include "bench/verify/verify.h"
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+using testing::Contains;
+using testing::Not;
+
+struct KernelCase {
+  std::string model, precision;
+  std::vector<std::string> kernels;
+};
+
+std::vector<KernelCase> kernel_cases() {
+  return {{"gpt2", "fp32", {"add-norm", "bias-gelu", "chunked-loss"}},
+          {"gpt2", "bf16", {"add-norm", "bias-gelu", "chunked-loss", "linear"}},
+          {"llama", "fp32", {"add-norm", "swiglu", "rope", "chunked-loss"}},
+          {"llama", "fp16", {"add-norm", "swiglu", "rope", "chunked-loss", "linear"}},
+          {"vit", "fp32", {"add-norm", "bias-gelu", "gather-pictures"}},
+          {"resnet", "fp32", {"norm-add-relu", "gather-pictures"}},
+          {"lenet", "fp32", {"conv-relu-pool", "gather-pictures"}},
+          {"lenet", "bf16", {"conv-relu-pool", "linear-relu"}},
+          {"lstm", "fp32", {"fused-loss"}},
+          {"mlp", "fp32", {"fused-mlp-loss"}},
+          {"deep", "bf16", {"fused-mlp-loss"}},
+          {"mlp", "fp16", {"fused-mlp-loss"}},
+          {"image", "fp32", {"fused-mlp-loss", "hash-grid"}},
+          {"nerf", "fp32", {"fused-mlp"}},
+          {"pinn", "bf16", {}}};
+}
+
+/// Two epochs, each of which ends with a batch of 1.
+Spec kernel_spec(const std::string& model, const std::string& engine, const std::string& precision = "fp32") {
+  const std::string optimizer = find_model(model).recipes[0].defaults.optimizer;
+  Spec spec = small_spec(model, engine, optimizer);
+  spec.precision = precision;
+  spec.batch_size = is_large(model) ? 2 : 8;
+  spec.limit = (is_large(model) ? 1 : 3) * spec.batch_size + 1;
+  spec.epochs = 2;
+  if (spec.parameters.contains("dropout")) spec.parameters["dropout"] = 0.0;
+  if (optimizer == "adamw") spec.lr = model == "vit" ? 0.001 : 0.1;  // the decoders' rate rises over 100 steps
+  return spec;
+}
+
+/// As a share of each loss.
+void expect_same_losses(const Result& result, const Result& expected, double tolerance) {
+  ASSERT_EQ(result.step_loss.size(), expected.step_loss.size()) << notes_of(result);
+  ASSERT_GE(result.step_loss.size(), 4U) << notes_of(result);
+  for (size_t i = 0; i < expected.step_loss.size(); ++i)
+    EXPECT_NEAR(result.step_loss[i] / expected.step_loss[i], 1, tolerance) << "step " << i;
+  EXPECT_NEAR(*result.epochs.back().test_loss / *expected.epochs.back().test_loss, 1, tolerance);
+}
+
+class KernelTraining : public testing::TestWithParam<KernelCase> {};
+
+TEST_P(KernelTraining, FollowsEagersLosses) {
+  const auto& [model, precision, kernels] = GetParam();
+  const Result eager = run_on(*open_accelerator(), kernel_spec(model, "eager", precision));
+  const Result tuned = run_on(*open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision));
+  EXPECT_FALSE(tuned.has_note("kernel_fault")) << notes_of(tuned);
+  expect_same_losses(tuned, eager, precision == "bf16" || is_large(model) ? 2e-2 : precision == "fp16" ? 3e-3 : 1e-4);
+  EXPECT_THAT(tuned.optimisations, Contains("graph-replay"));
+  EXPECT_THAT(mapped(tuned.kernels, &KernelTrial::name), testing::IsSupersetOf(kernels));
+  if (accelerator_is_simulated()) {  // a GPU's races may go either way at these sizes
+    EXPECT_THAT(tuned.optimisations, testing::AllOf(testing::IsSupersetOf(kernels), Contains("one-pass-update")));
+  }
+  for (const KernelTrial& trial : tuned.kernels) EXPECT_NE(trial.used, trial.reason.has_value()) << trial.name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Accelerator, KernelTraining, testing::ValuesIn(kernel_cases()),
+                         [](const auto& test) { return "with_" + test.param.model + "_" + test.param.precision; });
+
+/// Changes the arguments of each launch of the kernels whose names start so.
+template <class Arguments>
+void tamper(SimulatedDevice& device, const std::string& name, void (*change)(Arguments&)) {
+  device.intercept_kernels([=](KernelLaunch& launch) {
+    if (launch.name.starts_with(name)) change(*reinterpret_cast<Arguments*>(launch.arguments.data()));
+  });
+}
+
+TEST(SimulatedKernels, AWrongOneIsLeftOutWithAWarningAndTheRunIsRight) {
+  const Result eager = run_on(*open_accelerator(), kernel_spec("gpt2", "eager"));
+  const std::map<std::string, std::function<void(SimulatedDevice&)>> faults = {
+
+      {"add-norm", [](auto& device) { tamper<gpu::NormBackward>(device, "add_norm_backward", [](auto& a) { a.dsum = nullptr; }); }},
+      {"bias-gelu", [](auto& device) { tamper<gpu::BiasGelu>(device, "bias_gelu_forward", [](auto& a) { --a.shape.rows; }); }},
+      {"one-pass-update", [](auto& device) { tamper<gpu::Update>(device, "update_weights", [](auto& a) { a.first_rate *= 1.1F; }); }},
+      {"chunked-loss", [](auto& device) {
+         tamper<gpu::CrossEntropy>(device, "cross_entropy", [](auto& /*a*/) { throw Error("NVRTC failed: planted"); });
+       }}};
+  for (const auto& [name, plant] : faults) {
+    SimulatedDevice device(OwnKernels::yes);
+    plant(device);
+    const Result tuned = run_on(device, kernel_spec("gpt2", "tuned"));
+    expect_same_losses(tuned, eager, 1e-4);
+    const auto warning = std::ranges::find(tuned.notes, "kernel_fault", &Note::code);
+    ASSERT_NE(warning, tuned.notes.end()) << name;
+    EXPECT_TRUE(warning->doubtful);
+    EXPECT_THAT(notes_of(tuned), HasSubstr("bench's " + name + " kernel was left out"));
+    EXPECT_TRUE(std::ranges::any_of(tuned.kernels, [&](const KernelTrial& trial) { return trial.faulty && !trial.used; }));
+
+    Spec spec = verification_spec(find_model("gpt2"), "adamw");
+    spec.engine = "tuned";
+    spec.parameters["num_layers"] = 1;
+    spec.parameters["seq_len"] = 4;
+    EXPECT_FALSE(verify(find_model("gpt2"), spec, device).holds()) << name;
+  }
+}
+
+TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {
+  SimulatedDevice device(OwnKernels::yes);
+  device.intercept_kernels([](KernelLaunch& launch) { launch.bytes += launch.name.starts_with("conv_pool") ? 1L << 40 : 0; });
+  const Result result = run_on(device, kernel_spec("lenet", "tuned"));
+  EXPECT_THAT(result.optimisations, testing::AllOf(Not(Contains("conv-relu-pool")), Contains("gather-pictures")));
+  EXPECT_THAT(notes_of(result), testing::AllOf(HasSubstr("left out conv-relu-pool: LibTorch is faster"), Not(HasSubstr("kernel_fault"))));
+  const KernelTrial& trial = *std::ranges::find(result.kernels, "conv-relu-pool", &KernelTrial::name);
+  EXPECT_GT(trial.kernel_s, trial.library_s);
+  EXPECT_EQ(trial.launches.at(0).name, "conv_pool_forward<float>");
+}
+
+TEST(SimulatedKernels, AModelThatDifferentiatesItsGradientsDoesWithout) {
+  const Result result = run_on(*open_accelerator(OwnKernels::yes), kernel_spec("pinn", "tuned", "bf16"));
+  EXPECT_THAT(notes_of(result), HasSubstr("the model differentiates its own gradients"));
+}
+
+TEST(SimulatedKernels, ATrialThatRunsOutOfMemoryTakesFewerRows) {
+  SimulatedDevice device(OwnKernels::yes);
+  int64_t refusals = 0;
+  device.intercept_kernels([&](KernelLaunch& launch) {
+    if (launch.name.starts_with("cross_entropy") && refusals++ < 2) C10_THROW_ERROR(OutOfMemoryError, "out of memory");
+  });
+  const Result result = run_on(device, kernel_spec("gpt2", "tuned"));
+  EXPECT_THAT(result.kernels, testing::Each(testing::Field(&KernelTrial::used, true))) << notes_of(result);
+}
+
+TEST(SimulatedKernels, TheEnvironmentTurnsThemOff) {
+  setenv("BENCH_GPU_KERNELS", "0", /*overwrite=*/1);
+  const Result result = run_on(*open_accelerator(OwnKernels::yes), kernel_spec("lenet", "tuned"));
+  unsetenv("BENCH_GPU_KERNELS");
+  EXPECT_THAT(result.kernels, testing::IsEmpty());
+  EXPECT_TRUE(result.has_note("no_own_kernels"));
+}
+
+TEST(Accelerator, AKeptCopyFollowsItsWeight) {
+  const auto device = open_accelerator(OwnKernels::yes);
+  const torch::Tensor weight = torch::ones({3, 2}).to(device->handle()).requires_grad_();
+  {
+    const ops::WeightCopies copies({weight});
+    const torch::Tensor copy = ops::cast_weight(weight, torch::kHalf);
+    weight.detach().mul_(2);
+    EXPECT_TRUE(ops::cast_weight(weight, torch::kHalf).is_same(copy));
+    const torch::Tensor padded = ops::padded_weight(weight, torch::kHalf).cpu();
+    EXPECT_EQ(padded.size(0), 64);
+    EXPECT_EQ(padded.sum().item<float>(), 12);
+  }
+  EXPECT_FALSE(ops::kept_copy(weight).defined());
+}
+
+TEST(Accelerator, AnOverflowSkipsTheKernelsUpdate) {
+  const auto device = open_accelerator(OwnKernels::yes);
+  const ops::Selection compute({device->handle(), {}, /*host_kernels=*/false, /*gpu_kernels=*/true, /*races=*/false});
+  const auto inputs = ops::update_example({torch::empty({9000}, device->handle())}, {{{1, 0.1}}, true, 0.9, 0.99, 1e-8}, {}, true);
+  const auto update = std::apply([&](const auto&... given) { return compute.find(ops::update, given...); }, inputs);
+  ASSERT_NE(update, nullptr);
+  const torch::Tensor before = std::get<0>(inputs)[0].cpu().clone();
+  for (const float last : {INFINITY, NAN, 1.0F}) {
+    std::get<1>(inputs)[0].narrow(0, 8999, 1).fill_(last);
+    EXPECT_EQ(std::apply(update, inputs).item<float>(), last == 1 ? 0 : 1);
+    EXPECT_EQ(std::get<0>(inputs)[0].cpu().equal(before), last != 1);
+    EXPECT_EQ(std::get<6>(inputs).item<float>(), last == 1 ? 4 : 3);
+  }
+}
+
+}  // namespace
+}  // namespace bench
