@@ -2,6 +2,7 @@
 
 #include "attention_watch.h"
 #include "bench/core/environment.h"
+#include "bench/core/text.h"
 #include "bench/engine/engine.h"
 #include "bench/nn/watch.h"
 #include "bench/nn/weights.h"
@@ -21,8 +22,11 @@ std::optional<torch::ScalarType> autocast_of(const Spec& spec) {
 
 ops::Selection selection_for(const Spec& spec, const Device& device, bool races) {
   if (!spec.tuned()) return {};
-  const bool gpu_kernels = device.runs_gpu_kernels() && variable("BENCH_GPU_KERNELS") != "0";
-  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels, races});
+  const std::string wanted = lower(variable("BENCH_GPU_KERNELS"));
+  if (!wanted.empty() && wanted != "race" && wanted != "always" && wanted != "never")
+    throw Error("BENCH_GPU_KERNELS is '{}'; set it to race, always or never", printable(wanted));
+  const bool gpu_kernels = device.runs_gpu_kernels() && wanted != "never";
+  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels, races && wanted != "always"});
 }
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,

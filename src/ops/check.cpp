@@ -47,7 +47,7 @@ Tensor noise_like(const Tensor& tensor, uint64_t seed) {
   const Tensor some = torch::empty({count}).uniform_(-1, 1, at::detail::createCPUGenerator(seed));
   // Eight bits, which every type holds, so that all precisions are given the same.
   const Tensor all = some.to(torch::kBFloat16).to(tensor.scalar_type()).to(tensor.device())
-                         .repeat({(tensor.numel() + count - 1) / count});
+                         .expand({(tensor.numel() + count - 1) / count, count}).flatten();
   return torch::empty_like(tensor).copy_(all.narrow(0, 0, tensor.numel()).view(tensor.sizes()));
 }
 

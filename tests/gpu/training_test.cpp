@@ -1,5 +1,6 @@
 // Training through the GPU's kernels, and what becomes of one that is wrong or slow.
-#include "bench/core/ranges.h"
+#include <c10/util/ScopeExit.h>
+
 #include "bench/kernels/gpu_arguments.h"
 #include "bench/ops/update.h"
 #include "bench/ops/weight_copies.h"
@@ -43,9 +44,16 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   spec.batch_size = is_large(model) ? 2 : 8;
   spec.limit = (is_large(model) ? 1 : 3) * spec.batch_size + 1;
   spec.epochs = 2;
+  if (precision == "fp16") spec.limit = 3 * spec.batch_size;  // a batch of 1 overflows in any engine
   if (spec.parameters.contains("dropout")) spec.parameters["dropout"] = 0.0;
   if (optimizer == "adamw") spec.lr = model == "vit" ? 0.001 : 0.1;  // the decoders' rate rises over 100 steps
   return spec;
+}
+
+Result run_with(const char* choice, Device& device, const Spec& spec) {
+  setenv("BENCH_GPU_KERNELS", choice, /*overwrite=*/1);
+  const auto unset = c10::make_scope_exit([] { unsetenv("BENCH_GPU_KERNELS"); });
+  return run_on(device, spec);
 }
 
 /// As a share of each loss.
@@ -61,15 +69,15 @@ class KernelTraining : public testing::TestWithParam<KernelCase> {};
 
 TEST_P(KernelTraining, FollowsEagersLosses) {
   const auto& [model, precision, kernels] = GetParam();
-  const Result eager = run_on(*open_accelerator(), kernel_spec(model, "eager", precision));
-  const Result tuned = run_on(*open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision));
+  // In fp16 eager's weight gradients overflow at the first loss scales, and it skips steps that tuned takes.
+  Spec plain = kernel_spec(model, "eager", precision);
+  if (precision == "fp16") plain.precision = "fp32";
+  const Result eager = run_on(*open_accelerator(), plain);
+  const Result tuned = run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision));
   EXPECT_FALSE(tuned.has_note("kernel_fault")) << notes_of(tuned);
   expect_same_losses(tuned, eager, precision == "bf16" || is_large(model) ? 2e-2 : precision == "fp16" ? 3e-3 : 1e-4);
-  EXPECT_THAT(tuned.optimisations, Contains("graph-replay"));
-  EXPECT_THAT(mapped(tuned.kernels, &KernelTrial::name), testing::IsSupersetOf(kernels));
-  if (accelerator_is_simulated()) {  // a GPU's races may go either way at these sizes
-    EXPECT_THAT(tuned.optimisations, testing::AllOf(testing::IsSupersetOf(kernels), Contains("one-pass-update")));
-  }
+  EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf(kernels)) << notes_of(tuned);
+  EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf({"one-pass-update", "graph-replay"})) << notes_of(tuned);
   for (const KernelTrial& trial : tuned.kernels) EXPECT_NE(trial.used, trial.reason.has_value()) << trial.name;
 }
 
@@ -97,7 +105,7 @@ TEST(SimulatedKernels, AWrongOneIsLeftOutWithAWarningAndTheRunIsRight) {
   for (const auto& [name, plant] : faults) {
     SimulatedDevice device(OwnKernels::yes);
     plant(device);
-    const Result tuned = run_on(device, kernel_spec("gpt2", "tuned"));
+    const Result tuned = run_with("always", device, kernel_spec("gpt2", "tuned"));
     expect_same_losses(tuned, eager, 1e-4);
     const auto warning = std::ranges::find(tuned.notes, "kernel_fault", &Note::code);
     ASSERT_NE(warning, tuned.notes.end()) << name;
@@ -118,7 +126,7 @@ TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {
   device.intercept_kernels([](KernelLaunch& launch) { launch.bytes += launch.name.starts_with("conv_pool") ? 1L << 40 : 0; });
   const Result result = run_on(device, kernel_spec("lenet", "tuned"));
   EXPECT_THAT(result.optimisations, testing::AllOf(Not(Contains("conv-relu-pool")), Contains("gather-pictures")));
-  EXPECT_THAT(notes_of(result), testing::AllOf(HasSubstr("left out conv-relu-pool: LibTorch is faster"), Not(HasSubstr("kernel_fault"))));
+  EXPECT_THAT(notes_of(result), testing::AllOf(HasSubstr("conv-relu-pool: LibTorch is faster"), Not(HasSubstr("kernel_fault"))));
   const KernelTrial& trial = *std::ranges::find(result.kernels, "conv-relu-pool", &KernelTrial::name);
   EXPECT_GT(trial.kernel_s, trial.library_s);
   EXPECT_EQ(trial.launches.at(0).name, "conv_pool_forward<float>");
@@ -135,14 +143,14 @@ TEST(SimulatedKernels, ATrialThatRunsOutOfMemoryTakesFewerRows) {
   device.intercept_kernels([&](KernelLaunch& launch) {
     if (launch.name.starts_with("cross_entropy") && refusals++ < 2) C10_THROW_ERROR(OutOfMemoryError, "out of memory");
   });
-  const Result result = run_on(device, kernel_spec("gpt2", "tuned"));
+  const Result result = run_with("always", device, kernel_spec("gpt2", "tuned"));
   EXPECT_THAT(result.kernels, testing::Each(testing::Field(&KernelTrial::used, true))) << notes_of(result);
 }
 
 TEST(SimulatedKernels, TheEnvironmentTurnsThemOff) {
-  setenv("BENCH_GPU_KERNELS", "0", /*overwrite=*/1);
-  const Result result = run_on(*open_accelerator(OwnKernels::yes), kernel_spec("lenet", "tuned"));
-  unsetenv("BENCH_GPU_KERNELS");
+  SimulatedDevice device(OwnKernels::yes);
+  EXPECT_THAT(error_of([&] { run_with("0", device, kernel_spec("lenet", "tuned")); }), HasSubstr("set it to race, always or never"));
+  const Result result = run_with("Never", device, kernel_spec("lenet", "tuned"));
   EXPECT_THAT(result.kernels, testing::IsEmpty());
   EXPECT_TRUE(result.has_note("no_own_kernels"));
 }

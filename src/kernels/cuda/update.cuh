@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kUpdateThreads) update_weights(const Update a)
   const Pack<float> scaled = fetch(tensor.gradient);
   const Pack<float> old_first = fetch(tensor.first_moment);
   const Pack<float> old_second = fetch(tensor.second_moment);
-  const UpdatePlan plan = *a.plan;
+  const UpdatePlan plan = a.plan != nullptr ? *a.plan : UpdatePlan{0, 1, 1, 1};
   const float lr = *tensor.lr;
   if (plan.overflowed != 0) return;
 

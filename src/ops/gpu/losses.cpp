@@ -17,6 +17,12 @@ void cross_entropy_rows(const Tensor& logits, int64_t classes, const Tensor& tar
 /// The gradients are made before the loss's scale is known, and unlikely words' would vanish in fp16.
 double headroom(torch::ScalarType type) { return type == torch::kHalf ? 256 : 1; }
 
+/// With a dimension the scale stays float32. Without, it would be rounded to the gradient's type.
+Tensor scaled_by(const Tensor& gradient, const Tensor& scale) {
+  Tensor scaled = at::empty_like(gradient);
+  return at::mul_out(scaled, gradient, scale.view({1}));
+}
+
 /// The forward pass works out the gradients too, a chunk of rows at a time, and the backward pass scales them.
 struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& targets, bool trains) {
@@ -45,8 +51,7 @@ struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
     const Tensors saved = saved_tensors(context);
     const Tensor scale = arriving[0] / headroom(saved[0].scalar_type());
-    // With a dimension the scale stays float32. Without, it would be rounded to the gradient's type.
-    return {saved[0] * scale.view({1}), saved[1] * scale, {}, {}};
+    return {scaled_by(saved[0], scale), saved[1] * scale, {}, {}};
   }
 };
 
@@ -61,9 +66,7 @@ struct Loss : torch::autograd::Function<Loss> {
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
     const Tensor gradient = saved_tensors(context)[0];
-    const Tensor scale = arriving[0].view({1}) / headroom(gradient.scalar_type());
-    Tensor scaled = at::empty_like(gradient);
-    return {at::mul_out(scaled, gradient, scale), {}, {}};
+    return {scaled_by(gradient, arriving[0] / headroom(gradient.scalar_type())), {}, {}};
   }
 };
 

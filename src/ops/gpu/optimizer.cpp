@@ -44,11 +44,11 @@ Tensor update_all(const Tensors& weights, const Tensors& gradients, const Tensor
         });
   }
 
-  const Tensor plan = float_buffer(step, {sizeof(gpu::UpdatePlan) / sizeof(float)});
+  const Tensor plan = squares.defined() || options.adam ? float_buffer(step, {sizeof(gpu::UpdatePlan) / sizeof(float)}) : Tensor();
   const auto logarithm = [&](double beta) { return options.adam ? static_cast<float>(std::log(beta)) : -1; };
   const int64_t warps = squares.defined() ? std::min<int64_t>(32, parts_of(squares.numel(), gpu::kWarp)) : 1;
   Launch planning(step, "plan_update");
-  planning.run({1, 1}, {warps * gpu::kWarp, 1}, warps,
+  if (plan.defined()) planning.run({1, 1}, {warps * gpu::kWarp, 1}, warps,
                gpu::PlanUpdate{planning(squares), squares.defined() ? static_cast<int>(squares.numel()) : 0,
                                static_cast<float>(options.clip.value_or(0)), logarithm(options.beta1), logarithm(options.beta2),
                                planning(loss_scale), planning(options.adam ? step : Tensor()), planning(plan)});
