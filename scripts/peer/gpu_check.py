@@ -1,6 +1,6 @@
 """Runs everything that needs a GPU, and writes one folder of results.
 
-The checks take at most 8 minutes. The large models follow, which torch.compile makes longer.
+The checks take at most 8 minutes. bench's kernels follow, and the large models, which torch.compile makes longer.
 Exits 0 if every stage passed, 1 if one failed, 2 if the device is unusable, and 3 if one was skipped.
 """
 
@@ -24,6 +24,7 @@ LARGE_MODELS = "gpt2,llama,resnet50,vit"
 LARGE_TESTS = ":".join(
     ["Accelerator.Transformers*", *(f"Accelerator*/{model}_*" for model in LARGE_MODELS.split(","))]
 )
+KERNEL_TESTS = "Accelerator/GpuKernels*:Accelerator/KernelTraining*"
 # Further values of --only.
 GROUPS = {
     "the other models and two ranks as PyTorch": ["the other models as PyTorch", "two ranks as PyTorch"],
@@ -74,10 +75,34 @@ def can_compile() -> bool:
     return bool(shutil.which("cc") and header.exists() and importlib.util.find_spec("triton"))
 
 
+def half_precision(machine: Machine) -> str:
+    return "bf16" if "bf16" in machine.precisions else "fp16"
+
+
+def kernel_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
+    tests = device_tests("kernels: device tests", KERNEL_TESTS, 120, args)
+    if args.device == "cpu":
+        return [tests]
+    job = {"device": args.device, "precision": half_precision(machine), "no_targets": True}
+    rates = peer("kernels: rates", "check_gpu_kernels.py", 180, json=args.out / "kernels.json", **job)
+    sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
+    return [tests, dataclasses.replace(rates, shown=True)] + [
+        sanitized(sanitizer, tool, args) for tool in ("memcheck", "racecheck") if sanitizer
+    ]
+
+
+def sanitized(sanitizer: str, tool: str, args: argparse.Namespace) -> Stage:
+    """Without LibTorch's allocator, in whose large blocks an overrun would hide."""
+    tests = device_tests(f"kernels: compute-sanitizer's {tool}", "Accelerator/GpuKernels*", 300, args)
+    options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no", "--kernel-name=kns=5bench3gpu"]
+    command = [*tests.command[:2], "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sanitizer, *options, *tests.command[2:]]
+    return dataclasses.replace(tests, command=command)
+
+
 def large_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
     gpu = args.device != "cpu"
     compiles = args.compile or (gpu and can_compile())
-    precision = ("bf16" if "bf16" in machine.precisions else "fp16") if gpu else "fp32"
+    precision = half_precision(machine) if gpu else "fp32"
     job = {"device": args.device, "precision": precision, "rounds": 1, "no_targets": True}
     job |= ({"compile": True} if compiles else {}) | ({} if gpu else {"brief": True})
     peers = "PyTorch and torch.compile" if compiles else "PyTorch, without torch.compile,"
@@ -114,7 +139,7 @@ def stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
     speed = {"device": device, "rounds": 1, "no_targets": True}
     checks = [
         Stage("devices", [BENCH, "devices", *flags(json=out / "devices.json")], 25),
-        device_tests("device tests", f"Accelerator*-{LARGE_TESTS}", 60, args),
+        device_tests("device tests", f"Accelerator*-{LARGE_TESTS}:{KERNEL_TESTS}", 60, args),
         Stage("verify", [BENCH, "verify", *flags(device=device, model=SMALL_MODELS)], 50),
         bench("engines and precisions", "train", 50, "precisions", engine="eager,tuned",
               precision=machine.precisions, **job),
@@ -134,9 +159,8 @@ def stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
              models=job["model"], **speed)
         for precision in (machine.precisions.split(",") if gpu else ["fp32"])
     ]  # fmt: skip
-    return (
-        checks + ([] if args.no_large else large_stages(args, machine)) + (compiled if args.compile else [])
-    )
+    long = [] if args.no_large else kernel_stages(args, machine) + large_stages(args, machine)
+    return checks + long + (compiled if args.compile else [])
 
 
 def main() -> None:
@@ -145,7 +169,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("gpu-results"))
     parser.add_argument("--only", default="", help="the stages with this in their names")
     parser.add_argument("--one-gpu", action="store_true", help="leave out the stages that need two")
-    parser.add_argument("--no-large", action="store_true", help="leave out the large models")
+    parser.add_argument("--no-large", action="store_true", help="leave out the kernels' stages and the large models")
     parser.add_argument(
         "--compile", action="store_true", help="add torch.compile on ResNet-18: 10 minutes a precision"
     )

@@ -6,18 +6,32 @@ input it times that many steps, and prints JSON.
 """
 
 import argparse
+import contextlib
+import fcntl
 import json
+import os
 import sys
 import time
+from collections.abc import Iterator
 
 import torch
 from networks import make_network, make_optimizer
 from pytorch_large import AUTOCAST, make_job
 from torch import Tensor, nn
+from torch._inductor.runtime.benchmarking import benchmarker
 
 from workloads import square_mlp
 
 WARMUP = 8
+LOCK = os.open(__file__, os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def alone_on_gpu() -> Iterator[None]:
+    """Rivals compile side by side, and autotuning would choose badly while another used the GPU."""
+    fcntl.flock(LOCK, fcntl.LOCK_EX)
+    yield
+    fcntl.flock(LOCK, fcntl.LOCK_UN)
 
 
 def job_of(args: argparse.Namespace) -> tuple[nn.Module, torch.optim.Optimizer, Tensor, Tensor]:
@@ -49,12 +63,14 @@ def main() -> None:
     batches = [(x.to(device, memory_format=layout), y.to(device)) for x, y in zip(inputs, targets, strict=True)]
     scaler = torch.amp.GradScaler(device.type, enabled=args.precision == "fp16")
 
-    @torch.compile(mode=args.mode)
-    def loss_of(x: Tensor, y: Tensor) -> Tensor:
+    def plain_loss(x: Tensor, y: Tensor) -> Tensor:
         with torch.autocast(device.type, AUTOCAST.get(args.precision), enabled=args.precision in AUTOCAST):
             if args.model == "mlp":
                 return nn.functional.mse_loss(network(x), y)
             return nn.functional.cross_entropy(network(x).flatten(0, -2), y.flatten())
+
+    loss_of = torch.compile(plain_loss, mode=args.mode)
+    benchmarker.benchmark_gpu = alone_on_gpu()(benchmarker.benchmark_gpu)  # type: ignore[method-assign]
 
     def train(steps: int) -> float:
         total = torch.zeros((), device=device)
@@ -72,7 +88,14 @@ def main() -> None:
         total.item()  # waits for the device
         return float(steps * args.batch_size / (time.perf_counter() - began))
 
-    train(WARMUP)
+    if layout == torch.channels_last:
+        with alone_on_gpu():  # cuDNN chooses its algorithms
+            plain_loss(*batches[0]).backward()
+            optimizer.zero_grad()
+            torch.cuda.empty_cache()
+    train(1)
+    with alone_on_gpu():
+        train(WARMUP)
     if device.type == "cuda":  # as bench does, to leave out autotuning
         optimizer.zero_grad()
         torch.cuda.empty_cache()

@@ -18,6 +18,7 @@ class Stage:
     limit_s: float
     obstacle: str = ""  # why it cannot run here
     not_run_if: str = ""  # a pattern for output that shows a part of it to have been skipped
+    shown: bool = False  # its output is printed too
 
 
 def run(stage: Stage, limit_s: float, log: Path) -> str:
@@ -70,11 +71,14 @@ def run_all(stages: list[Stage], log: Path) -> int:
         except KeyboardInterrupt:
             report(f"interrupted during {stage.name}")
             return INTERRUPTED
+        output = log.read_bytes()[start:].decode(errors="replace")
+        if stage.shown:
+            print(output, end="")
         title = f"{stage.name} ({time.monotonic() - began:.0f} s)"
         if problem:
             counts["failed"] += 1
             report(f"FAIL {title}: {problem}")
-        elif stage.not_run_if and re.search(stage.not_run_if.encode(), log.read_bytes()[start:]):
+        elif stage.not_run_if and re.search(stage.not_run_if, output):
             counts["skipped"] += 1
             report(f"SKIP {title}: a part of it did not run")
         else:
