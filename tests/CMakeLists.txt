@@ -43,6 +43,7 @@ function(bench_shim name)
   target_include_directories(bench_${name} PUBLIC ../src/kernels/cuda)
   target_compile_options(bench_${name} PUBLIC ${ARGN} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
   target_link_options(bench_${name} PUBLIC ${ARGN})
+  target_link_libraries(bench_${name} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
 bench_shim(shim)
 
@@ -50,7 +51,7 @@ bench_tests(torch FOLDERS support device data ops gpu models torchscript engine 
             TORCH USES worker shim)
 
 # The same tests of the kernels under sanitizers, and tests of what the shim then catches; .ci/run builds them.
-bench_shim(sanitized_shim -fsanitize=address,alignment -fno-sanitize-recover=all)
+bench_shim(sanitized_shim -fsanitize=address)
 add_library(bench_gpu_tests OBJECT EXCLUDE_FROM_ALL gpu/kernels_test.cpp support/simulator.cpp)
 target_link_libraries(bench_gpu_tests PRIVATE bench_test_main)
 bench_use_torch(bench_gpu_tests)

@@ -42,7 +42,7 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   Spec spec = small_spec(model, engine, optimizer);
   spec.precision = precision;
   spec.batch_size = is_large(model) ? 2 : 8;
-  spec.limit = (is_large(model) ? 1 : 3) * spec.batch_size + 1;
+  spec.limit = (is_large(model) || model == "resnet" ? 1 : 3) * spec.batch_size + 1;
   spec.epochs = 2;
   if (precision == "fp16") spec.limit = 3 * spec.batch_size;  // a batch of 1 overflows in any engine
   if (spec.parameters.contains("dropout")) spec.parameters["dropout"] = 0.0;

@@ -6,6 +6,10 @@
 #include "shim/builtins.h"
 #include "shim/shim.h"
 
+/// LibTorch never frees its registries, and ASan's stand-in stacks are slow with so many fibres.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __asan_default_options() { return "detect_leaks=0:detect_stack_use_after_return=0"; }
+
 namespace bench::shim {
 namespace {
 
@@ -50,7 +54,20 @@ TEST(Shim, RefusesWhatAGpuWould) {
     EXPECT_THROW(run(grid, Order::forwards, [] {}), std::logic_error);
 }
 
-TEST(Shim, CatchesAnOverrunAndAMisalignedLoad) {
+TEST(Shim, CatchesAMisalignedLoadOrStore) {
+  alignas(16) std::array<float, 8> values{};
+  const auto copy = [&](int from, int to) {
+    run(kBlock, Order::forwards, [&] {
+      const float4 four = *reinterpret_cast<const float4*>(&values[from]);
+      *reinterpret_cast<float4*>(&values[to]) = four;
+    });
+  };
+  EXPECT_NO_THROW(copy(0, 4));
+  EXPECT_THROW(copy(2, 4), std::logic_error);
+  EXPECT_THROW(copy(0, 2), std::logic_error);
+}
+
+TEST(Shim, CatchesAnOverrun) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   std::vector<float> values(kThreads + 4);
   const auto fill = [&](unsigned beyond) { run(kBlock, Order::forwards, [&] { values.data()[threadIdx.x + beyond] = 1; }); };
@@ -59,7 +76,6 @@ TEST(Shim, CatchesAnOverrunAndAMisalignedLoad) {
   EXPECT_DEATH(fill(5), "heap-buffer-overflow");
   EXPECT_DEATH(run(kBlock, Order::forwards, [] { reinterpret_cast<float*>(shared_memory())[threadIdx.x + 1] = 0; }),
                "heap-buffer-overflow");
-  EXPECT_DEATH(run(kBlock, Order::forwards, [&] { *reinterpret_cast<float4*>(values.data() + 1) = {}; }), "misaligned");
 }
 
 }  // namespace

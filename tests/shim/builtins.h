@@ -6,6 +6,24 @@
 #include <cmath>
 #include <cstring>
 
+namespace bench::shim {
+
+void expect_aligned(const void* address, size_t bytes);
+
+/// A GPU stops at a vector's misaligned load or store, which neither x86 nor UBSan minds.
+template <size_t kBytes>
+struct AlignmentCheck {
+  AlignmentCheck() = default;
+  AlignmentCheck(const AlignmentCheck& from) { expect_aligned(&from, kBytes); }
+  AlignmentCheck& operator=(const AlignmentCheck& from) {  // NOLINT(bugprone-unhandled-self-assignment)
+    expect_aligned(&from, kBytes);
+    expect_aligned(this, kBytes);
+    return *this;
+  }
+};
+
+}  // namespace bench::shim
+
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are CUDA's names
 #define __device__
 #define __global__
@@ -14,13 +32,17 @@
 
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
+  [[no_unique_address]] bench::shim::AlignmentCheck<16> check = {};
 };
 struct alignas(16) float4 {
   float x, y, z, w;
+  [[no_unique_address]] bench::shim::AlignmentCheck<16> check = {};
 };
 struct alignas(8) float2 {
   float x, y;
+  [[no_unique_address]] bench::shim::AlignmentCheck<8> check = {};
 };
+static_assert(sizeof(uint4) == 16 && sizeof(float2) == 8);
 struct dim2 {
   unsigned x, y;
 };

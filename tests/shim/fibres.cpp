@@ -1,6 +1,8 @@
+#include <dlfcn.h>
 #include <ucontext.h>
 
 #include <algorithm>
+#include <csetjmp>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -36,8 +38,24 @@ struct Warp {
   std::array<std::array<Offer, 32>, 2> offers;  // in turn, since a quick lane may be one exchange ahead
 };
 
+/// Where a stack goes on.
+struct Place {
+  std::jmp_buf registers;
+  const ucontext_t* start = nullptr;  // until it has run
+};
+
+/// swapcontext would make a system call each time, and take most of the tests' time.
+[[gnu::noinline]] void jump(Place& from, Place& to) {
+  // The C library's own: a fortified one refuses to change stacks, and ASan's is slow.
+  static const auto long_jump = reinterpret_cast<void (*)(std::jmp_buf, int)>(dlsym(RTLD_NEXT, "_longjmp"));
+  if (_setjmp(from.registers) != 0) return;
+  if (to.start != nullptr) setcontext(std::exchange(to.start, nullptr));
+  long_jump(to.registers, 1);
+}
+
 struct Fibre {
   ucontext_t context;
+  Place place{.start = &context};
   std::vector<char> stack = std::vector<char>(kStackBytes);
   size_t thread = 0;
   const Barrier* awaited = nullptr;  // null when it is idle
@@ -67,7 +85,7 @@ class Scheduler {
     fibre.awaited_openings = barrier.openings;
     ++barrier.arrived;
     barrier.open_if_full();
-    swapcontext(&fibre.context, &own_context_);
+    jump(fibre.place, own_place_);
   }
 
   Warp& warp() { return warps_[current_->thread / 32]; }
@@ -97,7 +115,7 @@ class Scheduler {
   void resume(Fibre& fibre) {
     current_ = &fibre;
     become(fibre.thread);
-    swapcontext(&own_context_, &fibre.context);
+    jump(own_place_, fibre.place);
     if (failure_) abandon(std::exchange(failure_, nullptr));
   }
 
@@ -152,13 +170,13 @@ class Scheduler {
   std::vector<Warp> warps_;
   std::vector<std::unique_ptr<Fibre>> fibres_;
   Fibre* current_ = nullptr;
-  ucontext_t own_context_{};
+  Place own_place_{};
   std::exception_ptr failure_;
 } scheduler;
 
 void Scheduler::work() {
   Scheduler& self = scheduler;
-  for (Fibre& fibre = *self.current_;; swapcontext(&fibre.context, &self.own_context_)) {
+  for (Fibre& fibre = *self.current_;; jump(fibre.place, self.own_place_)) {
     try {
       while (self.started_ < self.threads_.size()) {
         self.become(fibre.thread = self.threads_[self.started_++]);
@@ -192,6 +210,10 @@ const std::array<Offer, 32>& exchange(const Offer& own) {
 }
 
 unsigned char* shared_memory() { return scheduler.shared.get(); }
+
+void expect_aligned(const void* address, size_t bytes) {
+  if (reinterpret_cast<uintptr_t>(address) % bytes != 0) throw std::logic_error("shim: a vector is misaligned");
+}
 
 void expect_shared(const void* address, size_t bytes) {
   const auto offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(shared_memory());
