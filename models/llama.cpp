@@ -107,7 +107,9 @@ struct Llama : Decoder {
     Tensor stream;
     return norm(layers(embed_tokens(tokens), &stream, turns.narrow(1, 0, tokens.size(1))), &stream);
   }
-  std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const override { return {lm_head, embed_tokens->weight}; }
+  std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const override {
+    return {lm_head, embed_tokens->weight};
+  }
 
   Stored stored_as(const std::string& name) const override { return {"model." + name}; }
   std::map<std::string, std::string> tied_names() const override {

@@ -11,7 +11,8 @@ int64_t head_size(const Spec& spec) {
 }
 
 Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<GELU>& gelu) {
-  const Tensor y = fused({linear.get(), gelu.get()}, *linear, ops::linear_gelu, x, linear->weight, linear->bias, gelu->by_tanh);
+  const Tensor y = fused({linear.get(), gelu.get()}, *linear, ops::linear_gelu, x, linear->weight,
+                         linear->bias, gelu->by_tanh);
   return y.defined() ? y : gelu(linear(x));
 }
 
@@ -19,7 +20,8 @@ std::optional<StepOutput> Decoder::fused_step(const Tensor& tokens, const Tensor
   if (!compute.offers(&ops::linear_cross_entropy)) return std::nullopt;
   const auto [head, weight] = output_layer();
   const Tensor x = features(tokens);
-  const Tensor sum = fused({head.get()}, *this, ops::linear_cross_entropy, x.flatten(0, 1), weight, targets.flatten());
+  const Tensor sum =
+      fused({head.get()}, *this, ops::linear_cross_entropy, x.flatten(0, 1), weight, targets.flatten());
   const Tensor logits = sum.defined() ? Tensor() : head(x, weight);
   announce_phase("loss");
   return StepOutput{logits, sum.defined() ? sum / targets.numel() : loss(logits, targets)};

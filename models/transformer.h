@@ -62,8 +62,9 @@ struct AddNorm : torch::nn::Module, ops::UsesOps {
         bias(biased ? register_parameter("bias", torch::zeros({width})) : Tensor()) {}
 
   Tensor forward(const Tensor& branch, Tensor* stream) const {
-    const ops::Tensors results = stream->defined() ? compute(ops::add_norm, *stream, branch, weight, bias, epsilon)
-                                                   : compute(ops::add_norm, branch, {}, weight, bias, epsilon);
+    const ops::Tensors results = stream->defined()
+                                     ? compute(ops::add_norm, *stream, branch, weight, bias, epsilon)
+                                     : compute(ops::add_norm, branch, {}, weight, bias, epsilon);
     *stream = results[0];
     return results[1];
   }
@@ -83,7 +84,9 @@ struct Decoder : Network {
   virtual Tensor features(const Tensor& tokens) = 0;
   virtual std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const = 0;
 
-  Tensor forward(Tensor tokens) final { return output_layer().first(features(tokens), output_layer().second); }
+  Tensor forward(Tensor tokens) final {
+    return output_layer().first(features(tokens), output_layer().second);
+  }
   std::optional<StepOutput> fused_step(const Tensor& tokens, const Tensor& targets) final;
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
     return compute(ops::cross_entropy, outputs.flatten(0, 1), targets.flatten()) / targets.numel();

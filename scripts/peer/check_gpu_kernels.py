@@ -42,13 +42,20 @@ def main() -> None:
 
     largest: dict[str, Json] = {}
     for job in JOBS:
-        values = job | {"batch_size": job["batch_size"] // divisor, "data": "synthetic", "steps": 1, "warmup": 0}
+        values = job | {
+            "batch_size": job["batch_size"] // divisor,
+            "data": "synthetic",
+            "steps": 1,
+            "warmup": 0,
+        }
         for trial in bench(engine="tuned", device=args.device, precision=args.precision, **values)["kernels"]:
             if trial["faulty"]:
                 checks.that(False, f"{trial['name']} on {trial['inputs']}: {trial['reason']}")
             for launch in trial["launches"]:
                 if launch["bytes"] > largest.get(launch["name"], {"bytes": 0})["bytes"]:
-                    largest[launch["name"]] = launch | {name: trial[name] for name in ("inputs", "kernel_s", "library_s")}
+                    largest[launch["name"]] = launch | {
+                        name: trial[name] for name in ("inputs", "kernel_s", "library_s")
+                    }
 
     print(f"{machine['gpu']} copies {copy_rate / 1e9:,.0f} GB/s. Each kernel's largest launch:")
     print(f"{'kernel':36}{'MB':>8}{'us':>8}{'GB/s':>8}{'share':>7}{'its op, times as fast as LibTorch':>36}")
@@ -60,7 +67,9 @@ def main() -> None:
             f"{one['library_s'] / one['kernel_s']:36.2f}"
         )
     if args.json:
-        args.json.write_text(json.dumps({"machine": machine, "copy_bytes_per_s": copy_rate, "kernels": largest}, indent=1))
+        args.json.write_text(
+            json.dumps({"machine": machine, "copy_bytes_per_s": copy_rate, "kernels": largest}, indent=1)
+        )
     checks.that(bool(largest), "kernels were tried")
     for name, share in shares.items():
         if not (args.no_targets or name.startswith(NOT_STREAMING)):

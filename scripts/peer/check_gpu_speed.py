@@ -69,17 +69,23 @@ def time_rival(rival: subprocess.Popen[str], steps: int) -> Json:
 
 
 def time_bench(job: Job, steps: int, args: argparse.Namespace) -> Json:
-    run = bench(engine="tuned", device=args.device, precision=args.precision, data=job.data, steps=steps, **job.shape)
+    run = bench(
+        engine="tuned", device=args.device, precision=args.precision, data=job.data, steps=steps, **job.shape
+    )
     if run["spec"]["device"].split(":")[0] != args.device.split(":")[0]:
         raise SystemExit(f"bench ran on {run['spec']['device']}, not on {args.device}")
     summary = run["summary"]
     figures = {name: summary[name] for name in ("samples_per_s", "steps", "mfu", "warmup_s")}
-    return figures | {"memory": summary["peak_device_memory_bytes"] or 0} | {
-        name: run[name] for name in ("status", "machine", "optimisations", "notes")
-    }
+    return (
+        figures
+        | {"memory": summary["peak_device_memory_bytes"] or 0}
+        | {name: run[name] for name in ("status", "machine", "optimisations", "notes")}
+    )
 
 
-def compare(name: str, rivals: dict[str, subprocess.Popen[str]], args: argparse.Namespace, checks: Checks) -> Runs:
+def compare(
+    name: str, rivals: dict[str, subprocess.Popen[str]], args: argparse.Namespace, checks: Checks
+) -> Runs:
     job = JOBS[name]
     steps = args.steps or job.steps
     contenders: dict[str, Callable[[], Json]] = {OURS: lambda: time_bench(job, steps, args)}
@@ -93,7 +99,9 @@ def compare(name: str, rivals: dict[str, subprocess.Popen[str]], args: argparse.
         checks.at_least(f"{name} over the best mode", speed, job.least_ratio)
     if name == "gpt2" and not args.no_targets:
         least = min(run["memory"] for mode in rivals for run in runs[mode])
-        checks.at_most("gpt2, memory over the leanest mode's", max(run["memory"] for run in runs[OURS]) / least, 1)
+        checks.at_most(
+            "gpt2, memory over the leanest mode's", max(run["memory"] for run in runs[OURS]) / least, 1
+        )
     return runs
 
 
@@ -114,7 +122,10 @@ def main() -> None:
     figures = {}
     with contextlib.ExitStack() as stack:
         rivals = {
-            name: {mode: stack.enter_context(start_rival(JOBS[name], mode, args)) for mode in args.modes.split(",")}
+            name: {
+                mode: stack.enter_context(start_rival(JOBS[name], mode, args))
+                for mode in args.modes.split(",")
+            }
             for name in args.jobs.split(",")
         }
         for name, by_mode in rivals.items():

@@ -94,8 +94,19 @@ def kernel_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
 def sanitized(sanitizer: str, tool: str, args: argparse.Namespace) -> Stage:
     """Without LibTorch's allocator, in whose large blocks an overrun would hide."""
     tests = device_tests(f"kernels: compute-sanitizer's {tool}", "Accelerator/GpuKernels*", 300, args)
-    options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no", "--kernel-name=kns=5bench3gpu"]
-    command = [*tests.command[:2], "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sanitizer, *options, *tests.command[2:]]
+    options = [
+        f"--tool={tool}",
+        "--error-exitcode=1",
+        "--report-api-errors=no",
+        "--kernel-name=kns=5bench3gpu",
+    ]
+    command = [
+        *tests.command[:2],
+        "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
+        sanitizer,
+        *options,
+        *tests.command[2:],
+    ]
     return dataclasses.replace(tests, command=command)
 
 
@@ -169,7 +180,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("gpu-results"))
     parser.add_argument("--only", default="", help="the stages with this in their names")
     parser.add_argument("--one-gpu", action="store_true", help="leave out the stages that need two")
-    parser.add_argument("--no-large", action="store_true", help="leave out the kernels' stages and the large models")
+    parser.add_argument(
+        "--no-large", action="store_true", help="leave out the kernels' stages and the large models"
+    )
     parser.add_argument(
         "--compile", action="store_true", help="add torch.compile on ResNet-18: 10 minutes a precision"
     )

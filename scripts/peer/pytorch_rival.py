@@ -60,7 +60,9 @@ def main() -> None:
     device = torch.device(args.device)
     network, optimizer, inputs, targets = job_of(args)
     layout = torch.channels_last if inputs.dim() == 5 else torch.contiguous_format
-    batches = [(x.to(device, memory_format=layout), y.to(device)) for x, y in zip(inputs, targets, strict=True)]
+    batches = [
+        (x.to(device, memory_format=layout), y.to(device)) for x, y in zip(inputs, targets, strict=True)
+    ]
     scaler = torch.amp.GradScaler(device.type, enabled=args.precision == "fp16")
 
     def plain_loss(x: Tensor, y: Tensor) -> Tensor:

@@ -37,14 +37,15 @@ torch::Tensor random_part(const torch::Tensor& picture, Random& random) {
 
 }  // namespace
 
-torch::Tensor finished_inputs(const torch::Tensor& inputs, const torch::Tensor& samples, const torch::Tensor& draws,
-                              const Transform& transform, const FeedOptions& options) {
+torch::Tensor finished_inputs(const torch::Tensor& inputs, const torch::Tensor& samples,
+                              const torch::Tensor& draws, const Transform& transform,
+                              const FeedOptions& options) {
   const bool pictures = inputs.dim() == 4;
   const auto* known = transform.target<ops::Augmentation>();
   torch::Tensor batch;
   if (pictures && inputs.scalar_type() == torch::kByte) {
-    batch = options.compute(ops::gather_pictures, inputs, samples, draws, known != nullptr ? *known : ops::Augmentation(),
-                            options.channels_last);
+    batch = options.compute(ops::gather_pictures, inputs, samples, draws,
+                            known != nullptr ? *known : ops::Augmentation(), options.channels_last);
     if (known != nullptr) return batch;
   } else {
     batch = samples.defined() ? inputs.index_select(0, samples) : inputs;

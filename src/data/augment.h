@@ -16,9 +16,11 @@ inline Transform normalise(const Colours& colours) { return ops::Augmentation{0,
 /// Pads with 4 black pixels, crops to the size that it had, flips half, and normalises.
 inline Transform shift_and_flip(const Colours& colours) { return ops::Augmentation{4, colours}; }
 
-/// The tuned engine's batch of a split's inputs, on their device: those `samples`, or if that is undefined all.
-torch::Tensor finished_inputs(const torch::Tensor& inputs, const torch::Tensor& samples, const torch::Tensor& draws,
-                              const Transform& transform, const FeedOptions& options);
+/// The tuned engine's batch of a split's inputs, on their device: those `samples`, or if that is undefined
+/// all.
+torch::Tensor finished_inputs(const torch::Tensor& inputs, const torch::Tensor& samples,
+                              const torch::Tensor& draws, const Transform& transform,
+                              const FeedOptions& options);
 
 // These take and give 1 x 3 x rows x columns bytes.
 

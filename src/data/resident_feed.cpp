@@ -15,9 +15,11 @@ class ResidentFeed : public Feed {
         transform_(split.transform),
         inputs_((split.inputs.dim() == 4 && options.channels_last
                      ? split.inputs.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2})
-                     : split.inputs).to(device.handle())),
+                     : split.inputs)
+                    .to(device.handle())),
         targets_(split.targets.to(device.handle())) {
-    const bool few_graphs = !device.replays() || (inputs_.is_floating_point() && split.count() <= kMostStepsInPlace * options.batch_size);
+    const bool few_graphs = !device.replays() || (inputs_.is_floating_point() &&
+                                                  split.count() <= kMostStepsInPlace * options.batch_size);
     if (!options.shuffle && few_graphs && !transform_ && split.count() == inputs_.size(0)) return;
     order_ = torch::arange(split.count()).remainder_(inputs_.size(0)).to(device.handle());
     if (transform_) draws_ = torch::zeros_like(order_);
@@ -44,12 +46,14 @@ class ResidentFeed : public Feed {
     if (in_place()) {
       const int64_t first = std::exchange(position_, position_ + size) + options_.shard.begin(size);
       const int64_t count = options_.shard.count(size);
-      return {finished_inputs(inputs_.narrow(0, first, count), {}, {}, {}, options_), targets_.narrow(0, first, count)};
+      return {finished_inputs(inputs_.narrow(0, first, count), {}, {}, {}, options_),
+              targets_.narrow(0, first, count)};
     }
     const torch::Tensor draws = transform_ ? draws_.index_select(0, own_window(size)) : torch::Tensor();
     const torch::Tensor samples = order_.index_select(0, own_window(size));
     window_.add_(size);
-    return {finished_inputs(inputs_, samples, draws, transform_, options_), targets_.index_select(0, samples)};
+    return {finished_inputs(inputs_, samples, draws, transform_, options_),
+            targets_.index_select(0, samples)};
   }
 
   void fetch_for_rehearsal(int64_t /*size*/) override { rewind(); }

@@ -30,7 +30,7 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
                            group.shard(),
                            options.layout == Layout::channels_last && network.takes_channels_last(),
                            work == FedPass::Work::train ? spec.accumulate : 1,
- network.compute};
+                           network.compute};
     return std::make_unique<FedPass>(*this, split, feed, work);
   };
   train_ = pass(data.train, spec.global_batch(), spec.shuffle,

@@ -72,7 +72,8 @@ void FedPass::capture(int64_t size) {
     if (feed_->in_place() && size_of(step) != size) continue;
     prepare_rehearsal(size);
     feed_->seek(step * size_of(0));
-    const Step& graph = graphs_[{size, step}] = engine_.device_.capture([this, size] { run(size, stopwatch_); });
+    const Step& graph = graphs_[{size, step}] =
+        engine_.device_.capture([this, size] { run(size, stopwatch_); });
     graph();  // a graph's first launch uploads it, which belongs to warm-up too
   }
 }
@@ -84,7 +85,9 @@ void FedPass::prepare_rehearsal(int64_t size) {
 }
 
 void FedPass::replay_or_run(int64_t size, const MarkWait& mark_wait, std::optional<int64_t> step) {
-  const int64_t place = feed_->in_place() ? step.value_or(size < size_of(0) && size == size_of(steps() - 1) ? steps() - 1 : 0) : 0;
+  const int64_t place =
+      feed_->in_place() ? step.value_or(size < size_of(0) && size == size_of(steps() - 1) ? steps() - 1 : 0)
+                        : 0;
   feed_->seek(place * size_of(0));
   // A watcher has to see the layers run, which a replay hides.
   const auto graph = active_watcher == nullptr ? graphs_.find({size, place}) : graphs_.end();

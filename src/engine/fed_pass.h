@@ -50,7 +50,8 @@ class FedPass : public Pass {
   torch::Tensor posted_;
   torch::Tensor waited_ns_;  // for other ranks, inside graphs
   Step stopwatch_;
-  std::map<std::pair<int64_t, int64_t>, Step> graphs_;  // by the step's size, and its number if it is fed in place
+  std::map<std::pair<int64_t, int64_t>, Step>
+      graphs_;  // by the step's size, and its number if it is fed in place
 };
 
 }  // namespace bench

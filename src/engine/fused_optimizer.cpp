@@ -100,13 +100,15 @@ class FusedOptimizer : public Optimizer {
     std::map<std::vector<int64_t>, Tensor> by_shape;
     for (const Tensor& parameter : parameters_) {
       const bool cut = parameter.numel() > kMostValues && parameter.is_contiguous();
-      by_shape[parameter.sizes().vec()] = cut ? parameter.detach().flatten().narrow(0, 0, kMostValues) : parameter.detach();
+      by_shape[parameter.sizes().vec()] =
+          cut ? parameter.detach().flatten().narrow(0, 0, kMostValues) : parameter.detach();
     }
     ops::UpdateOptions options = options_;
     options.groups = {{by_shape.size(), 0.1}};
-    const auto inputs = ops::update_example(mapped(by_shape, [](const auto& entry) { return entry.second; }), options,
-                                            compute_.target().autocast, scaler_.has_value());
-    const auto own = std::apply([&](const auto&... given) { return compute_.find(ops::update, given...); }, inputs);
+    const auto inputs = ops::update_example(mapped(by_shape, [](const auto& entry) { return entry.second; }),
+                                            options, compute_.target().autocast, scaler_.has_value());
+    const auto own =
+        std::apply([&](const auto&... given) { return compute_.find(ops::update, given...); }, inputs);
     if (own != nullptr) update_ = own;
   }
 
@@ -142,7 +144,8 @@ class FusedOptimizer : public Optimizer {
 
 }  // namespace
 
-std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec, const Recipe& recipe) {
+std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
+                                                const Recipe& recipe) {
   return std::make_unique<FusedOptimizer>(network, spec, recipe);
 }
 

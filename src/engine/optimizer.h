@@ -42,7 +42,8 @@ struct Weights {
 };
 std::vector<Weights> grouped(const Network& network, const Spec& spec, const Recipe& recipe);
 
-std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec, const Recipe& recipe);
+std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
+                                                const Recipe& recipe);
 std::unique_ptr<Optimizer> make_optimizer(Update update, const Network& network, const Spec& spec,
                                           const Recipe& recipe);
 

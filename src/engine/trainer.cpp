@@ -26,12 +26,16 @@ ops::Selection selection_for(const Spec& spec, const Device& device, bool races)
   if (!wanted.empty() && wanted != "race" && wanted != "always" && wanted != "never")
     throw Error("BENCH_GPU_KERNELS is '{}'; set it to race, always or never", printable(wanted));
   const bool gpu_kernels = device.runs_gpu_kernels() && wanted != "never";
-  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels, races && wanted != "always"});
+  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels,
+                         races && wanted != "always"});
 }
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
                  Layout layout, const std::optional<ops::Selection>& selection)
-    : network_(network), device_type_(device.handle().type()), autocast_(autocast_of(spec)), caches_casts_(!spec.tuned()) {
+    : network_(network),
+      device_type_(device.handle().type()),
+      autocast_(autocast_of(spec)),
+      caches_casts_(!spec.tuned()) {
   network.to(device.handle());
   network.use(selection ? *selection : selection_for(spec, device));
   if (spec.tuned()) {

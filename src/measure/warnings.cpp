@@ -55,11 +55,14 @@ void note_kernels(Result& result) {
     if (trial.used || contains(faulty, trial.name)) continue;
     if (trial.faulty) {
       faulty.push_back(trial.name);
-      add_warning(result.notes, "kernel_fault",
-                  "bench's {} kernel was left out and LibTorch's used, so the run is right but may be slower: {}; "
-                  "'bench verify' checks this machine", trial.name, trial.reason.value_or(""));
+      add_warning(
+          result.notes, "kernel_fault",
+          "bench's {} kernel was left out and LibTorch's used, so the run is right but may be slower: {}; "
+          "'bench verify' checks this machine",
+          trial.name, trial.reason.value_or(""));
     } else {
-      const bool in_part = std::ranges::any_of(result.kernels, [&](const KernelTrial& other) { return other.used && other.name == trial.name; });
+      const bool in_part = std::ranges::any_of(
+          result.kernels, [&](const KernelTrial& other) { return other.used && other.name == trial.name; });
       add_once(by_reason[trial.reason.value_or("")], trial.name + (in_part ? " at some shapes" : ""));
     }
   }

@@ -10,8 +10,8 @@
 namespace bench::ops {
 namespace {
 
-/// Rounding can put a ReLU's input on either side of zero, which moves a small batch's gradients by more than any
-/// tolerance. That goes away with other inputs, and a fault does not.
+/// Rounding can put a ReLU's input on either side of zero, which moves a small batch's gradients by more than
+/// any tolerance. That goes away with other inputs, and a fault does not.
 constexpr uint64_t kMostTries = 8;
 constexpr double kMostErrorOfAFlip = 0.5;
 
@@ -36,7 +36,8 @@ double distance(const Tensor& actual, const Tensor& expected) {
   }
   if (actual.sizes() != expected.sizes()) return INFINITY;
   const Tensor truth = expected.is_floating_point() ? expected.detach() : expected.to(torch::kDouble);
-  return (actual.detach().to(truth.options()) - truth).norm().item<double>() / std::max(truth.norm().item<double>(), 1e-30);
+  return (actual.detach().to(truth.options()) - truth).norm().item<double>() /
+         std::max(truth.norm().item<double>(), 1e-30);
 }
 
 }  // namespace
@@ -46,8 +47,11 @@ Tensor noise_like(const Tensor& tensor, uint64_t seed) {
   const int64_t count = std::clamp<int64_t>(tensor.numel(), 1, kPeriod);
   const Tensor some = torch::empty({count}).uniform_(-1, 1, at::detail::createCPUGenerator(seed));
   // Eight bits, which every type holds, so that all precisions are given the same.
-  const Tensor all = some.to(torch::kBFloat16).to(tensor.scalar_type()).to(tensor.device())
-                         .expand({(tensor.numel() + count - 1) / count, count}).flatten();
+  const Tensor all = some.to(torch::kBFloat16)
+                         .to(tensor.scalar_type())
+                         .to(tensor.device())
+                         .expand({(tensor.numel() + count - 1) / count, count})
+                         .flatten();
   return torch::empty_like(tensor).copy_(all.narrow(0, 0, tensor.numel()).view(tensor.sizes()));
 }
 
@@ -66,8 +70,9 @@ TrialRun::TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType devic
 Tensors TrialRun::operator()() {
   // On this thread, whose launches are what is timed.
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
-  const auto restore = c10::make_scope_exit(
-      [&autograd, before = autograd.get_multithreading_enabled()] { autograd.set_multithreading_enabled(before); });
+  const auto restore = c10::make_scope_exit([&autograd, before = autograd.get_multithreading_enabled()] {
+    autograd.set_multithreading_enabled(before);
+  });
   autograd.set_multithreading_enabled(false);
 
   const Autocast plain(device_, std::nullopt);
@@ -77,16 +82,22 @@ Tensors TrialRun::operator()() {
   }();
   Tensors outputs;
   Tensors wanted;
-  const auto has_gradient = [](const Tensor& one) { return one.defined() && one.requires_grad() && torch::GradMode::is_enabled(); };
+  const auto has_gradient = [](const Tensor& one) {
+    return one.defined() && one.requires_grad() && torch::GradMode::is_enabled();
+  };
   std::ranges::copy_if(results, std::back_inserter(outputs), has_gradient);
   std::ranges::copy_if(inputs_, std::back_inserter(wanted), has_gradient);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (i == arriving.size()) arriving.push_back(gradient_for(outputs[i], i));
     arriving[i] = arriving[i].to(outputs[i].options());
   }
-  const Tensors gradients = outputs.empty() ? Tensors(wanted.size())
-                                            : torch::autograd::grad(outputs, wanted, Tensors(arriving.begin(), arriving.begin() + std::ssize(outputs)), /*retain_graph=*/false,
-                                                                    /*create_graph=*/false, /*allow_unused=*/true);
+  const Tensors gradients =
+      outputs.empty()
+          ? Tensors(wanted.size())
+          : torch::autograd::grad(outputs, wanted,
+                                  Tensors(arriving.begin(), arriving.begin() + std::ssize(outputs)),
+                                  /*retain_graph=*/false,
+                                  /*create_graph=*/false, /*allow_unused=*/true);
   auto gradient = gradients.begin();
   for (const Tensor& input : inputs_) results.push_back(has_gradient(input) ? *gradient++ : input);
   return results;
@@ -105,7 +116,8 @@ Check compare(const Implementation& implementation, const Trial& trial, const to
         const torch::Device place = exactly ? exact.device() : device;
         if (!tensor.is_floating_point())
           return tensor.to(place, tensor.scalar_type(), false, /*copy=*/tensor.scalar_type() != torch::kByte);
-        return disturbed(tensor, ++seed).to(place, exactly ? exact.dtype().toScalarType() : tensor.scalar_type());
+        return disturbed(tensor, ++seed)
+            .to(place, exactly ? exact.dtype().toScalarType() : tensor.scalar_type());
       };
       TrialRun run(trial, copy, device.type(), exactly ? std::nullopt : autocast, reference);
       run.arriving = arriving;
@@ -121,11 +133,14 @@ Check compare(const Implementation& implementation, const Trial& trial, const to
       return errors;
     };
     const std::vector<double> errors = errors_of(/*reference=*/false);
-    const std::vector<double> usual = implementation.on_trial ? errors_of(/*reference=*/true) : std::vector<double>(errors.size());
+    const std::vector<double> usual =
+        implementation.on_trial ? errors_of(/*reference=*/true) : std::vector<double>(errors.size());
 
     worst = {.tolerance = least_tolerance, .where = implementation.names.at(0)};
     for (size_t i = 0; i < errors.size(); ++i)
-      worst.keep_worse({errors[i], std::isfinite(usual[i]) ? std::max(least_tolerance, 3 * usual[i]) : least_tolerance, worst.where});
+      worst.keep_worse({errors[i],
+                        std::isfinite(usual[i]) ? std::max(least_tolerance, 3 * usual[i]) : least_tolerance,
+                        worst.where});
     if (worst.holds() || !implementation.on_trial || !(worst.error < kMostErrorOfAFlip)) break;
   }
   return worst;

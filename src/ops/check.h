@@ -11,11 +11,11 @@ using Copy = std::function<Tensor(const Tensor&)>;
 /// A trial's op on its own copies of the inputs, forward and backward.
 class TrialRun {
  public:
-  TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType device, std::optional<torch::ScalarType> autocast,
-           bool reference);
+  TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType device,
+           std::optional<torch::ScalarType> autocast, bool reference);
 
-  /// The outputs, and for each input its gradient or else its value afterwards. The outputs' gradients are made
-  /// by the first call, unless they are given.
+  /// The outputs, and for each input its gradient or else its value afterwards. The outputs' gradients are
+  /// made by the first call, unless they are given.
   Tensors operator()();
 
   Tensors arriving;

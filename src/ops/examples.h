@@ -18,8 +18,8 @@ inline Tensor drawn(torch::IntArrayRef shape, torch::ScalarType type = torch::kF
 inline torch::ScalarType product_type() { return autocast_type(torch::kCPU).value_or(torch::kFloat); }
 inline Tensor drawn_product(torch::IntArrayRef shape) { return drawn(shape, product_type()); }
 
-/// Values from -1 to 1, laid out like that tensor and on its device. No generator's state moves, so a run's own
-/// draws do not depend on what was tried in its warm-up.
+/// Values from -1 to 1, laid out like that tensor and on its device. No generator's state moves, so a run's
+/// own draws do not depend on what was tried in its warm-up.
 Tensor noise_like(const Tensor& tensor, uint64_t seed);
 
 }  // namespace bench::ops

@@ -129,7 +129,9 @@ const decltype(linear_cross_entropy) linear_cross_entropy = {
     [](const Tensor& x, const Tensor& weight, const Tensor& targets) {
       return cross_entropy.reference(torch::linear(x, weight), targets);
     },
-    [] { return Examples<Tensor, Tensor, Tensor>{{drawn({9, 12}), drawn({1301, 12}), torch::randint(1301, {9})}}; }};
+    [] {
+      return Examples<Tensor, Tensor, Tensor>{{drawn({9, 12}), drawn({1301, 12}), torch::randint(1301, {9})}};
+    }};
 
 Tensor activate(const Tensor& x, Activation activation) {
   if (activation == Activation::relu) return x.relu_();

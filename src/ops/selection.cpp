@@ -6,11 +6,12 @@
 
 namespace bench::ops {
 
-/// Such as bf16[128x64x28x28] with a ' if it gets a gradient, and its strides if it is not dense in that order.
+/// Such as bf16[128x64x28x28] with a ' if it gets a gradient, and its strides if it is not dense in that
+/// order.
 std::string label_of(const Tensor& tensor) {
   if (!tensor.defined()) return "none";
-  static const std::map<torch::ScalarType, const char*> kTypes = {{torch::kFloat, "fp32"}, {torch::kBFloat16, "bf16"},
-                                                                  {torch::kHalf, "fp16"}, {torch::kByte, "byte"}};
+  static const std::map<torch::ScalarType, const char*> kTypes = {
+      {torch::kFloat, "fp32"}, {torch::kBFloat16, "bf16"}, {torch::kHalf, "fp16"}, {torch::kByte, "byte"}};
   const auto listed = [](torch::IntArrayRef numbers) {
     return join(mapped(numbers, [](int64_t number) { return std::to_string(number); }), "x");
   };
@@ -37,11 +38,13 @@ Selection::Selection(const Target& target, const std::vector<Implementation>& fr
   }
 }
 
-bool Selection::admits(const Implementation& one, const std::vector<std::string>& labels, const Trial& trial) const {
+bool Selection::admits(const Implementation& one, const std::vector<std::string>& labels,
+                       const Trial& trial) const {
   std::string inputs;
   for (const std::string& label : labels) inputs += inputs.empty() || label.empty() ? label : ", " + label;
   for (size_t i = 0; i < state_->trials.size(); ++i) {
-    if (state_->tried[i].implementation == &one && state_->trials[i].inputs == inputs) return state_->trials[i].used;
+    if (state_->tried[i].implementation == &one && state_->trials[i].inputs == inputs)
+      return state_->trials[i].used;
   }
   if (!state_->open) return false;
 
@@ -64,10 +67,12 @@ void Selection::withdraw(const void* op, const std::string& reason) const {
   for (size_t i = 0; i < state_->trials.size(); ++i) {
     const auto [one, with_gradients] = state_->tried[i];
     KernelTrial& trial = state_->trials[i];
-    if ((op != nullptr ? one->op == op : with_gradients) && std::exchange(trial.used, false)) trial.reason = reason;
+    if ((op != nullptr ? one->op == op : with_gradients) && std::exchange(trial.used, false))
+      trial.reason = reason;
     if (trial.used) still_used.insert(one);
   }
-  std::erase_if(state_->used, [&](const Implementation* one) { return one->on_trial && !still_used.contains(one); });
+  std::erase_if(state_->used,
+                [&](const Implementation* one) { return one->on_trial && !still_used.contains(one); });
 }
 
 }  // namespace bench::ops

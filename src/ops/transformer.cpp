@@ -25,7 +25,9 @@ Tensor plain_attention(const Tensor& queries, const Tensor& keys, const Tensor& 
 }
 
 /// Laid out as a projection leaves them.
-Tensor drawn_heads(int64_t heads) { return torch::randn({2, 9, heads, 8}, product_type()).transpose(1, 2).requires_grad_(); }
+Tensor drawn_heads(int64_t heads) {
+  return torch::randn({2, 9, heads, 8}, product_type()).transpose(1, 2).requires_grad_();
+}
 
 Tensor plain_rope(const Tensor& x, const Tensor& cosines, const Tensor& sines) {
   const Tensors halves = x.chunk(2, -1);
@@ -35,7 +37,8 @@ Tensor plain_rope(const Tensor& x, const Tensor& cosines, const Tensor& sines) {
 Tensors plain_add_norm(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias,
                        const double& epsilon) {
   const Tensor sum = branch.defined() ? x + branch : x;
-  return {sum, bias.defined() ? layer_norm.reference(sum, weight, bias, epsilon) : rms_norm.reference(sum, weight, epsilon)};
+  return {sum, bias.defined() ? layer_norm.reference(sum, weight, bias, epsilon)
+                              : rms_norm.reference(sum, weight, epsilon)};
 }
 
 Examples<Tensor, Tensor, Tensor, Tensor, double> sums_and_norms() {

@@ -18,7 +18,9 @@ class LaunchTimer : public KernelRunner {
  public:
   explicit LaunchTimer(KernelRunner& runner) : runner_(runner) {}
   Limits limits() override { return runner_.limits(); }
-  double busy_s(const std::function<void()>& work, double lead_s) override { return runner_.busy_s(work, lead_s); }
+  double busy_s(const std::function<void()>& work, double lead_s) override {
+    return runner_.busy_s(work, lead_s);
+  }
   void launch(const KernelLaunch& launch) override {
     times.push_back({launch.name, launch.bytes, busy_s([&] { runner_.launch(launch); }, kLaunchLeadSeconds)});
   }
@@ -31,7 +33,9 @@ class LaunchTimer : public KernelRunner {
 
 void race(const Trial& trial, torch::DeviceType device, KernelTrial& found) {
   KernelRunner& runner = *kernel_runner(device);
-  const auto copy = [](const Tensor& tensor) { return tensor.scalar_type() == torch::kByte ? tensor : tensor.detach().clone(); };
+  const auto copy = [](const Tensor& tensor) {
+    return tensor.scalar_type() == torch::kByte ? tensor : tensor.detach().clone();
+  };
   for (const bool reference : {true, false}) {
     TrialRun run(trial, copy, device, autocast_type(device), reference);
     run();
@@ -39,7 +43,8 @@ void race(const Trial& trial, torch::DeviceType device, KernelTrial& found) {
     run();
     const double host_s = steady_s() - began_s;
     double best_s = INFINITY;
-    for (int i = 0; i < kRaces; ++i) best_s = std::min(best_s, runner.busy_s([&] { run(); }, std::min(host_s, 0.05)));
+    for (int i = 0; i < kRaces; ++i)
+      best_s = std::min(best_s, runner.busy_s([&] { run(); }, std::min(host_s, 0.05)));
     (reference ? found.library_s : found.kernel_s) = best_s;
     if (reference) continue;
 
@@ -60,7 +65,8 @@ Trial shortened(const Trial& trial, const std::vector<size_t>& batched, int halv
   };
 }
 
-void judge(const Implementation& implementation, const Target& target, const Trial& trial, KernelTrial& found) {
+void judge(const Implementation& implementation, const Target& target, const Trial& trial,
+           KernelTrial& found) {
   // float64 is slow on most GPUs, and beside 16 bits float32 is exact enough.
   const auto autocast = autocast_type(target.device.type());
   const Check check = compare(implementation, trial, target.device, autocast,
@@ -69,7 +75,8 @@ void judge(const Implementation& implementation, const Target& target, const Tri
   found.tolerance = check.tolerance;
   found.faulty = !check.holds();
   if (found.faulty) {
-    found.reason = fmt::format("its results are off by {:.1e}, where {:.1e} is allowed", check.error, check.tolerance);
+    found.reason =
+        fmt::format("its results are off by {:.1e}, where {:.1e} is allowed", check.error, check.tolerance);
     return;
   }
   if (target.races) race(trial, target.device.type(), found);
@@ -79,7 +86,8 @@ void judge(const Implementation& implementation, const Target& target, const Tri
 
 }  // namespace
 
-void hold_trial(const Implementation& implementation, const Target& target, const Trial& trial, KernelTrial& found) {
+void hold_trial(const Implementation& implementation, const Target& target, const Trial& trial,
+                KernelTrial& found) {
   for (int halvings = 0; halvings <= (implementation.batched.empty() ? 0 : kMostHalvings); ++halvings) {
     try {
       return judge(implementation, target, shortened(trial, implementation.batched, halvings), found);

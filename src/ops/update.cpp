@@ -15,29 +15,35 @@ Tensors quick_norms(const Tensors& gradients) {
 
 /// The fused operators read their single numbers as float32, whatever the weights are.
 Tensor plain_update(const Tensors& weights, const Tensors& gradients, const Tensors& first_moments,
-                    const Tensors& second_moments, const Tensors& copies, const Tensors& rates, const Tensor& step,
-                    const Tensor& loss_scale, const UpdateOptions& options) {
+                    const Tensors& second_moments, const Tensors& copies, const Tensors& rates,
+                    const Tensor& step, const Tensor& loss_scale, const UpdateOptions& options) {
   std::optional<Tensor> skip;
   if (loss_scale.defined()) {
     skip = loss_scale.new_zeros({}, torch::kFloat);
-    at::_amp_foreach_non_finite_check_and_unscale_(gradients, *skip, loss_scale.reciprocal().to(torch::kFloat));
+    at::_amp_foreach_non_finite_check_and_unscale_(gradients, *skip,
+                                                   loss_scale.reciprocal().to(torch::kFloat));
   }
-  const auto divisor =
-      options.clip ? std::optional(excess(quick_norms(gradients), *options.clip).to(torch::kFloat)) : std::nullopt;
+  const auto divisor = options.clip
+                           ? std::optional(excess(quick_norms(gradients), *options.clip).to(torch::kFloat))
+                           : std::nullopt;
   if (options.adam) step.add_(1);  // the fused operator leaves that to its caller
   size_t first = 0;
   for (size_t group = 0; group < options.groups.size(); first += options.groups[group++].count) {
-    const auto own = [&](torch::TensorList all) { return all.empty() ? all : all.slice(first, options.groups[group].count); };
+    const auto own = [&](torch::TensorList all) {
+      return all.empty() ? all : all.slice(first, options.groups[group].count);
+    };
     const Tensor lr = rates[group].to(torch::kFloat);
     const double decay = options.groups[group].weight_decay;
     if (own(weights).empty()) continue;
     if (options.adam) {
       at::_fused_adamw_(own(weights), own(gradients), own(first_moments), own(second_moments), {},
-                        Tensors(own(weights).size(), step.to(torch::kFloat)), lr, options.beta1, options.beta2, decay,
-                        options.epsilon, /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/divisor, skip);
+                        Tensors(own(weights).size(), step.to(torch::kFloat)), lr, options.beta1,
+                        options.beta2, decay, options.epsilon, /*amsgrad=*/false, /*maximize=*/false,
+                        /*grad_scale=*/divisor, skip);
     } else {
-      at::_fused_sgd_(own(weights), own(gradients), own(first_moments), decay, options.beta1, lr, /*dampening=*/0,
-                      /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/divisor, skip);
+      at::_fused_sgd_(
+          own(weights), own(gradients), own(first_moments), decay, options.beta1, lr, /*dampening=*/0,
+          /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/divisor, skip);
     }
   }
   if (options.adam && skip) step.sub_(*skip);
@@ -62,26 +68,32 @@ auto updates() {
 const decltype(update) update = {plain_update, updates};
 
 // The step is as large as the weights, so that a fault in any of its terms shows.
-std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions> update_example(
-    const Tensors& weights, const UpdateOptions& options, std::optional<torch::ScalarType> copy_type, bool scaled) {
+std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions>
+update_example(const Tensors& weights, const UpdateOptions& options,
+               std::optional<torch::ScalarType> copy_type, bool scaled) {
   constexpr double kLossScale = 64;
   uint64_t seed = 0;
   const auto noise = [&](bool wanted, double size, double mean = 0) {
-    return mapped(wanted ? weights : Tensors(), [&](const Tensor& weight) { return noise_like(weight, ++seed).mul_(size).add_(mean); });
+    return mapped(wanted ? weights : Tensors(),
+                  [&](const Tensor& weight) { return noise_like(weight, ++seed).mul_(size).add_(mean); });
   };
   const auto number = [&](double value) { return weights[0].new_full({}, value); };
   double values = 0;
   for (const Tensor& weight : weights) values += static_cast<double>(weight.numel());
-  const double size = options.clip ? std::min(1.0, *options.clip / std::sqrt(values)) : 1;  // of a clipped gradient
-  return {noise(true, options.adam ? 1 : size),
-          noise(true, scaled ? kLossScale : 1),
-          noise(options.adam || options.beta1 != 0, size),
-          noise(options.adam, size * size / 40, size * size / 20),
-          mapped(weights, [&](const Tensor& weight) { return copy_type ? weight.detach().to(*copy_type) : Tensor(); }),
-          mapped(options.groups, [&](const auto& /*group*/) { return number(0.2 + 0.01 * static_cast<double>(++seed % 10)); }),
-          number(3),
-          scaled ? number(kLossScale) : Tensor(),
-          options};
+  const double size =
+      options.clip ? std::min(1.0, *options.clip / std::sqrt(values)) : 1;  // of a clipped gradient
+  return {
+      noise(true, options.adam ? 1 : size),
+      noise(true, scaled ? kLossScale : 1),
+      noise(options.adam || options.beta1 != 0, size),
+      noise(options.adam, size * size / 40, size * size / 20),
+      mapped(weights,
+             [&](const Tensor& weight) { return copy_type ? weight.detach().to(*copy_type) : Tensor(); }),
+      mapped(options.groups,
+             [&](const auto& /*group*/) { return number(0.2 + 0.01 * static_cast<double>(++seed % 10)); }),
+      number(3),
+      scaled ? number(kLossScale) : Tensor(),
+      options};
 }
 
 }  // namespace bench::ops

@@ -10,7 +10,7 @@ using torch::Tensor;
 
 struct KeptCopy {
   int keepers = 0;
-  Tensor padded, values;  // the second is the first rows of the first
+  Tensor padded, values;                      // the second is the first rows of the first
   std::pair<const void*, int64_t> made_from;  // the weight's address and version
 };
 
@@ -29,7 +29,8 @@ int64_t padded_rows(const Tensor& weight) { return (weight.size(0) + 63) / 64 * 
 const KeptCopy& refreshed(KeptCopy& copy, const Tensor& weight, torch::ScalarType type) {
   if (!copy.values.defined() || copy.values.scalar_type() != type) {
     const bool pads = weight.dim() == 2 && weight.is_contiguous();
-    copy.padded = pads ? weight.new_empty({padded_rows(weight), weight.size(1)}, type) : torch::empty_like(weight, type);
+    copy.padded = pads ? weight.new_empty({padded_rows(weight), weight.size(1)}, type)
+                       : torch::empty_like(weight, type);
     copy.values = pads ? copy.padded.narrow(0, 0, weight.size(0)) : copy.padded;
     if (pads) copy.padded.slice(0, weight.size(0)).zero_();
     copy.made_from = {};
@@ -48,7 +49,8 @@ WeightCopies::WeightCopies(const std::vector<Tensor>& weights) {
 WeightCopies::~WeightCopies() {
   const std::scoped_lock lock(kept_copies_mutex);
   for (const Tensor& weight : weights_) {
-    if (--kept_copies[weight.unsafeGetTensorImpl()].keepers == 0) kept_copies.erase(weight.unsafeGetTensorImpl());
+    if (--kept_copies[weight.unsafeGetTensorImpl()].keepers == 0)
+      kept_copies.erase(weight.unsafeGetTensorImpl());
   }
 }
 

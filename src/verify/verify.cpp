@@ -206,19 +206,24 @@ Verification verify(const Model& model, const Spec& planned, Device& device) {
     network->zero_grad();
     copy_state(*network, *reference);
     reference->eval();
-    const Tensor tested = Trainer(*network, spec, device, nullptr, layout, compute).test({batch.inputs.to(device.handle())}).outputs;
+    const Tensor tested = Trainer(*network, spec, device, nullptr, layout, compute)
+                              .test({batch.inputs.to(device.handle())})
+                              .outputs;
     {
       const torch::NoGradGuard no_grad;
       observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
     }
     verify_step(*network, *reference, spec, model.recipe(spec), device, layout, compute, batch, result);
   }
-  if (const Tensor pixels = data.train.inputs; pixels.dim() == 4 && pixels.scalar_type() == torch::kByte && compute.offers(&ops::gather_pictures))
-    compute.find(ops::gather_pictures, pixels.contiguous().to(device.handle()), {}, {}, {}, /*channels_last=*/true);
+  if (const Tensor pixels = data.train.inputs;
+      pixels.dim() == 4 && pixels.scalar_type() == torch::kByte && compute.offers(&ops::gather_pictures))
+    compute.find(ops::gather_pictures, pixels.contiguous().to(device.handle()), {}, {}, {},
+                 /*channels_last=*/true);
   // A run would go on without a faulty kernel, but here that is what is looked for.
   for (const KernelTrial& trial : compute.trials()) {
     if (trial.faulty)
-      result.gradients = {trial.error.value_or(NAN), trial.tolerance.value_or(0), trial.name + ": " + *trial.reason};
+      result.gradients = {trial.error.value_or(NAN), trial.tolerance.value_or(0),
+                          trial.name + ": " + *trial.reason};
   }
   // Each implementation that took part is also held to its reference, at shapes that this network lacks.
   for (const ops::Implementation* used : compute.used()) {

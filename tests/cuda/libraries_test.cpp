@@ -40,7 +40,8 @@ TEST(Nvrtc, CompilesEveryKernelForEachArchitectureWithoutSpills) {
     for (const std::string& symbol : compiled.symbols) {
       const size_t report = compiled.log.find("Function properties for " + symbol);
       ASSERT_NE(report, std::string::npos) << symbol;
-      EXPECT_THAT(compiled.log.substr(report, symbol.size() + 120), HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"))
+      EXPECT_THAT(compiled.log.substr(report, symbol.size() + 120),
+                  HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"))
           << compiled.log.substr(compiled.log.find("sm_"), 6);
     }
   }

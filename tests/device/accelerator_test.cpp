@@ -70,7 +70,8 @@ TEST_P(AcceleratorCase, TrainsAndTestsWithTheCpusLosses) {
   EXPECT_TRUE(accelerator_is_simulated() || result.summary.attention != "math");
   EXPECT_EQ(std::ranges::count(result.optimisations, "graph-replay"), spec.engine == "tuned" ? 1 : 0);
   EXPECT_EQ(std::ranges::count(result.optimisations, "foreach-optimizer"), spec.engine == "eager" ? 1 : 0);
-  EXPECT_EQ(std::ranges::count(result.notes, "no_own_kernels", &Note::code), spec.tuned() && accelerator_is_simulated() ? 1 : 0);
+  EXPECT_EQ(std::ranges::count(result.notes, "no_own_kernels", &Note::code),
+            spec.tuned() && accelerator_is_simulated() ? 1 : 0);
   EXPECT_FALSE(result.has_note("kernel_fault")) << notes_of(result);
 }
 

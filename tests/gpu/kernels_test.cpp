@@ -1,5 +1,5 @@
-// Each of the GPU's kernels, through its op, against float64 on the CPU. They run on the shim, and on a GPU when
-// $BENCH_TEST_DEVICE names one.
+// Each of the GPU's kernels, through its op, against float64 on the CPU. They run on the shim, and on a GPU
+// when $BENCH_TEST_DEVICE names one.
 #include <gtest/gtest.h>
 
 #include <random>
@@ -22,13 +22,19 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
     const int64_t any = between(1, most);
     return coin() ? any : std::max<int64_t>(any / 8 * 8, std::min<int64_t>(most, 8));
   }
-  int64_t between(int64_t least, int64_t most) { return least + static_cast<int64_t>(random_() % (most - least + 1)); }
+  int64_t between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(random_() % (most - least + 1));
+  }
   bool coin() { return between(0, 1) == 1; }
   /// The first shape has a batch of one.
   int64_t batch(int shape, int64_t most) { return shape == 0 ? 1 : size(most); }
 
-  static Tensor floats(torch::IntArrayRef shape, double scale = 1) { return (scale * torch::randn(shape)).requires_grad_(); }
-  static Tensor typed(torch::IntArrayRef shape) { return floats(shape).detach().to(GetParam()).requires_grad_(); }
+  static Tensor floats(torch::IntArrayRef shape, double scale = 1) {
+    return (scale * torch::randn(shape)).requires_grad_();
+  }
+  static Tensor typed(torch::IntArrayRef shape) {
+    return floats(shape).detach().to(GetParam()).requires_grad_();
+  }
   static Tensor laid_out(const Tensor& images, bool channels_last) {
     const auto layout = channels_last ? torch::MemoryFormat::ChannelsLast : torch::MemoryFormat::Contiguous;
     return images.detach().contiguous(layout).requires_grad_(images.requires_grad());
@@ -44,8 +50,8 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
     ASSERT_NE(one, implementations().end());
     const auto run = reinterpret_cast<typename Op<Output, Inputs...>::Run>(one->run);
     const Check result = check(*one, target, trial_of(op, run, {inputs...}));
-    EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error << ", not " << result.tolerance << ", on "
-                                << (... + (label_of(inputs) + " "));
+    EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error << ", not "
+                                << result.tolerance << ", on " << (... + (label_of(inputs) + " "));
   }
 
  private:
@@ -75,7 +81,8 @@ TEST_P(GpuKernels, CrossEntropy) {
     if (rows > 2) targets[1] = -100;
     expect_right(linear_cross_entropy, floats({rows, 8}), floats({classes, 8}), targets);
     // Far from zero, where a plain exponential would overflow.
-    expect_right(cross_entropy, (typed({rows, classes}) + (coin() ? 100 : 0)).detach().requires_grad_(), targets);
+    expect_right(cross_entropy, (typed({rows, classes}) + (coin() ? 100 : 0)).detach().requires_grad_(),
+                 targets);
     const torch::NoGradGuard testing;
     expect_right(linear_cross_entropy, floats({rows, 8}), floats({classes, 8}), targets);
   }
@@ -86,8 +93,9 @@ TEST_P(GpuKernels, AddNorm) {
     const int64_t width = shape == 1 ? 4096 : 2 + size(800);
     const int64_t rows = batch(shape, shape == 1 ? 7 : 50);
     for (const bool biased : {true, false}) {
-      expect_right(add_norm, (floats({rows, width}) + 3).detach().requires_grad_(), shape != 2 ? typed({rows, width}) : Tensor(),
-                   floats({width}), biased ? floats({width}) : Tensor(), 1e-3);
+      expect_right(add_norm, (floats({rows, width}) + 3).detach().requires_grad_(),
+                   shape != 2 ? typed({rows, width}) : Tensor(), floats({width}),
+                   biased ? floats({width}) : Tensor(), 1e-3);
     }
   }
 }
@@ -96,7 +104,8 @@ TEST_P(GpuKernels, SwigluAndRope) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const std::vector<int64_t> sizes = {batch(shape, 3), size(20), between(1, 5), 2 * size(40)};
     expect_right(swiglu, typed(sizes), typed(sizes));
-    expect_right(rope, typed(sizes).transpose(1, 2), torch::randn({sizes[1], sizes[3]}), torch::randn({sizes[1], sizes[3]}));
+    expect_right(rope, typed(sizes).transpose(1, 2), torch::randn({sizes[1], sizes[3]}),
+                 torch::randn({sizes[1], sizes[3]}));
   }
 }
 
@@ -104,8 +113,8 @@ TEST_P(GpuKernels, BatchNorm) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t channels = size(shape % 2 == 0 ? 40 : 600);
     const std::vector<int64_t> sizes = {batch(shape, 6), channels, between(2, 9), between(2, 9)};
-    const Tensors state = {floats({channels}), floats({channels}), torch::randn({channels}), torch::rand({channels}) + 0.5,
-                           torch::zeros({}, torch::kLong)};
+    const Tensors state = {floats({channels}), floats({channels}), torch::randn({channels}),
+                           torch::rand({channels}) + 0.5, torch::zeros({}, torch::kLong)};
     const Tensor x = laid_out(typed(sizes) + 5, true);
     const Tensor shortcut = coin() ? laid_out(typed(sizes), true) : Tensor();
     expect_right(batch_norm, x, state, shortcut, {true, 0.3, 1e-3, /*relu=*/shape != 1});
@@ -128,10 +137,11 @@ TEST_P(GpuKernels, Pictures) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t count = batch(shape, 9);
     const bool coloured = shape != 1;
-    const Tensor pixels = laid_out(torch::randint(256, {7, coloured ? 3 : 1, size(40), size(40)}, torch::kByte), coin());
+    const Tensor pixels =
+        laid_out(torch::randint(256, {7, coloured ? 3 : 1, size(40), size(40)}, torch::kByte), coin());
     const auto colours = coloured ? std::optional(Colours{{0.1, 0.5, 0.7}, {0.2, 0.3, 0.4}}) : std::nullopt;
-    expect_right(gather_pictures, pixels, torch::randint(7, {count}), torch::randint(1L << 40, {count}), {between(0, 4), colours},
-                 shape % 2 == 0);
+    expect_right(gather_pictures, pixels, torch::randint(7, {count}), torch::randint(1L << 40, {count}),
+                 {between(0, 4), colours}, shape % 2 == 0);
   }
 }
 
@@ -140,14 +150,17 @@ TEST_P(GpuKernels, Mlp) {
   // The deep ones have no room for all their weights at once.
   for (const auto& [widest, layers] : {std::pair(16, 2), {13, 4}, {32, 3}, {64, 5}, {50, 12}, {128, 4}}) {
     std::vector<int64_t> widths = {size(widest), widest};
-    while (std::ssize(widths) <= layers) widths.push_back(std::ssize(widths) < layers ? between(widest - 3, widest) : size(widest));
+    while (std::ssize(widths) <= layers)
+      widths.push_back(std::ssize(widths) < layers ? between(widest - 3, widest) : size(widest));
     Tensors weights;
-    for (int i = 0; i < layers; ++i) weights.push_back(floats({widths[i + 1], widths[i]}, 1.3 / std::sqrt(widths[i])));
+    for (int i = 0; i < layers; ++i)
+      weights.push_back(floats({widths[i + 1], widths[i]}, 1.3 / std::sqrt(widths[i])));
     const int64_t rows = shape == 0 ? 1 : widest <= 32 ? between(520, 700) : between(40, 150);
     const auto activation = static_cast<Activation>((shape++ + 2) % 4);
     const Tensor x = floats({rows, widths[0]});
     expect_right(mlp, x, weights, activation);
-    expect_right(mlp_regression, coin() ? x : x.detach(), weights, activation, torch::randn({rows, widths.back()}));
+    expect_right(mlp_regression, coin() ? x : x.detach(), weights, activation,
+                 torch::randn({rows, widths.back()}));
   }
 }
 
@@ -155,7 +168,8 @@ TEST_P(GpuKernels, HashGrid) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t levels = between(1, 8);
     const int64_t entries = 1L << between(6, 12);
-    expect_right(hash_grid, 0.9 * torch::rand({batch(shape, 300), 2}), floats({levels * entries, 2}), hash_grid_constants(levels, entries));
+    expect_right(hash_grid, 0.9 * torch::rand({batch(shape, 300), 2}), floats({levels * entries, 2}),
+                 hash_grid_constants(levels, entries));
   }
 }
 
@@ -165,14 +179,19 @@ TEST_P(GpuKernels, Update) {
     Tensors weights(shape == 1 ? 130 : between(2, 9));  // more than one launch takes
     for (Tensor& weight : weights) weight = torch::empty({size(shape == 1 ? 50 : 20000)});
     const bool adam = shape % 2 == 0;
-    const UpdateOptions options{{{1, 0.2}, {weights.size() - 1, 0.1}}, adam, shape == 5 ? 0 : 0.9, 0.99, 1e-3,
+    const UpdateOptions options{{{1, 0.2}, {weights.size() - 1, 0.1}},
+                                adam,
+                                shape == 5 ? 0 : 0.9,
+                                0.99,
+                                1e-3,
                                 shape < 4 ? std::optional(shape < 2 ? 1 : 1e4) : std::nullopt};
     std::apply([&](const auto&... inputs) { expect_right(update, inputs...); },
                update_example(weights, options, copy_type, /*scaled=*/coin()));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Accelerator, GpuKernels, testing::Values(torch::kFloat, torch::kBFloat16, torch::kHalf),
+INSTANTIATE_TEST_SUITE_P(Accelerator, GpuKernels,
+                         testing::Values(torch::kFloat, torch::kBFloat16, torch::kHalf),
                          [](const auto& test) { return c10::toString(test.param); });
 
 }  // namespace

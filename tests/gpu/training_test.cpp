@@ -46,7 +46,8 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   spec.epochs = 2;
   if (precision == "fp16") spec.limit = 3 * spec.batch_size;  // a batch of 1 overflows in any engine
   if (spec.parameters.contains("dropout")) spec.parameters["dropout"] = 0.0;
-  if (optimizer == "adamw") spec.lr = model == "vit" ? 0.001 : 0.1;  // the decoders' rate rises over 100 steps
+  if (optimizer == "adamw")
+    spec.lr = model == "vit" ? 0.001 : 0.1;  // the decoders' rate rises over 100 steps
   return spec;
 }
 
@@ -73,16 +74,24 @@ TEST_P(KernelTraining, FollowsEagersLosses) {
   Spec plain = kernel_spec(model, "eager", precision);
   if (precision == "fp16") plain.precision = "fp32";
   const Result eager = run_on(*open_accelerator(), plain);
-  const Result tuned = run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision));
+  const Result tuned =
+      run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision));
   EXPECT_FALSE(tuned.has_note("kernel_fault")) << notes_of(tuned);
-  expect_same_losses(tuned, eager, precision == "bf16" || is_large(model) ? 2e-2 : precision == "fp16" ? 3e-3 : 1e-4);
+  expect_same_losses(tuned, eager,
+                     precision == "bf16" || is_large(model) ? 2e-2
+                     : precision == "fp16"                  ? 3e-3
+                                                            : 1e-4);
   EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf(kernels)) << notes_of(tuned);
-  EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf({"one-pass-update", "graph-replay"})) << notes_of(tuned);
-  for (const KernelTrial& trial : tuned.kernels) EXPECT_NE(trial.used, trial.reason.has_value()) << trial.name;
+  EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf({"one-pass-update", "graph-replay"}))
+      << notes_of(tuned);
+  for (const KernelTrial& trial : tuned.kernels)
+    EXPECT_NE(trial.used, trial.reason.has_value()) << trial.name;
 }
 
 INSTANTIATE_TEST_SUITE_P(Accelerator, KernelTraining, testing::ValuesIn(kernel_cases()),
-                         [](const auto& test) { return "with_" + test.param.model + "_" + test.param.precision; });
+                         [](const auto& test) {
+                           return "with_" + test.param.model + "_" + test.param.precision;
+                         });
 
 /// Changes the arguments of each launch of the kernels whose names start so.
 template <class Arguments>
@@ -96,11 +105,21 @@ TEST(SimulatedKernels, AWrongOneIsLeftOutWithAWarningAndTheRunIsRight) {
   const Result eager = run_on(*open_accelerator(), kernel_spec("gpt2", "eager"));
   const std::map<std::string, std::function<void(SimulatedDevice&)>> faults = {
 
-      {"add-norm", [](auto& device) { tamper<gpu::NormBackward>(device, "add_norm_backward", [](auto& a) { a.dsum = nullptr; }); }},
-      {"bias-gelu", [](auto& device) { tamper<gpu::BiasGelu>(device, "bias_gelu_forward", [](auto& a) { --a.shape.rows; }); }},
-      {"one-pass-update", [](auto& device) { tamper<gpu::Update>(device, "update_weights", [](auto& a) { a.first_rate *= 1.1F; }); }},
+      {"add-norm",
+       [](auto& device) {
+         tamper<gpu::NormBackward>(device, "add_norm_backward", [](auto& a) { a.dsum = nullptr; });
+       }},
+      {"bias-gelu",
+       [](auto& device) {
+         tamper<gpu::BiasGelu>(device, "bias_gelu_forward", [](auto& a) { --a.shape.rows; });
+       }},
+      {"one-pass-update",
+       [](auto& device) {
+         tamper<gpu::Update>(device, "update_weights", [](auto& a) { a.first_rate *= 1.1F; });
+       }},
       {"chunked-loss", [](auto& device) {
-         tamper<gpu::CrossEntropy>(device, "cross_entropy", [](auto& /*a*/) { throw Error("NVRTC failed: planted"); });
+         tamper<gpu::CrossEntropy>(device, "cross_entropy",
+                                   [](auto& /*a*/) { throw Error("NVRTC failed: planted"); });
        }}};
   for (const auto& [name, plant] : faults) {
     SimulatedDevice device(OwnKernels::yes);
@@ -111,7 +130,8 @@ TEST(SimulatedKernels, AWrongOneIsLeftOutWithAWarningAndTheRunIsRight) {
     ASSERT_NE(warning, tuned.notes.end()) << name;
     EXPECT_TRUE(warning->doubtful);
     EXPECT_THAT(notes_of(tuned), HasSubstr("bench's " + name + " kernel was left out"));
-    EXPECT_TRUE(std::ranges::any_of(tuned.kernels, [&](const KernelTrial& trial) { return trial.faulty && !trial.used; }));
+    EXPECT_TRUE(std::ranges::any_of(tuned.kernels,
+                                    [&](const KernelTrial& trial) { return trial.faulty && !trial.used; }));
 
     Spec spec = verification_spec(find_model("gpt2"), "adamw");
     spec.engine = "tuned";
@@ -123,10 +143,13 @@ TEST(SimulatedKernels, AWrongOneIsLeftOutWithAWarningAndTheRunIsRight) {
 
 TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {
   SimulatedDevice device(OwnKernels::yes);
-  device.intercept_kernels([](KernelLaunch& launch) { launch.bytes += launch.name.starts_with("conv_pool") ? 1L << 40 : 0; });
+  device.intercept_kernels(
+      [](KernelLaunch& launch) { launch.bytes += launch.name.starts_with("conv_pool") ? 1L << 40 : 0; });
   const Result result = run_on(device, kernel_spec("lenet", "tuned"));
-  EXPECT_THAT(result.optimisations, testing::AllOf(Not(Contains("conv-relu-pool")), Contains("gather-pictures")));
-  EXPECT_THAT(notes_of(result), testing::AllOf(HasSubstr("conv-relu-pool: LibTorch is faster"), Not(HasSubstr("kernel_fault"))));
+  EXPECT_THAT(result.optimisations,
+              testing::AllOf(Not(Contains("conv-relu-pool")), Contains("gather-pictures")));
+  EXPECT_THAT(notes_of(result), testing::AllOf(HasSubstr("conv-relu-pool: LibTorch is faster"),
+                                               Not(HasSubstr("kernel_fault"))));
   const KernelTrial& trial = *std::ranges::find(result.kernels, "conv-relu-pool", &KernelTrial::name);
   EXPECT_GT(trial.kernel_s, trial.library_s);
   EXPECT_EQ(trial.launches.at(0).name, "conv_pool_forward<float>");
@@ -141,7 +164,8 @@ TEST(SimulatedKernels, ATrialThatRunsOutOfMemoryTakesFewerRows) {
   SimulatedDevice device(OwnKernels::yes);
   int64_t refusals = 0;
   device.intercept_kernels([&](KernelLaunch& launch) {
-    if (launch.name.starts_with("cross_entropy") && refusals++ < 2) C10_THROW_ERROR(OutOfMemoryError, "out of memory");
+    if (launch.name.starts_with("cross_entropy") && refusals++ < 2)
+      C10_THROW_ERROR(OutOfMemoryError, "out of memory");
   });
   const Result result = run_with("always", device, kernel_spec("gpt2", "tuned"));
   EXPECT_THAT(result.kernels, testing::Each(testing::Field(&KernelTrial::used, true))) << notes_of(result);
@@ -149,7 +173,8 @@ TEST(SimulatedKernels, ATrialThatRunsOutOfMemoryTakesFewerRows) {
 
 TEST(SimulatedKernels, TheEnvironmentTurnsThemOff) {
   SimulatedDevice device(OwnKernels::yes);
-  EXPECT_THAT(error_of([&] { run_with("0", device, kernel_spec("lenet", "tuned")); }), HasSubstr("set it to race, always or never"));
+  EXPECT_THAT(error_of([&] { run_with("0", device, kernel_spec("lenet", "tuned")); }),
+              HasSubstr("set it to race, always or never"));
   const Result result = run_with("Never", device, kernel_spec("lenet", "tuned"));
   EXPECT_THAT(result.kernels, testing::IsEmpty());
   EXPECT_TRUE(result.has_note("no_own_kernels"));
@@ -172,9 +197,12 @@ TEST(Accelerator, AKeptCopyFollowsItsWeight) {
 
 TEST(Accelerator, AnOverflowSkipsTheKernelsUpdate) {
   const auto device = open_accelerator(OwnKernels::yes);
-  const ops::Selection compute({device->handle(), {}, /*host_kernels=*/false, /*gpu_kernels=*/true, /*races=*/false});
-  const auto inputs = ops::update_example({torch::empty({9000}, device->handle())}, {{{1, 0.1}}, true, 0.9, 0.99, 1e-8}, {}, true);
-  const auto update = std::apply([&](const auto&... given) { return compute.find(ops::update, given...); }, inputs);
+  const ops::Selection compute(
+      {device->handle(), {}, /*host_kernels=*/false, /*gpu_kernels=*/true, /*races=*/false});
+  const auto inputs = ops::update_example({torch::empty({9000}, device->handle())},
+                                          {{{1, 0.1}}, true, 0.9, 0.99, 1e-8}, {}, true);
+  const auto update =
+      std::apply([&](const auto&... given) { return compute.find(ops::update, given...); }, inputs);
   ASSERT_NE(update, nullptr);
   const torch::Tensor before = std::get<0>(inputs)[0].cpu().clone();
   for (const float last : {INFINITY, NAN, 1.0F}) {

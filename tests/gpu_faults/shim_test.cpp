@@ -19,18 +19,19 @@ constexpr Grid kBlock = {{1, 1}, {kThreads, 1}, kThreads * sizeof(float)};
 /// In how many of the orders each thread fails to get the number of the one `apart` after it in its ring.
 int orders_that_fail(unsigned ring, unsigned apart, void (*barrier)()) {
   const auto next = [&](unsigned thread) { return thread / ring * ring + (thread + apart) % ring; };
-  return static_cast<int>(std::ranges::count_if(std::array{Order::forwards, Order::backwards, Order::shuffled}, [&](Order order) {
-    bool wrong = false;
-    run(kBlock, order, [&] {
-      auto* shared = reinterpret_cast<float*>(shared_memory());
-      shared[threadIdx.x] = static_cast<float>(threadIdx.x);
-      barrier();
-      wrong = wrong || shared[next(threadIdx.x)] != static_cast<float>(next(threadIdx.x));
-      barrier();
-      shared[threadIdx.x] = -1;
-    });
-    return wrong;
-  }));
+  return static_cast<int>(
+      std::ranges::count_if(std::array{Order::forwards, Order::backwards, Order::shuffled}, [&](Order order) {
+        bool wrong = false;
+        run(kBlock, order, [&] {
+          auto* shared = reinterpret_cast<float*>(shared_memory());
+          shared[threadIdx.x] = static_cast<float>(threadIdx.x);
+          barrier();
+          wrong = wrong || shared[next(threadIdx.x)] != static_cast<float>(next(threadIdx.x));
+          barrier();
+          shared[threadIdx.x] = -1;
+        });
+        return wrong;
+      }));
 }
 
 TEST(Shim, CatchesAMissingBarrier) {
@@ -45,7 +46,8 @@ TEST(Shim, CatchesAShuffleThatSomeLanesMiss) {
   const auto lopsided = [] {
     if (threadIdx.x != 5) __shfl_xor_sync(~0U, 1, 1);
   };
-  EXPECT_THAT([&] { run(kBlock, Order::forwards, lopsided); }, testing::ThrowsMessage<std::logic_error>(testing::HasSubstr("for ever")));
+  EXPECT_THAT([&] { run(kBlock, Order::forwards, lopsided); },
+              testing::ThrowsMessage<std::logic_error>(testing::HasSubstr("for ever")));
   EXPECT_EQ(orders_that_fail(kThreads, 32, __syncthreads), 0);
 }
 
@@ -70,12 +72,15 @@ TEST(Shim, CatchesAMisalignedLoadOrStore) {
 TEST(Shim, CatchesAnOverrun) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   std::vector<float> values(kThreads + 4);
-  const auto fill = [&](unsigned beyond) { run(kBlock, Order::forwards, [&] { values.data()[threadIdx.x + beyond] = 1; }); };
+  const auto fill = [&](unsigned beyond) {
+    run(kBlock, Order::forwards, [&] { values.data()[threadIdx.x + beyond] = 1; });
+  };
   fill(4);
   EXPECT_EQ(std::reduce(values.begin(), values.end()), kThreads);
   EXPECT_DEATH(fill(5), "heap-buffer-overflow");
-  EXPECT_DEATH(run(kBlock, Order::forwards, [] { reinterpret_cast<float*>(shared_memory())[threadIdx.x + 1] = 0; }),
-               "heap-buffer-overflow");
+  EXPECT_DEATH(
+      run(kBlock, Order::forwards, [] { reinterpret_cast<float*>(shared_memory())[threadIdx.x + 1] = 0; }),
+      "heap-buffer-overflow");
 }
 
 }  // namespace

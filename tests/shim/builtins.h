@@ -98,8 +98,12 @@ inline unsigned half_bits(float value) {
   return sign | (bits + 0xfffU + (bits >> 13U & 1U)) >> 13U;
 }
 
-inline unsigned round_pair(Half /*type*/, float low, float high) { return half_bits(low) | half_bits(high) << 16U; }
-inline unsigned round_pair(Bf16 /*type*/, float low, float high) { return bf16_bits(low) | bf16_bits(high) << 16U; }
+inline unsigned round_pair(Half /*type*/, float low, float high) {
+  return half_bits(low) | half_bits(high) << 16U;
+}
+inline unsigned round_pair(Bf16 /*type*/, float low, float high) {
+  return bf16_bits(low) | bf16_bits(high) << 16U;
+}
 
 template <class T>
 constexpr bool kOnTensorCores = sizeof(T) == 2;
@@ -117,7 +121,8 @@ void load_matrices(unsigned (&words)[4], const void* row) {
     const auto at = [&](unsigned down, unsigned across) {
       return rows[8 * matrix + down][across / 2] >> 16 * (across % 2) & 0xffffU;
     };
-    words[matrix] = kTransposed ? at(2 * member, group) | at(2 * member + 1, group) << 16U : rows[8 * matrix + group][member];
+    words[matrix] = kTransposed ? at(2 * member, group) | at(2 * member + 1, group) << 16U
+                                : rows[8 * matrix + group][member];
   }
 }
 

@@ -62,7 +62,8 @@ struct Fibre {
   uint64_t awaited_openings = 0;
 };
 
-/// A fibre takes one thread after another until one has to wait, so a kernel that never waits costs no switches.
+/// A fibre takes one thread after another until one has to wait, so a kernel that never waits costs no
+/// switches.
 class Scheduler {
  public:
   void run(const Grid& grid, Order order, const std::function<void()>& thread) {
@@ -133,8 +134,8 @@ class Scheduler {
     return fibre;
   }
 
-  /// Each pass lets the first thread that can go on do so, and its warp with it, so that one warp gets as far ahead
-  /// of the others as the barriers allow.
+  /// Each pass lets the first thread that can go on do so, and its warp with it, so that one warp gets as far
+  /// ahead of the others as the barriers allow.
   void run_block() {
     std::memset(shared.get(), 0xff, shared_bytes);
     block = {threads_.size()};
@@ -157,7 +158,8 @@ class Scheduler {
       return moved;
     };
     while (block.expected > 0) {
-      if (std::ranges::none_of(threads_, [&](size_t thread) { return thread % 32 == 0 && advance(waiting[thread / 32]); }))
+      if (std::ranges::none_of(
+              threads_, [&](size_t thread) { return thread % 32 == 0 && advance(waiting[thread / 32]); }))
         abandon(std::make_exception_ptr(std::logic_error("shim: threads wait for one another for ever")));
     }
   }
@@ -195,8 +197,8 @@ void Scheduler::work() {
 
 void run(const Grid& grid, Order order, const std::function<void()>& thread) {
   const auto [across, down] = grid.blocks;
-  if (across < 1 || across > INT32_MAX || down < 1 || down > 65535 || grid.threads[0] < 1 || grid.threads[1] < 1 ||
-      grid.threads[0] * grid.threads[1] > 1024)
+  if (across < 1 || across > INT32_MAX || down < 1 || down > 65535 || grid.threads[0] < 1 ||
+      grid.threads[1] < 1 || grid.threads[0] * grid.threads[1] > 1024)
     throw std::logic_error("shim: no GPU takes that grid");
   scheduler.run(grid, order, thread);
 }
@@ -212,7 +214,8 @@ const std::array<Offer, 32>& exchange(const Offer& own) {
 unsigned char* shared_memory() { return scheduler.shared.get(); }
 
 void expect_aligned(const void* address, size_t bytes) {
-  if (reinterpret_cast<uintptr_t>(address) % bytes != 0) throw std::logic_error("shim: a vector is misaligned");
+  if (reinterpret_cast<uintptr_t>(address) % bytes != 0)
+    throw std::logic_error("shim: a vector is misaligned");
 }
 
 void expect_shared(const void* address, size_t bytes) {

@@ -15,7 +15,8 @@ template <class Arguments>
 Runner runner_of(void (*kernel)(Arguments)) {
   static_assert(sizeof(Arguments) <= 4096, "a kernel's parameters are limited to 4 KiB");
   return [kernel](const std::string& bytes, const Grid& grid, Order order) {
-    if (bytes.size() != sizeof(Arguments)) throw std::logic_error("shim: those are another kernel's arguments");
+    if (bytes.size() != sizeof(Arguments))
+      throw std::logic_error("shim: those are another kernel's arguments");
     Arguments arguments;
     std::memcpy(&arguments, bytes.data(), bytes.size());
     run(grid, order, [&] { kernel(arguments); });

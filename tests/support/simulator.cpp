@@ -286,7 +286,8 @@ class ShimRunner : public KernelRunner {
     state.modelled_s = began_s + static_cast<double>(launch.bytes) / kBytesPerSecond;
     const Step run = [this, launch] {
       const auto order = static_cast<shim::Order>(launches_[launch.name]++ % 3);
-      shim::run_kernel(launch.name, launch.arguments, {launch.grid, launch.block, launch.shared_bytes}, order);
+      shim::run_kernel(launch.name, launch.arguments, {launch.grid, launch.block, launch.shared_bytes},
+                       order);
     };
     if (!racing_) run();
     launched(run);
@@ -363,7 +364,8 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
 }
 // clang-format on
 
-SimulatedDevice::SimulatedDevice(OwnKernels kernels) : kernels_(kernels) {
+SimulatedDevice::SimulatedDevice(OwnKernels kernels)
+    : kernels_(kernels) {
   if (!accelerator_is_simulated())
     throw std::logic_error("with $BENCH_TEST_DEVICE, run only --gtest_filter=Accelerator*");
   state.graph_launches = state.timed_launches = state.timed_uploads = 0;

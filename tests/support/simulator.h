@@ -16,8 +16,8 @@ enum class OwnKernels { no, yes };
 ///  - a read-back, or a copy from unpinned memory, between a time mark and the next synchronisation;
 ///  - any use of host memory during capture.
 /// A graph freezes host values and capturing runs nothing. An asynchronous copy to the host lands only when
-/// it is waited for, and backward runs on another thread. In a race between kernels, it takes as long as their
-/// launches and their tensors' bytes would take a GPU.
+/// it is waited for, and backward runs on another thread. In a race between kernels, it takes as long as
+/// their launches and their tensors' bytes would take a GPU.
 class SimulatedDevice : public Device {
  public:
   explicit SimulatedDevice(OwnKernels kernels = OwnKernels::no);

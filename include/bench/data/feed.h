@@ -42,7 +42,8 @@ class Feed {
   virtual void fetch_for_rehearsal(int64_t size) = 0;
 
   virtual bool resident() const { return false; }
-  /// Whether take() gives samples where they lie, without a copy. A graph then serves only one step of the pass.
+  /// Whether take() gives samples where they lie, without a copy. A graph then serves only one step of the
+  /// pass.
   virtual bool in_place() const { return false; }
   /// For such a feed: the next batch starts at that sample.
   virtual void seek(int64_t /*sample*/) {}

@@ -38,8 +38,8 @@ class KernelRunner {
   virtual double busy_s(const std::function<void()>& work, double lead_s) = 0;
 };
 
-/// An op's implementation has only its tensors, and finds the runner by their device, as LibTorch finds its own
-/// kernels. Null until a Device that has one is opened.
+/// An op's implementation has only its tensors, and finds the runner by their device, as LibTorch finds its
+/// own kernels. Null until a Device that has one is opened.
 inline KernelRunner*& kernel_runner(torch::DeviceType type) {
   static std::array<KernelRunner*, c10::COMPILE_TIME_MAX_DEVICE_TYPES> runners{};
   return runners.at(static_cast<size_t>(type));

@@ -217,7 +217,7 @@ struct Update {
   float epsilon;
   const float* loss_scale;  // may be null
   float* squares;           // for each block
-  const UpdatePlan* plan;  // plain SGD needs none
+  const UpdatePlan* plan;   // plain SGD needs none
 };
 
 struct PlanUpdate {

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
-#define BENCH_IN_EACH_TYPE(X, name, ...) \
-  X(name<float __VA_OPT__(, ) __VA_ARGS__>) X(name<Bf16 __VA_OPT__(, ) __VA_ARGS__>) X(name<Half __VA_OPT__(, ) __VA_ARGS__>)
+#define BENCH_IN_EACH_TYPE(X, name, ...)    \
+  X(name<float __VA_OPT__(, ) __VA_ARGS__>) \
+  X(name<Bf16 __VA_OPT__(, ) __VA_ARGS__>) X(name<Half __VA_OPT__(, ) __VA_ARGS__>)
 
 // Every kernel that is ever launched. The tests compile each for the host, and for each architecture.
 // clang-format off

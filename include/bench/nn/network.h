@@ -11,7 +11,7 @@ namespace bench {
 
 struct StepOutput {
   torch::Tensor outputs;  // a fused step that is not scored may have none
-  torch::Tensor loss;  // a mean over the batch
+  torch::Tensor loss;     // a mean over the batch
 };
 
 /// How a file of weights has a parameter or a buffer.

@@ -30,8 +30,8 @@ inline std::optional<at::ScalarType> autocast_type(at::DeviceType device) {
                                                    : std::nullopt;
 }
 
-/// As torch.autocast, or without a type as its absence. Its cache casts a weight once however often it is used,
-/// and must not outlive the step.
+/// As torch.autocast, or without a type as its absence. Its cache casts a weight once however often it is
+/// used, and must not outlive the step.
 class Autocast : Uncopyable {
  public:
   Autocast(at::DeviceType device, std::optional<at::ScalarType> type, bool caches = false) : device_(device) {

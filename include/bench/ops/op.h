@@ -33,9 +33,10 @@ struct Target {
   bool races = true;                    // if not, a kernel that is right is used even where it is slower
 };
 
-/// Takes copies of some inputs' tensors, made by `copy`. What it gives calls an implementation on them, or its
-/// reference.
-using Trial = std::function<std::function<Tensors(bool reference)>(const std::function<Tensor(const Tensor&)>& copy)>;
+/// Takes copies of some inputs' tensors, made by `copy`. What it gives calls an implementation on them, or
+/// its reference.
+using Trial =
+    std::function<std::function<Tensors(bool reference)>(const std::function<Tensor(const Tensor&)>& copy)>;
 
 /// One way to compute an op. implement() makes it.
 struct Implementation {
@@ -81,7 +82,9 @@ template <class Output, class... Inputs>
 Trial trial_of(const Op<Output, Inputs...>& op, typename Op<Output, Inputs...>::Run run,
                const std::type_identity_t<std::tuple<Inputs...>>& given) {
   return [&op, run, given](const auto& copy) {
-    const auto copies = [&](const Inputs&... inputs) { return std::tuple<Inputs...>{copied(inputs, copy)...}; };
+    const auto copies = [&](const Inputs&... inputs) {
+      return std::tuple<Inputs...>{copied(inputs, copy)...};
+    };
     return [&op, run, inputs = std::apply(copies, given)](bool reference) {
       return Tensors{std::apply(reference ? op.reference : run, inputs)};
     };
@@ -111,12 +114,13 @@ std::string label_of(const Tensors& tensors);
 template <class Input>
 std::string label_of(const Input& input) {
   if constexpr (requires { input.label(); }) return input.label();
-  if constexpr (std::is_integral_v<Input> || std::is_enum_v<Input>) return std::to_string(static_cast<int64_t>(input));
+  if constexpr (std::is_integral_v<Input> || std::is_enum_v<Input>)
+    return std::to_string(static_cast<int64_t>(input));
   return "";
 }
 
-/// The implementations that a network may use. By default there are none, so it runs the references. Copies of
-/// a selection share what has been used and tried.
+/// The implementations that a network may use. By default there are none, so it runs the references. Copies
+/// of a selection share what has been used and tried.
 class Selection {
  public:
   Selection() = default;
@@ -134,8 +138,9 @@ class Selection {
       const auto fits = reinterpret_cast<typename Op<Output, Inputs...>::Fits>(one->fits);
       const auto run = reinterpret_cast<Run>(one->run);
       const bool fitting = fits == nullptr || fits(inputs...);
-      if (one->on_trial ? admits(*one, {label_of(inputs)...}, fitting ? trial_of(op, run, {inputs...}) : Trial())
-                        : fitting) {
+      if (one->on_trial
+              ? admits(*one, {label_of(inputs)...}, fitting ? trial_of(op, run, {inputs...}) : Trial())
+              : fitting) {
         state_->used.insert(one);
         return run;
       }

@@ -27,7 +27,9 @@ struct Augmentation {
 
   /// As a Transform. It may change its input.
   Tensor operator()(const Tensor& pictures, const Tensor& draws) const;
-  std::string label() const { return std::string(padding > 0 ? "shifted" : "still") + (colours ? " normalised" : ""); }
+  std::string label() const {
+    return std::string(padding > 0 ? "shifted" : "still") + (colours ? " normalised" : "");
+  }
 };
 
 /// Pictures as bytes; which of them to take, or all; their draws; and whether to give them channels-last.
@@ -62,8 +64,8 @@ extern const Op<Tensor, Tensor, Tensor, Tensor, bool, double> attention;
 extern const Op<Tensor, Tensor, Tensor, Tensor, double> layer_norm;
 /// x, weight, epsilon.
 extern const Op<Tensor, Tensor, Tensor, double> rms_norm;
-/// x, a branch to add to it if defined, weight, bias, epsilon. Gives the sum and its layer_norm, or without a bias
-/// its rms_norm. That is for products alone, so under autocast it may be in their type.
+/// x, a branch to add to it if defined, weight, bias, epsilon. Gives the sum and its layer_norm, or without a
+/// bias its rms_norm. That is for products alone, so under autocast it may be in their type.
 extern const Op<Tensors, Tensor, Tensor, Tensor, Tensor, double> add_norm;
 /// x, and whether by the approximation with tanh.
 extern const Op<Tensor, Tensor, bool> gelu;

@@ -21,18 +21,20 @@ struct UpdateOptions {
   std::string label() const { return adam ? "adam" : "sgd"; }
 };
 
-/// Weights; gradients; first moments and second moments, if the optimizer has them; each weight's 16-bit copy,
-/// or an undefined tensor; each group's learning rate; Adam's count of steps; the loss's scale, if it has one.
-/// All are changed in place, and the tensors of a weight lie alike in memory. With a scale it gives 1 if a
-/// gradient overflowed, and then it has made no step, else 0.
-extern const Op<Tensor, Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions> update;
+/// Weights; gradients; first moments and second moments, if the optimizer has them; each weight's 16-bit
+/// copy, or an undefined tensor; each group's learning rate; Adam's count of steps; the loss's scale, if it
+/// has one. All are changed in place, and the tensors of a weight lie alike in memory. With a scale it gives
+/// 1 if a gradient overflowed, and then it has made no step, else 0.
+extern const Op<Tensor, Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions>
+    update;
 
 /// Made-up inputs for weights that are shaped like these, with a copy in that type if one is given.
-std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions> update_example(
-    const Tensors& weights, const UpdateOptions& options, std::optional<torch::ScalarType> copy_type, bool scaled);
+std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions>
+update_example(const Tensors& weights, const UpdateOptions& options,
+               std::optional<torch::ScalarType> copy_type, bool scaled);
 
-/// What gradients with these norms must be divided by to bring their joint norm down to `clip`. It stays on the
-/// device, where LibTorch's clip_grad_norm_ would read it back.
+/// What gradients with these norms must be divided by to bring their joint norm down to `clip`. It stays on
+/// the device, where LibTorch's clip_grad_norm_ would read it back.
 inline Tensor excess(const Tensors& norms, double clip) {
   return ((torch::stack(norms).norm() + 1e-6) / clip).clamp_min(1);
 }

@@ -55,8 +55,8 @@ class LoadedKernel {
       allowed_bytes_ = shared_bytes;
     }
     const auto count = [](int64_t value) { return static_cast<unsigned>(value); };
-    BENCH_DRIVER(cuLaunchKernel, function_, count(grid[0]), count(grid[1]), 1U, count(block[0]), count(block[1]), 1U,
-                 count(shared_bytes), stream, arguments, nullptr);
+    BENCH_DRIVER(cuLaunchKernel, function_, count(grid[0]), count(grid[1]), 1U, count(block[0]),
+                 count(block[1]), 1U, count(shared_bytes), stream, arguments, nullptr);
   }
 
  private:
@@ -83,7 +83,8 @@ class CudaKernelRunner : public KernelRunner {
       kernel = std::make_unique<LoadedKernel>(cached_kernel(launch.name, capability));
     }
     std::array<void*, 1> arguments = {const_cast<char*>(launch.arguments.data())};
-    kernel->launch(launch.grid, launch.block, launch.shared_bytes, c10::cuda::getCurrentCUDAStream(), arguments.data());
+    kernel->launch(launch.grid, launch.block, launch.shared_bytes, c10::cuda::getCurrentCUDAStream(),
+                   arguments.data());
   }
 
   double busy_s(const std::function<void()>& work, double lead_s) override {
@@ -122,7 +123,8 @@ Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64
                        cudaStream_t stream) {
   const auto kernel = std::make_shared<LoadedKernel>(cached_function(source, name, capability));
   return [kernel, stream](int64_t threads, void** arguments) {
-    kernel->launch({(threads + kBlockThreads - 1) / kBlockThreads, 1}, {kBlockThreads, 1}, 0, stream, arguments);
+    kernel->launch({(threads + kBlockThreads - 1) / kBlockThreads, 1}, {kBlockThreads, 1}, 0, stream,
+                   arguments);
   };
 }
 

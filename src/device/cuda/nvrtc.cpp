@@ -47,12 +47,14 @@ CompiledKernels compile(const std::string& source, const std::vector<gpu::Source
 }
 
 /// A file is its digest, the symbol and the code, so one that was damaged is compiled again and never run.
-CompiledKernels cached(const std::string& source, int64_t capability, const std::function<CompiledKernels()>& make) {
+CompiledKernels cached(const std::string& source, int64_t capability,
+                       const std::function<CompiledKernels()>& make) {
   int major = 0;
   int minor = 0;
   check_nvrtc(nvrtcVersion(&major, &minor));
-  const io::Path path = io::cache_dir() / "kernels" /
-                        fmt::format("{}-sm{}-{}.{}", io::sha256(source).substr(0, 24), capability, major, minor);
+  const io::Path path =
+      io::cache_dir() / "kernels" /
+      fmt::format("{}-sm{}-{}.{}", io::sha256(source).substr(0, 24), capability, major, minor);
   if (access(path.c_str(), R_OK) == 0) {
     const std::string file = io::read_file(path, SIZE_MAX);
     const std::string rest = file.substr(file.find('\n') + 1);
@@ -76,8 +78,8 @@ std::string compile_for_gpu(const std::string& source, int64_t capability) {
 }
 
 CompiledKernels compile_kernels(const std::vector<std::string>& names, int64_t capability) {
-  return compile("#include \"kernels.cu\"\nusing namespace bench::gpu;\n", gpu::source_files(), names, capability,
-                 "--ptxas-options=--verbose");
+  return compile("#include \"kernels.cu\"\nusing namespace bench::gpu;\n", gpu::source_files(), names,
+                 capability, "--ptxas-options=--verbose");
 }
 
 std::vector<int> nvrtc_capabilities() {

@@ -1,5 +1,5 @@
-// LayerNorm and RMSNorm, with the residual's sum before and autocast's cast after. A row lies in the registers of
-// the threads that share threadIdx.y, so it is read once.
+// LayerNorm and RMSNorm, with the residual's sum before and autocast's cast after. A row lies in the
+// registers of the threads that share threadIdx.y, so it is read once.
 #pragma once
 
 #include "sums.cuh"
@@ -65,8 +65,9 @@ __global__ void __launch_bounds__(512) add_norm_backward(const NormBackward a) {
     });
     sum_along(means, slot);
     const float shift = a.centred ? share * means[0] : 0;
-    const Values dx = values_of(
-        [&](int i) { return dsum[i] + scale * (weight[i] * dy[i] - shift - normalised[i] * share * means[1]); });
+    const Values dx = values_of([&](int i) {
+      return dsum[i] + scale * (weight[i] * dy[i] - shift - normalised[i] * share * means[1]);
+    });
     store<float>(a.dx, at, count, dx);
     if (a.dbranch != nullptr) store<T>(a.dbranch, at, count, dx);
   }

@@ -1,4 +1,5 @@
-// BatchNorm with the shortcut and ReLU. Each direction is a pass for the channels' sums and a pass that uses them.
+// BatchNorm with the shortcut and ReLU. Each direction is a pass for the channels' sums and a pass that uses
+// them.
 #pragma once
 
 #include "sums.cuh"
@@ -63,7 +64,8 @@ __global__ void __launch_bounds__(256, 3) batch_norm_forward(const BatchNorm a) 
   channels.walk<kPairsAhead<T>>(
       /*upwards=*/false,
       [&](Index at, int count) {
-        return TwoPacks<T>{load<T>(a.x, at, count), a.shortcut != nullptr ? load<T>(a.shortcut, at, count) : Pack<T>{}};
+        return TwoPacks<T>{load<T>(a.x, at, count),
+                           a.shortcut != nullptr ? load<T>(a.shortcut, at, count) : Pack<T>{}};
       },
       [&](Index at, const TwoPacks<T>& in) {
         Values y = values_of([&](int i) { return (in.x[i] - mean[i]) * scale[i] + bias[i] + in.other[i]; });
@@ -102,12 +104,13 @@ __global__ void __launch_bounds__(256, 3) batch_norm_gradient_sums(const BatchNo
   const Pack<float> mean = channels.of(a.mean);
   Values dbias{};
   Values dweight{};
-  walk_gradients<T>(a, channels, /*upwards=*/true, [&](Index /*at*/, const Pack<T>& x, const Values& gradient) {
-    for_pack([&](int i) {
-      dbias[i] += gradient[i];
-      dweight[i] += gradient[i] * (x[i] - mean[i]);
-    });
-  });
+  walk_gradients<T>(a, channels, /*upwards=*/true,
+                    [&](Index /*at*/, const Pack<T>& x, const Values& gradient) {
+                      for_pack([&](int i) {
+                        dbias[i] += gradient[i];
+                        dweight[i] += gradient[i] * (x[i] - mean[i]);
+                      });
+                    });
   const Values scale = reciprocal_deviations(a, channels);
   channels.save(dbias, a.partials, 0, 2);
   channels.save(values_of([&](int i) { return dweight[i] * scale[i]; }), a.partials, 1, 2);

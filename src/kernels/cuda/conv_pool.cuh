@@ -1,5 +1,5 @@
-// A convolution of few channels, ReLU, and the maximum of each 2 x 2. Only a pool's winner has a gradient, so the
-// backward pass does a quarter of the products. Weights and sums are rounded where autocast rounds them.
+// A convolution of few channels, ReLU, and the maximum of each 2 x 2. Only a pool's winner has a gradient, so
+// the backward pass does a quarter of the products. Weights and sums are rounded where autocast rounds them.
 #pragma once
 
 #include "images.cuh"
@@ -58,10 +58,13 @@ __global__ void __launch_bounds__(256) conv_pool_input_gradient(const ConvPool a
   const int top = place.row + a.padding;
   const int left = place.column + a.padding;
   const int pitch = 2 * a.stride;
-  const auto first_pool = [&](int position, int size) { return position < size ? 0 : (position - size + a.stride) / pitch; };
+  const auto first_pool = [&](int position, int size) {
+    return position < size ? 0 : (position - size + a.stride) / pitch;
+  };
   float sum = 0;
   for (int row = first_pool(top, a.filters.rows); row < a.output.rows && row * pitch <= top; ++row) {
-    for (int column = first_pool(left, a.filters.columns); column < a.output.columns && column * pitch <= left; ++column) {
+    for (int column = first_pool(left, a.filters.columns);
+         column < a.output.columns && column * pitch <= left; ++column) {
 #pragma unroll 4
       for (int filter = 0; filter < a.output.channels; ++filter) {
         const int pooled = element_at(a.output, filter, row, column);
@@ -69,7 +72,8 @@ __global__ void __launch_bounds__(256) conv_pool_input_gradient(const ConvPool a
         const int down = top - (2 * row + winner / 2) * a.stride;
         const int across = left - (2 * column + winner % 2) * a.stride;
         if (winner == kNoWinner || !is_inside(a.filters, down, across)) continue;
-        const float weight = a.weight[filter * a.filters.image_stride + element_at(a.filters, place.channel, down, across)];
+        const float weight =
+            a.weight[filter * a.filters.image_stride + element_at(a.filters, place.channel, down, across)];
         sum += widen(dy[pooled]) * rounded<T>(weight);
       }
     }

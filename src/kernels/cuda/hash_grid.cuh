@@ -19,7 +19,8 @@ __device__ inline void for_corners(const HashGrid& a, Use use) {
   for (int corner = 0; corner < 4; ++corner) {
     const unsigned column = static_cast<int>(left) + corner % 2;
     const unsigned row = static_cast<int>(top) + corner / 2;
-    const float area = (corner % 2 == 0 ? 1 - (x - left) : x - left) * (corner / 2 == 0 ? 1 - (y - top) : y - top);
+    const float area =
+        (corner % 2 == 0 ? 1 - (x - left) : x - left) * (corner / 2 == 0 ? 1 - (y - top) : y - top);
     use(static_cast<Index>(level) * a.entries + ((column ^ row * row_factor) & (a.entries - 1)), area);
   }
 }

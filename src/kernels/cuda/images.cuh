@@ -10,7 +10,9 @@ struct Place {
 
 /// Of an element of one dense image, in either layout.
 __device__ inline Place place_of(const Images& images, unsigned element) {
-  const auto along = [&](unsigned stride, unsigned size) { return static_cast<int>(element / stride % size); };
+  const auto along = [&](unsigned stride, unsigned size) {
+    return static_cast<int>(element / stride % size);
+  };
   return {along(images.channel_stride, images.channels), along(images.row_stride, images.rows),
           along(images.column_stride, images.columns)};
 }
@@ -23,6 +25,8 @@ __device__ inline bool is_inside(const Images& images, int row, int column) {
   return row >= 0 && row < images.rows && column >= 0 && column < images.columns;
 }
 
-__device__ inline int image_size(const Images& images) { return images.channels * images.rows * images.columns; }
+__device__ inline int image_size(const Images& images) {
+  return images.channels * images.rows * images.columns;
+}
 
 }  // namespace bench::gpu

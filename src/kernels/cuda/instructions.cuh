@@ -1,5 +1,5 @@
-// All that needs PTX. The tests' host shim has its own of each. No CUDA header is used, since a user's machine
-// may have none.
+// All that needs PTX. The tests' host shim has its own of each. No CUDA header is used, since a user's
+// machine may have none.
 #pragma once
 
 namespace bench::gpu {
@@ -9,7 +9,9 @@ __device__ inline unsigned char* shared_memory() {
   return memory;
 }
 
-__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 /// Two values in a word, rounded to nearest, with the first in its low half.
 __device__ inline unsigned round_pair(Half /*type*/, float low, float high) {
@@ -43,8 +45,8 @@ __device__ inline float widen(Half value) {
 template <class T>
 constexpr bool kOnTensorCores = sizeof(T) == 2 && __CUDA_ARCH__ >= (kSame<T, Half> ? 750 : 800);
 
-/// A warp loads four 8 x 8 matrices of 16-bit values from shared memory. Lane i names row i % 8 of matrix i / 8,
-/// and gets from each the two values at row i / 4 and column 2 (i % 4), or from its transpose.
+/// A warp loads four 8 x 8 matrices of 16-bit values from shared memory. Lane i names row i % 8 of matrix i /
+/// 8, and gets from each the two values at row i / 4 and column 2 (i % 4), or from its transpose.
 template <bool kTransposed>
 __device__ inline void load_matrices(unsigned (&words)[4], const void* row) {
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(row));
@@ -63,12 +65,13 @@ __device__ inline void load_matrices(unsigned (&words)[4], const void* row) {
 
 /// A warp adds a 16 x 16 matrix times a 16 x 8 one to its sums, in the fragments of PTX's mma.m16n8k16.
 template <class T>
-__device__ inline void multiply_fragments(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+__device__ inline void multiply_fragments(float (&sums)[4], const unsigned (&a)[4], unsigned b0,
+                                          unsigned b1) {
 #define BENCH_SUMS "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-#define BENCH_MMA(type)                                                                          \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                     \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
-      : BENCH_SUMS                                                                               \
+#define BENCH_MMA(type)                                                      \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : BENCH_SUMS                                                           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (kSame<T, Bf16>) {
     BENCH_MMA("bf16");
@@ -76,7 +79,8 @@ __device__ inline void multiply_fragments(float (&sums)[4], const unsigned (&a)[
     BENCH_MMA("f16");
   } else {  // Turing's is half as deep
     for (int half = 0; half < 2; ++half) {
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, "
+          "%3};"
           : BENCH_SUMS
           : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
     }

@@ -1,6 +1,6 @@
-// A narrow MLP in one kernel, after Müller et al. (2021). A block takes some samples through all layers and back in
-// shared memory. Each warp has 16 of them, and only the weights' gradients need the whole block. Every layer is
-// padded with zeros to kWidth x kWidth.
+// A narrow MLP in one kernel, after Müller et al. (2021). A block takes some samples through all layers and
+// back in shared memory. Each warp has 16 of them, and only the weights' gradients need the whole block.
+// Every layer is padded with zeros to kWidth x kWidth.
 #pragma once
 
 #include "sums.cuh"
@@ -50,8 +50,8 @@ class MlpBlock {
   __device__ static int lane() { return threadIdx.x % kWarp; }
   __device__ static int rows() { return blockDim.x / kWarp * kWarpRows; }
 
-  // Shared memory has the weights; then each layer's inputs, and two buffers that gradients take in turn. Inference
-  // has one buffer for all.
+  // Shared memory has the weights; then each layer's inputs, and two buffers that gradients take in turn.
+  // Inference has one buffer for all.
   __device__ T* weights(int layer) const {
     return reinterpret_cast<T*>(shared_memory()) + (a_.holds_weights ? layer : 0) * kWidth * kPitch;
   }
@@ -60,7 +60,8 @@ class MlpBlock {
   }
   __device__ T* own_rows(int index) const { return buffer(index) + warp() * kWarpRows * kPitch; }
   __device__ float* partials(int layer) const {
-    return a_.partials + static_cast<Index>(blockIdx.x) * (layers() * kWidth * kWidth + 4) + layer * kWidth * kWidth;
+    return a_.partials + static_cast<Index>(blockIdx.x) * (layers() * kWidth * kWidth + 4) +
+           layer * kWidth * kWidth;
   }
 
   __device__ void stage_weights(int first, int end) const {
@@ -76,7 +77,8 @@ class MlpBlock {
                              exists && row < a_.shape.widths[layer + 1] ? pack_count(width - column) : 0);
         },
         [&](int pack, const Pack<float>& values) {
-          store<T>(weights(pack / kPacks), pack % kPacks / kRowPacks * kPitch + pack % kRowPacks * kPack, kPack, values);
+          store<T>(weights(pack / kPacks), pack % kPacks / kRowPacks * kPitch + pack % kRowPacks * kPack,
+                   kPack, values);
         });
     __syncthreads();
   }
@@ -95,17 +97,21 @@ class MlpBlock {
     }
   }
 
-  /// Calls use(element in the warp's rows, element in the matrix, count, values) for this lane's packs. A null
-  /// matrix reads as zeros.
+  /// Calls use(element in the warp's rows, element in the matrix, count, values) for this lane's packs. A
+  /// null matrix reads as zeros.
   template <class Type, class Use>
   __device__ void read_rows(const void* matrix, int width, Use use) const {
-    const auto at = [&](int pack) { return (first_row_ + pack / kRowPacks) * width + pack % kRowPacks * kPack; };
+    const auto at = [&](int pack) {
+      return (first_row_ + pack / kRowPacks) * width + pack % kRowPacks * kPack;
+    };
     const auto count = [&](int pack) {
       return first_row_ + pack / kRowPacks < a_.rows ? pack_count(width - pack % kRowPacks * kPack) : 0;
     };
     fetch_and_use<(kWidth < 64 ? kWidth / 16 : 4), int>(
         lane(), kWarpRows * kRowPacks, kWarp,
-        [&](int pack, bool /*exists*/) { return matrix != nullptr ? load<Type>(matrix, at(pack), count(pack)) : Pack<Type>{}; },
+        [&](int pack, bool /*exists*/) {
+          return matrix != nullptr ? load<Type>(matrix, at(pack), count(pack)) : Pack<Type>{};
+        },
         [&](int pack, const Pack<Type>& values) {
           use(pack / kRowPacks * kPitch + pack % kRowPacks * kPack, at(pack), count(pack), values);
         });
@@ -129,8 +135,8 @@ class MlpBlock {
     }
   }
 
-  /// Writes the outputs, and puts their gradient in their place. The errors are not scaled down by the batch until
-  /// they are float32, so fp16 needs no loss scale for them.
+  /// Writes the outputs, and puts their gradient in their place. The errors are not scaled down by the batch
+  /// until they are float32, so fp16 needs no loss scale for them.
   __device__ float meet_outputs() const {
     T* own = own_rows(layers());
     float squared_error = 0;
@@ -192,8 +198,9 @@ class MlpBlock {
                                                         buffer(layer) + tile % kAcross * kColumns, rows());
 #pragma unroll
       for (int n = 0; n < kColumns / 8; ++n) {
-        const float(&sums)[4] = gradient.sums[n];
-        saved[n * kWarp] = {before[n].x + sums[0], before[n].y + sums[1], before[n].z + sums[2], before[n].w + sums[3]};
+        const float (&sums)[4] = gradient.sums[n];
+        saved[n * kWarp] = {before[n].x + sums[0], before[n].y + sums[1], before[n].z + sums[2],
+                            before[n].w + sums[3]};
       }
     }
   }

@@ -57,7 +57,9 @@ __device__ inline Values values_of(Function function) {
 }
 
 /// How many of a pack's values exist, if it starts this far from the end.
-__device__ inline int pack_count(Index left) { return left < 0 ? 0 : left < kPack ? static_cast<int>(left) : kPack; }
+__device__ inline int pack_count(Index left) {
+  return left < 0 ? 0 : left < kPack ? static_cast<int>(left) : kPack;
+}
 
 __device__ inline bool is_whole(const void* address, int count) {
   return count == kPack && reinterpret_cast<unsigned long long>(address) % 16 == 0;
@@ -72,7 +74,8 @@ __device__ inline Pack<T> load(const void* array, Index at, int count) {
 #pragma unroll
     for (int i = 0; i < Pack<T>::kWords; i += 4) {
       const uint4 four = reinterpret_cast<const uint4*>(from)[i / 4];
-      pack.words[i] = four.x, pack.words[i + 1] = four.y, pack.words[i + 2] = four.z, pack.words[i + 3] = four.w;
+      pack.words[i] = four.x, pack.words[i + 1] = four.y, pack.words[i + 2] = four.z,
+      pack.words[i + 3] = four.w;
     }
   } else if (count > 0) {
     for_pack([&](int i) {
@@ -108,8 +111,8 @@ __device__ inline void store(void* array, Index at, int count, const Source& val
   }
 }
 
-/// For each index from `first` by `stride`, gives `use` what `fetch` loads. Memory is busy only while many loads
-/// are under way, so `kAhead` are fetched before any is used. `fetch` is told whether its index exists.
+/// For each index from `first` by `stride`, gives `use` what `fetch` loads. Memory is busy only while many
+/// loads are under way, so `kAhead` are fetched before any is used. `fetch` is told whether its index exists.
 template <int kAhead, class Number, class Fetch, class Use>
 __device__ inline void fetch_and_use(Number first, Number end, Number stride, Fetch fetch, Use use) {
 #pragma unroll 1

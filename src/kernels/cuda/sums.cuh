@@ -85,8 +85,8 @@ struct Columns {
   int count;
 };
 
-/// Adds up the partials' columns, one by x in each of their kParts parts, with the slices shared out by y. True
-/// for the one thread that has a column's totals. It takes kParts floats a thread.
+/// Adds up the partials' columns, one by x in each of their kParts parts, with the slices shared out by y.
+/// True for the one thread that has a column's totals. It takes kParts floats a thread.
 template <int kParts>
 __device__ inline bool total_partials(const Partials& partials, float (&totals)[kParts]) {
   const Index width = partials.columns / kParts;
@@ -98,7 +98,9 @@ __device__ inline bool total_partials(const Partials& partials, float (&totals)[
     for (int part = 0; part < kParts; ++part)
       sums[part] += partials.sums[slice * partials.columns + part * width + thread_in_grid()];
   }
-  const auto place = [](int part, int y) { return shared_floats() + (part * blockDim.y + y) * blockDim.x + threadIdx.x; };
+  const auto place = [](int part, int y) {
+    return shared_floats() + (part * blockDim.y + y) * blockDim.x + threadIdx.x;
+  };
 #pragma unroll
   for (int part = 0; part < kParts; ++part) *place(part, threadIdx.y) = sums[part];
   __syncthreads();

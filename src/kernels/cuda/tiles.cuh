@@ -21,8 +21,8 @@ struct Tile {
     }
   }
 
-  /// Adds a times b, over a `depth` that is a multiple of 16. Each matrix has the depth along its rows, or if it
-  /// is kDown, down its columns.
+  /// Adds a times b, over a `depth` that is a multiple of 16. Each matrix has the depth along its rows, or if
+  /// it is kDown, down its columns.
   template <int kPitch, bool kADown, bool kBDown, class T>
   __device__ void add_product(const T* a, const T* b, int depth) {
     if constexpr (kOnTensorCores<T>) {
@@ -37,7 +37,8 @@ struct Tile {
 #pragma unroll
         for (int n = 0; n < kFragments; n += 2) {
           unsigned right[4];
-          load_matrices<kBDown>(right, b + (kBDown ? k * kPitch + 8 * n + down_first : 8 * n * kPitch + k + across_first));
+          load_matrices<kBDown>(
+              right, b + (kBDown ? k * kPitch + 8 * n + down_first : 8 * n * kPitch + k + across_first));
           multiply_fragments<T>(sums[n], left, right[0], right[1]);
           multiply_fragments<T>(sums[n + 1], left, right[2], right[3]);
         }

@@ -1,5 +1,5 @@
-// The optimizer. One pass over the gradients finds their norm, which also shows an overflow. A second unscales and
-// clips them, takes AdamW's or SGD's step, and writes the weights' 16-bit copies.
+// The optimizer. One pass over the gradients finds their norm, which also shows an overflow. A second
+// unscales and clips them, takes AdamW's or SGD's step, and writes the weights' 16-bit copies.
 #pragma once
 
 #include "sums.cuh"
@@ -10,7 +10,8 @@ __device__ inline int tensor_of_block(const Update& a) {
   int low = 0;
 #pragma unroll
   for (int step = 32; step > 0; step /= 2) {
-    if (low + step < a.count && a.tensors[low + step].first_block <= static_cast<int>(blockIdx.x)) low += step;
+    if (low + step < a.count && a.tensors[low + step].first_block <= static_cast<int>(blockIdx.x))
+      low += step;
   }
   return low;
 }
@@ -24,7 +25,9 @@ __global__ void __launch_bounds__(kUpdateThreads) gradient_squares(const Update 
   float sum = 0;
   fetch_and_use<kSquaredPacks>(
       first, first + kSquaredPacks * kStride, kStride,
-      [&](Index at, bool /*exists*/) { return load<float>(tensor.gradient, at, pack_count(tensor.count - at)); },
+      [&](Index at, bool /*exists*/) {
+        return load<float>(tensor.gradient, at, pack_count(tensor.count - at));
+      },
       [&](Index /*at*/, const Pack<float>& gradient) {
         for_pack([&](int i) { sum += (factor * gradient[i]) * (factor * gradient[i]); });
       });
@@ -53,7 +56,9 @@ __global__ void __launch_bounds__(kUpdateThreads) update_weights(const Update a)
   const Updated& tensor = a.tensors[tensor_of_block(a)];
   const Index at = (thread_in_grid() - static_cast<Index>(tensor.first_block) * kUpdateThreads) * kPack;
   const int count = pack_count(tensor.count - at);
-  const auto fetch = [&](const float* array) { return array != nullptr ? load<float>(array, at, count) : Pack<float>{}; };
+  const auto fetch = [&](const float* array) {
+    return array != nullptr ? load<float>(array, at, count) : Pack<float>{};
+  };
   const Pack<float> old = fetch(tensor.weight);
   const Pack<float> scaled = fetch(tensor.gradient);
   const Pack<float> old_first = fetch(tensor.first_moment);
@@ -67,15 +72,17 @@ __global__ void __launch_bounds__(kUpdateThreads) update_weights(const Update a)
   Values weight;
   if (tensor.second_moment != nullptr) {
     first = values_of([&](int i) { return old_first[i] + a.first_rate * (gradient[i] - old_first[i]); });
-    const Values second =
-        values_of([&](int i) { return old_second[i] + a.second_rate * (gradient[i] * gradient[i] - old_second[i]); });
+    const Values second = values_of(
+        [&](int i) { return old_second[i] + a.second_rate * (gradient[i] * gradient[i] - old_second[i]); });
     store<float>(tensor.second_moment, at, count, second);
     weight = values_of([&](int i) {
-      const float direction = __fdividef(plan.first_correction * first[i], plan.second_correction * sqrtf(second[i]) + a.epsilon);
+      const float direction =
+          __fdividef(plan.first_correction * first[i], plan.second_correction * sqrtf(second[i]) + a.epsilon);
       return old[i] - lr * (direction + tensor.decay * old[i]);
     });
   } else {
-    first = values_of([&](int i) { return a.first_rate * old_first[i] + (gradient[i] + tensor.decay * old[i]); });
+    first =
+        values_of([&](int i) { return a.first_rate * old_first[i] + (gradient[i] + tensor.decay * old[i]); });
     weight = values_of([&](int i) { return old[i] - lr * first[i]; });
   }
   store<float>(tensor.weight, at, count, weight);

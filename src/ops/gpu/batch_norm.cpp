@@ -14,8 +14,9 @@ Tensors batch_moments(const Tensor& x, const Tensors& state, double momentum) {
   const Tensor moments = float_buffer(x, {2, x.size(1)});
   Launch launch(x, "batch_norm_moments", x.scalar_type());
   run_totals(launch, x.size(1),
-             gpu::BatchMoments{channels.shape, static_cast<float>(momentum), launch(x, 0), partials_of(launch, partials),
-                               launch(moments), launch(state[2], 2), launch(state[3], 2), launch(state[4])});
+             gpu::BatchMoments{channels.shape, static_cast<float>(momentum), launch(x, 0),
+                               partials_of(launch, partials), launch(moments), launch(state[2], 2),
+                               launch(state[3], 2), launch(state[4])});
   return moments.unbind();
 }
 
@@ -26,13 +27,15 @@ struct Normalise : torch::autograd::Function<Normalise> {
                         const NormOptions& options) {
     const ColumnGrid channels(x, x.size(1));
     Tensor y = at::empty_like(x);
-    const Tensor passed = options.relu && options.training
-                              ? x.new_empty({channels.shape.rows, parts_of(x.size(1), gpu::kPack)}, torch::kByte)
-                              : Tensor();
+    const Tensor passed =
+        options.relu && options.training
+            ? x.new_empty({channels.shape.rows, parts_of(x.size(1), gpu::kPack)}, torch::kByte)
+            : Tensor();
     Launch launch(x, "batch_norm_forward", x.scalar_type());
-    channels.run(launch, gpu::BatchNorm{channels.shape, static_cast<float>(options.epsilon), launch(x), launch(mean),
-                                        launch(variance), launch(weight), launch(bias), launch(shortcut.value_or(Tensor())),
-                                        options.relu, launch(passed), launch(y)});
+    channels.run(
+        launch, gpu::BatchNorm{channels.shape, static_cast<float>(options.epsilon), launch(x), launch(mean),
+                               launch(variance), launch(weight), launch(bias),
+                               launch(shortcut.value_or(Tensor())), options.relu, launch(passed), launch(y)});
     context->save_for_backward({x, weight, mean, variance, passed});
     context->saved_data["epsilon"] = options.epsilon;
     context->saved_data["adds"] = shortcut.has_value();
@@ -73,21 +76,27 @@ struct Normalise : torch::autograd::Function<Normalise> {
   }
 };
 
-Tensor normalise_batch(const Tensor& x, const Tensors& state, const Tensor& shortcut, const NormOptions& options) {
-  const Tensors moments = options.training ? batch_moments(x, state, options.momentum) : Tensors{state[2], state[3]};
+Tensor normalise_batch(const Tensor& x, const Tensors& state, const Tensor& shortcut,
+                       const NormOptions& options) {
+  const Tensors moments =
+      options.training ? batch_moments(x, state, options.momentum) : Tensors{state[2], state[3]};
   const auto added = shortcut.defined() ? std::optional(shortcut.contiguous(kChannelsLast)) : std::nullopt;
   return Normalise::apply(x, state[0], state[1], added, moments[0], moments[1], options);
 }
 
-bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortcut, const NormOptions& options) {
+bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortcut,
+                     const NormOptions& options) {
   return is_real(x) && x.is_contiguous(kChannelsLast) &&
-         std::all_of(state.begin(), state.begin() + 4, [&](const Tensor& one) { return is_weight(one, {x.size(1)}); }) &&
+         std::all_of(state.begin(), state.begin() + 4,
+                     [&](const Tensor& one) { return is_weight(one, {x.size(1)}); }) &&
          (!shortcut.defined() || (shortcut.sizes() == x.sizes() && shortcut.dtype() == x.dtype())) &&
          (options.training ? x.numel() > x.size(1) : !torch::GradMode::is_enabled());
 }
 
 }  // namespace
 
-Implementation gpu_norm_add_relu() { return on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits); }
+Implementation gpu_norm_add_relu() {
+  return on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits);
+}
 
 }  // namespace bench::ops

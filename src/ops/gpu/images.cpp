@@ -12,28 +12,31 @@ bool are_images(const Tensor& x) {
          (x.is_contiguous() || x.is_contiguous(torch::MemoryFormat::ChannelsLast));
 }
 
-Tensor gather_batch(const Tensor& pixels, const Tensor& samples, const Tensor& draws, const Augmentation& augmentation,
-                    const bool& channels_last) {
+Tensor gather_batch(const Tensor& pixels, const Tensor& samples, const Tensor& draws,
+                    const Augmentation& augmentation, const bool& channels_last) {
   const int64_t count = samples.defined() ? samples.numel() : pixels.size(0);
-  Tensor y = at::empty({count, pixels.size(1), pixels.size(2), pixels.size(3)}, pixels.options().dtype(torch::kFloat),
+  Tensor y = at::empty({count, pixels.size(1), pixels.size(2), pixels.size(3)},
+                       pixels.options().dtype(torch::kFloat),
                        channels_last ? torch::MemoryFormat::ChannelsLast : torch::MemoryFormat::Contiguous);
   if (count == 0) return y;
   Launch launch(y, "gather_pictures");
-  gpu::GatherPictures arguments{.from = images_of(pixels),
-                                .to = images_of(y),
-                                .pixels = launch(pixels, static_cast<double>(count) / static_cast<double>(pixels.size(0))),
-                                .samples = launch(samples),
-                                .draws = launch(draws),
-                                .padding = static_cast<int>(augmentation.padding),
-                                .normalises = augmentation.colours.has_value(),
-                                .y = launch(y)};
+  gpu::GatherPictures arguments{
+      .from = images_of(pixels),
+      .to = images_of(y),
+      .pixels = launch(pixels, static_cast<double>(count) / static_cast<double>(pixels.size(0))),
+      .samples = launch(samples),
+      .draws = launch(draws),
+      .padding = static_cast<int>(augmentation.padding),
+      .normalises = augmentation.colours.has_value(),
+      .y = launch(y)};
   if (augmentation.colours) {
     std::ranges::copy(augmentation.colours->mean, arguments.mean);
     std::ranges::copy(augmentation.colours->deviation, arguments.deviation);
   }
   const int64_t packs = parts_of(y.numel() / count, gpu::kPack);
   const int64_t blocks = std::min<int64_t>(parts_of(packs, kImageThreads), 1024);
-  launch.run({count, blocks}, {std::min(kImageThreads, parts_of(packs, blocks * gpu::kWarp) * gpu::kWarp), 1}, 0, arguments);
+  launch.run({count, blocks}, {std::min(kImageThreads, parts_of(packs, blocks * gpu::kWarp) * gpu::kWarp), 1},
+             0, arguments);
   return y;
 }
 
@@ -42,8 +45,10 @@ int64_t pooled_size(int64_t size, int64_t filter, int64_t stride, int64_t paddin
 }
 
 struct PooledConvolution : torch::autograd::Function<PooledConvolution> {
-  static gpu::ConvPool describe(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& winners) {
-    return {images_of(x), images_of(weight), images_of(winners), static_cast<int>(context->saved_data["stride"].toInt()),
+  static gpu::ConvPool describe(AutogradContext* context, const Tensor& x, const Tensor& weight,
+                                const Tensor& winners) {
+    return {images_of(x), images_of(weight), images_of(winners),
+            static_cast<int>(context->saved_data["stride"].toInt()),
             static_cast<int>(context->saved_data["padding"].toInt())};
   }
 
@@ -84,7 +89,8 @@ struct PooledConvolution : torch::autograd::Function<PooledConvolution> {
 
     const int64_t count = weight.numel() + weight.size(0);
     const int64_t across = parts_of(count, kImageThreads);
-    const int64_t slices = std::clamp<int64_t>(6 * limits_of(x).processors / across, 1, dy.size(0) * dy.size(2));
+    const int64_t slices =
+        std::clamp<int64_t>(6 * limits_of(x).processors / across, 1, dy.size(0) * dy.size(2));
     const Tensor partials = float_buffer(x, {slices, count});
     Launch launch(x, "conv_pool_weight_gradient", x.scalar_type());
     arguments.x = launch(x);
@@ -97,27 +103,32 @@ struct PooledConvolution : torch::autograd::Function<PooledConvolution> {
   }
 };
 
-bool conv_pool_fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride, const int64_t& padding) {
+bool conv_pool_fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+                    const int64_t& padding) {
   constexpr int64_t kMostWeights = 1 << 15;  // beyond a few channels it could only lose, and slowly
-  if (!is_real(x) || !are_images(x) || !are_images(weight) || weight.scalar_type() != torch::kFloat) return false;
+  if (!is_real(x) || !are_images(x) || !are_images(weight) || weight.scalar_type() != torch::kFloat)
+    return false;
   const int64_t rows = pooled_size(x.size(2), weight.size(2), stride, padding);
   const int64_t columns = pooled_size(x.size(3), weight.size(3), stride, padding);
-  return weight.size(1) == x.size(1) && weight.numel() <= kMostWeights && is_weight(bias, {weight.size(0)}) && rows > 0 &&
-         columns > 0 && rows * columns * weight.size(0) <= kMostImageValues;
+  return weight.size(1) == x.size(1) && weight.numel() <= kMostWeights && is_weight(bias, {weight.size(0)}) &&
+         rows > 0 && columns > 0 && rows * columns * weight.size(0) <= kMostImageValues;
 }
 
 }  // namespace
 
 Implementation gpu_gather_pictures() {
   return on_gpu(gather_pictures, "gather-pictures", gather_batch,
-                [](const Tensor& pixels, const Tensor& /*samples*/, const Tensor& /*draws*/, const Augmentation& augmentation,
-                   const bool& /*channels_last*/) { return are_images(pixels) && (!augmentation.colours || pixels.size(1) == 3); });
+                [](const Tensor& pixels, const Tensor& /*samples*/, const Tensor& /*draws*/,
+                   const Augmentation& augmentation, const bool& /*channels_last*/) {
+                  return are_images(pixels) && (!augmentation.colours || pixels.size(1) == 3);
+                });
 }
 
 Implementation gpu_conv_relu_pool() {
   return on_gpu(
       conv_relu_pool, "conv-relu-pool",
-      [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride, const int64_t& padding) {
+      [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+         const int64_t& padding) {
         return PooledConvolution::apply(x.to(compute_type(x)), weight, bias, stride, padding);
       },
       conv_pool_fits);

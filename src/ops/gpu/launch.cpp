@@ -12,7 +12,8 @@ Launch::Launch(const Tensor& beside, const char* name, torch::ScalarType type, i
 
 Launch::Address Launch::operator()(const Tensor& tensor, double passes) {
   if (!tensor.defined()) return {nullptr};
-  TORCH_CHECK(tensor.is_non_overlapping_and_dense() && !tensor.is_cpu(), launch_.name, " was given a tensor with gaps, or on the host");
+  TORCH_CHECK(tensor.is_non_overlapping_and_dense() && !tensor.is_cpu(), launch_.name,
+              " was given a tensor with gaps, or on the host");
   launch_.tensors.push_back(tensor);
   launch_.bytes += std::llround(passes * static_cast<double>(tensor.nbytes()));
   return {tensor.data_ptr()};
@@ -39,7 +40,9 @@ Tensor sum_partials(const Tensor& partials) {
 /// The stride of a dimension of one is arbitrary, so it is set to what divides nothing.
 gpu::Images images_of(const Tensor& x) {
   const auto size = [&](int64_t dimension) { return static_cast<int>(x.size(dimension)); };
-  const auto stride = [&](int64_t dimension) { return size(dimension) == 1 ? 1 : static_cast<int>(x.stride(dimension)); };
+  const auto stride = [&](int64_t dimension) {
+    return size(dimension) == 1 ? 1 : static_cast<int>(x.stride(dimension));
+  };
   return {x.size(0), size(1), size(2), size(3), x.numel() / x.size(0), stride(1), stride(2), stride(3)};
 }
 

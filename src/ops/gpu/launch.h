@@ -14,8 +14,10 @@ namespace bench::ops {
 using torch::autograd::AutogradContext;
 
 template <class Op>
-Implementation on_gpu(const Op& op, std::string name, typename Op::Run run, typename Op::Fits fits = nullptr) {
-  Implementation one = implement(op, {std::move(name)}, [](const Target& target) { return target.gpu_kernels; }, run, fits);
+Implementation on_gpu(const Op& op, std::string name, typename Op::Run run,
+                      typename Op::Fits fits = nullptr) {
+  Implementation one =
+      implement(op, {std::move(name)}, [](const Target& target) { return target.gpu_kernels; }, run, fits);
   one.on_trial = true;
   return one;
 }
@@ -23,7 +25,9 @@ Implementation on_gpu(const Op& op, std::string name, typename Op::Run run, type
 inline int64_t parts_of(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 /// What autocast would have this tensor's products in.
-inline torch::ScalarType compute_type(const Tensor& x) { return autocast_type(x.device().type()).value_or(x.scalar_type()); }
+inline torch::ScalarType compute_type(const Tensor& x) {
+  return autocast_type(x.device().type()).value_or(x.scalar_type());
+}
 
 /// It has values, in a type that the kernels have.
 inline bool is_real(const Tensor& x) {
@@ -32,10 +36,13 @@ inline bool is_real(const Tensor& x) {
 }
 /// Dense float32 of that shape.
 inline bool is_weight(const Tensor& weight, torch::IntArrayRef shape) {
-  return weight.defined() && weight.scalar_type() == torch::kFloat && weight.sizes() == shape && weight.is_contiguous();
+  return weight.defined() && weight.scalar_type() == torch::kFloat && weight.sizes() == shape &&
+         weight.is_contiguous();
 }
 
-inline Tensor float_buffer(const Tensor& beside, torch::IntArrayRef shape) { return beside.new_empty(shape, torch::kFloat); }
+inline Tensor float_buffer(const Tensor& beside, torch::IntArrayRef shape) {
+  return beside.new_empty(shape, torch::kFloat);
+}
 
 /// Every backward pass starts with this.
 inline Tensors saved_tensors(AutogradContext* context) {
@@ -55,7 +62,8 @@ class Launch {
   };
 
   /// `name` is one of the kernels' templates, for `type` and any further argument.
-  Launch(const Tensor& beside, const char* name, torch::ScalarType type = torch::kFloat, int64_t argument = 0);
+  Launch(const Tensor& beside, const char* name, torch::ScalarType type = torch::kFloat,
+         int64_t argument = 0);
 
   /// Null for one that is undefined. The kernel reads or writes all of it, `passes` times.
   Address operator()(const Tensor& tensor, double passes = 1);
@@ -87,7 +95,9 @@ struct ColumnGrid {
   ColumnGrid(const Tensor& x, int64_t columns);
 
   /// Room for each slice's row of sums.
-  Tensor partials(const Tensor& beside, int64_t parts) const { return float_buffer(beside, {grid[1], parts * shape.columns}); }
+  Tensor partials(const Tensor& beside, int64_t parts) const {
+    return float_buffer(beside, {grid[1], parts * shape.columns});
+  }
   template <class Arguments>
   void run(Launch& launch, const Arguments& arguments) const {
     launch.run(grid, block, block[0] * block[1] * gpu::kPack, arguments);
@@ -104,7 +114,8 @@ inline gpu::Partials partials_of(Launch& launch, const Tensor& partials) {
 }
 template <class Arguments>
 void run_totals(Launch& launch, int64_t columns, const Arguments& arguments) {
-  launch.run({parts_of(columns, kTotalsBlock[0]), 1}, kTotalsBlock, 2 * kTotalsBlock[0] * kTotalsBlock[1], arguments);
+  launch.run({parts_of(columns, kTotalsBlock[0]), 1}, kTotalsBlock, 2 * kTotalsBlock[0] * kTotalsBlock[1],
+             arguments);
 }
 
 /// The sum of the rows.

@@ -10,8 +10,8 @@ void cross_entropy_rows(const Tensor& logits, int64_t classes, const Tensor& tar
   const int64_t warps = std::min(kMostWarps, parts_of(classes, 4 * gpu::kPack * gpu::kWarp));
   Launch launch(logits, "cross_entropy", logits.scalar_type());
   launch.run({logits.size(0), 1}, {warps * gpu::kWarp, 1}, 2 * warps,
-             gpu::CrossEntropy{classes, logits.size(1), static_cast<float>(scale), launch(logits), launch(targets),
-                               launch(losses), launch(gradient)});
+             gpu::CrossEntropy{classes, logits.size(1), static_cast<float>(scale), launch(logits),
+                               launch(targets), launch(losses), launch(gradient)});
 }
 
 /// The gradients are made before the loss's scale is known, and unlikely words' would vanish in fp16.
@@ -23,28 +23,35 @@ Tensor scaled_by(const Tensor& gradient, const Tensor& scale) {
   return at::mul_out(scaled, gradient, scale.view({1}));
 }
 
-/// The forward pass works out the gradients too, a chunk of rows at a time, and the backward pass scales them.
+/// The forward pass works out the gradients too, a chunk of rows at a time, and the backward pass scales
+/// them.
 struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
-  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& targets, bool trains) {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
+                        const Tensor& targets, bool trains) {
     const Autocast as_given(x.device().type(), std::nullopt);
     const Tensor padded = padded_weight(weight, x.scalar_type());
     const int64_t rows = x.size(0);
-    const int64_t most_rows = std::max<int64_t>(1, limits_of(x).scratch_bytes / (padded.size(0) * x.element_size()));
+    const int64_t most_rows =
+        std::max<int64_t>(1, limits_of(x).scratch_bytes / (padded.size(0) * x.element_size()));
     const int64_t even_rows = parts_of(rows, parts_of(rows, most_rows));
-    const int64_t chunk = even_rows > 1024 ? parts_of(even_rows, 256) * 256 : even_rows;  // whole tiles for cuBLAS
+    const int64_t chunk =
+        even_rows > 1024 ? parts_of(even_rows, 256) * 256 : even_rows;  // whole tiles for cuBLAS
     const Tensor losses = float_buffer(x, {rows});
     Tensors dx;
     Tensor dweight;
     for (int64_t first = 0; first < rows; first += chunk) {
       const auto own = [&](const Tensor& all) { return all.slice(0, first, first + chunk); };
       const Tensor logits = own(x).mm(padded.t());
-      cross_entropy_rows(logits, weight.size(0), own(targets), own(losses), trains ? logits : Tensor(), headroom(x.scalar_type()));
+      cross_entropy_rows(logits, weight.size(0), own(targets), own(losses), trains ? logits : Tensor(),
+                         headroom(x.scalar_type()));
       if (!trains) continue;
       dx.push_back(logits.mm(padded));
       const Tensor part = weight_gradient(logits, own(x));
       dweight = first == 0 ? part : dweight.add_(part);
     }
-    if (trains) context->save_for_backward({dx.size() == 1 ? dx[0] : at::cat(dx), dweight.narrow(0, 0, weight.size(0))});
+    if (trains)
+      context->save_for_backward(
+          {dx.size() == 1 ? dx[0] : at::cat(dx), dweight.narrow(0, 0, weight.size(0))});
     return losses.sum();
   }
 
@@ -95,9 +102,12 @@ Implementation gpu_cross_entropy() {
   Implementation one = on_gpu(
       cross_entropy, "fused-loss",
       [](const Tensor& logits, const Tensor& targets) {
-        return Loss::apply(logits.contiguous(), targets.contiguous(), torch::GradMode::is_enabled() && logits.requires_grad());
+        return Loss::apply(logits.contiguous(), targets.contiguous(),
+                           torch::GradMode::is_enabled() && logits.requires_grad());
       },
-      [](const Tensor& logits, const Tensor& targets) { return are_targets(targets, logits) && logits.size(1) < 1 << 30; });
+      [](const Tensor& logits, const Tensor& targets) {
+        return are_targets(targets, logits) && logits.size(1) < 1 << 30;
+      });
   one.batched = {0, 1};
   return one;
 }

@@ -16,7 +16,8 @@ static_assert(static_cast<int>(gpu::MlpActivation::relu) == static_cast<int>(Act
 /// One launch of the MLP's kernel, with as many warps as shared memory has room for.
 class MlpLaunch {
  public:
-  MlpLaunch(const Tensor& x, torch::TensorList weights, int64_t activation, gpu::MlpWork work, torch::ScalarType type)
+  MlpLaunch(const Tensor& x, torch::TensorList weights, int64_t activation, gpu::MlpWork work,
+            torch::ScalarType type)
       : x_(x), weights_(weights), width_(padded_width(x, weights)), launch_(x, "mlp", type, width_) {
     const auto layers = std::ssize(weights);
     arguments_ = {.shape = {static_cast<int>(layers), {static_cast<int>(x.size(1))}},
@@ -39,10 +40,12 @@ class MlpLaunch {
     const int64_t held = arguments_.holds_weights ? layers : 1;
     while (warps_ > 0 && bytes(held, warps_) > limits.shared_bytes) warps_ /= 2;
     if (warps_ == 0)
-      throw Unsuited(fmt::format("it needs {} KiB of shared memory, and this GPU has {}", bytes(1, 1) >> 10, limits.shared_bytes >> 10));
+      throw Unsuited(fmt::format("it needs {} KiB of shared memory, and this GPU has {}", bytes(1, 1) >> 10,
+                                 limits.shared_bytes >> 10));
     shared_bytes_ = bytes(held, warps_);
-    blocks_ = std::min(parts_of(x.size(0), warps_ * gpu::kWarpRows),
-                       limits.processors * std::clamp<int64_t>(limits.shared_bytes / (shared_bytes_ + 1024), 1, 2));
+    blocks_ =
+        std::min(parts_of(x.size(0), warps_ * gpu::kWarpRows),
+                 limits.processors * std::clamp<int64_t>(limits.shared_bytes / (shared_bytes_ + 1024), 1, 2));
   }
 
   void infer(const Tensor& y) {
@@ -50,8 +53,8 @@ class MlpLaunch {
     run();
   }
 
-  /// Gives the gradient of x if it is wanted, those of the weights in one row, and the mean squared error. All but
-  /// `dy`, or only `dy`, are defined.
+  /// Gives the gradient of x if it is wanted, those of the weights in one row, and the mean squared error.
+  /// All but `dy`, or only `dy`, are defined.
   Tensors train(const Tensor& y, const Tensor& targets, const Tensor& dy, bool wants_dx) {
     const float loss_scale = targets.defined() ? 1 / static_cast<float>(targets.numel()) : 0;
     const float gradient_scale = targets.defined() ? 2 * loss_scale : 1;
@@ -71,8 +74,8 @@ class MlpLaunch {
     const Tensor loss = float_buffer(x_, {});
     Launch launch(x_, "mlp_totals");
     run_totals(launch, partials.size(1),
-               gpu::MlpTotals{arguments_.shape, static_cast<int>(width_), partials_of(launch, partials), gradient_scale,
-                              loss_scale, launch(gradients), launch(loss)});
+               gpu::MlpTotals{arguments_.shape, static_cast<int>(width_), partials_of(launch, partials),
+                              gradient_scale, loss_scale, launch(gradients), launch(loss)});
     return {dx, gradients, loss};
   }
 
@@ -99,14 +102,16 @@ Tensors mlp_gradients(const Tensor& dx, const Tensor& row, torch::TensorList wei
   Tensors gradients = {dx};
   int64_t first = 0;
   for (const Tensor& weight : weights)
-    gradients.push_back(row.narrow(0, std::exchange(first, first + weight.numel()), weight.numel()).view(weight.sizes()));
+    gradients.push_back(
+        row.narrow(0, std::exchange(first, first + weight.numel()), weight.numel()).view(weight.sizes()));
   gradients.resize(gradients.size() + others);
   return gradients;
 }
 
 /// The backward pass computes the layers' outputs again, which is quicker than keeping them.
 struct Layers : torch::autograd::Function<Layers> {
-  static Tensor forward(AutogradContext* context, const Tensor& x, torch::TensorList weights, int64_t activation) {
+  static Tensor forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
+                        int64_t activation) {
     Tensor y = x.new_empty({x.size(0), weights.back().size(0)}, compute_type(x));
     MlpLaunch(x, weights, activation, gpu::MlpWork::infer, y.scalar_type()).infer(y);
     Tensors saved = weights.vec();
@@ -119,17 +124,17 @@ struct Layers : torch::autograd::Function<Layers> {
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
     const Tensors saved = saved_tensors(context);
     const torch::TensorList weights = torch::TensorList(saved).slice(1);
-    const Tensors results =
-        MlpLaunch(saved[0], weights, context->saved_data["activation"].toInt(), gpu::MlpWork::backward, arriving[0].scalar_type())
-            .train({}, {}, arriving[0].contiguous(), context->needs_input_grad(0));
+    const Tensors results = MlpLaunch(saved[0], weights, context->saved_data["activation"].toInt(),
+                                      gpu::MlpWork::backward, arriving[0].scalar_type())
+                                .train({}, {}, arriving[0].contiguous(), context->needs_input_grad(0));
     return mlp_gradients(results[0], results[1], weights, 1);
   }
 };
 
 /// The forward pass works out the gradients too, and the backward pass only scales them.
 struct LayersAndLoss : torch::autograd::Function<LayersAndLoss> {
-  static Tensors forward(AutogradContext* context, const Tensor& x, torch::TensorList weights, int64_t activation,
-                         const Tensor& targets) {
+  static Tensors forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
+                         int64_t activation, const Tensor& targets) {
     const Tensor y = at::empty_like(targets, compute_type(x));
     const Tensors results = MlpLaunch(x, weights, activation, gpu::MlpWork::regress, y.scalar_type())
                                 .train(y, targets, {}, x.requires_grad());
@@ -149,10 +154,12 @@ struct LayersAndLoss : torch::autograd::Function<LayersAndLoss> {
 };
 
 bool mlp_fits(const Tensor& x, const Tensors& weights, const Activation& /*activation*/) {
-  if (x.dim() != 2 || x.numel() == 0 || x.scalar_type() != torch::kFloat || weights.size() > gpu::kMostLayers) return false;
+  if (x.dim() != 2 || x.numel() == 0 || x.scalar_type() != torch::kFloat || weights.size() > gpu::kMostLayers)
+    return false;
   int64_t width = x.size(1);
   return width <= kWidestMlp && std::ranges::all_of(weights, [&](const Tensor& weight) {
-           return is_weight(weight, {weight.size(0), std::exchange(width, weight.size(0))}) && width <= kWidestMlp;
+           return is_weight(weight, {weight.size(0), std::exchange(width, weight.size(0))}) &&
+                  width <= kWidestMlp;
          });
 }
 
@@ -161,11 +168,12 @@ struct Interpolate : torch::autograd::Function<Interpolate> {
     const auto& [points, cells, row_factors] = std::tie(grid[0], grid[1], grid[2]);
     Launch launch(points, name);
     launch.run_each(points.size(0) * cells.numel(),
-                    gpu::HashGrid{points.size(0), static_cast<int>(cells.numel()), static_cast<int>(table.size(0) / cells.numel()),
-                                  launch(points), launch(cells), launch(row_factors), launch(table), launch(features)});
+                    gpu::HashGrid{points.size(0), static_cast<int>(cells.numel()),
+                                  static_cast<int>(table.size(0) / cells.numel()), launch(points),
+                                  launch(cells), launch(row_factors), launch(table), launch(features)});
   }
-  static Tensor forward(AutogradContext* context, const Tensor& table, const Tensor& points, const Tensor& cells,
-                        const Tensor& row_factors) {
+  static Tensor forward(AutogradContext* context, const Tensor& table, const Tensor& points,
+                        const Tensor& cells, const Tensor& row_factors) {
     Tensor y = float_buffer(points, {points.size(0), 2 * cells.numel()});
     run("hash_grid_forward", {points, cells, row_factors}, table, y);
     context->save_for_backward({points, cells, row_factors, table});
@@ -194,11 +202,12 @@ Implementation gpu_mlp_regression() {
   return on_gpu(
       mlp_regression, "fused-mlp-loss",
       [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
-        return LayersAndLoss::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation), targets.contiguous());
+        return LayersAndLoss::apply(x.contiguous(), torch::TensorList(weights),
+                                    static_cast<int64_t>(activation), targets.contiguous());
       },
       [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
-        return mlp_fits(x, weights, activation) && targets.scalar_type() == torch::kFloat && !targets.requires_grad() &&
-               targets.sizes().equals({x.size(0), weights.back().size(0)});
+        return mlp_fits(x, weights, activation) && targets.scalar_type() == torch::kFloat &&
+               !targets.requires_grad() && targets.sizes().equals({x.size(0), weights.back().size(0)});
       });
 }
 

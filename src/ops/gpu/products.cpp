@@ -1,5 +1,5 @@
-// The products are cuBLAS's and cuDNN's. They read the weights' kept copies, and a linear layer's gradient is made
-// in float32 at once, so autocast's casts are gone.
+// The products are cuBLAS's and cuDNN's. They read the weights' kept copies, and a linear layer's gradient is
+// made in float32 at once, so autocast's casts are gone.
 #include "products.h"
 
 namespace bench::ops {
@@ -33,7 +33,8 @@ struct Product : torch::autograd::Function<Product> {
       y = at::empty_like(kept);
       const ColumnGrid columns(y, y.size(1));
       Launch launch(x, "bias_gelu_forward", x.scalar_type());
-      columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept), launch(*bias), nullptr, launch(y)});
+      columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept), launch(*bias),
+                                        nullptr, launch(y)});
     } else {
       y = bias ? at::addmm(cast_weight(*bias, x.scalar_type()), x, cast.t()) : x.mm(cast.t());
       if (after == After::relu) kept = y.relu_();
@@ -54,21 +55,24 @@ struct Product : torch::autograd::Function<Product> {
       const ColumnGrid columns(dy, dy.size(1));
       const Tensor partials = columns.partials(dy, 1);
       Launch launch(x, "bias_gelu_backward", x.scalar_type());
-      columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept), launch(bias), launch(dgelu),
-                                        launch(dy), launch(partials)});
+      columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept), launch(bias),
+                                        launch(dgelu), launch(dy), launch(partials)});
       dbias = sum_partials(partials);
     } else {
       if (after == After::relu) dy = at::threshold_backward(dy, kept, 0);
       if (bias.defined()) dbias = column_sums(dy);
     }
     return {context->needs_input_grad(0) ? dy.mm(cast) : Tensor(),
-            context->needs_input_grad(1) ? weight_gradient(dy, x) : Tensor(), dbias, {}};
+            context->needs_input_grad(1) ? weight_gradient(dy, x) : Tensor(),
+            dbias,
+            {}};
   }
 };
 
 template <After kAfter>
 Tensor product(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return shaped_like(x, Product::apply(as_rows(x), weight, bias.defined() ? std::optional(bias) : std::nullopt, kAfter));
+  return shaped_like(
+      x, Product::apply(as_rows(x), weight, bias.defined() ? std::optional(bias) : std::nullopt, kAfter));
 }
 
 Implementation under_autocast(Implementation one) {
@@ -86,7 +90,9 @@ struct KeptCast : torch::autograd::Function<KeptCast> {
 
 }  // namespace
 
-Implementation gpu_linear() { return under_autocast(on_gpu(linear, "linear", product<After::nothing>, is_product)); }
+Implementation gpu_linear() {
+  return under_autocast(on_gpu(linear, "linear", product<After::nothing>, is_product));
+}
 
 Implementation gpu_linear_relu() {
   return under_autocast(on_gpu(linear_relu, "linear-relu", product<After::relu>, is_product));
@@ -105,7 +111,8 @@ Implementation gpu_linear_gelu() {
 
 /// All its arithmetic is the reference's, so it needs no trial.
 Implementation gpu_conv2d() {
-  const auto run = [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride, const int64_t& padding) {
+  const auto run = [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+                      const int64_t& padding) {
     return conv2d.reference(x, KeptCast::apply(weight, compute_type(x)), bias, stride, padding);
   };
   return under_autocast(implement(conv2d, {"kept-casts"}, nullptr, run));

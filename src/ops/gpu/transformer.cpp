@@ -22,8 +22,9 @@ struct AddNorm : torch::autograd::Function<AddNorm> {
     const Extent block = norm_block(shape.columns, 128);
     Launch launch(x, "add_norm_forward", y.scalar_type());
     launch.run({parts_of(shape.rows, block[1]), 1}, block, 2 * block[0] * block[1] / gpu::kWarp,
-               gpu::NormForward{shape, static_cast<float>(epsilon), launch(x), launch(branch.value_or(Tensor())),
-                                launch(weight), launch(bias.value_or(Tensor())), launch(sum), launch(y), launch(moments)});
+               gpu::NormForward{shape, static_cast<float>(epsilon), launch(x),
+                                launch(branch.value_or(Tensor())), launch(weight),
+                                launch(bias.value_or(Tensor())), launch(sum), launch(y), launch(moments)});
     context->save_for_backward({branch ? sum : x, weight, moments});
     context->saved_data["centred"] = bias.has_value();
     context->saved_data["type"] = y.scalar_type();
@@ -46,24 +47,28 @@ struct AddNorm : torch::autograd::Function<AddNorm> {
     const gpu::Matrix shape{moments.size(0), weight.numel()};
     const Extent block = norm_block(shape.columns, kResidentThreads / 2);
     const int64_t threads = block[0] * block[1];
-    const int64_t slices = std::min(parts_of(shape.rows, block[1]), kResidentThreads / threads * limits_of(sum).processors);
+    const int64_t slices =
+        std::min(parts_of(shape.rows, block[1]), kResidentThreads / threads * limits_of(sum).processors);
     const Tensor partials = float_buffer(sum, {slices, 2 * shape.columns});
     Launch launch(sum, "add_norm_backward", type);
     launch.run({1, slices}, block, threads * gpu::kPack,
-               gpu::NormBackward{shape, centred, launch(sum), launch(weight), launch(moments), launch(dy), launch(dsum),
-                                 launch(dx), launch(cast), launch(partials)});
+               gpu::NormBackward{shape, centred, launch(sum), launch(weight), launch(moments), launch(dy),
+                                 launch(dsum), launch(dx), launch(cast), launch(partials)});
     const Tensors totals = sum_partials(partials).chunk(2);
     return {dx, has_branch && !cast.defined() ? dx : cast, totals[0], centred ? totals[1] : Tensor(), {}};
   }
 };
 
-Tensors add_and_normalise(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias, const double& epsilon) {
-  const Tensors results = AddNorm::apply(x.contiguous(), branch.defined() ? std::optional(branch.contiguous()) : std::nullopt, weight,
-                                         bias.defined() ? std::optional(bias) : std::nullopt, epsilon);
+Tensors add_and_normalise(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias,
+                          const double& epsilon) {
+  const Tensors results =
+      AddNorm::apply(x.contiguous(), branch.defined() ? std::optional(branch.contiguous()) : std::nullopt,
+                     weight, bias.defined() ? std::optional(bias) : std::nullopt, epsilon);
   return {branch.defined() ? results[1] : x, results[0]};
 }
 
-bool add_norm_fits(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias, const double& /*epsilon*/) {
+bool add_norm_fits(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias,
+                   const double& /*epsilon*/) {
   return x.scalar_type() == torch::kFloat && x.numel() > 0 && is_weight(weight, {x.size(-1)}) &&
          x.size(-1) <= kNormThreads * gpu::kPack && (!bias.defined() || is_weight(bias, {x.size(-1)})) &&
          (!branch.defined() || (branch.sizes() == x.sizes() && branch.scalar_type() == compute_type(x)));
@@ -73,7 +78,8 @@ struct GatedProduct : torch::autograd::Function<GatedProduct> {
   static Tensor forward(AutogradContext* context, const Tensor& gate, const Tensor& up) {
     Tensor y = at::empty_like(gate);
     Launch launch(gate, "swiglu_forward", gate.scalar_type());
-    launch.run_each(parts_of(y.numel(), gpu::kPack), gpu::Swiglu{y.numel(), launch(gate), launch(up), launch(y)});
+    launch.run_each(parts_of(y.numel(), gpu::kPack),
+                    gpu::Swiglu{y.numel(), launch(gate), launch(up), launch(y)});
     context->save_for_backward({gate, up});
     return y;
   }
@@ -84,8 +90,8 @@ struct GatedProduct : torch::autograd::Function<GatedProduct> {
     Tensors gradients = {at::empty_like(saved[0]), at::empty_like(saved[1])};
     Launch launch(dy, "swiglu_backward", dy.scalar_type());
     launch.run_each(parts_of(dy.numel(), gpu::kPack),
-                    gpu::Swiglu{dy.numel(), launch(saved[0]), launch(saved[1]), nullptr, launch(dy), launch(gradients[0]),
-                                launch(gradients[1])});
+                    gpu::Swiglu{dy.numel(), launch(saved[0]), launch(saved[1]), nullptr, launch(dy),
+                                launch(gradients[0]), launch(gradients[1])});
     return gradients;
   }
 };
@@ -98,10 +104,12 @@ struct Turn : torch::autograd::Function<Turn> {
     const int64_t heads = x.numel() / size(3);
     Launch launch(x, "rope", x.scalar_type());
     launch.run_each(heads * parts_of(size(3) / 2, gpu::kPack),
-                    gpu::Rope{heads, size(1), size(2), size(3), back, launch(x), launch(cosines), launch(sines), launch(y)});
+                    gpu::Rope{heads, size(1), size(2), size(3), back, launch(x), launch(cosines),
+                              launch(sines), launch(y)});
     return y;
   }
-  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& cosines, const Tensor& sines) {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& cosines,
+                        const Tensor& sines) {
     context->save_for_backward({cosines, sines});
     return turned(x, cosines, sines, /*back=*/false);
   }
@@ -118,7 +126,9 @@ Implementation gpu_add_norm() { return on_gpu(add_norm, "add-norm", add_and_norm
 Implementation gpu_swiglu() {
   return on_gpu(
       swiglu, "swiglu",
-      [](const Tensor& gate, const Tensor& up) { return GatedProduct::apply(gate.contiguous(), up.contiguous()); },
+      [](const Tensor& gate, const Tensor& up) {
+        return GatedProduct::apply(gate.contiguous(), up.contiguous());
+      },
       [](const Tensor& gate, const Tensor& up) {
         return is_real(gate) && gate.sizes() == up.sizes() && gate.dtype() == up.dtype();
       });
