@@ -43,10 +43,11 @@ Tensor Mlp::layer_by_layer(const Tensor& x) const {
 }
 
 StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
+  const Kind kind = activations_[0]->kind;
+  const auto run = compute.find(ops::mlp_regression, x, weights_, kind, targets);
+  if (run == nullptr) return {forward(x)};
   ops::Tensors results;
-  watched(all_, x, [&] {
-    return (results = compute(ops::mlp_regression, x, weights_, activations_[0]->kind, targets))[1];
-  });
+  watched(all_, x, [&] { return (results = run(x, weights_, kind, targets))[1]; });
   return {results[0], results[1]};
 }
 
@@ -65,8 +66,13 @@ std::optional<StepOutput> Regressor::fused_step(const Tensor& inputs, const Tens
   if (!compute.offers(&ops::mlp_regression) || !torch::GradMode::is_enabled()) return std::nullopt;
   const Tensor x = encode(inputs);
   StepOutput output;
-  watched({mlp.get()}, x, [&] { return (output = mlp->regress(x, targets)).loss; });
-  return output;
+  watched({mlp.get()}, x, [&] {
+    output = mlp->regress(x, targets);
+    return output.loss.defined() ? output.loss : output.outputs;
+  });
+  if (output.loss.defined()) return output;
+  announce_phase("loss");
+  return StepOutput{output.outputs, loss(output.outputs, targets)};
 }
 
 void expect_psnr(Data& data) {

@@ -26,7 +26,8 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
 
   Tensor forward(const Tensor& x) const;
   Tensor layer_by_layer(const Tensor& x) const;
-  /// The outputs and their mean squared error, as one op.
+  /// The outputs and their mean squared error, as one op. Without an implementation of that, the outputs
+  /// alone.
   StepOutput regress(const Tensor& x, const Tensor& targets) const;
   double bytes_per_flop() const;
 

@@ -16,6 +16,19 @@ Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<GELU>& ge
   return y.defined() ? y : gelu(linear(x));
 }
 
+Tensor AddNorm::forward(const Tensor& branch, Tensor* stream) const {
+  const Tensor x = stream->defined() ? *stream : branch;
+  const Tensor added = stream->defined() ? branch : Tensor();
+  if (const auto run = compute.find(ops::add_norm, x, added, weight, bias, epsilon)) {
+    const ops::Tensors results = run(x, added, weight, bias, epsilon);
+    *stream = results[0];
+    return results[1];
+  }
+  *stream = added.defined() ? x + added : x;
+  return bias.defined() ? compute(ops::layer_norm, *stream, weight, bias, epsilon)
+                        : compute(ops::rms_norm, *stream, weight, epsilon);
+}
+
 std::optional<StepOutput> Decoder::fused_step(const Tensor& tokens, const Tensor& targets) {
   if (!compute.offers(&ops::linear_cross_entropy)) return std::nullopt;
   const auto [head, weight] = output_layer();

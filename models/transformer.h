@@ -61,13 +61,7 @@ struct AddNorm : torch::nn::Module, ops::UsesOps {
         weight(register_parameter("weight", torch::ones({width}))),
         bias(biased ? register_parameter("bias", torch::zeros({width})) : Tensor()) {}
 
-  Tensor forward(const Tensor& branch, Tensor* stream) const {
-    const ops::Tensors results = stream->defined()
-                                     ? compute(ops::add_norm, *stream, branch, weight, bias, epsilon)
-                                     : compute(ops::add_norm, branch, {}, weight, bias, epsilon);
-    *stream = results[0];
-    return results[1];
-  }
+  Tensor forward(const Tensor& branch, Tensor* stream) const;
 
   double epsilon;
   Tensor weight, bias;

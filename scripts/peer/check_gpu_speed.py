@@ -20,6 +20,8 @@ from check_large_speed import Runs, in_turn, ratio
 from harness import Checks, Json, bench, flags
 
 OURS = "bench tuned"
+UNFUSED = "bench tuned, without its kernels"
+GRAPHED = "graphed"  # not one of torch.compile's own modes, so it has no target
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Job:
     steps: int
     least_ratio: float | None = None
     data: str = "synthetic"
+
+    def modes(self, wanted: str) -> list[str]:
+        """A long step gains nothing from a graph made by hand, and it would take much memory."""
+        return [mode for mode in wanted.split(",") if mode != GRAPHED or self.steps > 100]
 
 
 JOBS = {
@@ -68,7 +74,8 @@ def time_rival(rival: subprocess.Popen[str], steps: int) -> Json:
     return figures
 
 
-def time_bench(job: Job, steps: int, args: argparse.Namespace) -> Json:
+def time_bench(job: Job, steps: int, args: argparse.Namespace, kernels: str = "race") -> Json:
+    os.environ["BENCH_GPU_KERNELS"] = kernels
     run = bench(
         engine="tuned", device=args.device, precision=args.precision, data=job.data, steps=steps, **job.shape
     )
@@ -89,16 +96,22 @@ def compare(
     job = JOBS[name]
     steps = args.steps or job.steps
     contenders: dict[str, Callable[[], Json]] = {OURS: lambda: time_bench(job, steps, args)}
+    if args.unfused:
+        contenders[UNFUSED] = lambda: time_bench(job, steps, args, "never")
     contenders |= {mode: functools.partial(time_rival, rival, steps) for mode, rival in rivals.items()}
     runs = in_turn(" ".join(flags(precision=args.precision, **job.shape)), contenders, args.rounds)
-    if not rivals:
+    for other in (UNFUSED, GRAPHED):
+        if other in runs:
+            ratio(runs, OURS, other)
+    modes = [mode for mode in rivals if mode != GRAPHED]
+    if not modes:
         return runs
-    best = max(rivals, key=lambda mode: statistics.median(run["samples_per_s"] for run in runs[mode]))
+    best = max(modes, key=lambda mode: statistics.median(run["samples_per_s"] for run in runs[mode]))
     speed = ratio(runs, OURS, best)
     if job.least_ratio and not args.no_targets:
         checks.at_least(f"{name} over the best mode", speed, job.least_ratio)
     if name == "gpt2" and not args.no_targets:
-        least = min(run["memory"] for mode in rivals for run in runs[mode])
+        least = min(run["memory"] for mode in modes for run in runs[mode])
         checks.at_most(
             "gpt2, memory over the leanest mode's", max(run["memory"] for run in runs[OURS]) / least, 1
         )
@@ -108,7 +121,8 @@ def compare(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", default="gpt2,resnet50,resnet,mlp,mlp-large", help=f"of {', '.join(JOBS)}")
-    parser.add_argument("--modes", default="default,reduce-overhead,max-autotune")
+    parser.add_argument("--modes", default="default,reduce-overhead,max-autotune,graphed")
+    parser.add_argument("--unfused", action="store_true", help="also time bench without its kernels")
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--precision", default="bf16")
     parser.add_argument("--rounds", type=int, default=3)
@@ -124,7 +138,7 @@ def main() -> None:
         rivals = {
             name: {
                 mode: stack.enter_context(start_rival(JOBS[name], mode, args))
-                for mode in args.modes.split(",")
+                for mode in JOBS[name].modes(args.modes)
             }
             for name in args.jobs.split(",")
         }
@@ -135,6 +149,8 @@ def main() -> None:
                     del by_mode[mode]
         for name, by_mode in rivals.items():
             figures[name] = compare(name, by_mode, args, checks)
+            for rival in by_mode.values():
+                rival.communicate()  # it ends, and frees its memory
             if args.json:
                 args.json.write_text(json.dumps(figures, indent=1))
     checks.finish()

@@ -3,16 +3,21 @@
 The model and the loss are compiled, the optimizer is fused, the data is on the device, images are
 channels-last, and nothing is read back. It prints a line once it has warmed up. Then for each number on its
 input it times that many steps, and prints JSON.
+
+In each of torch.compile's modes, Python still launches the optimizer. The further mode "graphed" puts the default
+mode's whole step into a CUDA graph by hand, which leaves the host nothing to do.
 """
 
 import argparse
 import contextlib
 import fcntl
+import functools
+import itertools
 import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from networks import make_network, make_optimizer
@@ -22,7 +27,9 @@ from torch._inductor.runtime.benchmarking import benchmarker
 
 from workloads import square_mlp
 
-WARMUP = 8
+WARMUP = 16
+GRAPHED = "graphed"
+Step = Callable[[], None]
 LOCK = os.open(__file__, os.O_RDONLY)
 
 
@@ -45,6 +52,15 @@ def job_of(args: argparse.Namespace) -> tuple[nn.Module, torch.optim.Optimizer, 
         pictures, labels = torch.rand(4, args.batch_size, 1, 28, 28), torch.randint(10, (4, args.batch_size))
         return network, make_optimizer("sgd", network, fused=True), pictures, labels
     return make_job(argparse.Namespace(setup="compile", **vars(args)), fused=True)
+
+
+def captured(calls: list[Step]) -> list[Step]:
+    graphs = [torch.cuda.CUDAGraph() for _ in calls]
+    pool = torch.cuda.graph_pool_handle()
+    for graph, call in zip(graphs, calls, strict=True):
+        with torch.cuda.graph(graph, pool):
+            call()
+    return [graph.replay for graph in graphs]
 
 
 def main() -> None:
@@ -71,22 +87,31 @@ def main() -> None:
                 return nn.functional.mse_loss(network(x), y)
             return nn.functional.cross_entropy(network(x).flatten(0, -2), y.flatten())
 
-    loss_of = torch.compile(plain_loss, mode=args.mode)
+    loss_of = torch.compile(plain_loss, mode="default" if args.mode == GRAPHED else args.mode)
     benchmarker.benchmark_gpu = alone_on_gpu()(benchmarker.benchmark_gpu)  # type: ignore[method-assign]
+    for tensor in itertools.chain(*batches):
+        torch._dynamo.mark_static_address(tensor, guard=False)  # or its graphs would copy each batch
+    for group in optimizer.param_groups:
+        group["capturable"] = args.mode == GRAPHED
+    total = torch.zeros((), device=device)
+
+    def step(x: Tensor, y: Tensor) -> None:
+        optimizer.zero_grad()
+        loss = loss_of(x, y)
+        scaler.scale(loss).backward()
+        if args.model in ("gpt2", "llama", "vit"):
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(network.parameters(), 1)
+        scaler.step(optimizer)
+        scaler.update()
+        total.add_(loss.detach())
+
+    calls: list[Step] = [functools.partial(step, *batch) for batch in batches]
 
     def train(steps: int) -> float:
-        total = torch.zeros((), device=device)
         began = time.perf_counter()
-        for step in range(steps):
-            optimizer.zero_grad()
-            loss = loss_of(*batches[step % 4])
-            scaler.scale(loss).backward()
-            if args.model in ("gpt2", "llama", "vit"):
-                scaler.unscale_(optimizer)
-                nn.utils.clip_grad_norm_(network.parameters(), 1)
-            scaler.step(optimizer)
-            scaler.update()
-            total += loss.detach()
+        for number in range(steps):
+            calls[number % 4]()
         total.item()  # waits for the device
         return float(steps * args.batch_size / (time.perf_counter() - began))
 
@@ -98,6 +123,8 @@ def main() -> None:
     train(1)
     with alone_on_gpu():
         train(WARMUP)
+        if args.mode == GRAPHED:
+            calls = captured(calls)
     if device.type == "cuda":  # as bench does, to leave out autotuning
         optimizer.zero_grad()
         torch.cuda.empty_cache()
@@ -107,6 +134,8 @@ def main() -> None:
         train(WARMUP)
         speed = train(int(line))
         memory = torch.cuda.max_memory_reserved(device) if device.type == "cuda" else 0
+        optimizer.zero_grad()
+        torch.cuda.empty_cache()  # for the others
         print(json.dumps({"samples_per_s": speed, "memory": memory, "torch": torch.__version__}), flush=True)
 
 

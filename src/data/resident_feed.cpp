@@ -22,7 +22,9 @@ class ResidentFeed : public Feed {
                                                   split.count() <= kMostStepsInPlace * options.batch_size);
     if (!options.shuffle && few_graphs && !transform_ && split.count() == inputs_.size(0)) return;
     order_ = torch::arange(split.count()).remainder_(inputs_.size(0)).to(device.handle());
-    if (transform_) draws_ = torch::zeros_like(order_);
+    // Until the first epoch's, so that a kernel's trial sees samples out of order, and all kinds of draws.
+    if (options.shuffle) order_ = order_.flip(0);
+    if (transform_) draws_ = order_ * 1'000'003;
     first_window_ = torch::arange(std::min(options.batch_size, split.count())).to(device.handle());
     window_ = first_window_.clone();
   }

@@ -153,6 +153,7 @@ double Engine::probe_host_s(int64_t size) {
 std::vector<std::string> Engine::optimisations() const {
   std::vector<std::string> names = device_.optimisations();
   if (spec_.tuned()) names.emplace_back(train_->resident() ? "resident-data" : kStreamedData);
+  if (replayed() && train_->in_place()) names.emplace_back("in-place-data");
   for (const std::string& name : trainer_.optimisations()) names.push_back(name);
   if (replayed()) names.emplace_back("graph-replay");
   if (reducer_) names.push_back(lower(reducer_->library()) + "-buckets");

@@ -25,6 +25,7 @@ class FedPass : public Pass {
   double replayed_wait_s() override;
 
   bool resident() const { return feed_->resident(); }
+  bool in_place() const { return feed_->in_place(); }
   /// The sizes that the first `limit` steps have, from the largest down.
   std::set<int64_t, std::greater<>> sizes(std::optional<int64_t> limit = std::nullopt) const;
   /// A step outside any epoch, on an idle device. Returns the seconds for which it kept the host busy.

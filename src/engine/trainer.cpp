@@ -27,7 +27,7 @@ ops::Selection selection_for(const Spec& spec, const Device& device, bool races)
     throw Error("BENCH_GPU_KERNELS is '{}'; set it to race, always or never", printable(wanted));
   const bool gpu_kernels = device.runs_gpu_kernels() && wanted != "never";
   return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels,
-                         races && wanted != "always"});
+                         races && wanted != "always", spec.precision == "tf32"});
 }
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,

@@ -49,20 +49,21 @@ std::vector<Note> host_warnings(const Machine& machine, int64_t threads, const i
 }
 
 void note_kernels(Result& result) {
-  std::vector<std::string> faulty;
+  const auto any_trial = [&](const std::string& name, bool KernelTrial::* quality) {
+    return std::ranges::any_of(
+        result.kernels, [&](const KernelTrial& trial) { return trial.*quality && trial.name == name; });
+  };
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const KernelTrial& trial : result.kernels) {
-    if (trial.used || contains(faulty, trial.name)) continue;
+    if (trial.used) continue;
     if (trial.faulty) {
-      faulty.push_back(trial.name);
       add_warning(
           result.notes, "kernel_fault",
           "bench's {} kernel was left out and LibTorch's used, so the run is right but may be slower: {}; "
           "'bench verify' checks this machine",
           trial.name, trial.reason.value_or(""));
-    } else {
-      const bool in_part = std::ranges::any_of(
-          result.kernels, [&](const KernelTrial& other) { return other.used && other.name == trial.name; });
+    } else if (!any_trial(trial.name, &KernelTrial::faulty)) {
+      const bool in_part = any_trial(trial.name, &KernelTrial::used);
       add_once(by_reason[trial.reason.value_or("")], trial.name + (in_part ? " at some shapes" : ""));
     }
   }

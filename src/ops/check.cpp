@@ -29,15 +29,20 @@ Tensor disturbed(const Tensor& tensor, uint64_t seed) {
   return zeros ? noise : noise.add_(1).mul_(values);
 }
 
-double distance(const Tensor& actual, const Tensor& expected) {
+/// Relative, by the norm. A few wrong values among millions would hide in that, so with `each_value` the
+/// largest difference counts too, as a quarter of its share of the largest value.
+double distance(const Tensor& actual, const Tensor& expected, bool each_value) {
   if (!expected.defined() || !actual.defined()) {
     const Tensor& either = expected.defined() ? expected : actual;
     return either.defined() && either.any().item<bool>() ? 1 : 0;
   }
   if (actual.sizes() != expected.sizes()) return INFINITY;
   const Tensor truth = expected.is_floating_point() ? expected.detach() : expected.to(torch::kDouble);
-  return (actual.detach().to(truth.options()) - truth).norm().item<double>() /
-         std::max(truth.norm().item<double>(), 1e-30);
+  const Tensor difference = actual.detach().to(truth.options()) - truth;
+  const auto by_norm = [&](double order) {
+    return difference.norm(order).item<double>() / std::max(truth.norm(order).item<double>(), 1e-30);
+  };
+  return std::max(by_norm(2), each_value && truth.numel() > 0 ? by_norm(INFINITY) / 4 : 0);
 }
 
 }  // namespace
@@ -103,9 +108,12 @@ Tensors TrialRun::operator()() {
   return results;
 }
 
-Check compare(const Implementation& implementation, const Trial& trial, const torch::Device& device,
-              std::optional<torch::ScalarType> autocast, const torch::TensorOptions& exact) {
-  const double least_tolerance = !autocast ? 1e-4 : autocast == torch::kHalf ? 2e-3 : 1e-2;
+Check compare(const Implementation& implementation, const Trial& trial, const Target& target,
+              const torch::TensorOptions& exact) {
+  const torch::Device& device = target.device;
+  const double least_tolerance = target.autocast == torch::kBFloat16 ? 1e-2
+                                 : target.autocast || target.tf32    ? 2e-3
+                                                                     : 1e-4;
   const Autocast plain(device.type(), std::nullopt);
   Check worst;
   for (uint64_t tries = 1; tries <= kMostTries; ++tries) {
@@ -119,7 +127,7 @@ Check compare(const Implementation& implementation, const Trial& trial, const to
         return disturbed(tensor, ++seed)
             .to(place, exactly ? exact.dtype().toScalarType() : tensor.scalar_type());
       };
-      TrialRun run(trial, copy, device.type(), exactly ? std::nullopt : autocast, reference);
+      TrialRun run(trial, copy, device.type(), exactly ? std::nullopt : target.autocast, reference);
       run.arriving = arriving;
       Tensors results = run();
       if (exactly) arriving = run.arriving;
@@ -129,7 +137,11 @@ Check compare(const Implementation& implementation, const Trial& trial, const to
     const auto errors_of = [&](bool reference) {
       const Tensors actual = results_of(reference, /*exactly=*/false);
       std::vector<double> errors(expected.size());
-      for (size_t i = 0; i < expected.size(); ++i) errors[i] = distance(actual.at(i), expected[i]);
+      for (size_t i = 0; i < expected.size(); ++i) {
+        const bool flips =
+            implementation.has_kinks && torch::GradMode::is_enabled() && !expected[i].requires_grad();
+        errors[i] = distance(actual.at(i), expected[i], /*each_value=*/implementation.on_trial && !flips);
+      }
       return errors;
     };
     const std::vector<double> errors = errors_of(/*reference=*/false);
@@ -141,13 +153,16 @@ Check compare(const Implementation& implementation, const Trial& trial, const to
       worst.keep_worse({errors[i],
                         std::isfinite(usual[i]) ? std::max(least_tolerance, 3 * usual[i]) : least_tolerance,
                         worst.where});
-    if (worst.holds() || !implementation.on_trial || !(worst.error < kMostErrorOfAFlip)) break;
+    // A race gives other errors each time, and must not get another chance.
+    if (worst.holds() || !implementation.has_kinks || !(worst.error < kMostErrorOfAFlip) ||
+        errors_of(/*reference=*/false) != errors)
+      break;
   }
   return worst;
 }
 
 Check check(const Implementation& implementation, const Target& target, const Trial& trial) {
-  return compare(implementation, trial, target.device, target.autocast, torch::kDouble);
+  return compare(implementation, trial, target, torch::kDouble);
 }
 
 Check check(const Implementation& implementation, const Target& target) {

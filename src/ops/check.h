@@ -31,7 +31,7 @@ class TrialRun {
 
 /// Holds an implementation to its reference, which computes with `exact` copies. One that is on trial may be
 /// three times as far from that as the reference itself is in the same precision.
-Check compare(const Implementation& implementation, const Trial& trial, const torch::Device& device,
-              std::optional<torch::ScalarType> autocast, const torch::TensorOptions& exact);
+Check compare(const Implementation& implementation, const Trial& trial, const Target& target,
+              const torch::TensorOptions& exact);
 
 }  // namespace bench::ops

@@ -2,9 +2,12 @@
 
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
+#include "bench/device/kernel_runner.h"
 #include "trial.h"
 
 namespace bench::ops {
+
+constexpr const char* kFaultyElsewhere = "it failed its trial at another shape";
 
 /// Such as bf16[128x64x28x28] with a ' if it gets a gradient, and its strides if it is not dense in that
 /// order.
@@ -52,10 +55,19 @@ bool Selection::admits(const Implementation& one, const std::vector<std::string>
   KernelTrial found{one.names.at(0), inputs};
   if (!trial) {
     found.reason = "it does not take these shapes, types or layouts";
+  } else if (state_->faulty.contains(&one)) {
+    found.reason = kFaultyElsewhere;
   } else if (with_gradients && state_->no_gradients) {
     found.reason = state_->no_gradients;
   } else {
     hold_trial(one, target_, trial, found);
+    // Or what lasts would be cut from the trial's large blocks, and keep them in the run's peak.
+    kernel_runner(target_.device.type())->release_memory();
+  }
+  if (found.faulty) {
+    state_->faulty.insert(&one);
+    leave_out([&](const Implementation* other, bool /*with_gradients*/) { return other == &one; },
+              kFaultyElsewhere);
   }
   state_->tried.push_back({&one, with_gradients});
   return state_->trials.emplace_back(found).used;
@@ -63,12 +75,18 @@ bool Selection::admits(const Implementation& one, const std::vector<std::string>
 
 void Selection::withdraw(const void* op, const std::string& reason) const {
   if (op == nullptr) state_->no_gradients = reason;
+  leave_out([&](const Implementation* one,
+                bool with_gradients) { return op != nullptr ? one->op == op : with_gradients; },
+            reason);
+}
+
+void Selection::leave_out(const std::function<bool(const Implementation*, bool)>& picks,
+                          const std::string& reason) const {
   std::set<const Implementation*> still_used;
   for (size_t i = 0; i < state_->trials.size(); ++i) {
     const auto [one, with_gradients] = state_->tried[i];
     KernelTrial& trial = state_->trials[i];
-    if ((op != nullptr ? one->op == op : with_gradients) && std::exchange(trial.used, false))
-      trial.reason = reason;
+    if (picks(one, with_gradients) && std::exchange(trial.used, false)) trial.reason = reason;
     if (trial.used) still_used.insert(one);
   }
   std::erase_if(state_->used,

@@ -21,6 +21,7 @@ class LaunchTimer : public KernelRunner {
   double busy_s(const std::function<void()>& work, double lead_s) override {
     return runner_.busy_s(work, lead_s);
   }
+  void release_memory() override { runner_.release_memory(); }
   void launch(const KernelLaunch& launch) override {
     times.push_back({launch.name, launch.bytes, busy_s([&] { runner_.launch(launch); }, kLaunchLeadSeconds)});
   }
@@ -68,9 +69,11 @@ Trial shortened(const Trial& trial, const std::vector<size_t>& batched, int halv
 void judge(const Implementation& implementation, const Target& target, const Trial& trial,
            KernelTrial& found) {
   // float64 is slow on most GPUs, and beside 16 bits float32 is exact enough.
-  const auto autocast = autocast_type(target.device.type());
-  const Check check = compare(implementation, trial, target.device, autocast,
-                              torch::device(target.device).dtype(autocast ? torch::kFloat : torch::kDouble));
+  Target typed = target;
+  typed.autocast = autocast_type(target.device.type());
+  const Check check =
+      compare(implementation, trial, typed,
+              torch::device(target.device).dtype(typed.autocast ? torch::kFloat : torch::kDouble));
   found.error = check.error;
   found.tolerance = check.tolerance;
   found.faulty = !check.holds();

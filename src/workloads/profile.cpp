@@ -80,6 +80,7 @@ void trace_again(const Run& run, Setup& setup) {
   Result again{.spec = setup.spec};
   again.spec.time.reset();
   again.spec.steps = window_end(again.spec).value_or(std::min(run.result.summary.steps, kTracedSteps));
+  setup.options.selection = setup.network->compute;  // new races might choose other kernels
   setup.build(run, again.notes);
   setup.options.tests = false;
   Engine engine(*setup.network, setup.data, again.spec, run.device, run.group, setup.options);

@@ -27,6 +27,10 @@ TEST(Nvrtc, CompilesTheStopwatchFromTuringToBlackwell) {
     EXPECT_THAT(compile_for_gpu(kStopwatchSource, capability), HasSubstr(".text.toggle"));
 }
 
+TEST(Nvrtc, AnUnknownGpuGetsItsGenerationsCode) {
+  EXPECT_EQ(compile_for_gpu(kStopwatchSource, 97), compile_for_gpu(kStopwatchSource, 90));
+}
+
 TEST(Nvrtc, CompilesEveryKernelForEachArchitectureWithoutSpills) {
   std::vector<std::future<CompiledKernels>> compiling;
   for (const int capability : {70, 75, 80, 90, 120}) {

@@ -1,7 +1,10 @@
 // Training through the GPU's kernels, and what becomes of one that is wrong or slow.
 #include <c10/util/ScopeExit.h>
 
+#include "bench/core/ranges.h"
 #include "bench/kernels/gpu_arguments.h"
+#include "bench/ops/backends.h"
+#include "bench/ops/ops.h"
 #include "bench/ops/update.h"
 #include "bench/ops/weight_copies.h"
 #include "bench/verify/verify.h"
@@ -139,6 +142,45 @@ TEST(SimulatedKernels, AWrongOneIsLeftOutWithAWarningAndTheRunIsRight) {
     spec.parameters["seq_len"] = 4;
     EXPECT_FALSE(verify(find_model("gpt2"), spec, device).holds()) << name;
   }
+}
+
+/// What trials of SwiGLU find, at each size in turn.
+std::vector<KernelTrial> swiglu_trials(SimulatedDevice& device, const std::vector<int64_t>& sizes) {
+  const ops::Selection compute(
+      {device.handle(), torch::kBFloat16, /*host_kernels=*/false, /*gpu_kernels=*/true, /*races=*/false});
+  const Autocast autocast(device.handle().type(), torch::kBFloat16);
+  for (const int64_t size : sizes) {
+    const torch::Tensor x = torch::ones({size}, torch::kBFloat16).to(device.handle());
+    compute.find(ops::swiglu, x, x);
+  }
+  EXPECT_EQ(compute.used().empty(), std::ranges::any_of(compute.trials(), &KernelTrial::faulty));
+  return compute.trials();
+}
+
+TEST(SimulatedKernels, AFewWrongValuesAtOneShapeLeaveItOutAtAll) {
+  SimulatedDevice device(OwnKernels::yes);
+  EXPECT_THAT(swiglu_trials(device, {64, 1 << 20}), testing::Each(testing::Field(&KernelTrial::used, true)));
+  device.intercept_kernels([](KernelLaunch& launch) {
+    auto& arguments = *reinterpret_cast<gpu::Swiglu*>(launch.arguments.data());
+    if (arguments.count < 1 << 20) return;
+    std::memset(arguments.y, 0, 2 * arguments.count);
+    arguments.count -= 8;
+  });
+  const std::vector<KernelTrial> trials = swiglu_trials(device, {64, 1 << 20, 128});
+  EXPECT_THAT(mapped(trials, &KernelTrial::faulty), testing::ElementsAre(false, true, false));
+  EXPECT_THAT(trials, testing::Each(testing::Field(&KernelTrial::used, false)));
+}
+
+TEST(SimulatedKernels, OneThatIsWrongOnlyNowAndThenGetsNoSecondChance) {
+  SimulatedDevice device(OwnKernels::yes);
+  bool first = true;
+  device.intercept_kernels([&](KernelLaunch& launch) {
+    if (launch.name.starts_with("mlp_totals") && std::exchange(first, false))
+      reinterpret_cast<gpu::MlpTotals*>(launch.arguments.data())->gradient_scale *= 1.01F;
+  });
+  const Result result = run_with("always", device, kernel_spec("mlp", "tuned"));
+  EXPECT_THAT(notes_of(result), HasSubstr("fused-mlp-loss kernel was left out"));
+  EXPECT_THAT(result.optimisations, testing::AllOf(Not(Contains("fused-mlp-loss")), Contains("fused-mlp")));
 }
 
 TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {

@@ -275,7 +275,9 @@ class SimulatedReducer : public Reducer {
 /// A small GPU, so that small tensors take several blocks, rounds and chunks.
 class ShimRunner : public KernelRunner {
  public:
-  Limits limits() override { return {.processors = 2, .shared_bytes = 163 << 10, .scratch_bytes = 16 << 10}; }
+  Limits limits() override {
+    return {.processors = 2, .shared_bytes = 163 << 10, .scratch_bytes = 16 << 10, .has_bf16 = true};
+  }
 
   void launch(const KernelLaunch& given) override {
     KernelLaunch launch = given;
@@ -300,6 +302,7 @@ class ShimRunner : public KernelRunner {
     work();
     return state.modelled_s - began_s;
   }
+  void release_memory() override { check_read_back(); }
 
  private:
   std::map<std::string, int64_t> launches_;

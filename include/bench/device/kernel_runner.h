@@ -26,6 +26,7 @@ class KernelRunner {
     int64_t processors;
     int64_t shared_bytes;   // of a block
     int64_t scratch_bytes;  // for work that can be done in chunks
+    bool has_bf16;          // in hardware
   };
 
   virtual ~KernelRunner() = default;
@@ -36,6 +37,8 @@ class KernelRunner {
   /// How long `work` keeps the device busy. The device is held up for `lead_s` while the host queues it, so
   /// that the time is what it would be in a graph.
   virtual double busy_s(const std::function<void()>& work, double lead_s) = 0;
+  /// Gives back what the allocator has cached.
+  virtual void release_memory() = 0;
 };
 
 /// An op's implementation has only its tensors, and finds the runner by their device, as LibTorch finds its

@@ -130,8 +130,7 @@ struct GatherPictures {
   const unsigned char* pixels;
   const Index *samples, *draws;  // either may be null
   int padding;
-  bool normalises;
-  float mean[3], deviation[3];
+  float scale[3], shift[3];  // channels after the third have the third's
   float* y;
 };
 

@@ -31,6 +31,7 @@ struct Target {
   bool host_kernels = device.is_cpu();  // as Device::runs_host_kernels() says
   bool gpu_kernels = false;             // and runs_gpu_kernels()
   bool races = true;                    // if not, a kernel that is right is used even where it is slower
+  bool tf32 = false;
 };
 
 /// Takes copies of some inputs' tensors, made by `copy`. What it gives calls an implementation on them, or
@@ -49,6 +50,8 @@ struct Implementation {
 
   /// It is checked, and raced against the reference, on each shape of inputs before it may take them.
   bool on_trial = false;
+  /// It has a ReLU or a pool, where rounding can move single gradients far.
+  bool has_kinks = false;
   /// Which of the input tensors a trial may shorten together, where the reference runs out of memory.
   std::vector<size_t> batched;
 };
@@ -167,6 +170,10 @@ class Selection {
   /// Holds the trial if there has been none for these labels. Without one, the inputs do not fit.
   bool admits(const Implementation& one, const std::vector<std::string>& labels, const Trial& trial) const;
 
+  /// Those trials whose kernels were in use and that `picks`.
+  void leave_out(const std::function<bool(const Implementation*, bool with_gradients)>& picks,
+                 const std::string& reason) const;
+
   struct Tried {
     const Implementation* implementation;
     bool with_gradients;
@@ -175,6 +182,7 @@ class Selection {
     std::set<const Implementation*> used;
     std::vector<KernelTrial> trials;
     std::vector<Tried> tried;  // in the same order
+    std::set<const Implementation*> faulty;
     std::optional<std::string> no_gradients;
     bool open = true;
   };

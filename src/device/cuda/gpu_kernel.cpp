@@ -1,5 +1,6 @@
 #include <ATen/cuda/CUDAEvent.h>
 #include <ATen/cuda/Sleep.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <cuda.h>
 #include <dlfcn.h>
@@ -69,7 +70,7 @@ class CudaKernelRunner : public KernelRunner {
  public:
   Limits limits() override {
     return {attribute(cudaDevAttrMultiProcessorCount), attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-            kScratchBytes};
+            kScratchBytes, attribute(cudaDevAttrComputeCapabilityMajor) >= 8};
   }
 
   void launch(const KernelLaunch& launch) override {
@@ -98,6 +99,8 @@ class CudaKernelRunner : public KernelRunner {
     ended.synchronize();
     return began.elapsed_time(ended) / 1e3;
   }
+
+  void release_memory() override { c10::cuda::CUDACachingAllocator::emptyCache(); }
 
  private:
   static constexpr int64_t kScratchBytes = int64_t{1} << 30;

@@ -15,6 +15,15 @@ void check_nvrtc(nvrtcResult result, const std::string& log = "") {
     throw Error(Exit::failed, "NVRTC failed: {} {}", nvrtcGetErrorString(result), split(log, '\n')[0]);
 }
 
+/// A GPU that is newer than NVRTC runs the code of an earlier one of its generation.
+int64_t nearest_known(int64_t capability) {
+  int64_t nearest = 0;
+  for (const int64_t known : nvrtc_capabilities()) {
+    if (known / 10 == capability / 10 && known <= capability) nearest = std::max(nearest, known);
+  }
+  return nearest > 0 ? nearest : capability;
+}
+
 CompiledKernels compile(const std::string& source, const std::vector<gpu::SourceFile>& headers,
                         const std::vector<std::string>& names, int64_t capability, const char* option) {
   nvrtcProgram program = nullptr;
@@ -23,7 +32,7 @@ CompiledKernels compile(const std::string& source, const std::vector<gpu::Source
                                  mapped(headers, &gpu::SourceFile::name).data()));
   const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> release(&program, nvrtcDestroyProgram);
   for (const std::string& name : names) check_nvrtc(nvrtcAddNameExpression(program, name.c_str()));
-  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", capability);
+  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", nearest_known(capability));
   const std::array options = {architecture.c_str(), "--std=c++17", option};
   const nvrtcResult status = nvrtcCompileProgram(program, options.size(), options.data());
 

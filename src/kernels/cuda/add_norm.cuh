@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(512, 2) add_norm_forward(const NormForward a) 
 
 /// With n the normalised row and g = weight dy: dx = scale (g - mean(g) - n mean(g n)).
 template <class T>
-__global__ void __launch_bounds__(512) add_norm_backward(const NormBackward a) {
+__global__ void __launch_bounds__(768, 1) add_norm_backward(const NormBackward a) {
   const Columns columns(a.shape);
   const Pack<float> weight = columns.of(a.weight);
   const float share = 1.0F / static_cast<int>(a.shape.columns);

@@ -61,23 +61,28 @@ __global__ void __launch_bounds__(256, 3) batch_norm_forward(const BatchNorm a) 
   const Pack<float> bias = channels.of(a.bias);
   Values scale = reciprocal_deviations(a, channels);
   for_pack([&](int i) { scale[i] *= weight[i]; });
+  const auto finish = [&](Index at, const Pack<T>& x, auto shortcut) {
+    Values y = values_of([&](int i) { return (x[i] - mean[i]) * scale[i] + bias[i] + shortcut(i); });
+    unsigned passed = 0;
+    for_pack([&](int i) {
+      const bool stopped = a.relu && y[i] <= 0;  // NaN goes on, so that divergence shows
+      passed |= stopped ? 0 : 1 << i;
+      if (stopped) y[i] = 0;
+    });
+    store<T>(a.y, at, channels.count, y);
+    if (a.passed != nullptr) a.passed[byte_of(a, channels, at)] = passed;
+  };
+  if (a.shortcut == nullptr) {
+    return channels.walk<2 * kPairsAhead<T>>(
+        /*upwards=*/false, [&](Index at, int count) { return load<T>(a.x, at, count); },
+        [&](Index at, const Pack<T>& x) { finish(at, x, [](int /*i*/) { return -0.0F; }); });
+  }
   channels.walk<kPairsAhead<T>>(
       /*upwards=*/false,
       [&](Index at, int count) {
-        return TwoPacks<T>{load<T>(a.x, at, count),
-                           a.shortcut != nullptr ? load<T>(a.shortcut, at, count) : Pack<T>{}};
+        return TwoPacks<T>{load<T>(a.x, at, count), load<T>(a.shortcut, at, count)};
       },
-      [&](Index at, const TwoPacks<T>& in) {
-        Values y = values_of([&](int i) { return (in.x[i] - mean[i]) * scale[i] + bias[i] + in.other[i]; });
-        unsigned passed = 0;
-        for_pack([&](int i) {
-          const bool stopped = a.relu && y[i] <= 0;  // NaN goes on, so that divergence shows
-          passed |= stopped ? 0 : 1 << i;
-          if (stopped) y[i] = 0;
-        });
-        store<T>(a.y, at, channels.count, y);
-        if (a.passed != nullptr) a.passed[byte_of(a, channels, at)] = passed;
-      });
+      [&](Index at, const TwoPacks<T>& in) { finish(at, in.x, [&](int i) { return in.other[i]; }); });
 }
 
 /// Calls use(element, x, gradient) with the gradient that the ReLU lets back.

@@ -22,7 +22,8 @@ __device__ inline int element_at(const Images& images, int channel, int row, int
 }
 
 __device__ inline bool is_inside(const Images& images, int row, int column) {
-  return row >= 0 && row < images.rows && column >= 0 && column < images.columns;
+  const auto within = [](unsigned index, unsigned size) { return index < size; };  // a negative one is huge
+  return within(row, images.rows) && within(column, images.columns);
 }
 
 __device__ inline int image_size(const Images& images) {

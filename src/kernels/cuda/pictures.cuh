@@ -4,40 +4,42 @@
 
 namespace bench::gpu {
 
-/// Picks a sample's bytes, shifts and flips them as its draw says, and scales them. The grid's x is the
-/// sample.
+/// Picks samples' bytes, shifts and flips them as their draws say, and scales them. A thread has one pack of
+/// every so-manyth sample, so it works out once where its values lie.
 template <class T>
-__global__ void __launch_bounds__(256) gather_pictures(const GatherPictures a) {
-  const Index sample = a.samples != nullptr ? a.samples[blockIdx.x] : blockIdx.x;
-  const unsigned char* pixels = a.pixels + sample * a.from.image_stride;
-  const int shifts = 2 * a.padding + 1;
-  const int draw = a.padding > 0 ? static_cast<int>(a.draws[blockIdx.x] % (2 * shifts * shifts)) : 0;
-  const int down = draw % shifts - a.padding;
-  const int across = draw / shifts % shifts - a.padding;
-  const bool flipped = draw >= shifts * shifts;
-  const bool channels_last = a.to.channel_stride == 1;
+__global__ void __launch_bounds__(256, 3) gather_pictures(const GatherPictures a) {
+  const int at = static_cast<int>(thread_in_grid()) * kPack;
+  const int count = pack_count(image_size(a.to) - at);
+  if (count == 0) return;
+  Place places[kPack];
+  Values scale;
+  Values shift;
+  for_pack([&](int i) {
+    places[i] = place_of(a.to, at + i);
+    const int channel = places[i].channel;
+    const auto own = [&](const float (&three)[3]) {
+      return channel == 0 ? three[0] : channel == 1 ? three[1] : three[2];
+    };
+    scale[i] = own(a.scale), shift[i] = own(a.shift);
+  });
 
-  const int size = image_size(a.to);
-  for (int at = (blockIdx.y * blockDim.x + threadIdx.x) * kPack; at < size;
-       at += gridDim.y * blockDim.x * kPack) {
-    const int count = pack_count(size - at);
-    Place place = place_of(a.to, at);
-    const auto wraps = [](int& index, int end) { return (index = index + 1 == end ? 0 : index + 1) == 0; };
-    const Values y = values_of([&](int i) {
-      const int channel = place.channel;
-      const int row = place.row + down;
-      const int column = (flipped ? a.to.columns - 1 - place.column : place.column) + across;
-      const bool inside = i < count && is_inside(a.from, row, column);
-      const float value = inside ? pixels[element_at(a.from, channel, row, column)] * (1.0F / 255) : 0;
-      const bool next_pixel = !channels_last || wraps(place.channel, a.to.channels);
-      if (next_pixel && wraps(place.column, a.to.columns) && wraps(place.row, a.to.rows) && !channels_last)
-        ++place.channel;
-      const auto own = [&](const float (&three)[3]) {
-        return channel == 0 ? three[0] : channel == 1 ? three[1] : three[2];
-      };
-      return a.normalises ? __fdividef(value - own(a.mean), own(a.deviation)) : value;
-    });
-    store<T>(a.y, blockIdx.x * a.to.image_stride + at, count, y);
+  const unsigned shifts = 2 * a.padding + 1;
+#pragma unroll 1
+  for (Index image = blockIdx.y; image < a.to.count; image += gridDim.y) {
+    const unsigned char* pixels =
+        a.pixels + (a.samples != nullptr ? a.samples[image] : image) * a.from.image_stride;
+    const unsigned draw = a.padding > 0 ? a.draws[image] % (2 * shifts * shifts) : 0;
+    const bool flipped = draw >= shifts * shifts;
+    const int down = static_cast<int>(draw % shifts) - a.padding;
+    const int left = static_cast<int>(draw / shifts % shifts) - a.padding + (flipped ? a.to.columns - 1 : 0);
+    store<T>(a.y, image * a.to.image_stride + at, count, values_of([&](int i) {
+               const int row = down + places[i].row;
+               const int column = left + (flipped ? -1 : 1) * places[i].column;
+               const int byte = is_inside(a.from, row, column)
+                                    ? pixels[element_at(a.from, places[i].channel, row, column)]
+                                    : 0;
+               return static_cast<float>(byte) * scale[i] + shift[i];
+             }));
   }
 }
 

@@ -96,7 +96,7 @@ bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortc
 }  // namespace
 
 Implementation gpu_norm_add_relu() {
-  return on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits);
+  return with_kinks(on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits));
 }
 
 }  // namespace bench::ops

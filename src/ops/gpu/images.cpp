@@ -27,16 +27,19 @@ Tensor gather_batch(const Tensor& pixels, const Tensor& samples, const Tensor& d
       .samples = launch(samples),
       .draws = launch(draws),
       .padding = static_cast<int>(augmentation.padding),
-      .normalises = augmentation.colours.has_value(),
       .y = launch(y)};
-  if (augmentation.colours) {
-    std::ranges::copy(augmentation.colours->mean, arguments.mean);
-    std::ranges::copy(augmentation.colours->deviation, arguments.deviation);
+  const Colours colours = augmentation.colours.value_or(Colours{{0, 0, 0}, {1, 1, 1}});
+  for (size_t i = 0; i < 3; ++i) {
+    arguments.scale[i] = static_cast<float>(1.0 / 255 / colours.deviation.at(i));
+    arguments.shift[i] = static_cast<float>(-colours.mean.at(i) / colours.deviation.at(i));
   }
+  constexpr int64_t kResidentThreads = 768;  // as the kernel's launch bounds say
   const int64_t packs = parts_of(y.numel() / count, gpu::kPack);
-  const int64_t blocks = std::min<int64_t>(parts_of(packs, kImageThreads), 1024);
-  launch.run({count, blocks}, {std::min(kImageThreads, parts_of(packs, blocks * gpu::kWarp) * gpu::kWarp), 1},
-             0, arguments);
+  const int64_t across = parts_of(packs, kImageThreads);
+  const int64_t threads = parts_of(packs, across * gpu::kWarp) * gpu::kWarp;
+  const int64_t slices =
+      std::clamp<int64_t>(kResidentThreads / threads * limits_of(y).processors / across, 1, count);
+  launch.run({across, slices}, {threads, 1}, 0, arguments);
   return y;
 }
 
@@ -125,13 +128,13 @@ Implementation gpu_gather_pictures() {
 }
 
 Implementation gpu_conv_relu_pool() {
-  return on_gpu(
+  return with_kinks(on_gpu(
       conv_relu_pool, "conv-relu-pool",
       [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
          const int64_t& padding) {
         return PooledConvolution::apply(x.to(compute_type(x)), weight, bias, stride, padding);
       },
-      conv_pool_fits);
+      conv_pool_fits));
 }
 
 }  // namespace bench::ops

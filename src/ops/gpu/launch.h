@@ -22,6 +22,11 @@ Implementation on_gpu(const Op& op, std::string name, typename Op::Run run,
   return one;
 }
 
+inline Implementation with_kinks(Implementation one) {
+  one.has_kinks = true;
+  return one;
+}
+
 inline int64_t parts_of(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 /// What autocast would have this tensor's products in.

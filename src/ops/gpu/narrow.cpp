@@ -190,16 +190,16 @@ struct Interpolate : torch::autograd::Function<Interpolate> {
 }  // namespace
 
 Implementation gpu_whole_mlp() {
-  return on_gpu(
+  return with_kinks(on_gpu(
       mlp, "fused-mlp",
       [](const Tensor& x, const Tensors& weights, const Activation& activation) {
         return Layers::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation));
       },
-      mlp_fits);
+      mlp_fits));
 }
 
 Implementation gpu_mlp_regression() {
-  return on_gpu(
+  return with_kinks(on_gpu(
       mlp_regression, "fused-mlp-loss",
       [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
         return LayersAndLoss::apply(x.contiguous(), torch::TensorList(weights),
@@ -208,7 +208,7 @@ Implementation gpu_mlp_regression() {
       [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
         return mlp_fits(x, weights, activation) && targets.scalar_type() == torch::kFloat &&
                !targets.requires_grad() && targets.sizes().equals({x.size(0), weights.back().size(0)});
-      });
+      }));
 }
 
 Implementation gpu_hash_grid() {

@@ -43,7 +43,7 @@ struct AddNorm : torch::autograd::Function<AddNorm> {
     const Tensor dx = at::empty_like(sum);
     const Tensor cast = has_branch && type != torch::kFloat ? at::empty_like(dy) : Tensor();
 
-    constexpr int64_t kResidentThreads = 768;  // that a processor has registers for
+    constexpr int64_t kResidentThreads = 768;  // as the kernel's launch bounds say
     const gpu::Matrix shape{moments.size(0), weight.numel()};
     const Extent block = norm_block(shape.columns, kResidentThreads / 2);
     const int64_t threads = block[0] * block[1];

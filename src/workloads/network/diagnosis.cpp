@@ -26,7 +26,8 @@ void rate_against_ceiling(const Setup& setup, Device& device, Result& result) {
 }
 
 /// A GPU's queue holds about a thousand launches, and then the host waits for the GPU. A long step is
-/// therefore timed again with the least batch, whose launches are the same and which the GPU keeps up with.
+/// therefore timed again with the least batch, which the GPU keeps up with. That shape has had no trials, so
+/// its launches are LibTorch's, of which there are somewhat more.
 double queuing_s(const Setup& setup, Engine& engine) {
   constexpr double kLongStepSeconds = 0.005;
   const Spec& spec = setup.spec;
