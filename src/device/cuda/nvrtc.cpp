@@ -33,7 +33,9 @@ CompiledKernels compile(const std::string& source, const std::vector<gpu::Source
   const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> release(&program, nvrtcDestroyProgram);
   for (const std::string& name : names) check_nvrtc(nvrtcAddNameExpression(program, name.c_str()));
   const std::string architecture = fmt::format("--gpu-architecture=sm_{}", nearest_known(capability));
-  const std::array options = {architecture.c_str(), "--std=c++17", option};
+  // NVRTC takes a generic lambda for host code unless told otherwise.
+  const std::array options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space",
+                              option};
   const nvrtcResult status = nvrtcCompileProgram(program, options.size(), options.data());
 
   const auto text = [&](auto size_of, auto read) {

@@ -14,8 +14,8 @@ __global__ void __launch_bounds__(256, 3) batch_norm_sums(const BatchNorm a) {
   Values sums{};
   Values squares{};
   channels.walk<2 * kPairsAhead<T>>(
-      /*upwards=*/true, [&](Index at, int count) { return load<T>(a.x, at, count); },
-      [&](Index /*at*/, const Pack<T>& x) {
+      /*upwards=*/true, [&](At at, int count) { return load<T>(a.x, at, count); },
+      [&](At /*at*/, const Pack<T>& x) {
         for_pack([&](int i) {
           sums[i] += x[i] - origin[i];
           squares[i] += (x[i] - origin[i]) * (x[i] - origin[i]);
@@ -48,9 +48,9 @@ __device__ inline Values reciprocal_deviations(const BatchNorm& a, const Columns
 }
 
 /// A pack's byte of the ReLU's bits.
-__device__ inline Index byte_of(const BatchNorm& a, const Columns& channels, Index at) {
-  if (a.shape.columns % kPack == 0) return at / kPack;
-  return at / a.shape.columns * ((a.shape.columns + kPack - 1) / kPack) + channels.first / kPack;
+__device__ inline Index byte_of(const BatchNorm& a, At at) {
+  return static_cast<Index>(at.row) * ((static_cast<unsigned>(a.shape.columns) + kPack - 1) / kPack) +
+         thread_in_grid();
 }
 
 template <class T>
@@ -61,8 +61,11 @@ __global__ void __launch_bounds__(256, 3) batch_norm_forward(const BatchNorm a) 
   const Pack<float> bias = channels.of(a.bias);
   Values scale = reciprocal_deviations(a, channels);
   for_pack([&](int i) { scale[i] *= weight[i]; });
-  const auto finish = [&](Index at, const Pack<T>& x, auto shortcut) {
-    Values y = values_of([&](int i) { return (x[i] - mean[i]) * scale[i] + bias[i] + shortcut(i); });
+  // Beside 16 bits' rounding, what cancels in x scale - mean scale is nothing, and it saves registers.
+  const auto origin = [&](int i) { return kSame<T, float> ? mean[i] : 0; };
+  const Values shift = values_of([&](int i) { return bias[i] - (mean[i] - origin(i)) * scale[i]; });
+  const auto finish = [&](At at, const Pack<T>& x, auto shortcut) {
+    Values y = values_of([&](int i) { return (x[i] - origin(i)) * scale[i] + shift[i] + shortcut(i); });
     unsigned passed = 0;
     for_pack([&](int i) {
       const bool stopped = a.relu && y[i] <= 0;  // NaN goes on, so that divergence shows
@@ -70,22 +73,20 @@ __global__ void __launch_bounds__(256, 3) batch_norm_forward(const BatchNorm a) 
       if (stopped) y[i] = 0;
     });
     store<T>(a.y, at, channels.count, y);
-    if (a.passed != nullptr) a.passed[byte_of(a, channels, at)] = passed;
+    if (a.passed != nullptr) a.passed[byte_of(a, at)] = passed;
   };
   if (a.shortcut == nullptr) {
     return channels.walk<2 * kPairsAhead<T>>(
-        /*upwards=*/false, [&](Index at, int count) { return load<T>(a.x, at, count); },
-        [&](Index at, const Pack<T>& x) { finish(at, x, [](int /*i*/) { return -0.0F; }); });
+        /*upwards=*/false, [&](At at, int count) { return load<T>(a.x, at, count); },
+        [&](At at, const Pack<T>& x) { finish(at, x, [](int /*i*/) { return -0.0F; }); });
   }
   channels.walk<kPairsAhead<T>>(
       /*upwards=*/false,
-      [&](Index at, int count) {
-        return TwoPacks<T>{load<T>(a.x, at, count), load<T>(a.shortcut, at, count)};
-      },
-      [&](Index at, const TwoPacks<T>& in) { finish(at, in.x, [&](int i) { return in.other[i]; }); });
+      [&](At at, int count) { return TwoPacks<T>{load<T>(a.x, at, count), load<T>(a.shortcut, at, count)}; },
+      [&](At at, const TwoPacks<T>& in) { finish(at, in.x, [&](int i) { return in.other[i]; }); });
 }
 
-/// Calls use(element, x, gradient) with the gradient that the ReLU lets back.
+/// Calls use(at, x, gradient) with the gradient that the ReLU lets back.
 template <class T, class Use>
 __device__ inline void walk_gradients(const BatchNorm& a, const Columns& channels, bool upwards, Use use) {
   struct Fetched {
@@ -94,11 +95,11 @@ __device__ inline void walk_gradients(const BatchNorm& a, const Columns& channel
   };
   channels.walk<kPairsAhead<T>>(
       upwards,
-      [&](Index at, int count) {
+      [&](At at, int count) {
         return Fetched{load<T>(a.x, at, count), load<T>(a.dy, at, count),
-                       a.passed != nullptr && count > 0 ? a.passed[byte_of(a, channels, at)] : 0xffU};
+                       a.passed != nullptr && count > 0 ? a.passed[byte_of(a, at)] : 0xffU};
       },
-      [&](Index at, const Fetched& in) {
+      [&](At at, const Fetched& in) {
         use(at, in.x, values_of([&](int i) { return (in.passed >> i & 1) != 0 ? in.dy[i] : 0; }));
       });
 }
@@ -109,13 +110,12 @@ __global__ void __launch_bounds__(256, 3) batch_norm_gradient_sums(const BatchNo
   const Pack<float> mean = channels.of(a.mean);
   Values dbias{};
   Values dweight{};
-  walk_gradients<T>(a, channels, /*upwards=*/true,
-                    [&](Index /*at*/, const Pack<T>& x, const Values& gradient) {
-                      for_pack([&](int i) {
-                        dbias[i] += gradient[i];
-                        dweight[i] += gradient[i] * (x[i] - mean[i]);
-                      });
-                    });
+  walk_gradients<T>(a, channels, /*upwards=*/true, [&](At /*at*/, const Pack<T>& x, const Values& gradient) {
+    for_pack([&](int i) {
+      dbias[i] += gradient[i];
+      dweight[i] += gradient[i] * (x[i] - mean[i]);
+    });
+  });
   const Values scale = reciprocal_deviations(a, channels);
   channels.save(dbias, a.partials, 0, 2);
   channels.save(values_of([&](int i) { return dweight[i] * scale[i]; }), a.partials, 1, 2);
@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(256, 3) batch_norm_backward(const BatchNorm a)
   const Values gain = values_of([&](int i) { return weight[i] * scale[i]; });
   const Values slope = values_of([&](int i) { return share * dweight[i] * scale[i]; });
   const Values shift = values_of([&](int i) { return share * dbias[i] - slope[i] * mean[i]; });
-  walk_gradients<T>(a, channels, /*upwards=*/false, [&](Index at, const Pack<T>& x, const Values& gradient) {
+  walk_gradients<T>(a, channels, /*upwards=*/false, [&](At at, const Pack<T>& x, const Values& gradient) {
     store<T>(a.dx, at, channels.count,
              values_of([&](int i) { return gain[i] * (gradient[i] - (slope[i] * x[i] + shift[i])); }));
     if (a.dshortcut != nullptr) store<T>(a.dshortcut, at, channels.count, gradient);

@@ -41,6 +41,13 @@ __device__ inline float sum_along(float value, int slot) {
   return values[0];
 }
 
+/// A pack's first element, and its row.
+struct At {
+  Index element;
+  unsigned row;
+  __device__ operator Index() const { return element; }  // NOLINT(google-explicit-constructor)
+};
+
 /// A thread's part of a matrix: one pack of columns by x, and every so-manyth row by y. So what belongs to a
 /// column stays in registers.
 struct Columns {
@@ -52,16 +59,18 @@ struct Columns {
     return load<T>(row, first, count);
   }
 
-  /// Calls fetch(element, count), and then use(element, fetched). Going `upwards` finds in the cache what the
+  /// Calls fetch(at, count), and then use(at, fetched). Going `upwards` finds in the cache what the
   /// kernel before wrote last, and leaves there what the next reads first.
   template <int kAhead, class Fetch, class Use>
   __device__ void walk(bool upwards, Fetch fetch, Use use) const {
-    const Index origin = first + (upwards ? (shape.rows - 1) * shape.columns : 0);
-    const Index step = upwards ? -shape.columns : shape.columns;
-    fetch_and_use<kAhead, Index>(
+    const auto at = [&](unsigned taken) {
+      const unsigned row = upwards ? shape.rows - 1 - taken : taken;
+      return At{static_cast<Index>(row) * static_cast<unsigned>(shape.columns) + first, row};
+    };
+    fetch_and_use<kAhead, unsigned>(
         blockIdx.y * blockDim.y + threadIdx.y, count > 0 ? shape.rows : 0, gridDim.y * blockDim.y,
-        [&](Index row, bool exists) { return fetch(origin + row * step, exists ? count : 0); },
-        [&](Index row, const auto& fetched) { use(origin + row * step, fetched); });
+        [&](unsigned row, bool exists) { return fetch(at(row), exists ? count : 0); },
+        [&](unsigned row, const auto& fetched) { use(at(row), fetched); });
   }
 
   /// Adds up the block's sums, as part `part` of `parts` in its row of partials. It takes a pack of floats a
