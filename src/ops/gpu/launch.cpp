@@ -23,7 +23,8 @@ ColumnGrid::ColumnGrid(const Tensor& x, int64_t columns) : shape{x.numel() / col
   constexpr int64_t kThreads = 256;
   constexpr int64_t kResidentBlocks = 3;  // as the kernels' launch bounds say
   constexpr int64_t kLeastRows = 4;       // for a thread, since each slice costs a row of partials
-  if (std::max(shape.rows, columns) > INT32_MAX) throw Unsuited("it takes fewer than 2^31 rows and columns");
+  if (std::max(shape.rows, shape.columns) > INT32_MAX)
+    throw Unsuited("it takes fewer than 2^31 rows and columns");
   const int64_t packs = parts_of(columns, gpu::kPack);
   const int64_t across = parts_of(packs, gpu::kWarp);
   block = {parts_of(packs, across), kThreads / parts_of(packs, across)};
