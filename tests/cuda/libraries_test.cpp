@@ -2,6 +2,7 @@
 #include <future>
 
 #include "bench/device/cuda.h"
+#include "bench/io/files.h"
 #include "bench/kernels/gpu_catalogue.h"
 #include "bench/workloads/function/casadi.h"
 #include "bench/workloads/function/cuda_source.h"
@@ -49,6 +50,23 @@ TEST(Nvrtc, CompilesEveryKernelForEachArchitectureWithoutSpills) {
           << compiled.log.substr(compiled.log.find("sm_"), 6);
     }
   }
+}
+
+TEST(Nvrtc, AKernelIsCompiledOnceUnlessItsFileIsDamaged) {
+  const CompiledKernels first = cached_kernel("rope<Half>", 90);
+  EXPECT_FALSE(first.log.empty());
+  const CompiledKernels again = cached_kernel("rope<Half>", 90);
+  EXPECT_TRUE(again.log.empty());
+  EXPECT_EQ(again.code, first.code);
+  EXPECT_EQ(again.symbols, first.symbols);
+
+  const io::Path file = *std::filesystem::directory_iterator(io::cache_dir() / "kernels");
+  for (const size_t size : {first.code.size(), size_t{0}}) {
+    std::filesystem::resize_file(file, size);
+    EXPECT_EQ(cached_kernel("rope<Half>", 90).code, first.code);
+  }
+  EXPECT_NE(cached_kernel("rope<Half>", 80).code, first.code);
+  EXPECT_NE(cached_kernel("rope<Bf16>", 90).symbols, first.symbols);
 }
 
 TEST(Nccl, IsLinked) {

@@ -27,6 +27,8 @@ struct CompiledKernels {
 };
 /// The same for some of gpu::kernel_names().
 CompiledKernels compile_kernels(const std::vector<std::string>& names, int64_t capability);
+/// One of them, from the cache if it is there, and then without a log.
+CompiledKernels cached_kernel(const std::string& name, int64_t capability);
 /// Those that this NVRTC compiles for.
 std::vector<int> nvrtc_capabilities();
 

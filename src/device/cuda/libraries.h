@@ -10,9 +10,8 @@
 
 namespace bench {
 
-// These two keep the machine code in the cache. They give it, and its kernel's symbol.
+/// As cached_kernel, for generated source.
 CompiledKernels cached_function(const std::string& source, const std::string& name, int64_t capability);
-CompiledKernels cached_kernel(const std::string& name, int64_t capability);
 
 KernelRunner& cuda_kernel_runner();
 
