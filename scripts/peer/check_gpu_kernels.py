@@ -63,8 +63,8 @@ def main() -> None:
     for name, share in shares.items():
         one = largest[name]
         print(
-            f"{name:36}{one['bytes'] / 1e6:8,.1f}{one['busy_s'] * 1e6:8,.0f}{share * copy_rate / 1e9:8,.0f}{share:7.0%}"
-            f"{one['library_s'] / one['kernel_s']:36.2f}"
+            f"{name:36}{one['bytes'] / 1e6:8,.1f}{one['busy_s'] * 1e6:8,.0f}"
+            f"{share * copy_rate / 1e9:8,.0f}{share:7.0%}{one['library_s'] / one['kernel_s']:36.2f}"
         )
     if args.json:
         args.json.write_text(

@@ -1,7 +1,7 @@
 """Benchmark: the tuned engine on a GPU in turn with each mode of torch.compile.
 
-The rivals all compile at once, which takes minutes and about 60 GB of the GPU's memory; on a smaller GPU, give
---jobs one at a time. Nothing is timed until they have finished.
+The rivals all compile at once, which takes minutes and is meant for a GPU of 80 GB. On a smaller one,
+give --jobs one at a time. Nothing is timed until they have finished.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Runs everything that needs a GPU, and writes one folder of results.
 
-The checks take at most 8 minutes. bench's kernels follow, and the large models, which torch.compile makes longer.
+The checks take at most 8 minutes. The kernels follow, and then the large models beside torch.compile.
 Exits 0 if every stage passed, 1 if one failed, 2 if the device is unusable, and 3 if one was skipped.
 """
 

@@ -4,8 +4,8 @@ The model and the loss are compiled, the optimizer is fused, the data is on the 
 channels-last, and nothing is read back. It prints a line once it has warmed up. Then for each number on its
 input it times that many steps, and prints JSON.
 
-In each of torch.compile's modes, Python still launches the optimizer. The further mode "graphed" puts the default
-mode's whole step into a CUDA graph by hand, which leaves the host nothing to do.
+In each of torch.compile's modes, Python still launches the optimizer. The further mode "graphed" puts the
+default mode's whole step into a CUDA graph by hand, which leaves the host nothing to do.
 """
 
 import argparse

@@ -98,7 +98,7 @@ class CudaDevice : public Device {
   }
 
   torch::Device handle() const override { return {torch::kCUDA, index_}; }
-  std::unique_ptr<Timeline> make_timeline() override { return std::make_unique<EventTimeline>(stream_); }
+  std::unique_ptr<Timeline> make_timeline() override { return make_event_timeline(stream_); }
   void synchronize() override { stream_.synchronize(); }
 
   torch::Tensor host_buffer(torch::IntArrayRef shape, torch::ScalarType type) const override {
@@ -220,6 +220,10 @@ Gpu try_gpu(int index) {
 }
 
 }  // namespace
+
+std::unique_ptr<Timeline> make_event_timeline(c10::cuda::CUDAStream stream) {
+  return std::make_unique<EventTimeline>(stream);
+}
 
 bool cuda_linked() { return at::detail::getCUDAHooks().hasCUDART(); }
 

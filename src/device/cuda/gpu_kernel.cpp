@@ -1,4 +1,3 @@
-#include <ATen/cuda/CUDAEvent.h>
 #include <ATen/cuda/Sleep.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
@@ -90,14 +89,8 @@ class CudaKernelRunner : public KernelRunner {
 
   double busy_s(const std::function<void()>& work, double lead_s) override {
     constexpr double kCyclesPerSecond = 3e9;  // more than any GPU has
-    at::cuda::CUDAEvent began(cudaEventDefault);
-    at::cuda::CUDAEvent ended(cudaEventDefault);
     at::cuda::sleep(std::llround(lead_s * kCyclesPerSecond));
-    began.record();
-    work();
-    ended.record();
-    ended.synchronize();
-    return began.elapsed_time(ended) / 1e3;
+    return make_event_timeline(c10::cuda::getCurrentCUDAStream())->time(work);
   }
 
   void release_memory() override { c10::cuda::CUDACachingAllocator::emptyCache(); }

@@ -1,4 +1,4 @@
-// What the CUDA device gets from NVRTC and NCCL.
+// What the files of the CUDA device share.
 #pragma once
 
 #include <c10/cuda/CUDAStream.h>
@@ -14,6 +14,8 @@ namespace bench {
 CompiledKernels cached_function(const std::string& source, const std::string& name, int64_t capability);
 
 KernelRunner& cuda_kernel_runner();
+
+std::unique_ptr<Timeline> make_event_timeline(c10::cuda::CUDAStream stream);
 
 /// For the current GPU, which has that compute capability.
 Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64_t capability,
