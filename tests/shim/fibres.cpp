@@ -64,7 +64,7 @@ struct Fibre {
 
 /// A fibre takes one thread after another until one has to wait, so a kernel that never waits costs no
 /// switches.
-class Scheduler {
+class Scheduler {  // NOLINT(bugprone-random-generator-seed): the orders are to repeat
  public:
   void run(const Grid& grid, Order order, const std::function<void()>& thread) {
     const std::scoped_lock one_grid_at_a_time(mutex_);
@@ -165,7 +165,7 @@ class Scheduler {
   }
 
   std::mutex mutex_;
-  std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): the orders are to repeat
+  std::mt19937 random_;
   const std::function<void()>* thread_ = nullptr;
   std::vector<size_t> threads_;
   size_t started_ = 0;
