@@ -86,7 +86,7 @@ def kernel_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
     job = {"device": args.device, "precision": half_precision(machine), "no_targets": True}
     rates = peer("kernels: rates", "check_gpu_kernels.py", 180, json=args.out / "kernels.json", **job)
     sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
-    return [tests, dataclasses.replace(rates, shown=True)] + [
+    return [tests, dataclasses.replace(rates, obstacle="", shown=True)] + [
         sanitized(sanitizer, tool, args) for tool in ("memcheck", "racecheck") if sanitizer
     ]
 
