@@ -45,7 +45,7 @@ def main() -> None:
         values = job | {
             "batch_size": job["batch_size"] // divisor,
             "data": "synthetic",
-            "steps": 1,
+            "time": 1,
             "warmup": 0,
         }
         for trial in bench(engine="tuned", device=args.device, precision=args.precision, **values)["kernels"]:
