@@ -28,6 +28,7 @@ std::vector<KernelCase> kernel_cases() {
           {"llama", "fp16", {"add-norm", "swiglu", "rope", "chunked-loss", "linear"}},
           {"vit", "fp32", {"add-norm", "bias-gelu", "gather-pictures"}},
           {"resnet", "fp32", {"norm-add-relu", "gather-pictures"}},
+          {"resnet50", "fp32", {"norm-add-relu", "gather-pictures"}},
           {"lenet", "fp32", {"conv-relu-pool", "gather-pictures"}},
           {"lenet", "bf16", {"conv-relu-pool", "linear-relu"}},
           {"lstm", "fp32", {"fused-loss"}},
@@ -44,9 +45,14 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   const std::string optimizer = find_model(model).recipes[0].defaults.optimizer;
   Spec spec = small_spec(model, engine, optimizer);
   spec.precision = precision;
+  spec.epochs = 2;
+  if (model == "resnet50") {  // from its first weights any two roundings part ways within a step
+    spec.lr = 1e-12;
+    spec.parameters["image_size"] = 64;
+    return spec;
+  }
   spec.batch_size = is_large(model) ? 2 : 8;
   spec.limit = (is_large(model) || model == "resnet" ? 1 : 3) * spec.batch_size + 1;
-  spec.epochs = 2;
   if (precision == "fp16") spec.limit = 3 * spec.batch_size;  // a batch of 1 overflows in any engine
   if (spec.parameters.contains("dropout")) spec.parameters["dropout"] = 0.0;
   if (optimizer == "adamw")
@@ -181,6 +187,14 @@ TEST(SimulatedKernels, OneThatIsWrongOnlyNowAndThenGetsNoSecondChance) {
   const Result result = run_with("always", device, kernel_spec("mlp", "tuned"));
   EXPECT_THAT(notes_of(result), HasSubstr("fused-mlp-loss kernel was left out"));
   EXPECT_THAT(result.optimisations, testing::AllOf(Not(Contains("fused-mlp-loss")), Contains("fused-mlp")));
+}
+
+TEST(SimulatedKernels, ResNet50sGradientsAndUpdateAreRight) {
+  SimulatedDevice device(OwnKernels::yes);
+  Spec spec = verification_spec(find_model("resnet50"), "sgd");
+  spec.engine = "tuned";
+  const Verification result = verify(find_model("resnet50"), spec, device);
+  EXPECT_TRUE(result.holds()) << result.gradients.where << " is off by " << result.gradients.error;
 }
 
 TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {
