@@ -54,7 +54,7 @@ def main() -> None:
             for launch in trial["launches"]:
                 if launch["bytes"] > largest.get(launch["name"], {"bytes": 0})["bytes"]:
                     largest[launch["name"]] = launch | {
-                        name: trial[name] for name in ("inputs", "kernel_s", "library_s")
+                        name: trial[name] for name in ("inputs", "halvings", "kernel_s", "library_s")
                     }
 
     print(f"{machine['gpu']} copies {copy_rate / 1e9:,.0f} GB/s. Each kernel's largest launch:")

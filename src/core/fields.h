@@ -83,7 +83,8 @@ BENCH_FIELDS(LayerTime, name, type, forward_s, backward_s, flops_per_sample, par
 BENCH_FIELDS(Profile, steps, step_s, unprofiled_step_s, overhead, host_bound)
 BENCH_FIELDS(Operator, name, calls, self_s)
 BENCH_FIELDS(LaunchTime, name, bytes, busy_s)
-BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, kernel_s, library_s, launches)
+BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, kernel_s, library_s, launches,
+             halvings)
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
              run_id, ab_id, planned_runs, step_stride, kernels)

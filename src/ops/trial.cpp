@@ -92,6 +92,7 @@ void judge(const Implementation& implementation, const Target& target, const Tri
 void hold_trial(const Implementation& implementation, const Target& target, const Trial& trial,
                 KernelTrial& found) {
   for (int halvings = 0; halvings <= (implementation.batched.empty() ? 0 : kMostHalvings); ++halvings) {
+    found.halvings = halvings;
     try {
       return judge(implementation, target, shortened(trial, implementation.batched, halvings), found);
     } catch (const Unsuited& error) {

@@ -225,6 +225,8 @@ TEST(SimulatedKernels, ATrialThatRunsOutOfMemoryTakesFewerRows) {
   });
   const Result result = run_with("always", device, kernel_spec("gpt2", "tuned"));
   EXPECT_THAT(result.kernels, testing::Each(testing::Field(&KernelTrial::used, true))) << notes_of(result);
+  EXPECT_EQ(std::ranges::find(result.kernels, "chunked-loss", &KernelTrial::name)->halvings, 2);
+  EXPECT_EQ(std::ranges::count(result.kernels, 0, &KernelTrial::halvings), std::ssize(result.kernels) - 1);
 }
 
 TEST(SimulatedKernels, TheEnvironmentTurnsThemOff) {

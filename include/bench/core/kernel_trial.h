@@ -25,6 +25,7 @@ struct KernelTrial {
   std::optional<double> kernel_s;  // these two are forward and backward
   std::optional<double> library_s;
   std::vector<LaunchTime> launches;
+  int64_t halvings = 0;  // of the batch in `inputs`, to fit memory. The figures are for what was left
 };
 
 }  // namespace bench
