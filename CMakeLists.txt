@@ -69,6 +69,13 @@ target_link_libraries(bench_core PUBLIC fmt::fmt)  # its headers format messages
 target_include_directories(bench_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
 bench_part(stats src/stats)
 target_include_directories(bench_stats SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
+bench_part(published src/published USES core LIBRARIES nlohmann_json::nlohmann_json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/published/figures.json)
+file(READ src/published/figures.json figures)
+file(CONFIGURE OUTPUT published/published_figures.h @ONLY CONTENT [[
+inline constexpr const char* kFiguresJson = R"json(@figures@)json";
+]])
+target_include_directories(bench_published SYSTEM PRIVATE "${PROJECT_BINARY_DIR}/published")
 bench_part(kernels src/kernels/cpu LIBRARIES hwy::hwy)
 target_include_directories(bench_kernels PRIVATE src/kernels/cpu)  # Highway includes each file again for each target
 target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
@@ -79,7 +86,7 @@ target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}" "$
 bench_part(process src/process USES io)
 bench_part(flags src/flags USES io LIBRARIES CLI11::CLI11)
 bench_part(compare src/compare USES core stats)
-bench_part(report src/report/text src/report/export src/report/html USES compare io
+bench_part(report src/report/text src/report/export src/report/html USES compare io published
            LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")
 target_include_directories(bench_report SYSTEM PRIVATE "${MATIO_INCLUDE_DIR}")
 if(TARGET LibTorch::CUDA)
@@ -122,10 +129,12 @@ bench_part(nn src/nn TORCH USES data ops flags)
 bench_part(torchscript src/torchscript TORCH USES nn)
 bench_part(models models TORCH USES nn torchscript)
 bench_part(engine src/engine TORCH USES nn)
-bench_part(measure src/measure TORCH USES engine process stats)
+bench_part(measure src/measure TORCH USES engine process stats published)
 bench_part(profile src/profile TORCH USES measure)
 bench_part(verify src/verify TORCH USES engine)
+bench_part(stress src/stress TORCH USES device stats)
 bench_part(plan src/plan USES flags)
+bench_part(health src/health USES plan published stats)
 bench_part(sweep src/sweep USES flags report measure)
 if(TARGET Optional::CasADi)
   bench_part(casadi src/workloads/function/casadi USES io kernels LIBRARIES Optional::CasADi)
@@ -134,8 +143,8 @@ else()
 endif()
 bench_part(workloads src/workloads src/workloads/network src/workloads/function TORCH
            USES plan sweep profile models casadi LIBRARIES ${CMAKE_DL_LIBS})
-bench_part(worker src/worker TORCH USES workloads verify)
-bench_part(cli src/cli USES worker)
+bench_part(worker src/worker TORCH USES workloads verify stress)
+bench_part(cli src/cli USES worker health)
 # The tests replace these with longer lists.
 set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workloads/catalogue.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

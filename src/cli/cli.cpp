@@ -17,10 +17,11 @@ namespace {
 
 constexpr std::array kCommands = {
     Command{"suite", "run a fixed set of cases, for one score", suite_command, 1},
-    Command{"compare", "give verdicts on saved results", compare_command, 1},
+    Command{"compare", "give verdicts on saved results, and rank machines", compare_command, 1},
     Command{"ab", "run two command lines in turn, then give verdicts", ab_command, 1},
     Command{"export", "print a saved result in another format", export_command, 1},
     Command{"report", "make one page of charts from saved results", report_command, 1},
+    Command{"health", "check under load that this machine is sound", health_command, 3},
     Command{"verify", "check that this machine computes the right numbers", verify_command, 3},
     Command{"devices", "list CPUs and GPUs, and measure their ceilings", devices_command, 3},
     Command{"data", "fetch or check data sets ahead of time", data_command, 3},

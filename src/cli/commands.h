@@ -13,6 +13,7 @@ Exit compare_command(const Arguments& arguments, Context& context);
 Exit ab_command(const Arguments& arguments, Context& context);
 Exit export_command(const Arguments& arguments, Context& context);
 Exit verify_command(const Arguments& arguments, Context& context);
+Exit health_command(const Arguments& arguments, Context& context);
 Exit devices_command(const Arguments& arguments, Context& context);
 Exit data_command(const Arguments& arguments, Context& context);
 

@@ -8,6 +8,7 @@
 #include "bench/io/files.h"
 #include "bench/measure/ceilings.h"
 #include "bench/plan/placement.h"
+#include "bench/report/published_text.h"
 #include "bench/sweep/console.h"
 #include "bench/sweep/outputs.h"
 #include "commands.h"
@@ -37,7 +38,9 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
   text += line("memory", report::rate(ceilings.memory_bytes_per_s / 1e9) + " GB/s, read plus written");
   if (ceilings.transfer_bytes_per_s)
     text += line("host to device", report::rate(*ceilings.transfer_bytes_per_s / 1e9) + " GB/s, pinned");
-  return text + line("launch", report::figure(1e6 * ceilings.launch_s, 2, " us an operator"));
+  text += line("launch", report::figure(1e6 * ceilings.launch_s, 2, " us an operator"));
+  for (const std::string& beside : report::published_lines(ceilings)) text += line("published", beside);
+  return text;
 }
 
 /// Measures it, and adds it to the report.

@@ -34,14 +34,15 @@ CompareOptions GateOptions::compare_options() const {
   return options;
 }
 
-Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& context) const {
+Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& context,
+                           const Standings& standings) const {
   for (const Comparison& comparison : comparisons) {
     if (comparison.unlike.empty() || comparison.options.fail_slower)
       continue;  // under a gate, these are missing cases
     throw Error("'{}' and '{}' have no case in common, since {}", comparison.name_a, comparison.name_b,
                 report::unlike_text(comparison.unlike));
   }
-  context.out << report::render(comparisons, format.choice(kFormats));
+  context.out << report::render(comparisons, format.choice(kFormats), standings);
   if (std::ranges::any_of(comparisons, [](const auto& comparison) { return comparison.fails_gate(); }))
     return Exit::regression;
   for (const Comparison& comparison : comparisons) {
@@ -49,6 +50,7 @@ Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& 
       throw Error("the gate could not have failed, because " + *reason);
   }
   const bool doubtful =
+      standings.has(Outcome::failed) || standings.has(Outcome::doubtful) ||
       std::ranges::any_of(comparisons, [](const auto& comparison) { return !comparison.warnings.empty(); });
   if (doubtful && strict.on()) throw Error("failed under --strict, because of the warnings", Exit::failed);
   return Exit::ok;

@@ -26,7 +26,8 @@ struct GateOptions {
   CompareOptions compare_options() const;
 
   /// Prints the comparisons and gives the exit status.
-  Exit conclude(const std::vector<Comparison>& comparisons, Context& context) const;
+  Exit conclude(const std::vector<Comparison>& comparisons, Context& context,
+                const Standings& standings = {}) const;
 };
 
 }  // namespace bench::cli

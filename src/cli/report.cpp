@@ -3,10 +3,10 @@
 
 #include "bench/core/text.h"
 #include "bench/report/page.h"
-#include "bench/report/result_file.h"
 #include "bench/sweep/outputs.h"
 #include "commands.h"
 #include "gate.h"
+#include "saved_files.h"
 
 namespace bench::cli {
 
@@ -15,27 +15,36 @@ Exit report_command(const Arguments& arguments, Context& context) {
               "Makes one page from saved results. It holds all that it needs, and works offline.",
               "Examples:\n"
               "  bench report a.json b.json -o report.html\n"
+              "  bench report results/*.json --price 'rack 1=2.50,rack 2=1.10'\n"
               "  bench report sweep.json profile.json -o report.html --svg charts\n");
-  const Arguments& files = flags.add_words("FILES", "Files written by --json; the first is the baseline");
+  const Arguments& files = flags.add_words("FILES", "Results and health checks; the first is the baseline");
   const Flag& output = flags.add("output", "FILE", "report.html", "The page, also as -o");
   const Flag& svg = flags.add("svg", "DIR", "", "Save each chart into this folder too");
   const Flag& vary =
       flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as device");
+  const Flag& prices = add_prices(flags);
   Arguments spelled_out = arguments;
   std::ranges::replace(spelled_out, std::string("-o"), std::string("--output"));
   if (!flags.parse(spelled_out, context.out)) return Exit::ok;
   if (files.empty()) throw Error("give the result files, as in 'bench report a.json b.json -o report.html'");
 
-  std::vector<Side> sides;
   for (const std::string& file : files) {
     if (io::identity(file) == io::identity(output.path()))
       throw output.unfit("another file than those that are read");
-    sides.push_back({io::Path(file).filename(), report::ResultFile::read(file).runs()});
-    if (sides.back().runs.empty())
-      throw Error("'" + file + "' holds no runs; measure it again, or leave it out");
   }
+  auto [sides, health] = read_saved(files, prices);
+  // A page shows no paths, but one name in a folder for each machine would tell nothing.
+  std::map<io::Path, int> namesakes;
+  for (const Side& side : sides) ++namesakes[io::Path(side.name).filename()];
+  for (Side& side : sides) {
+    if (side.runs.empty()) throw Error("'{}' holds no runs; measure it again, or leave it out", side.name);
+    const io::Path path = side.name;
+    side.name =
+        namesakes[path.filename()] > 1 ? path.parent_path().filename() / path.filename() : path.filename();
+  }
+  for (HealthFile& file : health) file.name = io::Path(file.name).filename();
   check_output(output.path(), FileKind::page);
-  const report::Page page = report::make_page(std::move(sides), varied_fields(vary));
+  const report::Page page = report::make_page(std::move(sides), varied_fields(vary), health);
   io::replace_file(output.path(), page.html);
   context.err << "wrote " << printable(output.path()) << "\n";
   if (!svg.given) return Exit::ok;

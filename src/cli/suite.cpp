@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "bench/core/ranges.h"
+#include "bench/device/group.h"
+#include "bench/sweep/console.h"
 #include "bench/sweep/sweep.h"
 #include "bench/workloads/network/plan.h"
 #include "commands.h"
@@ -19,41 +23,109 @@ Request plan_entry(const Suite& suite, const Suite::Entry& entry, const Argument
                          "--engine",     entry.engine,
                          "--batch_size", std::to_string(entry.batch_size),
                          "--time",       fmt::format("{}", entry.time),
-                         "--warmup",     std::to_string(entry.warmup),
-                         "--lr",         "0.01"};  // well clear of divergence, which would cost the score
+                         "--warmup",     std::to_string(entry.warmup)};
+  if (!suite.large)
+    arguments.emplace_back("--lr=0.01");  // well clear of divergence, which would cost the score
   arguments.insert(arguments.end(), entry.flags.begin(), entry.flags.end());
   arguments.insert(arguments.end(), chosen.begin(), chosen.end());
   Flags flags("bench suite", "", "");
   const CaseOptions options{flags};
   flags.parse(arguments, context.out);
-  std::vector<Request> cases = plan(options, {.offline = true}, host);
-  if (cases.size() != 1 || cases[0].spec.ranks > 1)
+  std::vector<Request> cases = plan_any_size(options, {.offline = true}, host);
+  if (cases.size() != 1 || (cases[0].spec.ranks > 1 && !options.ranks.given) ||
+      (suite.large && host.launched_ranks > 1))
     throw Error(
         "a suite scores one device, so --device and --threads take one value here, and there is one rank");
   cases[0].spec.suite = suite.version;
+  for (Note& note : cases[0].notes) {
+    if (note.code == kOutOfMemory)
+      note.text = split(note.text, ';')[0] + "; a suite's batches are fixed, so that scores compare";
+  }
   return cases[0];
+}
+
+/// A run makes its warm-up steps and at least one more, and training reaches about half of the matrix rate.
+std::string time_on_cpu(const Suite& suite, int64_t repeats, const Spec& spec, Executor& executor) {
+  const double flops_per_s =
+      executor.ceilings("cpu", spec.threads, {spec.precision}).matrix.at(0).flops_per_s;
+  double round_s = 0;
+  for (const Suite::Entry& entry : suite.entries) {
+    const double step_s = 2 * entry.flops_per_sample * static_cast<double>(entry.batch_size) / flops_per_s;
+    round_s += step_s * (static_cast<double>(entry.warmup) + std::ceil(entry.time / step_s));
+  }
+  return fmt::format(
+      "on this CPU the large suite takes about {}, going by the {} GFLOP/s of a matrix product",
+      duration_text(round_s * static_cast<double>(repeats)), with_commas(flops_per_s / 1e9));
+}
+
+std::vector<Request> plan_large(const Suite& suite, const Flag& device, const Flag& threads, Arguments chosen,
+                                const Host& host, Context& context) {
+  const Placement placement = place(device.items().front(), host);
+  const int64_t gpus = std::ssize(placement.gpus);
+  const bool scales = gpus > 1 && mpi_problem().empty();
+  // One GPU gets the threads that each of several will have, so that the two differ in their ranks alone.
+  const io::ThreadCount share = host.threads(scales ? gpus : 1);
+  if (threads.automatic()) chosen.push_back(fmt::format("--threads={}", share.threads));
+  chosen.push_back("--precision=" + fastest_precision(placement, host));
+  if (placement.all_wanted) chosen.emplace_back("--ranks=1");
+  auto cases = mapped(suite.entries,
+                      [&](const auto& entry) { return plan_entry(suite, entry, chosen, host, context); });
+  chosen.insert(chosen.end(), {fmt::format("--ranks={}", gpus), "--scaling=weak"});
+  for (const Suite::Entry& entry : suite.entries) {
+    if (scales && entry.scales) cases.push_back(plan_entry(suite, entry, chosen, host, context));
+  }
+  if (gpus > 1 && !scales)
+    add_note(cases[0].notes, "no_scaling", "scaling over the {} GPUs is left out: {}", gpus, mpi_problem());
+  for (Request& request : cases) {
+    if (threads.automatic()) request.threads_from = share.source;
+  }
+  return cases;
 }
 
 }  // namespace
 
 Exit suite_command(const Arguments& arguments, Context& context) {
-  Flags flags("bench suite", "Runs a fixed set of cases on synthetic data, and gives one score.",
-              "Examples:\n  bench suite --json this-machine.json\n  bench suite --quick --device cpu\n");
-  const Flag& quick = flags.add_switch("quick", "A smoke run of a few seconds, with a score of its own");
+  Flags flags("bench suite", "Runs a fixed set of cases on synthetic data, and gives a score.",
+              "Examples:\n"
+              "  bench suite --json this-machine.json\n"
+              "  bench suite --large --label 'rented H100' --price 2.50 --json h100.json\n"
+              "  bench suite --quick --device cpu\n");
+  const Flag& large = flags.add_switch("large", "For comparing GPUs: four large models in 16 bits");
+  const Flag& quick = flags.add_switch("quick", "A smoke run of small cases, with a score of its own");
+  const Flag& force = flags.add_switch("force", "Run --large on a CPU, however long it takes");
   const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto", kDeviceWords);
   const Flag& threads = flags.add("threads", "N", "auto", "Compute threads");
-  const Flag& repeat = flags.add("repeat", "N", "", "Rounds [5, or 2 with --quick]");
+  const Flag& repeat = flags.add("repeat", "N", "", "Rounds [5; 3 with --large, 2 with --quick]");
   const Flag& label = flags.add("label", "TEXT", "", "A name for these runs in results");
   flags.add_switch("offline", "Changes nothing: a suite never downloads");
   const OutputOptions output{flags};
   if (!flags.parse(arguments, context.out)) return Exit::ok;
 
-  const Suite& suite = quick.on() ? kQuickSuite : kFullSuite;
+  const Suite& suite =
+      large.on() ? (quick.on() ? kQuickLargeSuite : kLargeSuite) : (quick.on() ? kQuickSuite : kFullSuite);
+  const int64_t repeats = repeat.optional_integer(1, kMaxRuns).value_or(suite.repeats);
   const Host host = this_host(context.executor);
   const Arguments chosen = {"--device=" + device.text, "--threads=" + threads.text, "--label=" + label.text};
-  const auto cases = mapped(
-      suite.entries, [&](const auto& entry) { return plan_entry(suite, entry, chosen, host, context); });
-  return run_sweep(cases, repeat.optional_integer(1, kMaxRuns).value_or(suite.repeats), output, context);
+  const std::vector<Request> cases = suite.large ? plan_large(suite, device, threads, chosen, host, context)
+                                                 : mapped(suite.entries, [&](const auto& entry) {
+                                                     return plan_entry(suite, entry, chosen, host, context);
+                                                   });
+  const Request& first = cases[0];
+  if (&suite == &kLargeSuite && first.spec.device == "cpu") {
+    const std::string length = time_on_cpu(suite, repeats, first.spec, context.executor);
+    const bool fell_back = std::ranges::count(first.notes, "cpu_fallback", &Note::code) > 0;
+    if (!force.on()) {
+      throw Error("{}{}; add --quick to rehearse it, or --force to run it",
+                  fell_back ? fmt::format("NOT ON A GPU: {}, and ", why_no_gpu(host.gpus())) : "", length);
+    }
+    print_note(context, {kLongRun, length});
+  }
+  const Exit status = run_sweep(cases, repeats, output, context);
+  if (!suite.large && first.spec.device != "cpu" && status != Exit::interrupted) {
+    print_note(context, {.text = "on a fast GPU these cases mostly measure the host; 'bench suite --large' "
+                                 "tells GPUs apart"});
+  }
+  return status;
 }
 
 }  // namespace bench::cli

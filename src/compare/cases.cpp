@@ -32,6 +32,29 @@ std::map<std::string, int64_t> bounds_of(const Case& one) {
   return counts;
 }
 
+Score score_for(const Suite& suite, const std::string& engine, const std::vector<Case>& cases) {
+  Score score{.suite = suite.version, .engine = engine};
+  const auto counts = [&](const auto& work) { return engine.empty() || work.engine == engine; };
+  std::vector<std::string> failures;
+  for (const Case& one : cases) {
+    if (!counts(one.spec()) || one.spec().ranks > 1) continue;
+    score.cases.push_back(one);
+    score.warnings.merge(one.warnings());
+    if (one.failed()) add_once(failures, one.spec().model + " " + one.failure());
+  }
+  score.obstacle = listed(failures);
+  if (failures.empty() && std::ssize(score.cases) == std::ranges::count_if(suite.entries, counts))
+    score.rounds = rounds_of(score.cases);
+  if (score.rounds.empty()) {
+    if (failures.empty()) score.obstacle = "it has no whole round";
+    return score;
+  }
+  const auto rounds = mapped(score.rounds, [](const auto& round) { return round.second; });
+  score.value = stats::geometric_mean(rounds);
+  score.interval = stats::geometric_mean_interval(rounds);
+  return score;
+}
+
 }  // namespace
 
 const Result& Case::typical() const {
@@ -104,6 +127,10 @@ bool Case::failed() const {
   });
 }
 
+std::string Case::failure() const {
+  return warnings().contains(kOutOfMemory) ? "does not fit in memory" : "failed";
+}
+
 std::vector<Case> cases_of(const Runs& runs) {
   std::vector<Case> cases;
   std::map<std::string, size_t> positions;
@@ -124,6 +151,7 @@ std::vector<Spec> specs_of(const std::vector<Case>& cases) { return mapped(cases
 
 std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& cases) {
   const auto work = [](Spec spec) {
+    if (spec.suite) spec.scaling = "weak";  // as its cases on several GPUs are; for one it means nothing
     spec.ranks = 1;
     spec.device = split(spec.device, ':')[0];
     return spec;
@@ -141,30 +169,38 @@ std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& case
       speed_up, speed_up * static_cast<double>(fewest->spec().ranks) / static_cast<double>(one.spec().ranks)};
 }
 
-std::optional<Score> score_of(const Runs& runs) {
-  const std::vector<Case> cases = cases_of(runs);
-  for (const Suite* suite : {&kFullSuite, &kQuickSuite}) {
-    const auto counts = [&](const Case& one) { return one.spec().suite == suite->version && !one.failed(); };
-    if (cases.size() != suite->entries.size() || !std::ranges::all_of(cases, counts)) continue;
-    std::map<int64_t, std::vector<double>> by_round;
-    Score score{.suite = suite->version};
-    for (const Case& one : cases) {
-      score.warnings.merge(one.warnings());
-      for (const Result* run : one.runs) {
-        if (const auto speed = speed_of(*run)) by_round[run->repeat].push_back(*speed);
-      }
+std::map<int64_t, double> rounds_of(const std::vector<Case>& cases,
+                                    const std::function<Reading(const Result&)>& figure_of) {
+  std::map<int64_t, std::vector<double>> by_round;
+  for (const Case& one : cases) {
+    std::map<int64_t, std::vector<double>> own;
+    for (const Result* run : one.runs) {
+      const double figure = speed_of(*run) ? figure_of(*run).value_or(0) : 0;
+      if (std::isfinite(figure) && figure > 0) own[run->repeat].push_back(figure);
     }
-    std::vector<double> rounds;
-    for (const auto& [repeat, speeds] : by_round) {
-      if (speeds.size() % cases.size() == 0)
-        score.rounds[repeat] = rounds.emplace_back(stats::geometric_mean(speeds));
-    }
-    if (rounds.empty()) break;
-    score.value = stats::geometric_mean(rounds);
-    score.interval = stats::geometric_mean_interval(rounds);
-    return score;
+    for (const auto& [repeat, figures] : own)
+      by_round[repeat].push_back(figures.size() == 1 ? figures[0] : stats::geometric_mean(figures));
   }
-  return std::nullopt;
+  std::map<int64_t, double> rounds;
+  for (const auto& [repeat, figures] : by_round) {
+    if (figures.size() == cases.size()) rounds[repeat] = stats::geometric_mean(figures);
+  }
+  return rounds;
+}
+
+std::vector<Score> attempted_scores(const std::vector<Case>& cases) {
+  const Suite* suite = cases.empty() ? nullptr : suite_of(cases[0].spec());
+  if (suite == nullptr ||
+      std::ranges::any_of(cases, [&](const Case& one) { return one.spec().suite != suite->version; }))
+    return {};
+  if (!suite->large) return {score_for(*suite, "", cases)};
+  return {score_for(*suite, "tuned", cases), score_for(*suite, "eager", cases)};
+}
+
+std::vector<Score> scores_of(const Runs& runs) {
+  std::vector<Score> scores = attempted_scores(cases_of(runs));
+  std::erase_if(scores, [](const Score& score) { return !score.obstacle.empty(); });
+  return scores;
 }
 
 }  // namespace bench

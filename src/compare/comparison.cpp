@@ -9,76 +9,10 @@
 #include "bench/core/error.h"
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
+#include "matcher.h"
 
 namespace bench {
 namespace {
-
-/// One GPU is as good as another for matching; which it was shows among the differences.
-Spec without_gpu_number(Spec spec) {
-  spec.device = split(spec.device, ':')[0];
-  return spec;
-}
-
-bool has_several_gpus(std::vector<Spec> specs) {
-  std::erase_if(specs, [](const Spec& spec) { return spec.device == "cpu"; });
-  return !varying_fields(specs, {"device"}).empty();
-}
-
-/// Another file has another digest, and so has the same one when less of it is read.
-FieldNames with_digests(FieldNames vary) {
-  if (contains(vary, "model")) vary.emplace_back("model_digest");
-  if (contains(vary, "data") || contains(vary, "limit") || contains(vary, "vocab_size"))
-    vary.emplace_back("data_digest");
-  return vary;
-}
-
-/// Without the digests that the other fields account for.
-FieldNames without_implied(FieldNames fields) {
-  const FieldNames all = with_digests(fields);
-  for (const std::string& digest : std::span(all).subspan(fields.size())) std::erase(fields, digest);
-  return fields;
-}
-
-/// Cases match on all that defines the work, and on whatever else a side's own cases differ in.
-class Matcher {
- public:
-  Matcher(const std::vector<Spec>& a, const std::vector<Spec>& b, const FieldNames& vary)
-      : several_gpus_(has_several_gpus(a) || has_several_gpus(b)) {
-    for (const auto* side : {&a, &b}) {
-      if (const FieldNames swept = varying_fields(*side, vary); !swept.empty()) {
-        throw Error(
-            "--vary {} needs one value of it on each side; to compare within a sweep, give that file alone",
-            swept[0]);
-      }
-    }
-    std::vector<Spec> all = a;
-    all.insert(all.end(), b.begin(), b.end());
-    const FieldNames free = with_digests(vary);
-    fields_ = distinguishing_fields({a, b}, without(work_fields(all), free), free);
-    const FieldNames varying =
-        varying_fields(mapped(all, [&](const Spec& spec) { return matched(spec); }), fields_);
-    naming_ = without_implied(varying);
-    shared_ = without(fields_, varying);
-    std::erase_if(shared_,
-                  [](const std::string& field) { return field == "command" || field.ends_with("_digest"); });
-  }
-
-  std::string key(const Spec& spec) const { return describe(matched(spec), fields_); }
-  std::string name(const Case& one) const {
-    return describe(matched(one.spec()), naming_.empty() ? FieldNames{"model"} : naming_);
-  }
-  std::string shared(const Case& one) const { return describe(matched(one.spec()), shared_); }
-
-  FieldNames unlike(const Case& a, const Case& b) const {
-    return without_implied(varying_fields({matched(a.spec()), matched(b.spec())}, fields_));
-  }
-
- private:
-  Spec matched(const Spec& spec) const { return several_gpus_ ? spec : without_gpu_number(spec); }
-
-  FieldNames fields_, naming_, shared_;
-  bool several_gpus_;
-};
 
 /// One speed for each round that both sides have, in their order.
 void pair_up(const Case& a, const Case& b, Comparison::Row& row) {
@@ -121,18 +55,6 @@ Problem problem_of(const Case& a, const Case& b, bool paired) {
   return b.warnings().contains(kPaused) ? Problem::paused_in_b : Problem::missing_in_b;
 }
 
-void list_differences(const std::vector<Field>& a, const std::vector<Field>& b,
-                      std::vector<std::string>& lines) {
-  const auto shown = [](const Field& field) {
-    if (field.text().empty()) return std::string("none");
-    return field.name.ends_with("_bytes") ? bytes_text(parse_real(field.text()).value_or(0)) : field.text();
-  };
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (shown(a[i]) != shown(b[i]))
-      add_once(lines, fmt::format("{}: {} in A, {} in B", a[i].name, shown(a[i]), shown(b[i])));
-  }
-}
-
 /// `b` may have no runs.
 Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, Comparison& comparison) {
   Comparison::Row row{.name = name,
@@ -152,26 +74,27 @@ Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, C
           "bench",
           x.spec.model, x.model.revision, y.model.revision);
     }
-    list_differences(fields_of(x.machine), fields_of(y.machine), comparison.differences);
-    list_differences(fields_of(with_keys_of(x.spec, {y.spec})), fields_of(with_keys_of(y.spec, {x.spec})),
-                     comparison.differences);
+    for (const Difference& one : differences_of(x, y))
+      add_once(comparison.differences, fmt::format("{}: {} in A, {} in B", one.name, one.a, one.b));
   }
   return row;
 }
 
-void add_score_row(const Side& a, const Side& b, Comparison& comparison) {
-  auto score_a = score_of(a.runs);
-  auto score_b = score_of(b.runs);
-  if (!score_a || !score_b) return;
-  Comparison::Row row{.name = "score", .is_score = true, .warnings = score_a->warnings};
-  row.warnings.merge(score_b->warnings);
-  for (const auto& [round, score] : score_a->rounds) {
-    if (!comparison.paired || score_b->rounds.contains(round)) row.a.push_back(score);
+void add_score_rows(const Side& a, const Side& b, Comparison& comparison) {
+  const std::vector<Score> scores_b = scores_of(b.runs);
+  for (const Score& score_a : scores_of(a.runs)) {
+    const auto score_b = std::ranges::find(scores_b, score_a.engine, &Score::engine);
+    if (score_b == scores_b.end()) continue;
+    Comparison::Row row{.name = score_a.name(), .is_score = true, .warnings = score_a.warnings};
+    row.warnings.insert(score_b->warnings.begin(), score_b->warnings.end());
+    for (const auto& [round, score] : score_a.rounds) {
+      if (!comparison.paired || score_b->rounds.contains(round)) row.a.push_back(score);
+    }
+    for (const auto& [round, score] : score_b->rounds) {
+      if (!comparison.paired || score_a.rounds.contains(round)) row.b.push_back(score);
+    }
+    if (!row.a.empty()) comparison.rows.push_back(row);
   }
-  for (const auto& [round, score] : score_b->rounds) {
-    if (!comparison.paired || score_a->rounds.contains(round)) row.b.push_back(score);
-  }
-  if (!row.a.empty()) comparison.rows.push_back(row);
 }
 
 Gate gate_of(const Comparison::Row& row, double limit, bool baseline_cut_short) {
@@ -214,8 +137,21 @@ bool Comparison::fails_gate() const {
   return std::ranges::any_of(rows, [&](const Row& row) { return fails_gate(row); });
 }
 
-FieldNames unlike_fields(const Spec& a, const Spec& b) {
-  return without_implied(varying_fields({without_gpu_number(a), without_gpu_number(b)}, work_fields({a, b})));
+std::vector<Difference> differences_of(const Result& x, const Result& y) {
+  const auto shown = [](const Field& field) {
+    if (field.text().empty()) return std::string("none");
+    return field.name.ends_with("_bytes") ? bytes_text(parse_real(field.text()).value_or(0)) : field.text();
+  };
+  std::vector<Difference> found;
+  for (const auto& [a, b] :
+       {std::pair(fields_of(x.machine), fields_of(y.machine)),
+        {fields_of(with_keys_of(x.spec, {y.spec})), fields_of(with_keys_of(y.spec, {x.spec}))}}) {
+    for (size_t i = 0; i < a.size(); ++i) {
+      if (shown(a[i]) != shown(b[i]) && a[i].name != "host_id")
+        found.push_back({a[i].name, shown(a[i]), shown(b[i])});
+    }
+  }
+  return found;
 }
 
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options) {
@@ -226,7 +162,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
     throw Error("A is of suite {} and B of suite {}, which are never compared; run the same suite on both",
                 cases_a[0].spec().suite.value_or("none"), cases_b[0].spec().suite.value_or("none"));
   }
-  const Matcher matcher(specs_of(cases_a), specs_of(cases_b), options.vary);
+  const Matcher matcher({specs_of(cases_a), specs_of(cases_b)}, options.vary);
   Comparison comparison{.name_a = a.name,
                         .name_b = b.name,
                         .shared = matcher.shared(cases_a[0]),
@@ -263,7 +199,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
                           [](const auto& row) { return row.warnings.contains("duplicate_runs"); })) {
     comparison.warnings.emplace_back("some runs are there twice, and count only once");
   } else if (!none_matched) {
-    add_score_row(a, b, comparison);
+    add_score_rows(a, b, comparison);
   }
   judge_rows(comparison, a.cut_short);
   list_warnings("A", a, comparison);

@@ -6,6 +6,7 @@
 #include <boost/preprocessor/variadic/to_seq.hpp>
 #include <concepts>
 
+#include "bench/core/health.h"
 #include "bench/core/json.h"
 
 namespace bench {
@@ -63,7 +64,7 @@ BENCH_FIELDS(Paths, data_dir, mirror, offline, init, save, trace, model, data, p
 BENCH_FIELDS(Note, code, text, doubtful)
 BENCH_FIELDS(Tool, name, version, commit)
 BENCH_FIELDS(Machine, cpu, cores, memory_bytes, os, gpu, gpu_memory_bytes, gpu_count, driver, cuda, cudnn,
-             libtorch, compiler, build_type, allocator, bench)
+             libtorch, compiler, build_type, allocator, bench, host_id, quota_cores)
 BENCH_FIELDS(ModelFacts, title, parameters, flops_per_sample, revision, metric, instructions, vocabulary)
 BENCH_FIELDS(Epoch, epoch, lr, steps, samples, complete, train_loss, train_accuracy, test_loss, test_accuracy,
              data_s, transfer_s, compute_s, other_s, train_s, test_s, comm_s, valid_loss, train_metric,
@@ -73,7 +74,8 @@ BENCH_FIELDS(Summary, samples, steps, samples_per_s, flops_per_s, ceiling_flops_
              best_train_accuracy, best_test_accuracy, time_to_target_s, learned, startup_s, load_s, warmup_s,
              peak_memory_bytes, peak_device_memory_bytes, tokens_per_s, modelled_bytes_per_s, comm_s,
              latency_ms_p50, latency_ms_p95, latency_ms_p99, train_metric, valid_metric, test_metric,
-             slowest_rank, compile_s, max_error, mfu, peak_flops_per_s, peak_source, attention)
+             slowest_rank, compile_s, max_error, mfu, peak_flops_per_s, peak_source, attention,
+             samples_per_price)
 BENCH_FIELDS(RankResult, rank, device, hardware, samples, samples_per_s, comm_s, peak_memory_bytes)
 BENCH_FIELDS(Verdict, bound, evidence, advice)
 BENCH_FIELDS(Telemetry, source, energy_j, joules_per_sample, power_w, clock_mhz, memory_clock_mhz,
@@ -87,7 +89,7 @@ BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, 
              halvings)
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
-             run_id, ab_id, planned_runs, step_stride, kernels)
+             run_id, ab_id, planned_runs, step_stride, kernels, date, price)
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,
@@ -99,5 +101,21 @@ BENCH_FIELDS(Ceilings, device, machine, threads, matrix, memory_bytes_per_s, tra
              notes)
 BENCH_FIELDS(AllReduce, library, ranks, latency_s, bytes_per_s)
 BENCH_FIELDS(DeviceReport, cuda, devices, all_reduce)
+BENCH_FIELDS(PcieLink, generation, width)
+BENCH_FIELDS(MemoryErrors, corrected, uncorrected, lifetime_uncorrected)
+BENCH_FIELDS(RemappedRows, corrected, uncorrected, pending, failed)
+BENCH_FIELDS(GpuCondition, errors, rows, power_limit_w, default_power_limit_w, mig, link, max_link)
+BENCH_FIELDS(BitCheck, compared, differed, flipped_bits)
+BENCH_FIELDS(Throttling, reason, share)
+BENCH_FIELDS(StressTask, device, peer, precision, side, block_bytes, seconds)
+BENCH_FIELDS(DeviceStress, device, kind, precision, products, product_error, start_flops_per_s,
+             hot_flops_per_s, patterns, tested_bytes, offered_bytes, copies, host_bytes_per_s,
+             memory_bytes_per_s, peer, peer_bytes_per_s, loaded_link, condition, throttling, temperature_c,
+             processes)
+BENCH_FIELDS(HostStress, cpus, quota_cores, stolen_share, others_share, throttled_share, errors)
+BENCH_FIELDS(Stress, machine, devices, host, failure)
+BENCH_FIELDS(HealthCheck, device, name, outcome, figure, expected, advice)
+BENCH_FIELDS(HealthReport, health_schema, tool, date, label, seconds, interrupted, machine, checks, devices,
+             host, all_reduce)
 
 }  // namespace bench

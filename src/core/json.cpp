@@ -13,6 +13,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::array kStatusNames = {"ok", "stalled", "diverged", "failed", "interrupted"};
+constexpr std::array kOutcomeNames = {"passed", "unread", "doubtful", "failed"};
+
+const auto& names_of(Status /*any*/) { return kStatusNames; }
+const auto& names_of(Outcome /*any*/) { return kOutcomeNames; }
 
 /// In a Spec, names the keys that are parameters and not reserved, since a reader ignores unknown keys.
 constexpr const char* kParameterList = "parameters";
@@ -27,8 +31,8 @@ template <class T>
 Json write(const T& value) {
   if constexpr (Scalar<T>) {
     return value;  // the library writes null for a value that is not finite
-  } else if constexpr (std::same_as<T, Status>) {
-    return to_string(value);
+  } else if constexpr (std::is_enum_v<T>) {
+    return names_of(value).at(static_cast<size_t>(value));
   } else if constexpr (std::same_as<T, std::monostate>) {
     return {};
   } else if constexpr (std::same_as<T, Value>) {
@@ -100,10 +104,11 @@ void read(const Json& json, const char* key, T& value) {
   } else if constexpr (std::same_as<T, std::string>) {
     expect(json.is_string(), key, "text");
     value = json.get<std::string>();
-  } else if constexpr (std::same_as<T, Status>) {
-    const auto* found = std::ranges::find_if(kStatusNames, [&](const char* name) { return json == name; });
-    expect(found != kStatusNames.end(), key, "a known status");
-    value = static_cast<Status>(found - kStatusNames.begin());
+  } else if constexpr (std::is_enum_v<T>) {
+    const auto& names = names_of(value);
+    const auto* found = std::ranges::find_if(names, [&](const char* name) { return json == name; });
+    expect(found != names.end(), key, "a known status");
+    value = static_cast<T>(found - names.begin());
   } else if constexpr (std::same_as<T, Value>) {
     std::visit([&](auto& held) { read(json, key, held); }, value);
   } else if constexpr (std::same_as<T, Values>) {
@@ -160,6 +165,6 @@ bool nests_deeper(std::string_view text, int levels) {
   template Record from_json(std::string_view);
 BOOST_PP_SEQ_FOR_EACH(
     BENCH_JSON, ,
-    (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport))
+    (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport)(StressTask)(Stress)(HealthReport))
 
 }  // namespace bench

@@ -9,6 +9,16 @@ bool Result::has_note(std::string_view code) const {
   return std::ranges::count(notes, code, &Note::code) > 0;
 }
 
+double Result::share_of_price() const {
+  if (spec.device == "cpu" || machine.gpu_count < 1) return 1;
+  return static_cast<double>(spec.ranks) / static_cast<double>(machine.gpu_count);
+}
+
+Reading Result::samples_per_price(double hourly) const {
+  return summary.samples_per_s ? Reading(3600 * *summary.samples_per_s / (hourly * share_of_price()))
+                               : std::nullopt;
+}
+
 std::string new_id() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}", random(), random());

@@ -41,6 +41,11 @@ size_t printable_length(std::string_view text) {
   return byte(0) == 0xc2 && byte(1) < 0xa0 ? 0 : length;  // U+0080 to U+009F are controls too
 }
 
+std::string with_last_after(const std::vector<std::string>& names, const char* word) {
+  if (names.size() < 2) return join(names, "");
+  return join({names.begin(), names.end() - 1}, ", ") + word + names.back();
+}
+
 template <class Number>
 std::optional<Number> parse(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -53,6 +58,10 @@ std::optional<Number> parse(std::string_view text) {
 }  // namespace
 
 std::string lower(std::string_view text) { return boost::to_lower_copy(std::string(text)); }
+
+std::string capitalised(std::string text) {
+  return text.replace(0, 1, boost::to_upper_copy(text.substr(0, 1)));
+}
 
 std::string trim(std::string_view text) {
   return boost::trim_copy_if(std::string(text), boost::is_any_of(" \t\r\n"));
@@ -71,10 +80,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return boost::join(parts, separator);
 }
 
-std::string one_of(const std::vector<std::string>& names) {
-  if (names.size() < 2) return join(names, "");
-  return join({names.begin(), names.end() - 1}, ", ") + " or " + names.back();
-}
+std::string one_of(const std::vector<std::string>& names) { return with_last_after(names, " or "); }
+
+std::string listed(const std::vector<std::string>& names) { return with_last_after(names, " and "); }
 
 std::string suggestion(std::string_view text, const std::vector<std::string>& candidates,
                        std::string_view prefix) {

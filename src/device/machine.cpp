@@ -48,7 +48,9 @@ Machine describe_machine(const Device& device) {
                   .compiler = compiler(),
                   .build_type = build_type(),
                   .allocator = keep_freed_pages() ? "malloc, freed pages kept" : "malloc",
-                  .bench = this_tool().version + " " + this_tool().commit};
+                  .bench = this_tool().version + " " + this_tool().commit,
+                  .host_id = io::host_id(),
+                  .quota_cores = io::binding_quota()};
   device.describe(machine);
   return machine;
 }

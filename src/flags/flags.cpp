@@ -48,6 +48,17 @@ const Flag& Flags::add(const std::string& name, const std::string& placeholder, 
   return flag;
 }
 
+const Flag& Flags::add_repeatable(const std::string& name, const std::string& placeholder,
+                                  const std::string& help) {
+  Flag& flag = entries_.emplace_back(Entry{{name, ""}, section_, placeholder, help}).flag;
+  // Joined at commas, CLI11 would drop a list's empty items.
+  const auto set = [&flag](const std::string& lines) {
+    flag = {flag.name, replace_all(lines, "\n", ","), false, true};
+  };
+  app_->add_option_function<std::string>("--" + name, set)->join('\n');
+  return flag;
+}
+
 const Flag& Flags::add_switch(const std::string& name, const std::string& help) {
   Flag& flag = entries_.emplace_back(Entry{{name, "false", true}, section_, "", help}).flag;
   app_->add_flag_callback("--" + name, [&flag] { flag = {flag.name, "true", true, true}; });

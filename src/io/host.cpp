@@ -62,15 +62,6 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
-int64_t physical_cores(const Path& root) {
-  std::set<std::string> cores;  // each as the list of its hyper-threads
-  for (const int cpu : allowed_cpus()) {
-    const Path folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
-    cores.insert(read_if_present(folder / "topology/thread_siblings_list", folder));
-  }
-  return std::ssize(cores);
-}
-
 /// Rounding a quota up would be throttled.
 int64_t within_quota(int64_t cores, const Path& root) {
   const double allowed = std::min(static_cast<double>(cores), quota_cores(root).value_or(INFINITY));
@@ -93,6 +84,15 @@ std::string os_name() {
   utsname system{};
   uname(&system);
   return std::string(system.sysname) + " " + split(system.release, '-')[0] + " " + system.machine;
+}
+
+std::string host_id() {
+  utsname system{};
+  uname(&system);
+  // The secret keeps the name from being guessed. The name tells apart the clones of one image.
+  const std::string secret =
+      read_if_present("/etc/machine-id", read_if_present("/proc/sys/kernel/random/boot_id"));
+  return sha256("bench " + secret + system.nodename).substr(0, 12);
 }
 
 int64_t memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
@@ -153,6 +153,26 @@ std::optional<double> quota_cores(const Path& root) {
   return tightest;
 }
 
+std::optional<double> binding_quota() {
+  const std::optional<double> quota = quota_cores();
+  return quota < static_cast<double>(CPU_COUNT(&first_affinity)) ? quota : std::nullopt;
+}
+
+std::optional<MemoryErrors> memory_errors(const Path& root) {
+  std::optional<MemoryErrors> errors;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(root / "sys/devices/system/edac/mc", absent)) {
+    const Path& controller = entry.path();
+    const auto corrected = parse_integer(trim(read_if_present(controller / "ce_count")));
+    const auto uncorrected = parse_integer(trim(read_if_present(controller / "ue_count")));
+    if (!corrected || !uncorrected) continue;
+    if (!errors) errors.emplace();
+    errors->corrected += *corrected;
+    errors->uncorrected += *uncorrected;
+  }
+  return errors;
+}
+
 CpuUsage cpu_usage(const Path& root) {
   CpuUsage usage{.cores = CPU_COUNT(&first_affinity),
                  .own_s = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
@@ -160,9 +180,11 @@ CpuUsage cpu_usage(const Path& root) {
     const std::vector<std::string> words = split(line, ' ');
     const auto core = line.starts_with("cpu") ? parse_integer(words[0].substr(3)) : std::nullopt;
     if (!core || words.size() < 9 || !CPU_ISSET(*core, &first_affinity)) continue;
-    for (const size_t column : {1, 2, 3, 8}) {  // user, nice, system, steal
-      usage.busy_s += parse_real(words[column]).value_or(0) / static_cast<double>(sysconf(_SC_CLK_TCK));
-    }
+    const auto seconds = [&](size_t column) {
+      return parse_real(words[column]).value_or(0) / static_cast<double>(sysconf(_SC_CLK_TCK));
+    };
+    usage.stolen_s += seconds(8);
+    usage.busy_s += seconds(1) + seconds(2) + seconds(3) + seconds(8);  // user, nice and system too
   }
   for (const Path& folder : cgroups("cpu", root)) {
     usage.throttled_s += parse_real(value_in(folder / "cpu.stat", "throttled_usec")).value_or(0) / 1e6 +
@@ -179,10 +201,29 @@ std::string affinity_key() {
 
 int64_t usable_cores() { return within_quota(CPU_COUNT(&first_affinity), "/"); }
 
+std::vector<Core> physical_cores(const Path& root) {
+  std::vector<Core> cores;
+  std::set<std::string> seen;  // each as the list of its hyper-threads
+  for (const int cpu : allowed_cpus()) {
+    const Path folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
+    if (!seen.insert(read_if_present(folder / "topology/thread_siblings_list", folder)).second) continue;
+    cores.push_back({cpu, trim(trim(read_if_present(folder / "cache/index2/size")) + " " +
+                               read_if_present(folder / "cpu_capacity"))});
+  }
+  return cores;
+}
+
+void bind_to(int cpu) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(cpu, &one);
+  sched_setaffinity(0, sizeof one, &one);
+}
+
 void restore_affinity() { sched_setaffinity(0, sizeof first_affinity, &first_affinity); }
 
 ThreadCount default_threads(int64_t sharers, const Path& root) {
-  const int64_t cores = physical_cores(root);
+  const int64_t cores = std::ssize(physical_cores(root));
   const int64_t allowed = within_quota(cores, root);
   ThreadCount share{std::max<int64_t>(1, allowed / sharers), allowed < cores ? "quota" : "cores"};
   for (const char* name : {"MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {

@@ -89,6 +89,11 @@ Support support_for(const std::string& precision, const Placement& placement, co
   return Support::native;
 }
 
+std::string fastest_precision(const Placement& placement, const Host& host) {
+  if (support_for("bf16", placement, host) == Support::native) return "bf16";
+  return placement.gpu && support_for("fp16", placement, host) == Support::native ? "fp16" : "fp32";
+}
+
 Placement place(const Flag& device, const Host& host) {
   const std::vector<std::string> parts = split(device.text, ':');
   const std::string kind = Flag{device.name, parts[0]}.choice({{"cpu"}, {"cuda", {"gpu"}}, {"auto"}});

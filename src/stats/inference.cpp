@@ -19,10 +19,6 @@ std::vector<double> logs(Speeds speeds) {
   return mapped(speeds, [](double speed) { return std::log(speed); });
 }
 
-double critical_t(double degrees, double alpha) {
-  return boost::math::quantile(boost::math::complement(boost::math::students_t(degrees), alpha / 2));
-}
-
 Interval around(double centre, double half_width) {
   return {std::exp(centre - half_width), std::exp(centre + half_width)};
 }
@@ -47,10 +43,29 @@ Judgement judge(double difference, const std::function<double(int64_t)>& half_wi
   return judgement;
 }
 
+std::function<double(int64_t)> welch_half_width(Speeds a, Speeds b, const Rules& rules) {
+  return [=, variance_a = variance(logs(a)), variance_b = variance(logs(b))](int64_t more) {
+    const auto count_a = static_cast<double>(std::ssize(a) + more);
+    const auto count_b = static_cast<double>(std::ssize(b) + more);
+    const double total = variance_a / count_a + variance_b / count_b;
+    if (total == 0) return 0.0;
+    const double share_a = variance_a / count_a / total;
+    double degrees = 1 / (share_a * share_a / (count_a - 1) + (1 - share_a) * (1 - share_a) / (count_b - 1));
+    // Welch's approximation overstates what two or three runs know when the other side has many. The smaller
+    // side's own degrees of freedom are always safe.
+    if (count_a != count_b && std::min(count_a, count_b) < 5) degrees = std::min(count_a, count_b) - 1;
+    return critical_t(degrees, kAlpha / static_cast<double>(rules.comparisons)) * std::sqrt(total);
+  };
+}
+
 }  // namespace
 
 std::string to_string(Verdict verdict) {
   return std::array{"faster", "slower", "same", "inconclusive"}.at(static_cast<size_t>(verdict));
+}
+
+double critical_t(double degrees, double alpha) {
+  return boost::math::quantile(boost::math::complement(boost::math::students_t(degrees), alpha / 2));
 }
 
 double geometric_mean(Speeds speeds) { return std::exp(mean(logs(speeds))); }
@@ -65,21 +80,12 @@ std::optional<Interval> geometric_mean_interval(Speeds speeds) {
 Judgement judge_independent(Speeds a, Speeds b, const Rules& rules) {
   const double difference = mean(logs(b)) - mean(logs(a));
   if (a.size() < 2 || b.size() < 2) return {.ratio = std::exp(difference)};
-  const double variance_a = variance(logs(a));
-  const double variance_b = variance(logs(b));
-  const auto half_width = [&](int64_t more) {
-    const auto count_a = static_cast<double>(std::ssize(a) + more);
-    const auto count_b = static_cast<double>(std::ssize(b) + more);
-    const double total = variance_a / count_a + variance_b / count_b;
-    if (total == 0) return 0.0;
-    const double share_a = variance_a / count_a / total;
-    double degrees = 1 / (share_a * share_a / (count_a - 1) + (1 - share_a) * (1 - share_a) / (count_b - 1));
-    // Welch's approximation overstates what two or three runs know when the other side has many. The smaller
-    // side's own degrees of freedom are always safe.
-    if (count_a != count_b && std::min(count_a, count_b) < 5) degrees = std::min(count_a, count_b) - 1;
-    return critical_t(degrees, kAlpha / static_cast<double>(rules.comparisons)) * std::sqrt(total);
-  };
-  return judge(difference, half_width, rules.margin);
+  return judge(difference, welch_half_width(a, b, rules), rules.margin);
+}
+
+bool are_apart(Speeds a, Speeds b, const Rules& rules) {
+  return a.size() > 1 && b.size() > 1 &&
+         std::abs(mean(logs(b)) - mean(logs(a))) > welch_half_width(a, b, rules)(0);
 }
 
 // The sequential t-test. Averaged over effects (in standard deviations) drawn from N(0, 1/c), the likelihood

@@ -40,6 +40,8 @@ bool is_of_kind(const io::Path& path, FileKind kind) {
       return is_result(path, start);
     case FileKind::devices:
       return text.starts_with('{') && has("\"all_reduce\"") && has("\"devices\"");
+    case FileKind::health:
+      return report::is_health_report(start);
     case FileKind::weights:
       return start.size() > 8 && start[7] == 0 && start[8] == '{';
     case FileKind::trace:
@@ -82,7 +84,8 @@ void check_output(const io::Path& path, FileKind kind) {
   io::check_writable(path);
   if (!has_content(path) || is_of_kind(path, kind)) return;
   constexpr std::array kNames = {"a result file", "a list of devices", "safetensors weights", "a trace",
-                                 "a MAT file",    "an HTML page",      "an SVG chart",        "a PNG"};
+                                 "a MAT file",    "an HTML page",      "an SVG chart",        "a PNG",
+                                 "a health check"};
   throw Error("'{}' is there already and is not {}, so it is not replaced; choose another name, or delete it",
               path.string(), kNames.at(static_cast<size_t>(kind)));
 }

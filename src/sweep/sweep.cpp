@@ -53,7 +53,8 @@ struct Outputs {
   explicit Outputs(const OutputOptions& options)
       : format(options.format.choice(choices_of(options.formats))),
         json(options.json.path()),
-        mat(options.mat.path()) {
+        mat(options.mat.path()),
+        price(options.price.given ? Reading(options.price.price()) : std::nullopt) {
     if (json != "-") return;
     if (options.format.given && format != "json")
       throw Error("--json - and --format both want stdout; give --json a file");
@@ -62,6 +63,7 @@ struct Outputs {
   }
 
   std::string format, json, mat;
+  Reading price;
 };
 
 const Note* first_warning(const std::vector<Note>& notes) {
@@ -147,8 +149,7 @@ class Sweep {
       console.begin(title, job.request->notes, file_.runs().size() + 1, jobs_.size());
       if (context_.executor.launched_ranks())
         console.on_epoch = [&](const Result& so_far) { checkpoint(so_far, job); };
-      const Result result = run_one(job, console);
-      add(result, job);
+      const Result result = add(run_one(job, console), job);
       // Before anything is printed, which can block.
       if (file_.runs().size() < jobs_.size()) {
         save();
@@ -246,11 +247,15 @@ class Sweep {
     report::write_mat(path, file_.runs());
   }
 
-  void add(Result result, const PlannedRun& job) {
+  const Result& add(Result result, const PlannedRun& job) {
     std::tie(result.case_id, result.repeat) = job.key;
     result.run_id = new_id();
     result.planned_runs = std::ssize(jobs_);
+    result.date = utc_now();
+    result.price = outputs_.price;
+    if (result.price) result.summary.samples_per_price = result.samples_per_price(*result.price);
     file_.add(std::move(result));
+    return file_.runs().back();
   }
 
   std::vector<PlannedRun> jobs_;

@@ -85,9 +85,10 @@ GpuList WorkerExecutor::list_gpus() {
 AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
   const Request request{.spec = {.ranks = std::ssize(devices)}, .rank_devices = devices};
   AllReduce measured;
-  const auto failure = call_workers("all_reduce", request, [&](const std::string&, std::string_view body) {
-    measured = from_json<AllReduce>(body);
-  });
+  const auto failure = call_workers(
+      "all_reduce", request,
+      [&](const std::string&, std::string_view body) { measured = from_json<AllReduce>(body); },
+      2 * request.timeout_s);  // ranks that all wait for NCCL do not miss each other
   throw_if_interrupted();
   if (failure)
     throw Error(failure->ending ? fmt::format("rank {} {}", failure->rank, to_string(*failure->ending))

@@ -18,15 +18,6 @@
 namespace bench {
 namespace {
 
-void send_to_parent(const std::string& kind, const std::string& body) {
-  const std::string line = kind + " " + body + "\n";
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t written = write(kParentChannel, rest.data(), rest.size());
-    if (written < 0 && errno != EINTR) _exit(1);
-    rest.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-}
-
 class Sender : public Observer {
   void started(const Result& header) override { send_to_parent("started", to_json(header)); }
   void progress(const Progress& progress) override { send_to_parent("progress", to_json(progress)); }
@@ -54,6 +45,15 @@ void do_task(const std::string& task, const Request& request, Group& group) {
 
 }  // namespace
 
+void send_to_parent(const std::string& kind, const std::string& body) {
+  const std::string line = kind + " " + body + "\n";
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t written = write(kParentChannel, rest.data(), rest.size());
+    if (written < 0 && errno != EINTR) _exit(1);
+    rest.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
 void serve(const std::vector<std::string>& arguments) {
   prctl(PR_SET_NAME, "bench-worker");
   std::ofstream("/proc/self/oom_score_adj") << 1000;  // when memory runs out, this is the process to take
@@ -62,6 +62,10 @@ void serve(const std::vector<std::string>& arguments) {
   };
   auto group = std::make_unique<Group>();
   try {
+    if (arguments.at(0) == kStressTask) {
+      serve_stress(arguments.at(1));
+      _exit(0);
+    }
     const auto request = from_json<Request>(arguments.at(1));
     if (request.spec.ranks > 1) {
       use_pmi_server(kSecondChannel, {parse_integer(arguments.at(2)).value(), request.spec.ranks});

@@ -28,7 +28,8 @@ class Workers {
                                                      std::to_string(rank)});
   }
 
-  std::optional<WorkerFailure> wait() {
+  std::optional<WorkerFailure> wait(double limit_s) {
+    double waited_s = 0;
     std::vector<const Channel*> channels;
     for (const Worker& worker : workers_)
       channels.insert(channels.end(), {&worker.process.first, &worker.process.second});
@@ -37,6 +38,8 @@ class Workers {
       // A longer gap is this process having been suspended along with them.
       const double gap_s = std::min(steady_s() - std::exchange(before_s, steady_s()), 1.0);
       for (int64_t rank = 0; rank < std::ssize(workers_); ++rank) attend(rank, gap_s);
+      waited_s += gap_s;
+      if (waited_s > limit_s) throw Error(Exit::failed, "it hung for {}", duration_text(limit_s));
     }
     if (!failure_ && workers_.size() == 1) workers_[0].process.wait();  // a profiler may still be writing
     return failure_;
@@ -101,8 +104,8 @@ class Workers {
 }  // namespace
 
 std::optional<WorkerFailure> call_workers(const std::string& task, const Request& request,
-                                          const Receive& receive) {
-  return Workers(task, request, receive).wait();
+                                          const Receive& receive, double limit_s) {
+  return Workers(task, request, receive).wait(limit_s);
 }
 
 }  // namespace bench

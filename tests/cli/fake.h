@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "bench/cli/cli.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/report/result_file.h"
 #include "support/scratch.h"
@@ -14,7 +15,7 @@ struct FakeExecutor : Executor {
   Result run(const Request& request, Observer& observer) override {
     requests.push_back(request);
     Result result{.spec = request.spec,
-                  .machine = {.cpu = cpu},
+                  .machine = {.cpu = cpu, .host_id = host_id},
                   .model = {.title = "LeNet", .revision = 1},
                   .epochs = {{1, 0.1, 10, 1000, true, 0.5, 80, 0.4, 85, 0.25, 0.5, 1, 0.25, 2, 0.1}},
                   .summary = {.samples = 1000,
@@ -42,13 +43,22 @@ struct FakeExecutor : Executor {
   AllReduce all_reduce(const std::vector<std::string>& devices) override {
     return {devices[0] == "cpu" ? "MPI" : "NCCL", std::ssize(devices), 2e-6, 5e9};
   }
+  std::vector<Stress> stress(const std::vector<StressTask>& tasks) override {
+    stressed = tasks;
+    return mapped(tasks, [&](const StressTask& task) {
+      return Stress{.machine = {.cpu = cpu, .host_id = host_id},
+                    .devices = {{.device = task.device, .products = {100, wrong_products, wrong_products}}},
+                    .host = host};
+    });
+  }
   Verification verify(const Spec& spec) override {
     return {spec, {}, {spec.engine == faulty_engine ? 1.0 : 0.0, 0.1, "fc1.bias"}};
   }
-  Ceilings ceilings(const std::string& /*device*/, int64_t threads,
+  Ceilings ceilings(const std::string& device, int64_t threads,
                     const std::vector<std::string>& precisions) override {
     Ceilings ceilings{
         .machine = {.cpu = "a CPU that no run has"}, .threads = threads, .notes = ceiling_notes};
+    if (device != "cpu") ceilings.machine.gpu = gpus.gpus.at(device.back() - '0').name;
     for (const std::string& precision : precisions) ceilings.matrix.push_back({precision, 5e12});
     return ceilings;
   }
@@ -57,7 +67,11 @@ struct FakeExecutor : Executor {
   GpuList gpus{.problem = "no NVIDIA driver is installed"};
   int64_t memory_bytes = INT64_MAX;
   std::vector<Note> ceiling_notes;
+  std::vector<StressTask> stressed;
+  int64_t wrong_products = 0;
+  HostStress host;
   std::string cpu;
+  std::optional<std::string> host_id;
   double speed = 100;
   Reading remaining_s;
   std::string faulty_engine;

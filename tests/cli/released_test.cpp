@@ -40,7 +40,7 @@ TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
   }
   EXPECT_EQ(bench("compare @ab-a.json @ab-b.json --vary engine"), 0) << err;
   EXPECT_THAT(out, HasSubstr(" 3+3 "));
-  EXPECT_NEAR(score_of(saved("suite.json")).value().value, 3499.486900323418, 1e-9);
+  EXPECT_NEAR(scores_of(saved("suite.json")).at(0).value, 3499.486900323418, 1e-9);
   const auto devices = from_json<DeviceReport>(io::read_file(scratch.path("devices.json"), 1 << 20));
   EXPECT_GT(devices.devices.at(0).matrix.at(0).flops_per_s, 1e9);
 }

@@ -56,8 +56,9 @@ TEST_F(Report, ItsHeadlineCoversEveryFileAndTheirWarnings) {
   bench("--device cpu --repeat 3 --engine tuned --json @d.json");
   EXPECT_THAT(page("@c.json @d.json"), HasSubstr("3.00x as fast as c.json (warnings: other_load)</h2>"));
   EXPECT_THAT(page("@a.json @wide.json"), HasSubstr("going by 1 of 2 cases</h2>"));
-  EXPECT_THAT(page("@a.json @b.json @c.json @d.json --vary engine"),
-              testing::ContainsRegex("<h2>Of 4 files, d.json measured fastest[^<]*other_load"));
+  EXPECT_THAT(
+      page("@a.json @b.json @c.json @d.json --vary engine"),
+      testing::ContainsRegex("<h2>For speed, choose d.json: it is 2.00x as fast as b.json[^<]*other_load"));
   EXPECT_THAT(
       page("@a.json @b.json @c.json @d.json @infer.json"),
       AllOf(HasSubstr("<h2>These 5 files do not all hold the same work"), HasSubstr("<h3>b.json is 1.50x"),

@@ -53,6 +53,21 @@ TEST(Host, TheTightestCgroupQuotaCounts) {
   EXPECT_EQ(quota_cores(root.path()), 3);
 }
 
+TEST(Host, StolenTimeAndMemoryErrorsAreRead) {
+  const Scratch root;
+  const int cpu = physical_cores()[0].cpu;
+  root.write("proc/stat", fmt::format("cpu  1 1 1 1 1 1 1 9999\ncpu{} 100 20 30 7 7 7 7 50 0 0\n", cpu));
+  EXPECT_DOUBLE_EQ(cpu_usage(root.path()).stolen_s, 0.5);
+  EXPECT_DOUBLE_EQ(cpu_usage(root.path()).busy_s, 2);
+  EXPECT_FALSE(memory_errors(root.path()));
+  for (const std::string controller : {"mc0", "mc1"}) {
+    root.write("sys/devices/system/edac/mc/" + controller + "/ce_count", "4\n");
+    root.write("sys/devices/system/edac/mc/" + controller + "/ue_count", "1\n");
+  }
+  EXPECT_EQ(memory_errors(root.path()).value().corrected, 8);
+  EXPECT_EQ(memory_errors(root.path()).value().uncorrected, 2);
+}
+
 TEST(Safetensors, EveryTruncationIsRefused) {
   const Scratch scratch;
   write_safetensors(scratch.path("w"), {{"a", {"F32", {2}, "12345678"}}, {"n", {"I64", {}, "abcdefgh"}}});

@@ -7,6 +7,7 @@ namespace {
 
 class Nvml : public testing::Test {
  protected:
+  Nvml() { setenv("NVML_FAULTS", "shared,hardware_thermal", 1); }
   ~Nvml() override { unsetenv("NVML_FAILS"); }
   static std::unique_ptr<Sensor> open(const char* library = NVML_NEW) {
     return open_nvml("0000:3b:00.0", library);

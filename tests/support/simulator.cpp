@@ -43,6 +43,7 @@ struct State {
   int64_t timed_uploads = 0;
   std::atomic<double> modelled_s = 0;
   std::function<void(KernelLaunch&)> intercept;
+  std::function<void(const std::string&, const Tensor&)> on_result;
 } state;
 
 double device_clock_s() { return state.stopped_at_s.value_or(steady_s()) + state.charged_s; }
@@ -107,6 +108,8 @@ void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       state.charged_s += state.convolution_s[first ? Layout::channels_first : Layout::channels_last];
     }
     op.callBoxed(results);
+    if (state.on_result && !results.empty() && results[0].isTensor())
+      state.on_result(op.schema().name(), results[0].toTensor());
     return results;
   };
 
@@ -151,6 +154,7 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) 
   if (on_device(source) && on_device(target)) {
     const Step copy = [from = host_view(source), to = host_view(target)] { to.copy_(from); };
     copy();
+    if (state.on_result) state.on_result("copy", host_view(target));
     launched(copy);
     return target;
   }
@@ -161,6 +165,7 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) 
     if (state.timed) std::this_thread::sleep_for(state.copy_delay);
     state.timed_uploads += state.timed ? 1 : 0;
     host_view(target).copy_(source);
+    if (state.on_result) state.on_result("upload", host_view(target));
   } else if (non_blocking && is_pinned(target)) {
     state.arriving.emplace_back([target, value = host_view(source).clone()] { target.copy_(value); });
     target.fill_(NAN);
@@ -384,7 +389,19 @@ SimulatedDevice::~SimulatedDevice() {
   state.exchange_s = 0;
   state.stopped_at_s.reset();
   state.intercept = nullptr;
+  state.on_result = nullptr;
 }
+
+void SimulatedDevice::intercept_results(std::function<void(const std::string&, const Tensor&)> intercept) {
+  state.on_result = std::move(intercept);
+}
+
+void SimulatedDevice::zero_clock() {
+  state.stopped_at_s = 0;
+  state.charged_s = 0;
+}
+
+void SimulatedDevice::charge(double seconds) { state.charged_s += seconds; }
 
 void SimulatedDevice::intercept_kernels(std::function<void(KernelLaunch&)> intercept) {
   state.intercept = std::move(intercept);

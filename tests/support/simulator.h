@@ -43,6 +43,9 @@ class SimulatedDevice : public Device {
   // These move the device's clock on, without taking the time.
   /// From now on nothing else does, so the device is as fast as a test says, whatever the host takes.
   void stop_clock();
+  /// Also sets it to 0, where it can tell nanoseconds apart.
+  void zero_clock();
+  void charge(double seconds);
   /// For each convolution of several channels in that layout.
   void charge_convolutions(Layout layout, double seconds);
   /// For each wait for the other ranks' gradients.
@@ -56,6 +59,10 @@ class SimulatedDevice : public Device {
 
   /// Hears of each launch of one of bench's kernels before it runs, and may change it or throw.
   void intercept_kernels(std::function<void(KernelLaunch&)> intercept);
+
+  /// Hears of each tensor that an operator or a copy has written, through a view on the host that it may
+  /// change. `name` is the operator's, "upload" or "copy".
+  void intercept_results(std::function<void(const std::string& name, const torch::Tensor& result)> intercept);
 
  private:
   OwnKernels kernels_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -33,6 +34,8 @@ struct Case {
   /// The codes of its warnings, and any status but ok. They go beside its figure.
   std::set<std::string> warnings() const;
   bool failed() const;
+  /// How, if it did: "does not fit in memory", or "failed".
+  std::string failure() const;
 };
 
 /// In the order in which they first appear.
@@ -57,15 +60,27 @@ struct Scaling {
 /// None unless `cases` sweep the ranks.
 std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& cases);
 
+/// By repeat, the geometric mean of the cases' figures. A round that lacks one of them is left out.
+std::map<int64_t, double> rounds_of(const std::vector<Case>& cases,
+                                    const std::function<Reading(const Result&)>& figure_of = speed_of);
+
 struct Score {
   std::string suite;
+  std::string engine;                // empty where the suite has one score for both
+  std::vector<Case> cases;           // those of them that the runs have
+  std::string obstacle;              // why there is no score: "gpt2 does not fit in memory"
   std::map<int64_t, double> rounds;  // by repeat: the geometric mean of the cases' samples/s
   double value = 0;
   std::optional<stats::Interval> interval;
   std::set<std::string> warnings;
+
+  std::string name() const { return engine.empty() ? "score" : engine + " score"; }
 };
 
-/// None unless the runs are a suite's, none failed, and at least one round has all its cases.
-std::optional<Score> score_of(const Runs& runs);
+/// What the suite gives, the tuned score before the eager one. Empty unless the runs are all one suite's.
+/// A score needs a round with all of its cases and no failure, so leaving a case out never raises it.
+std::vector<Score> attempted_scores(const std::vector<Case>& cases);
+/// Those that there was no obstacle to.
+std::vector<Score> scores_of(const Runs& runs);
 
 }  // namespace bench

@@ -8,6 +8,7 @@ struct Side {
   std::string name;
   Runs runs;
   bool cut_short = false;  // the file that they are from
+  Reading price;           // given afterwards, in place of the one that they were saved with
 };
 
 struct CompareOptions {
@@ -62,6 +63,12 @@ struct Comparison {
 
 /// Throws Error for sides that may never be compared: other suite versions, or other revisions of a model.
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options);
+
+struct Difference {
+  std::string name, a, b;
+};
+/// Of two runs' machines and settings.
+std::vector<Difference> differences_of(const Result& x, const Result& y);
 
 /// The fields that define the work and have different values.
 FieldNames unlike_fields(const Spec& a, const Spec& b);

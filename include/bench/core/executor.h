@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/core/check.h"
-#include "bench/core/hardware.h"
+#include "bench/core/health.h"
 #include "bench/core/observer.h"
 #include "bench/core/request.h"
 
@@ -15,6 +15,8 @@ class Executor {
   virtual GpuList list_gpus() = 0;
   /// With a rank on each of the devices.
   virtual AllReduce all_reduce(const std::vector<std::string>& devices) = 0;
+  /// All at once, with an answer for each.
+  virtual std::vector<Stress> stress(const std::vector<StressTask>& tasks) = 0;
   /// The size of the job, if a launcher started this process. It may then kill it at any moment.
   virtual std::optional<int64_t> launched_ranks() const { return std::nullopt; }
   /// Of this machine's memory.

@@ -63,7 +63,9 @@ struct Machine {
   std::string compiler;
   std::string build_type;
   std::string allocator;
-  std::string bench;  // version and commit of the build that ran this case
+  std::string bench;                   // version and commit of the build that ran this case
+  std::optional<std::string> host_id;  // a hash, the same for all runs on one host
+  Reading quota_cores;                 // where the cgroup allows less CPU time than the cores have
 };
 
 struct ModelFacts {
@@ -142,6 +144,7 @@ struct Summary {
   Reading peak_flops_per_s;  // the published dense rate of the ranks' GPUs, in this precision
   std::optional<std::string> peak_source;
   std::optional<std::string> attention;  // the backend that ran
+  Reading samples_per_price;
 };
 
 struct RankResult {
@@ -233,10 +236,15 @@ struct Result {
   std::optional<std::string> ab_id;     // shared by all runs of one `bench ab`, whose rounds are pairs
   std::optional<int64_t> planned_runs;  // in the command that made it
   int64_t step_stride = 1;              // the three series hold every so-manyth step
+  std::optional<std::string> date;      // when it ended, as utc_now() gives it
+  Reading price;                        // of the whole machine for an hour
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }
   bool has_note(std::string_view code) const;
+  /// Of the machine's price: a run on one of eight GPUs is charged an eighth.
+  double share_of_price() const;
+  Reading samples_per_price(double hourly) const;
 };
 
 /// For a `run_id` or an `ab_id`.

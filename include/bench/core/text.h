@@ -8,6 +8,8 @@
 namespace bench {
 
 std::string lower(std::string_view text);
+/// For the start of a sentence.
+std::string capitalised(std::string text);
 std::string trim(std::string_view text);
 std::string replace_all(const std::string& text, std::string_view from, std::string_view to);
 std::vector<std::string> split(std::string_view text, char separator);
@@ -15,6 +17,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 
 /// "a, b or c".
 std::string one_of(const std::vector<std::string>& names);
+
+/// "a, b and c".
+std::string listed(const std::vector<std::string>& names);
 
 /// "; did you mean 'NAME'?" for the candidate that `text` is the start of, or a slip for; else ".".
 std::string suggestion(std::string_view text, const std::vector<std::string>& candidates,

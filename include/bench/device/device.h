@@ -91,6 +91,9 @@ class Device {
   /// Null if there is none.
   virtual std::unique_ptr<Sensor> open_sensor() const { return open_rapl(); }
 
+  /// Gives back what the allocator holds unused, and says how much can then be taken. None where tensors are
+  /// in the host's memory.
+  virtual std::optional<int64_t> release_memory() { return std::nullopt; }
   virtual void reset_peak_memory() {}
   virtual std::optional<int64_t> peak_memory_bytes() const { return std::nullopt; }
   virtual void describe(Machine& /*machine*/) const {}

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "bench/core/result.h"
+#include "bench/core/health.h"
 #include "bench/io/files.h"
 
 namespace bench {
@@ -23,6 +23,7 @@ class Sensor {
   virtual ~Sensor() = default;
   virtual std::string name() const = 0;
   virtual SensorReading read() = 0;
+  virtual GpuCondition condition() { return {}; }
 };
 
 /// The energy of all CPU packages. Null where no counter is readable, as for most users who are not root.

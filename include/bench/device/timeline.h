@@ -48,7 +48,7 @@ class HostTimeline : public Timeline {
     marks_s_.reserve(count);
   }
   Mark mark() override {
-    marks_s_.push_back(steady_s());
+    marks_s_.push_back(now_s());
     return marks_s_.size() - 1;
   }
   void wait_for(Mark /*mark*/) override {}
@@ -56,6 +56,8 @@ class HostTimeline : public Timeline {
   double seconds(Mark from, Mark to) const override { return marks_s_.at(to) - marks_s_.at(from); }
 
  private:
+  virtual double now_s() const { return steady_s(); }
+
   std::vector<double> marks_s_;
 };
 

@@ -34,6 +34,8 @@ struct Flag {
   std::optional<int64_t> optional_integer(int64_t least, int64_t most) const;
   double positive() const;
   std::optional<double> optional_positive() const;
+  /// A cost an hour, with no currency.
+  double price() const;
   /// "5%" or "5" as 5.
   std::optional<double> percentage() const;
   std::optional<std::string> match(const std::vector<Choice>& choices) const;

@@ -29,6 +29,9 @@ class Flags {
   // What these return is filled in by parse(). `words` are the values that a shell offers to complete.
   const Flag& add(const std::string& name, const std::string& placeholder, const std::string& fallback,
                   const std::string& help, const std::vector<std::string>& words = {});
+  /// Each time that it is given adds to its list, where another flag's last value would count.
+  const Flag& add_repeatable(const std::string& name, const std::string& placeholder,
+                             const std::string& help);
   const Flag& add_switch(const std::string& name, const std::string& help);
   const Arguments& add_words(const std::string& placeholder, const std::string& help);
   /// Takes a flag out of the help, and refuses it with `reason` on the command line.

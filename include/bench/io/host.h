@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/core/health.h"
 #include "bench/io/files.h"
 
 namespace bench::io {
@@ -13,6 +14,8 @@ std::string cpu_name();
 /// The instruction-set extensions, under the names in /proc/cpuinfo.
 std::vector<std::string> cpu_features();
 std::string os_name();
+/// A hash of the host's name and its secret id. Each container has its own.
+std::string host_id();
 int64_t memory_bytes();
 int64_t peak_resident_bytes();
 /// What processes can still take without swapping, within the machine and this process's cgroups.
@@ -23,15 +26,23 @@ void limit_resident_bytes(int64_t bytes);
 /// The CPU time that the process's cgroups allow, in cores. `root` is "/" except in tests.
 std::optional<double> quota_cores(const Path& root = "/");
 
+/// That quota, if it is less than the CPUs that the process may run on.
+std::optional<double> binding_quota();
+
+/// As the kernel's EDAC drivers count them. None without one, as in most virtual machines.
+std::optional<MemoryErrors> memory_errors(const Path& root = "/");
+
 /// Running totals, of which differences mean something.
 struct CpuUsage {
   int64_t cores = 0;       // that the process may run on
   double busy_s = 0;       // of those cores, with what the hypervisor took
   double own_s = 0;        // this process's part of that
   double throttled_s = 0;  // by the cgroup quota
+  double stolen_s = 0;     // the hypervisor's part of busy_s
 
   CpuUsage since(const CpuUsage& start) const {
-    return {cores, busy_s - start.busy_s, own_s - start.own_s, throttled_s - start.throttled_s};
+    return {cores, busy_s - start.busy_s, own_s - start.own_s, throttled_s - start.throttled_s,
+            stolen_s - start.stolen_s};
   }
 };
 
@@ -42,6 +53,15 @@ std::string affinity_key();
 
 /// The CPUs that affinity and the cgroup quota allow, hyper-threads included.
 int64_t usable_cores();
+
+struct Core {
+  int cpu;           // its first hyper-thread that the process may run on
+  std::string kind;  // tells a hybrid CPU's large cores from its small ones
+};
+std::vector<Core> physical_cores(const Path& root = "/");
+
+/// Keeps the calling thread on that CPU.
+void bind_to(int cpu);
 
 /// Lets the calling thread run on all the CPUs that the process started with. Under OMP_PROC_BIND, OpenMP
 /// binds the main thread to one of them, which a child process would inherit.

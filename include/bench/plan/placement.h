@@ -38,6 +38,9 @@ std::string why_no_gpu(const GpuList& found);
 enum class Support { native, emulated, absent };
 Support support_for(const std::string& precision, const Placement& placement, const Host& host);
 
+/// bf16 where the device has it, else fp16 on a GPU that has that, else fp32.
+std::string fastest_precision(const Placement& placement, const Host& host);
+
 std::vector<Choice> precision_choices();
 
 }  // namespace bench

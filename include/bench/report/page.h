@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/compare/comparison.h"
+#include "bench/compare/machines.h"
 
 namespace bench::report {
 
@@ -10,6 +10,6 @@ struct Page {
 };
 
 /// Each side is a file with at least one run. `vary` is as for compare().
-Page make_page(std::vector<Side> sides, const FieldNames& vary);
+Page make_page(std::vector<Side> sides, const FieldNames& vary, const std::vector<HealthFile>& health = {});
 
 }  // namespace bench::report

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/core/result.h"
+#include "bench/core/health.h"
 #include "bench/io/files.h"
 
 namespace bench::report {
@@ -35,5 +35,10 @@ class ResultFile {
   std::vector<Result> runs_;
   std::vector<std::string> run_texts_;
 };
+
+/// Whether this is the content of a file from `bench health`, or its start.
+bool is_health_report(const std::string& text);
+/// Throws Error as ResultFile does.
+HealthReport health_from_text(const std::string& text, const io::Path& path);
 
 }  // namespace bench::report

@@ -15,6 +15,8 @@ class Table {
       : rows_{std::move(headings)}, text_columns_(text_columns), last_is_text_(last_is_text) {}
 
   void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+  /// The headings are the first.
+  const std::vector<std::vector<std::string>>& rows() const { return rows_; }
   std::string text() const;
   std::string markdown() const;
 

@@ -26,6 +26,12 @@ std::string interval_text(const std::optional<stats::Interval>& interval);
 /// "CPU (AMD EPYC, 2 threads)" or "NVIDIA H100 (cuda:0)".
 std::string device_title(const Result& result);
 
+/// "2 cores", or "a quota of 0.5 cores".
+std::string cores_text(const Machine& machine);
+
+/// "2.5 an hour", and the part of that which the run is charged, unless that is all.
+std::string price_text(double price, const Result& run);
+
 /// For a run that has no figure to show: its status, or "paused".
 std::string outcome_of(const Result& result);
 

@@ -41,6 +41,12 @@ struct Judgement {
 /// Welch's interval, for runs whose number was fixed beforehand.
 Judgement judge_independent(Speeds a, Speeds b, const Rules& rules);
 
+/// Whether that verdict is faster or slower.
+bool are_apart(Speeds a, Speeds b, const Rules& rules);
+
+/// Student's t that a share `alpha` of draws exceed in size.
+double critical_t(double degrees, double alpha);
+
 /// For runs made in pairs. The interval holds at every number of pairs at once, so it may be looked at after
 /// each, and the runs stopped whenever it suits.
 Judgement judge_paired(Speeds a, Speeds b, const Rules& rules);

@@ -9,7 +9,7 @@
 
 namespace bench {
 
-enum class FileKind { result, devices, weights, trace, mat, page, chart, picture };
+enum class FileKind { result, devices, weights, trace, mat, page, chart, picture, health };
 
 /// Throws Error unless `path` can be written, and holds nothing or a file of this kind.
 void check_output(const io::Path& path, FileKind kind);

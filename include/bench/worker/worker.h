@@ -13,6 +13,7 @@ class WorkerExecutor : public Executor {
   GpuList list_gpus() override;
   int64_t available_bytes() const override;
   AllReduce all_reduce(const std::vector<std::string>& devices) override;
+  std::vector<Stress> stress(const std::vector<StressTask>& tasks) override;
   // These two need no fresh process.
   Verification verify(const Spec& spec) override;
   Ceilings ceilings(const std::string& device, int64_t threads,

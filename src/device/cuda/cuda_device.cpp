@@ -162,6 +162,14 @@ class CudaDevice : public Device {
     return open_nvml(pci_bus_id.data());
   }
 
+  std::optional<int64_t> release_memory() override {
+    c10::cuda::CUDACachingAllocator::emptyCache();
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    C10_CUDA_CHECK(cudaMemGetInfo(&free_bytes, &total_bytes));
+    return static_cast<int64_t>(free_bytes);
+  }
+
   void reset_peak_memory() override {
     c10::cuda::CUDACachingAllocator::emptyCache();
     c10::cuda::CUDACachingAllocator::resetPeakStats(index_);

@@ -49,6 +49,19 @@ class Nvml : public Sensor, Uncopyable {
             .processes = processes()};
   }
 
+  GpuCondition condition() override {
+    return {
+        .errors = memory_errors(),
+        .rows = remapped_rows(),
+        .power_limit_w = value<unsigned>(1e-3, BENCH_NVML(nvmlDeviceGetEnforcedPowerLimit)),
+        .default_power_limit_w = value<unsigned>(1e-3, BENCH_NVML(nvmlDeviceGetPowerManagementDefaultLimit)),
+        .mig = mig(),
+        .link =
+            link(BENCH_NVML(nvmlDeviceGetCurrPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetCurrPcieLinkWidth)),
+        .max_link =
+            link(BENCH_NVML(nvmlDeviceGetMaxPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetMaxPcieLinkWidth))};
+  }
+
  private:
   template <class Function>
   Function* find(const char* name) const {
@@ -89,6 +102,47 @@ class Nvml : public Sensor, Uncopyable {
         function != nullptr ? function(gpu_, &count, list.data()) : NVML_ERROR_UNKNOWN;
     if (status != NVML_SUCCESS && status != NVML_ERROR_INSUFFICIENT_SIZE) return std::nullopt;
     return count;
+  }
+
+  std::optional<MemoryErrors> memory_errors() const {
+    const auto count = [&](nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter) {
+      unsigned long long errors = 0;
+      return succeeds(BENCH_NVML(nvmlDeviceGetTotalEccErrors), gpu_, type, counter, &errors)
+                 ? std::optional(static_cast<int64_t>(errors))
+                 : std::nullopt;
+    };
+    const auto corrected = count(NVML_MEMORY_ERROR_TYPE_CORRECTED, NVML_VOLATILE_ECC);
+    const auto uncorrected = count(NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC);
+    if (!corrected || !uncorrected) return std::nullopt;
+    return MemoryErrors{*corrected, *uncorrected,
+                        count(NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_AGGREGATE_ECC)};
+  }
+
+  std::optional<RemappedRows> remapped_rows() const {
+    unsigned corrected = 0;
+    unsigned uncorrected = 0;
+    unsigned pending = 0;
+    unsigned failed = 0;
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetRemappedRows), gpu_, &corrected, &uncorrected, &pending, &failed))
+      return std::nullopt;
+    return RemappedRows{corrected, uncorrected, pending != 0, failed != 0};
+  }
+
+  std::optional<bool> mig() const {
+    unsigned current = 0;
+    unsigned pending = 0;
+    auto* function = BENCH_NVML(nvmlDeviceGetMigMode);
+    const nvmlReturn_t status = function != nullptr ? function(gpu_, &current, &pending) : NVML_ERROR_UNKNOWN;
+    if (status == NVML_ERROR_NOT_SUPPORTED) return false;  // this GPU cannot be divided
+    if (status != NVML_SUCCESS) return std::nullopt;
+    return current == NVML_DEVICE_MIG_ENABLE || pending == NVML_DEVICE_MIG_ENABLE;
+  }
+
+  template <class Function>
+  std::optional<PcieLink> link(Function* generation, Function* width) const {
+    const PcieLink found{static_cast<int64_t>(value<unsigned>(1, generation).value_or(0)),
+                         static_cast<int64_t>(value<unsigned>(1, width).value_or(0))};
+    return found.generation > 0 && found.width > 0 ? std::optional(found) : std::nullopt;
   }
 
   std::unique_ptr<void, int (*)(void*)> library_;

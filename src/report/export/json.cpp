@@ -6,6 +6,7 @@
 #include "bench/core/text.h"
 #include "bench/report/comparison_text.h"
 #include "bench/report/formats.h"
+#include "bench/report/ranking_text.h"
 #include "bench/report/wording.h"
 
 namespace bench::report {
@@ -13,20 +14,23 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+Json pair_of(const std::optional<stats::Interval>& interval) {
+  return interval ? Json{interval->low, interval->high} : Json();
+}
+
 Json json_of(const Comparison& comparison) {
   Json cases = Json::array();
   for (const Comparison::Row& row : comparison.rows) {
     const stats::Judgement judgement = row.judgement.value_or(stats::Judgement{.ratio = NAN});
-    cases.push_back(
-        {{"name", row.name},
-         {"a", row.a},
-         {"b", row.b},
-         {"ratio", judgement.ratio},
-         {"interval", judgement.interval ? Json{judgement.interval->low, judgement.interval->high} : Json()},
-         {"verdict", outcome_text(row)},
-         {"more_repeats", judgement.more_repeats ? Json(*judgement.more_repeats) : Json()},
-         {"fails_gate", comparison.fails_gate(row)},
-         {"warnings", row.warnings}});
+    cases.push_back({{"name", row.name},
+                     {"a", row.a},
+                     {"b", row.b},
+                     {"ratio", judgement.ratio},
+                     {"interval", pair_of(judgement.interval)},
+                     {"verdict", outcome_text(row)},
+                     {"more_repeats", judgement.more_repeats ? Json(*judgement.more_repeats) : Json()},
+                     {"fails_gate", comparison.fails_gate(row)},
+                     {"warnings", row.warnings}});
   }
   return {{"a", comparison.name_a},
           {"b", comparison.name_b},
@@ -36,6 +40,52 @@ Json json_of(const Comparison& comparison) {
           {"differences", comparison.differences},
           {"warnings", comparison.warnings},
           {"fails_gate", comparison.fails_gate()}};
+}
+
+Json machine_json(const Entrant& machine) {
+  return {{"name", machine.name},
+          {"files", mapped(machine.sides, &Side::name)},
+          {"price", machine.price.value_or(NAN)},
+          {"health_files", mapped(machine.health, &HealthFile::name)},
+          {"failed_checks", machine.checks(Outcome::failed)},
+          {"doubtful_checks", machine.checks(Outcome::doubtful)}};
+}
+
+Json ranking_json(const Standings& standings, const Ranking& ranking) {
+  Json json = {
+      {"work", ranking.work},
+      {"recommendation", ranking.entrants() > 1 ? Json(recommendation(standings, ranking)) : Json()}};
+  for (const Measure measure : kMeasures) {
+    Json& places = json[std::array{"speed", "money", "energy"}.at(static_cast<size_t>(measure))] =
+        Json::array();
+    if (!ranking.places.contains(measure)) continue;
+    for (const Place& place : ranking.places.at(measure)) {
+      places.push_back({{"machine", standings.machines[place.machine].name},
+                        {"value", place.value},
+                        {"interval", pair_of(place.interval)},
+                        {"places", {place.best, place.worst}},
+                        {"warnings", ranking.bases.at(place.machine).warnings}});
+    }
+  }
+  json["left_out"] = mapped(ranking.absences, [](const Ranking::Absence& absence) {
+    return Json{{"file", absence.side->name}, {"reason", absence.obstacle}};
+  });
+  return json;
+}
+
+Json trend_json(const Standings& standings, const Trend& trend) {
+  const auto point_json = [](const Trend::Point& point) {
+    return Json{
+        {"file", point.side->name}, {"date", point.date}, {"value", point.speed}, {"level", point.level}};
+  };
+  const auto change_json = [&](const Trend::Change& change) {
+    const Trend::Point& point = trend.points[change.first];
+    return Json{{"file", point.side->name}, {"date", point.date}, {"ratio", change.ratio}};
+  };
+  return {{"machine", standings.machines[trend.machine].name},
+          {"work", trend.work},
+          {"points", mapped(trend.points, point_json)},
+          {"changes", mapped(trend.changes, change_json)}};
 }
 
 }  // namespace
@@ -61,15 +111,21 @@ std::string github_json(const Runs& runs) {
                          one.spec().label)) +
             warnings_text(one.warnings()));
   }
-  if (const auto score = score_of(runs)) {
-    add(fmt::format("suite {} score {}", score->suite, runs[0].spec.device), "points", score->value,
-        score->interval, device_title(runs[0]) + warnings_text(score->warnings));
+  for (const Score& score : scores_of(runs)) {
+    add(fmt::format("suite {} {} {}", score.suite, score.name(), runs[0].spec.device), "points", score.value,
+        score.interval, device_title(runs[0]) + warnings_text(score.warnings));
   }
   return entries.dump(2) + "\n";
 }
 
-std::string comparisons_json(const std::vector<Comparison>& comparisons) {
-  const Json all = {{"comparisons", mapped(comparisons, json_of)}};
+std::string comparisons_json(const std::vector<Comparison>& comparisons, const Standings& standings) {
+  Json all = {{"comparisons", mapped(comparisons, json_of)}};
+  if (!standings.machines.empty()) {
+    all["machines"] = mapped(standings.machines, machine_json);
+    all["rankings"] =
+        mapped(standings.rankings, [&](const Ranking& one) { return ranking_json(standings, one); });
+    all["trends"] = mapped(standings.trends, [&](const Trend& one) { return trend_json(standings, one); });
+  }
   return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

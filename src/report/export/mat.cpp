@@ -92,7 +92,9 @@ Members members_of(const Result& run) {
           column("step_ms", run.step_ms),
           column("latency_ms", run.latency_ms),
           {.name = "notes", .text = join(notes, " | ")},
-          column("step_stride", {static_cast<double>(run.step_stride)})};
+          column("step_stride", {static_cast<double>(run.step_stride)}),
+          {.name = "date", .text = run.date.value_or("")},
+          column("price", {run.price.value_or(NAN)})};
 }
 
 Members variables_of(const Runs& runs) {

@@ -2,6 +2,7 @@
 #include "bench/core/text.h"
 #include "bench/report/comparison_text.h"
 #include "bench/report/formats.h"
+#include "bench/report/ranking_text.h"
 #include "bench/report/run_text.h"
 
 namespace bench::report {
@@ -23,10 +24,14 @@ std::string render(const ResultFile& file, const std::string& format, const Laye
          layer_tables(runs, view, markdown);
 }
 
-std::string render(const std::vector<Comparison>& comparisons, const std::string& format) {
-  if (format == "json") return comparisons_json(comparisons);
+std::string render(const std::vector<Comparison>& comparisons, const std::string& format,
+                   const Standings& standings) {
+  if (format == "json") return comparisons_json(comparisons, standings);
   const auto text_of = [&](const Comparison& one) { return comparison_text(one, format == "markdown"); };
-  return join(mapped(comparisons, text_of), "\n");
+  std::vector<std::string> blocks = mapped(comparisons, text_of);
+  blocks.push_back(standings_text(standings, format == "markdown"));
+  std::erase(blocks, "");
+  return join(blocks, "\n");
 }
 
 }  // namespace bench::report

@@ -38,6 +38,8 @@ void check_run(const Json& run) {
   }
 }
 
+std::string key_of(const Score& score) { return replace_all(score.name(), " ", "_"); }
+
 void check_sizes(const Spec& spec) {
   if (spec.ranks < 1 || spec.ranks > INT32_MAX || spec.batch_size < 1 || spec.batch_size > INT32_MAX)
     throw Error("a run's \"ranks\" or \"batch_size\" is out of range");
@@ -56,6 +58,10 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
   std::string remedy = "give a file written by 'bench --json'";
   try {
     Json json = parse(text);
+    if (is_health_report(text)) {
+      remedy = "give it to 'bench report' or 'bench compare'";
+      throw Error("it is a health check, which has no runs");
+    }
     if (!json.is_object() || !json["schema"].is_number() || json["schema"] < 1)
       throw Error("it is not a bench result file");
     if (json["schema"] > kSchema) {
@@ -71,7 +77,7 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
       check_sizes(file.runs_.emplace_back(from_json<Result>(file.run_texts_.emplace_back(run.dump()))).spec);
     }
     json.erase("runs");
-    if (score_of(file.runs_)) json.erase("score");  // json() works it out again
+    for (const Score& score : scores_of(file.runs_)) json.erase(key_of(score));  // json() works it out again
     const std::string head = json.dump();
     file.head_ = head.substr(1, head.size() - 2);
     return file;
@@ -97,15 +103,36 @@ void ResultFile::remove(size_t index) {
 
 std::string ResultFile::json() const {
   std::string text = "{" + head_;
-  if (const auto score = !runs_.empty() && runs_[0].spec.suite ? score_of(runs_) : std::nullopt) {
-    const Json interval = score->interval ? Json{score->interval->low, score->interval->high} : Json();
-    text +=
-        ",\"score\":" + Json{{"suite", score->suite}, {"value", score->value}, {"interval", interval}}.dump();
+  for (const Score& score : !runs_.empty() && runs_[0].spec.suite ? scores_of(runs_) : std::vector<Score>()) {
+    const Json interval = score.interval ? Json{score.interval->low, score.interval->high} : Json();
+    text += fmt::format(R"(,"{}":{})", key_of(score),
+                        Json{{"suite", score.suite}, {"value", score.value}, {"interval", interval}}.dump());
   }
   text += ",\"runs\":[";
   for (const std::string& run : run_texts_) text.append(&run == run_texts_.data() ? "\n" : ",\n").append(run);
   text += "\n]}\n";
   return text;
+}
+
+bool is_health_report(const std::string& text) {
+  // Inside a string the quotes would be escaped.
+  return text.find("\"health_schema\":") != std::string::npos;
+}
+
+HealthReport health_from_text(const std::string& text, const io::Path& path) {
+  std::string remedy = "give a file written by 'bench health --json'";
+  try {
+    const Json json = parse(text);
+    if (!json.contains("health_schema") || !json.contains("checks")) throw Error("it is not a health check");
+    if (json["health_schema"].is_number() && json["health_schema"] > kHealthSchema) {
+      remedy = "update bench";
+      throw Error("it has schema {}, and this bench reads up to {}", json["health_schema"].dump(),
+                  kHealthSchema);
+    }
+    return from_json<HealthReport>(text);
+  } catch (const Error& error) {
+    throw Error("cannot use '{}': {}; {}", path.string(), error.what(), remedy);
+  }
 }
 
 }  // namespace bench::report

@@ -238,7 +238,7 @@ std::string line_chart(const std::string& title, const Axis& x, const Axis& y, s
   for (Line& line : lines) {
     std::erase_if(line.points,
                   [](const Point& point) { return !(std::abs(point.x) < 1e99 && std::abs(point.y) < 1e99); });
-    std::ranges::sort(line.points, {}, &Point::x);
+    std::ranges::stable_sort(line.points, {}, &Point::x);
     for (const Point& point : line.points) {
       xs.insert(point.x);
       ys.insert(point.y);

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "bench/compare/comparison.h"
+#include "bench/compare/ranking.h"
 #include "chart.h"
 
 namespace bench::report {
@@ -20,19 +20,31 @@ inline std::string bullets(const std::vector<std::string>& lines) {
   return html.empty() ? "" : "<ul>\n" + html + "</ul>\n";
 }
 
+inline std::string cards(const std::string& html) {
+  return html.empty() ? "" : "<div class=\"cards\">\n" + html + "</div>\n";
+}
+
 struct Answers {
   std::string html;
   std::string differences;  // between the machines and settings that were compared
 };
 
-/// What the page opens with. Every file has its part in it.
-Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary);
+/// The files in pairs. Every file has its part in it. Unless it `leads` the page, it has no headline.
+Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary, bool leads);
+
+/// What the page opens with where there is a ranking, a trend or a failed health check, and else nothing.
+std::string standings_headline(const Standings& standings);
+std::string ranking_tables(const Standings& standings);
+std::string health_tables(const Standings& standings);
 
 struct ChartSection {
   std::string name;  // for links and file names
   std::string heading;
   std::vector<std::string> charts;
 };
+
+/// Of the rankings, and of the trends.
+std::vector<ChartSection> standings_charts(const Standings& standings);
 
 /// Those that the runs have data for.
 std::vector<ChartSection> chart_sections(const std::vector<Side>& sides);

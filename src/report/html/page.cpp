@@ -5,6 +5,7 @@
 
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
+#include "bench/report/published_text.h"
 #include "bench/report/wording.h"
 #include "html.h"
 
@@ -33,7 +34,11 @@ svg{display:block;width:100%;max-width:520px}
 table{border-collapse:collapse;width:100%;max-width:820px;font-size:.875rem;margin:.5em 0}
 th,td{text-align:left;vertical-align:top;padding:4px 8px 4px 0;border-top:1px solid var(--rule)}
 th{color:var(--soft);font-weight:400;overflow-wrap:normal}
-#answer td+td{overflow-wrap:normal}
+#answer td+td,#cases td+td{overflow-wrap:normal}
+.places td{overflow-wrap:normal}.places td:nth-child(2){overflow-wrap:anywhere}.places td:first-child{white-space:nowrap}
+.places :is(th,td):nth-child(n+3){text-align:right}
+#ranking .cards{grid-template-columns:repeat(auto-fit,minmax(min(100%,560px),1fr))}
+@media(max-width:480px){#answer h2{font-size:1.25rem}.places{font-size:.75rem}.places :is(th,td){padding-right:4px}}
 ul{padding-left:1.2em}
 </style>
 <h1>bench report</h1>
@@ -59,7 +64,7 @@ void name_sides(std::vector<Side>& sides) {
   }
 }
 
-std::string machines_of(const Side& side) {
+std::string machine_card(const Side& side) {
   std::set<std::string> tables;
   for (const Result& run : side.runs) {
     std::string rows;
@@ -72,7 +77,11 @@ std::string machines_of(const Side& side) {
     }
     if (!rows.empty()) tables.insert("<table>\n" + rows + "</table>\n");
   }
-  return tables.empty() ? "" : card(element("h3", side.name) + join({tables.begin(), tables.end()}, ""));
+  const auto published = mapped(published_lines(cases_of(side.runs)),
+                                [](const std::string& beside) { return "Published " + beside + "."; });
+  return tables.empty()
+             ? ""
+             : card(element("h3", side.name) + join({tables.begin(), tables.end()}, "") + bullets(published));
 }
 
 std::string notes_of(const Side& side) {
@@ -87,17 +96,8 @@ std::string notes_of(const Side& side) {
   return lines.empty() ? "" : card(element("h3", side.name) + bullets(lines));
 }
 
-std::string cards(const std::string& html) {
-  return html.empty() ? "" : "<div class=\"cards\">\n" + html + "</div>\n";
-}
-
-}  // namespace
-
-Page make_page(std::vector<Side> sides, const FieldNames& vary) {
-  name_sides(sides);
-  const Answers answers = answers_for(sides, vary);
-  Page page{kHead + section("answer", "", answers.html)};
-  for (const ChartSection& part : chart_sections(sides)) {
+void add_charts(Page& page, const std::vector<ChartSection>& sections) {
+  for (const ChartSection& part : sections) {
     std::string figures;
     for (size_t i = 0; i < part.charts.size(); ++i) {
       figures += "<figure class=\"card\">" + part.charts[i] + "</figure>\n";
@@ -105,10 +105,51 @@ Page make_page(std::vector<Side> sides, const FieldNames& vary) {
     }
     page.html += section(part.name, part.heading, cards(figures));
   }
+}
+
+/// Once a ranking or a trend has spoken for many files, the rest of the page shows each machine's newest of
+/// each work, and the files that neither has. The standings then point to nothing.
+void keep_newest(std::vector<Side>& sides, const Standings& standings) {
+  constexpr size_t kMostFiles = 8;
+  if (sides.size() <= kMostFiles) return;
+  for (const Ranking& ranking : standings.rankings) {
+    for (const Side* side : ranking.older) sides[side - sides.data()].runs.clear();
+  }
+  std::erase_if(sides, [](const Side& side) { return side.runs.empty(); });
+}
+
+}  // namespace
+
+Page make_page(std::vector<Side> sides, const FieldNames& vary, const std::vector<HealthFile>& health) {
+  const Standings standings = standings_of(sides, health, vary);
+  const std::string headline = standings_headline(standings);
+  Page page{kHead + section("answer", "", headline)};
+  const auto add_standings = [&, tables = ranking_tables(standings), charts = standings_charts(standings),
+                              checks = health_tables(standings)] {
+    page.html += section("ranking", "Ranking", tables);
+    add_charts(page, charts);
+    page.html += section("health", "Health", checks);
+  };
+  const size_t files = sides.size();
+  if (!headline.empty()) {
+    add_standings();
+    keep_newest(sides, standings);
+  }
+  name_sides(sides);
+  const Answers answers = answers_for(sides, vary, headline.empty());
+  if (headline.empty()) {
+    page.html += section("answer", "", answers.html);
+    add_standings();
+  } else {
+    page.html += section(
+        "cases", sides.size() < files ? "Case by case, from each machine's newest file" : "Case by case",
+        answers.html);
+  }
+  add_charts(page, chart_sections(sides));
   std::string machines = answers.differences;
   std::string notes;
   for (const Side& side : sides) {
-    machines += machines_of(side);
+    machines += machine_card(side);
     notes += notes_of(side);
   }
   page.html += section("machines", "Machines", cards(machines)) + section("notes", "Notes", cards(notes)) +

@@ -28,7 +28,8 @@ struct Tally {
 Tally tally_of(const Comparison& comparison) {
   Tally tally;
   for (const Comparison::Row& row : comparison.rows) {
-    if (row.judgement && (row.is_score || comparison.rows.size() == 1)) tally.only = &row;
+    if (row.judgement && tally.only == nullptr && (row.is_score || comparison.rows.size() == 1))
+      tally.only = &row;
     tally.warnings.insert(row.warnings.begin(), row.warnings.end());
     if (row.is_score) continue;
     ++tally.cases;
@@ -58,7 +59,8 @@ std::string finding(const Comparison& comparison, const Tally& tally) {
 
 std::string headline(const Comparison& comparison) {
   const Tally tally = tally_of(comparison);
-  return finding(comparison, tally) +
+  const bool one_of_two = tally.only != nullptr && tally.only->is_score && tally.only->name != "score";
+  return finding(comparison, tally) + (one_of_two ? ", by the " + tally.only->name : "") +
          (tally.ratios.size() < tally.cases
               ? fmt::format(", going by {} of {} cases", tally.ratios.size(), tally.cases)
               : "") +
@@ -97,7 +99,7 @@ std::string answer_of(const Comparison& comparison, const char* heading) {
 std::string answer_of(const Side& side, bool leads) {
   constexpr size_t kMostCases = 8;
   const std::vector<Case> cases = cases_of(side.runs);
-  std::vector<std::string> lines = conclusions(side.runs, cases, distinguishing_fields({specs_of(cases)}));
+  std::vector<std::string> lines = conclusions(cases, distinguishing_fields({specs_of(cases)}));
   const FieldNames fields = distinguishing_fields({specs_of(cases)}, {"model", "engine"});
   for (const Case& one : std::span(cases).first(lines.empty() ? std::min(cases.size(), kMostCases) : 0)) {
     const Result& run = one.typical();
@@ -163,7 +165,7 @@ std::string overview(const std::vector<Contest>& contests, size_t files) {
 
 }  // namespace
 
-Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary) {
+Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary, bool leads) {
   const auto is_rival = [](const Side& side) { return !traits_of(side.runs[0].spec).watched; };
   const auto rivals = std::ranges::count_if(sides, is_rival);
   std::vector<Contest> contests;
@@ -188,10 +190,10 @@ Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary) {
   }
 
   Answers answers;
-  if (!compared.empty() && rivals > 2) answers.html = overview(contests, rivals);
+  if (leads && !compared.empty() && rivals > 2) answers.html = overview(contests, rivals);
   for (const Contest& contest : contests) {
     for (const Comparison& comparison : contest.comparisons) {
-      answers.html += answer_of(comparison, rivals > 2 ? "h3" : "h2");
+      answers.html += answer_of(comparison, rivals > 2 || !leads ? "h3" : "h2");
       if (comparison.differences.empty()) continue;
       answers.differences += card(
           element("h3", fmt::format("Where {} (A) and {} (B) differ", comparison.name_a, comparison.name_b)) +
@@ -199,7 +201,7 @@ Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary) {
     }
   }
   for (const Side& side : sides) {
-    if (!compared.contains(side.name)) answers.html += answer_of(side, sides.size() == 1);
+    if (!compared.contains(side.name)) answers.html += answer_of(side, leads && sides.size() == 1);
   }
   if (!unanswered.empty()) answers.html += card(bullets(unanswered));
   return answers;

@@ -98,6 +98,31 @@ std::optional<std::string> spread_over_seeds(const Case& all, const FieldNames& 
   return text;
 }
 
+std::vector<std::string> suite_lines(const std::vector<Case>& cases) {
+  std::vector<std::string> lines;
+  for (const Score& score : attempted_scores(cases)) {
+    if (score.obstacle.empty()) {
+      lines.push_back(fmt::format("{} {} (suite {}; 95% interval {}){}", capitalised(score.name()),
+                                  rate(score.value), score.suite, interval_text(score.interval),
+                                  warnings_text(score.warnings)));
+    } else if (!score.engine.empty()) {
+      lines.push_back(fmt::format("No {}: {}.", score.name(), score.obstacle));
+    }
+  }
+  if (lines.empty()) return {"No score: it needs a whole round of the suite, and no failures."};
+  for (const Case& one : cases) {
+    const Spec& spec = one.spec();
+    const std::optional<Scaling> scaling = scaling_of(one, cases);
+    if (spec.ranks == 1) continue;
+    lines.push_back(
+        fmt::format("Scaling of {} over {} GPUs: {}", spec.model, spec.ranks,
+                    scaling ? fmt::format("{:.2f}x one GPU, an efficiency of {:.0f}%{}", scaling->speed_up,
+                                          100 * scaling->efficiency, warnings_text(one.warnings()))
+                            : "not measured"));
+  }
+  return lines;
+}
+
 }  // namespace
 
 Reading Summary::* quality_of(const Case& one) {
@@ -107,15 +132,9 @@ Reading Summary::* quality_of(const Case& one) {
   return tested ? &Summary::best_test_accuracy : &Summary::best_train_accuracy;
 }
 
-std::vector<std::string> conclusions(const Runs& runs, const std::vector<Case>& cases,
-                                     const FieldNames& fields) {
+std::vector<std::string> conclusions(const std::vector<Case>& cases, const FieldNames& fields) {
   if (const View* view = traits_of(cases[0].spec()).view) return view->conclusions(cases);
-  if (cases[0].spec().suite) {
-    const std::optional<Score> score = score_of(runs);
-    if (!score) return {"No score: it needs a whole round of the suite, and no failures."};
-    return {fmt::format("Score {} (suite {}; 95% interval {}){}", rate(score->value), score->suite,
-                        interval_text(score->interval), warnings_text(score->warnings))};
-  }
+  if (cases[0].spec().suite) return suite_lines(cases);
   FieldNames task =
       parameter_names(specs_of(cases));  // a smaller network is no faster way to run a larger one
   task.insert(task.end(), {"command", "model", "data"});

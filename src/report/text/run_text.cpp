@@ -10,6 +10,7 @@
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/datasets.h"
+#include "bench/report/published_text.h"
 
 namespace bench::report {
 namespace {
@@ -176,6 +177,11 @@ std::string measurements(const Result& result) {
   } else if (result.machine.gpu && s.attention) {
     text += line("MFU", "unknown: no peak is listed for this GPU in " + result.spec.precision);
   }
+  for (const std::string& beside : published_lines({Case{{&result}}})) text += line("published", beside);
+  if (s.samples_per_price) {
+    text += line("price", fmt::format("{} {}s for each unit of money, at {}", rate(s.samples_per_price),
+                                      samples, price_text(result.price.value_or(NAN), result)));
+  }
   if (s.attention) text += line("attention", *s.attention);
   if (s.modelled_bytes_per_s)
     text += line("traffic",
@@ -229,7 +235,7 @@ std::string telemetry(const Telemetry& t) {
 
 std::string machine(const Machine& m) {
   if (m.cpu.empty()) return "";
-  std::string text = line("machine", fmt::format("{}, {}, {}, {}", m.cpu, counted(m.cores, "core"),
+  std::string text = line("machine", fmt::format("{}, {}, {}, {}", m.cpu, cores_text(m),
                                                  bytes_text(static_cast<double>(m.memory_bytes)), m.os));
   if (m.gpu) {
     text += line("GPU", fmt::format("{}, {}, driver {}, CUDA {}, cuDNN {}", *m.gpu,

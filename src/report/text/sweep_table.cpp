@@ -7,6 +7,7 @@
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
+#include "bench/report/published_text.h"
 #include "bench/report/table.h"
 #include "bench/report/view.h"
 
@@ -74,6 +75,7 @@ std::vector<Column> figure_columns(const std::vector<Case>& cases) {
       scaling("speed-up", [](Scaling found) { return figure(found.speed_up, 2); }),
       scaling("efficiency", [](Scaling found) { return figure(100 * found.efficiency, 0, "%"); }),
       figure_column("tokens/s", &Case::rate, &Summary::tokens_per_s, rate),
+      figure_column("samples/price", &Case::rate, &Summary::samples_per_price, rate),
       figure_column("p50 ms", &Case::median, &Summary::latency_ms_p50, milliseconds),
       figure_column("p95 ms", &Case::median, &Summary::latency_ms_p95, milliseconds),
       figure_column("p99 ms", &Case::median, &Summary::latency_ms_p99, milliseconds),
@@ -140,7 +142,8 @@ std::string sweep_table(const Runs& runs, bool markdown) {
   const Table table = table_of(cases, fields);
   std::string text =
       paragraph(preamble(cases), markdown) + "\n" + (markdown ? table.markdown() : table.text());
-  const std::vector<std::string> lines = conclusions(runs, cases, fields);
+  std::vector<std::string> lines = conclusions(cases, fields);
+  for (const std::string& beside : published_lines(cases)) lines.push_back("Published " + beside + ".");
   return lines.empty() ? text : text + "\n" + paragraph(lines, markdown);
 }
 

@@ -34,6 +34,18 @@ std::string device_title(const Result& result) {
                      spec.ranks > 1 ? " a rank" : "");
 }
 
+std::string cores_text(const Machine& machine) {
+  if (!machine.quota_cores) return counted(machine.cores, "core");
+  return fmt::format("a quota of {:g} core{}", *machine.quota_cores, machine.quota_cores == 1.0 ? "" : "s");
+}
+
+std::string price_text(double price, const Result& run) {
+  const std::string text = fmt::format("{:g} an hour", price);
+  if (run.share_of_price() == 1) return text;
+  return fmt::format("{} for {}, so {:g} for the {} used", text, counted(run.machine.gpu_count, "GPU"),
+                     price * run.share_of_price(), run.spec.ranks);
+}
+
 std::string outcome_of(const Result& result) {
   return result.finished() && result.has_note(kPaused) ? kPaused : to_string(result.status);
 }

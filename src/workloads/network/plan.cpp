@@ -212,6 +212,16 @@ int64_t most_steps(const Spec& spec) {
 
 std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
                           const std::string& command, const std::string& exempt) {
+  std::vector<Request> cases = plan_any_size(options, paths, host, command, exempt);
+  const auto too_large = [](const Request& request) {
+    return std::ranges::count(request.notes, kOutOfMemory, &Note::code) > 0;
+  };
+  if (std::ranges::all_of(cases, too_large)) throw Error(cases[0].notes.back().text);
+  return cases;
+}
+
+std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& paths, const Host& host,
+                                   const std::string& command, const std::string& exempt) {
   std::vector<Request> cases = {common_request(options, paths, command)};
   plan_models(cases, options, exempt);
   plan_devices(cases, options, host);
@@ -233,7 +243,7 @@ std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const 
     resolve(request, options, in_folders[data]);
   }
   cases = distinct(cases);
-  check_sizes(cases, host);
+  note_sizes(cases, host);
   return cases;
 }
 

@@ -109,15 +109,11 @@ std::optional<Note> size_problem(const Spec& spec, const Host& host) {
 
 }  // namespace
 
-void check_sizes(std::vector<Request>& cases, const Host& host) {
-  size_t refused = 0;
+void note_sizes(std::vector<Request>& cases, const Host& host) {
   for (Request& request : cases) {
-    const std::optional<Note> problem = size_problem(request.spec, host);
-    if (!problem) continue;
-    request.notes.push_back(*problem);
-    ++refused;
+    if (const std::optional<Note> problem = size_problem(request.spec, host))
+      request.notes.push_back(*problem);
   }
-  if (refused == cases.size()) throw Error(cases[0].notes.back().text);
 }
 
 std::string smallest_preset(const Model& model) {

@@ -1,8 +1,10 @@
 // A libnvidia-ml whose signatures the real header checks. With OLD_DRIVER it lacks the newer functions.
-// $NVML_FAILS names a function that returns an error.
+// $NVML_FAILS names a function that returns an error. The GPU is sound but for the faults that $NVML_FAULTS
+// lists, with commas between.
 #include <nvml.h>
 
 #include <cstdlib>
+#include <string>
 #include <string_view>
 
 namespace {
@@ -15,6 +17,13 @@ bool fails(const char* function) {
   const char* failing = std::getenv("NVML_FAILS");
   return failing != nullptr && std::string_view(failing) == function;
 }
+
+bool has(const std::string& fault) {
+  const char* faults = std::getenv("NVML_FAULTS");
+  return faults != nullptr && ("," + std::string(faults) + ",").find("," + fault + ",") != std::string::npos;
+}
+
+int link_reads = 0;
 
 template <class Value>
 nvmlReturn_t answer(const char* function, nvmlDevice_t device, Value* place, Value value) {
@@ -32,6 +41,7 @@ extern "C" {
 nvmlReturn_t nvmlInit_v2() {
   if (fails(__func__)) return NVML_ERROR_DRIVER_NOT_LOADED;
   ++started;
+  link_reads = 0;
   return NVML_SUCCESS;
 }
 
@@ -58,13 +68,48 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
   return answer(__func__, device, temp, 61U);
 }
 
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
+                                         nvmlEccCounterType_t counter, unsigned long long* count) {
+  if (type == NVML_MEMORY_ERROR_TYPE_CORRECTED) return answer(__func__, device, count, 3ULL);
+  return answer(__func__, device, count,
+                has("ecc") || (has("old_ecc") && counter == NVML_AGGREGATE_ECC) ? 2ULL : 0);
+}
+
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned* limit) {
+  return answer(__func__, device, limit, has("low_power") ? 500000U : 700000U);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsigned* limit) {
+  return answer(__func__, device, limit, 700000U);
+}
+
+// As an idle link does, it starts slow.
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
+  return answer(__func__, device, generation, link_reads++ < 3 ? 1U : has("old_link") ? 4U : 5U);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
+  return answer(__func__, device, width, has("narrow_link") ? 4U : 16U);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
+  return answer(__func__, device, generation, 5U);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
+  return answer(__func__, device, width, 16U);
+}
+
 #ifdef OLD_DRIVER
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long* reasons) {
   return answer(__func__, device, reasons, 0x1ULL);  // idle
 }
 #else
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long* reasons) {
-  return answer(__func__, device, reasons, 0x45ULL);  // idle, at the power cap, and hot
+  return answer(__func__, device, reasons,
+                (has("uncapped") ? 0x1ULL : 0x5ULL) | (has("hardware_slowdown") ? 0x8ULL : 0) |
+                    (has("thermal") ? 0x20ULL : 0) | (has("hardware_thermal") ? 0x40ULL : 0) |
+                    (has("power_brake") ? 0x80ULL : 0));
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
@@ -72,7 +117,21 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
   if (*count < 2) std::abort();
   list[0].pid = 7;
   list[1].pid = 8;
-  return answer(__func__, device, count, 2U);
+  return answer(__func__, device, count, has("shared") ? 2U : has("hidden") ? 0U : 1U);
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected, unsigned* uncorrected,
+                                       unsigned* pending, unsigned* failed) {
+  *uncorrected = has("remapped") ? 4 : 0;
+  *pending = has("remap_pending") ? 1 : 0;
+  *failed = has("remap_failed") ? 1 : 0;
+  return answer(__func__, device, corrected, 1U);
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
+  *pending = has("mig") || has("mig_pending") ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
+  return answer<unsigned>(__func__, device, current,
+                          has("mig") ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE);
 }
 
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* energy) {

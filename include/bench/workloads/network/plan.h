@@ -22,5 +22,8 @@ void plan_models(std::vector<Request>& cases, const CaseOptions& options, const 
 /// whatever cannot work.
 std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
                           const std::string& command = "train", const std::string& exempt = "");
+/// The same, even if no case fits its device's memory. Each that does not has a kOutOfMemory note.
+std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& paths, const Host& host,
+                                   const std::string& command = "train", const std::string& exempt = "");
 
 }  // namespace bench

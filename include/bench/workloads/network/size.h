@@ -6,9 +6,9 @@
 
 namespace bench {
 
-/// Gives each case that cannot fit its device a kOutOfMemory note, which names flags that would. Throws that
-/// as an Error if none can. A case is refused only if the least that it could need is too much.
-void check_sizes(std::vector<Request>& cases, const Host& host);
+/// Gives each case that cannot fit its device a kOutOfMemory note, which names flags that would. A case is
+/// refused only if the least that it could need is too much.
+void note_sizes(std::vector<Request>& cases, const Host& host);
 
 /// Empty for a model without presets.
 std::string smallest_preset(const Model& model);

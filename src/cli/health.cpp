@@ -1,0 +1,65 @@
+#include "bench/health/health.h"
+
+#include "bench/core/json.h"
+#include "bench/core/text.h"
+#include "bench/flags/flags.h"
+#include "bench/report/health_text.h"
+#include "bench/sweep/console.h"
+#include "bench/sweep/outputs.h"
+#include "commands.h"
+
+namespace bench::cli {
+namespace {
+
+constexpr double kMostSeconds = 7 * 24 * 3600;
+
+void save(const HealthReport& report, io::Path path, Context& context) {
+  if (report.interrupted && has_content(path)) {
+    const io::Path partial = partial_path(path);
+    check_output(partial, FileKind::health);
+    print_note(context, {.text = fmt::format("'{}' is kept, since this check did not finish; it goes to '{}'",
+                                             path.string(), partial.string())});
+    path = partial;
+  }
+  io::replace_file(path, to_json(report) + "\n");
+}
+
+}  // namespace
+
+Exit health_command(const Arguments& arguments, Context& context) {
+  Flags flags("bench health", "Loads all GPUs at once, or else all cores, and says whether they are sound.",
+              "It takes most of the free memory, changes no setting, and exits 1 on a failure.\n\n"
+              "Examples:\n  bench health\n  bench health --time 600 --label 'rack 2' --json health.json\n");
+  const Flag& device =
+      flags.add("device", "NAME", "auto", "cpu, cuda, cuda:N, cuda:0+1 or auto", kDeviceWords);
+  const Flag& time = flags.add("time", "S", "60", "Seconds under load");
+  const Flag& label = flags.add("label", "TEXT", "", "The machine's name, as in its results");
+  const Flag& json = flags.add("json", "FILE", "", "Save the checks; - prints only JSON");
+  const Flag& quiet = flags.add_switch("quiet", "Show no progress");
+  const Flag& strict = flags.add_switch("strict", "Exit 1 on a doubtful check too");
+  if (!flags.parse(arguments, context.out)) return Exit::ok;
+  const double seconds = time.positive();
+  if (seconds > kMostSeconds) throw time.unfit(fmt::format("at most {:.0f}, which is a week", kMostSeconds));
+  const std::string path = json.path();
+  FileUses uses;
+  if (path != "-") uses.add_output(path, FileKind::health);
+  const Host host = this_host(context.executor);
+  if (host.launched_ranks > 1)
+    throw Error("health checks one machine; start one process on each, with no launcher");
+
+  const health::Plan plan = health::plan(device, seconds, host);
+  if (!quiet.on()) {
+    context.err << fmt::format(
+        "loading {} for {:g} s\n",
+        plan.tasks[0].device == "cpu" ? "the CPU" : counted(std::ssize(plan.tasks), "GPU"), seconds);
+  }
+  HealthReport report = health::examine(plan, context.executor);
+  report.label = label.text;
+  context.out << (path == "-" ? to_json(report) + "\n" : report::health_text(report)) << std::flush;
+  if (json.given && path != "-") save(report, path, context);
+  if (report.interrupted) return Exit::interrupted;
+  const bool doubted = strict.on() && !report.names_of(Outcome::doubtful).empty();
+  return doubted || !report.names_of(Outcome::failed).empty() ? Exit::failed : Exit::ok;
+}
+
+}  // namespace bench::cli

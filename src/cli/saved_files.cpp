@@ -1,0 +1,77 @@
+#include "saved_files.h"
+
+#include "bench/core/ranges.h"
+#include "bench/core/text.h"
+#include "bench/io/limits.h"
+#include "bench/report/result_file.h"
+
+namespace bench::cli {
+namespace {
+
+std::vector<std::string> names_of(const Side& side) {
+  const io::Path path = side.name;
+  return {side.name, path.filename(), side.runs.empty() ? "" : side.runs[0].spec.label, path.stem()};
+}
+
+void price_by_name(const Flag& item, std::vector<Side>& sides) {
+  const size_t equals = item.text.rfind('=');
+  if (equals == std::string::npos)
+    throw item.unfit("NAME=PRICE like the others, with a point in the price and no comma in the name");
+  const std::string name = trim(item.text.substr(0, equals));
+  const double price = Flag{item.name, item.text.substr(equals + 1)}.price();
+  const auto answers = [&](const std::string& own) {
+    return !name.empty() && lower(trim(own)) == lower(name);
+  };
+  // By the path if that fits any, since a file's name may be another's label.
+  for (size_t kind = 0; kind < names_of({}).size(); ++kind) {
+    bool found = false;
+    for (Side& side : sides) {
+      if (!answers(names_of(side)[kind])) continue;
+      side.price = price;
+      found = true;
+    }
+    if (found) return;
+  }
+  std::vector<std::string> known;
+  for (const Side& side : sides) known.insert(known.end(), {side.name, names_of(side)[2]});
+  throw Error("--price names '{}', which is no result file or label here{} Give one of those before the =",
+              name, suggestion(name, known));
+}
+
+void apply_prices(const Flag& prices, std::vector<Side>& sides) {
+  const std::vector<Flag> items = prices.items();
+  if (prices.text.find('=') != std::string::npos) {
+    for (const Flag& item : items) price_by_name(item, sides);
+    return;
+  }
+  if (items.size() != sides.size()) {
+    throw Error("--price has {} for {}; give one for each, as in 2.50,1.10, or name them, as in a.json=2.50",
+                counted(std::ssize(items), "price"), counted(std::ssize(sides), "result file"));
+  }
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!items[i].text.empty()) sides[i].price = items[i].price();
+  }
+}
+
+}  // namespace
+
+const Flag& add_prices(Flags& flags) {
+  return flags.add_repeatable("price", "LIST", "Costs an hour: one for each file, or FILE=P, or LABEL=P");
+}
+
+SavedFiles read_saved(const Arguments& paths, const Flag& prices) {
+  SavedFiles saved;
+  for (const std::string& path : paths) {
+    const std::string text = io::read_text(path, io::kMaxResultBytes);
+    if (report::is_health_report(text)) {
+      saved.health.push_back({path, report::health_from_text(text, path)});
+      continue;
+    }
+    Side& side = saved.sides.emplace_back(Side{path, report::ResultFile::from_text(text, path).runs()});
+    side.cut_short = is_cut_short(side.runs);
+  }
+  if (prices.given) apply_prices(prices, saved.sides);
+  return saved;
+}
+
+}  // namespace bench::cli

@@ -1,0 +1,19 @@
+// The files that `compare` and `report` are given.
+#pragma once
+
+#include "bench/compare/machines.h"
+#include "bench/flags/flags.h"
+
+namespace bench::cli {
+
+struct SavedFiles {
+  std::vector<Side> sides;
+  std::vector<HealthFile> health;
+};
+
+const Flag& add_prices(Flags& flags);
+
+/// Each goes by its path. Throws Error for a file or a price that cannot be used.
+SavedFiles read_saved(const Arguments& paths, const Flag& prices);
+
+}  // namespace bench::cli

@@ -1,0 +1,99 @@
+// Do bytes move as fast as the links allow? Copies from pinned memory reach about four fifths of a link's
+// rate.
+#include "bench/core/text.h"
+#include "bench/published/figures.h"
+#include "checks.h"
+
+namespace bench::health {
+namespace {
+
+std::string link_text(const PcieLink& link) {
+  return fmt::format("PCIe {}.0 x{} ({})", link.generation, link.width, bandwidth_text(link.bytes_per_s()));
+}
+
+HealthCheck against_link(const char* name, double bytes_per_s, const std::string& figure,
+                         const std::optional<PcieLink>& link, double least, double failed_below,
+                         const char* advice) {
+  if (!link)
+    return judged(name, Outcome::unread, figure + ", over a link that is not known", "", "see nvidia-smi -q");
+  const double share = bytes_per_s / link->bytes_per_s();
+  return judged(name, outcome_of(share, least, failed_below),
+                fmt::format("{}, which is {:.0f}%", figure, 100 * share),
+                fmt::format("{:.0f}% or more of {}", 100 * least, link_text(*link)), advice);
+}
+
+HealthCheck link_check(const DeviceStress& gpu) {
+  const std::optional<PcieLink>& most = gpu.condition.max_link;
+  if (!gpu.loaded_link || !most)
+    return judged("PCIe link", Outcome::unread, "the driver does not tell", "",
+                  "see nvidia-smi -q under load");
+  const std::string figure = link_text(*gpu.loaded_link) + " under load";
+  if (*gpu.host_bytes_per_s > most->bytes_per_s())  // as over Grace's NVLink
+    return judged("PCIe link", Outcome::passed, figure + ", but copies take a faster way", "no limit from it",
+                  "");
+  return judged("PCIe link", outcome_of(gpu.loaded_link->bytes_per_s() / most->bytes_per_s(), 0.99, 0.3),
+                figure, link_text(*most),
+                "have its slot and riser checked; it slows loading data and several GPUs");
+}
+
+HealthCheck memory_rate(const DeviceStress& gpu) {
+  constexpr double kLeast = 0.6;
+  const std::string ours = bandwidth_text(*gpu.memory_bytes_per_s) + " read plus written";
+  const auto figure = published::figure_of(published::Kind::memory, gpu.kind);
+  if (!figure) {
+    return judged("memory rate", Outcome::unread, ours + ", and bench lists no rating for the " + gpu.kind,
+                  "", "compare it with its data sheet");
+  }
+  const double share = *gpu.memory_bytes_per_s / figure->value;
+  return judged("memory rate", outcome_of(share, kLeast),
+                fmt::format("{}, which is {:.0f}%", ours, 100 * share),
+                fmt::format("{:.0f}% or more of the {} published by others for the {} ({})", 100 * kLeast,
+                            bandwidth_text(figure->value), figure->subject, figure->source),
+                "ask whether its memory clock is lowered or it is shared");
+}
+
+/// None if one of theirs is not known.
+std::optional<PcieLink> slowest_link(const std::vector<DeviceStress>& gpus) {
+  std::optional<PcieLink> slowest;
+  for (const DeviceStress& gpu : gpus) {
+    if (!gpu.loaded_link) return std::nullopt;
+    if (!slowest || gpu.loaded_link->bytes_per_s() < slowest->bytes_per_s()) slowest = gpu.loaded_link;
+  }
+  return slowest;
+}
+
+constexpr const char* kTopology = "see nvidia-smi topo -m, and ask whether ACS or an IOMMU is in the way";
+
+}  // namespace
+
+std::string bandwidth_text(double bytes_per_s) { return with_commas(bytes_per_s / 1e9) + " GB/s"; }
+
+Checks bandwidth_checks(const DeviceStress& gpu, const std::vector<DeviceStress>& all) {
+  if (!gpu.memory_bytes_per_s) return {};
+  Checks checks = {
+      bit_check("copies", gpu.copies, "that were checked"), memory_rate(gpu), link_check(gpu),
+      against_link("host to device", *gpu.host_bytes_per_s, bandwidth_text(*gpu.host_bytes_per_s),
+                   gpu.loaded_link, 0.5, 0.2,
+                   "a switch on the way may be slow or busy, or the host's memory on the other socket")};
+  if (!gpu.peer_bytes_per_s) return checks;
+  std::vector<DeviceStress> pair = all;
+  std::erase_if(pair,
+                [&](const DeviceStress& one) { return one.device != gpu.device && one.device != gpu.peer; });
+  // Without peer access, as between GeForce cards, a copy crosses two links in turn.
+  checks.push_back(against_link("device to device", *gpu.peer_bytes_per_s,
+                                bandwidth_text(*gpu.peer_bytes_per_s) + " to " + *gpu.peer,
+                                slowest_link(pair), 0.25, 0.05, kTopology));
+  return checks;
+}
+
+HealthCheck all_reduce_check(const AllReduce& sums, const std::vector<DeviceStress>& gpus) {
+  // In a ring, each rank sends 2 (n - 1) / n of the buffer.
+  const auto ranks = static_cast<double>(sums.ranks);
+  const double each = sums.bytes_per_s * 2 * (ranks - 1) / ranks;
+  return against_link(
+      "all-reduce", each,
+      fmt::format("{} on each link of {} GPUs, by {}", bandwidth_text(each), sums.ranks, sums.library),
+      slowest_link(gpus), 0.1, 0, kTopology);
+}
+
+}  // namespace bench::health
