@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import subprocess
 import tempfile
 from pathlib import Path
@@ -57,6 +58,13 @@ def check_exports(folder: Path, saved: Json, checks: Checks) -> None:
     checks.that(
         [float(row["samples_per_s"]) for row in rows] == speeds, "CSV has every run at full precision"
     )
+    checks.that(
+        all(
+            math.isclose(float(row["samples_per_price"]), 3600 * speed / 2.5)
+            for row, speed in zip(rows, speeds, strict=True)
+        ),
+        "CSV has the samples for the money",
+    )
     checks.that(rows[0]["label"] == "'" + LABEL, "a label in CSV is no formula")
 
     mat = scipy.io.loadmat(folder / "sweep.mat", simplify_cells=True)["runs"]
@@ -98,7 +106,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         job = flags(data="synthetic", device="cpu", limit=8, batch_size=4, epochs=2, warmup=0)
-        sweep = flags(model="lenet", engine="eager,tuned", repeat=2, label=LABEL, mat=folder / "sweep.mat")
+        sweep = flags(
+            model="lenet", engine="eager,tuned", repeat=2, label=LABEL, price=2.5, mat=folder / "sweep.mat"
+        )
         commands = {
             "sweep": [*job, *sweep],
             "diverged": [*job, *flags(model="lenet", lr=1e20)],

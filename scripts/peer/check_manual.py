@@ -21,6 +21,7 @@ SHORTER = {
     "infer": f"{TRAINING} --epochs 1",
     "profile": f"{TRAINING} --steps 2",
     "suite": "--quick --repeat 1 --device cpu",
+    "health": "--time 0.5 --device cpu",
     "verify": "--model lenet --precision fp32",
     "function": "--batch_size 1,8 --steps 2",
     "devices": "--ranks 1",
@@ -110,7 +111,9 @@ def main() -> None:
             ended = subprocess.run(
                 shortened(line), cwd=folder, env=environment, capture_output=True, text=True
             )
-            checks.that(ended.returncode == 0, f"{line} {ended.stderr[-300:] if ended.returncode else ''}")
+            # A hypervisor that takes a quarter of the time fails the machine, and not the manual.
+            worked = ended.returncode == 0 or "FAILED: stolen time." in ended.stdout
+            checks.that(worked, f"{line} {'' if worked else (ended.stdout + ended.stderr)[-300:]}")
     for page in PAGES:
         check_links(page, checks)
     checks.finish()

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BENCH, Checks, flags
+from harness import BENCH, Checks, copies_over_time, flags
 from playwright.sync_api import Browser, sync_playwright
 
 LABEL = '<img src=x onerror="alert(1)"><b>WWW</b> & 日本語 </svg><script>alert(2)</script>' + "W" * 40
@@ -51,7 +51,21 @@ def make_reports(folder: Path) -> list[Path]:
     run("function", *flags(builtin="1e2", method="serial,simd", batch_size="1,64,4096", json="function.json"))
     run("report", "a.json", "b.json", "profile.json", "-o", "machines.html", "--svg", "charts")
     run("report", "ranks.json", "function.json", "-o", "curves.html")
-    return [folder / "machines.html", folder / "curves.html"]
+    nights = copies_over_time(folder / "a.json", 12, slower_from=8)
+    # Its status depends on how busy this machine is.
+    health = flags(device="cpu", time=0.5, label="rack 1", json="health.json")
+    subprocess.run([BENCH, "health", *health], cwd=folder, check=False, capture_output=True)
+    run(
+        "report",
+        *map(str, nights),
+        "b.json",
+        "health.json",
+        "--price",
+        "rack 1=1.25,b.json=3",
+        "-o",
+        "ranking.html",
+    )
+    return [folder / "machines.html", folder / "curves.html", folder / "ranking.html"]
 
 
 def check_page(
@@ -75,6 +89,11 @@ def check_page(
         checks.that(sections[:8] == wanted, f"{name} has its sections")
         as_text = LABEL in page.inner_text("#answer h2") and page.locator("img, b, script").count() == 0
         checks.that(as_text, f"{name} shows a label full of HTML as text")
+    if path.stem == "ranking":
+        sections = page.eval_on_selector_all("section", "all => all.map(one => one.id)")
+        wanted = ["answer", "ranking", "places", "trends", "health", "cases"]
+        checks.that(sections[:6] == wanted, f"{name} has its sections")
+        checks.that("slower on 2026-01-09" in page.inner_text("#answer"), f"{name} dates the change")
     if shots:
         page.screenshot(path=shots / f"{name}.png", full_page=True)
     page.close()

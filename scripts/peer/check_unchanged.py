@@ -106,7 +106,7 @@ EXACT = [
     ),
 ]
 TIMED = ["devices", "suite --quick --device cpu"]
-CLOCKED_KEY = re.compile(r".*(_s|_ms|_ms_\w+|_bytes|_id)$|overhead|verdict|slowest_rank|bench|commit")
+CLOCKED_KEY = re.compile(r".*(_s|_ms|_ms_\w+|_bytes|_id)$|overhead|verdict|slowest_rank|bench|commit|date")
 CLOCKED_NOTES = {"drift", "few_steps", "other_load", "throttled", "above_ceiling", "ceiling_replaced"}
 CLOCKED_LINE = re.compile(
     r"warning: |arithmetic|verdict|try next|Fastest|First to|software|rank \d|the sweep took|\* warnings"

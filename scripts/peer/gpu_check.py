@@ -1,6 +1,6 @@
 """Runs everything that needs a GPU, and writes one folder of results.
 
-The checks take at most 8 minutes. The kernels follow, and then the large models beside torch.compile.
+The checks take at most 8 minutes. Health and the large suite follow, then the kernels and the large models.
 Exits 0 if every stage passed, 1 if one failed, 2 if the device is unusable, and 3 if one was skipped.
 """
 
@@ -77,6 +77,18 @@ def can_compile() -> bool:
 
 def half_precision(machine: Machine) -> str:
     return "bf16" if "bf16" in machine.precisions else "fp16"
+
+
+def machine_stages(args: argparse.Namespace) -> list[Stage]:
+    """On all GPUs, unless --one-gpu says otherwise."""
+    gpu = args.device != "cpu"
+    device = "cuda:all" if gpu and not args.one_gpu else args.device
+    health = flags(device=device, time=60 if gpu else 2, quiet=True, json=args.out / "health.json")
+    suite = flags(device=device, large=True, repeat=1, quiet=True, json=args.out / "large-suite.json")
+    return [
+        Stage("health", [BENCH, "health", *health], 240, shown=True),
+        Stage("large suite", [BENCH, "suite", *suite, *([] if gpu else ["--quick"])], 480, shown=True),
+    ]
 
 
 def kernel_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
@@ -170,7 +182,11 @@ def stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
              models=job["model"], **speed)
         for precision in (machine.precisions.split(",") if gpu else ["fp32"])
     ]  # fmt: skip
-    long = [] if args.no_large else kernel_stages(args, machine) + large_stages(args, machine)
+    long = (
+        []
+        if args.no_large
+        else machine_stages(args) + kernel_stages(args, machine) + large_stages(args, machine)
+    )
     return checks + long + (compiled if args.compile else [])
 
 
@@ -181,7 +197,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the stages with this in their names")
     parser.add_argument("--one-gpu", action="store_true", help="leave out the stages that need two")
     parser.add_argument(
-        "--no-large", action="store_true", help="leave out the kernels' stages and the large models"
+        "--no-large", action="store_true", help="leave out all that follows the first 8 minutes"
     )
     parser.add_argument(
         "--compile", action="store_true", help="add torch.compile on ResNet-18: 10 minutes a precision"

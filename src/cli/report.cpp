@@ -26,13 +26,14 @@ Exit report_command(const Arguments& arguments, Context& context) {
   Arguments spelled_out = arguments;
   std::ranges::replace(spelled_out, std::string("-o"), std::string("--output"));
   if (!flags.parse(spelled_out, context.out)) return Exit::ok;
+  constexpr size_t kMostChartedFiles = 24;  // as many lines as the charts by step would draw
   if (files.empty()) throw Error("give the result files, as in 'bench report a.json b.json -o report.html'");
 
   for (const std::string& file : files) {
     if (io::identity(file) == io::identity(output.path()))
       throw output.unfit("another file than those that are read");
   }
-  auto [sides, health] = read_saved(files, prices);
+  auto [sides, health] = read_saved(files, prices, files.size() <= kMostChartedFiles);
   // A page shows no paths, but one name in a folder for each machine would tell nothing.
   std::map<io::Path, int> namesakes;
   for (const Side& side : sides) ++namesakes[io::Path(side.name).filename()];

@@ -59,7 +59,7 @@ const Flag& add_prices(Flags& flags) {
   return flags.add_repeatable("price", "LIST", "Costs an hour: one for each file, or FILE=P, or LABEL=P");
 }
 
-SavedFiles read_saved(const Arguments& paths, const Flag& prices) {
+SavedFiles read_saved(const Arguments& paths, const Flag& prices, bool with_series) {
   SavedFiles saved;
   for (const std::string& path : paths) {
     const std::string text = io::read_text(path, io::kMaxResultBytes);
@@ -67,7 +67,9 @@ SavedFiles read_saved(const Arguments& paths, const Flag& prices) {
       saved.health.push_back({path, report::health_from_text(text, path)});
       continue;
     }
-    Side& side = saved.sides.emplace_back(Side{path, report::ResultFile::from_text(text, path).runs()});
+    Side& side =
+        saved.sides.emplace_back(Side{path, with_series ? report::ResultFile::from_text(text, path).runs()
+                                                        : report::summaries_from_text(text, path)});
     side.cut_short = is_cut_short(side.runs);
   }
   if (prices.given) apply_prices(prices, saved.sides);

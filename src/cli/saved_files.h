@@ -13,7 +13,8 @@ struct SavedFiles {
 
 const Flag& add_prices(Flags& flags);
 
-/// Each goes by its path. Throws Error for a file or a price that cannot be used.
-SavedFiles read_saved(const Arguments& paths, const Flag& prices);
+/// Each goes by its path. Throws Error for a file or a price that cannot be used. Only charts need
+/// the series by step and by epoch.
+SavedFiles read_saved(const Arguments& paths, const Flag& prices, bool with_series = false);
 
 }  // namespace bench::cli

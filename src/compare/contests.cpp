@@ -17,6 +17,19 @@ bool same_revision(const Case& a, const Case& b) {
   return !a.speed() || !b.speed() || a.typical().model.revision == b.typical().model.revision;
 }
 
+/// A score is one GPU's, and is set against its share of the price as if the others would add as much.
+std::set<std::string> scaling_warnings(const std::vector<Case>& cases) {
+  constexpr double kPoorEfficiency = 0.75;
+  std::set<std::string> warnings;
+  for (const Case& one : cases) {
+    if (one.spec().ranks == 1) continue;
+    if (one.failed()) warnings.insert("scaling_failed");
+    const std::optional<Scaling> scaling = scaling_of(one, cases);
+    if (scaling && scaling->efficiency < kPoorEfficiency) warnings.insert("poor_scaling");
+  }
+  return warnings;
+}
+
 void add_score(const Part& file, const Score& score, const FieldNames& vary, std::vector<Contest>& contests) {
   const std::string work =
       fmt::format("the {} of suite {}{}", score.name(), score.suite,
@@ -28,7 +41,8 @@ void add_score(const Part& file, const Score& score, const FieldNames& vary, std
   };
   auto contest = std::ranges::find_if(contests, is_alike);
   if (contest == contests.end()) contest = contests.insert(contest, {work, "score"});
-  contest->parts.push_back({file.machine, file.side, score.cases, score.obstacle});
+  contest->parts.push_back(
+      {file.machine, file.side, score.cases, score.obstacle, scaling_warnings(file.cases)});
 }
 
 struct Group {

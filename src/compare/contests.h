@@ -12,7 +12,8 @@ struct Contest {
     size_t machine;
     const Side* side;
     std::vector<Case> cases;
-    std::string obstacle;  // why it has no figure
+    std::string obstacle;            // why it has no figure
+    std::set<std::string> warnings;  // beside those of its cases
   };
 
   std::string work;

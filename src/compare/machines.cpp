@@ -97,6 +97,16 @@ int fit_of(const HealthReport& health, const Entrant& machine) {
   return 0;
 }
 
+/// A failure stands until the same devices of the same host have been checked again, to the end.
+bool outdates(const HealthReport& newer, const HealthReport& older) {
+  if (newer.interrupted || newer.date < older.date || newer.machine.gpu != older.machine.gpu) return false;
+  const auto checked = mapped(newer.checks, &HealthCheck::device);
+  return std::ranges::all_of(older.checks, [&](const HealthCheck& check) {
+    return check.outcome != Outcome::failed ||
+           (newer.machine.host_id == older.machine.host_id && contains(checked, check.device));
+  });
+}
+
 void attach(const HealthFile& file, std::vector<Entrant>& machines) {
   const auto fits = mapped(machines, [&](const Entrant& machine) { return fit_of(file.report, machine); });
   // A fault of the hardware holds for every set-up of it.
@@ -105,14 +115,10 @@ void attach(const HealthFile& file, std::vector<Entrant>& machines) {
   for (size_t i = 0; i < machines.size(); ++i) {
     if (fits[i] < least) continue;
     std::vector<const HealthFile*>& health = machines[i].health;
-    const auto alike = std::ranges::find(health, file.report.machine.gpu,
-                                         [](const HealthFile* one) { return one->report.machine.gpu; });
-    const auto rank = [](const HealthReport& report) { return std::pair(!report.interrupted, report.date); };
-    if (alike == health.end()) {
+    std::erase_if(health, [&](const HealthFile* one) { return outdates(file.report, one->report); });
+    if (std::ranges::none_of(health,
+                             [&](const HealthFile* one) { return outdates(one->report, file.report); }))
       health.push_back(&file);
-    } else if (rank(file.report) >= rank((*alike)->report)) {
-      *alike = &file;
-    }
   }
 }
 

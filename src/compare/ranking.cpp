@@ -41,6 +41,7 @@ const Result& run_of(const Contest::Part& part) { return part.cases[0].typical()
 std::set<std::string> warnings_of(const Parts& parts) {
   std::set<std::string> warnings;
   for (const Contest::Part* part : parts) {
+    warnings.insert(part->warnings.begin(), part->warnings.end());
     for (const Case& one : part->cases) warnings.merge(one.warnings());
   }
   return warnings;

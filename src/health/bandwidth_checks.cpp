@@ -68,32 +68,47 @@ constexpr const char* kTopology = "see nvidia-smi topo -m, and ask whether ACS o
 
 std::string bandwidth_text(double bytes_per_s) { return with_commas(bytes_per_s / 1e9) + " GB/s"; }
 
-Checks bandwidth_checks(const DeviceStress& gpu, const std::vector<DeviceStress>& all) {
+Checks bandwidth_checks(const DeviceStress& gpu) {
   if (!gpu.memory_bytes_per_s) return {};
-  Checks checks = {
-      bit_check("copies", gpu.copies, "that were checked"), memory_rate(gpu), link_check(gpu),
-      against_link("host to device", *gpu.host_bytes_per_s, bandwidth_text(*gpu.host_bytes_per_s),
-                   gpu.loaded_link, 0.5, 0.2,
-                   "a switch on the way may be slow or busy, or the host's memory on the other socket")};
-  if (!gpu.peer_bytes_per_s) return checks;
-  std::vector<DeviceStress> pair = all;
-  std::erase_if(pair,
-                [&](const DeviceStress& one) { return one.device != gpu.device && one.device != gpu.peer; });
+  return {bit_check("copies", gpu.copies, "that were checked"), memory_rate(gpu), link_check(gpu),
+          against_link("host to device", *gpu.host_bytes_per_s, bandwidth_text(*gpu.host_bytes_per_s),
+                       gpu.loaded_link, 0.5, 0.1,
+                       "a switch on the way may be slow or busy, or the host's memory on the other socket")};
+}
+
+HealthCheck peer_check(const DeviceStress& gpu, const std::optional<std::string>& failure,
+                       const std::vector<DeviceStress>& all) {
+  constexpr const char* kName = "device to device";
+  const std::string& peer = *gpu.peer;
+  const auto other = std::ranges::find(all, peer, &DeviceStress::device);
+  if (other == all.end() || !other->peer || (!failure && !gpu.peer_bytes_per_s))
+    return judged(kName, Outcome::unread, "the checks of " + peer + " did not get this far", "", "see those");
+  if (failure && failure->find("busy or unavailable") != std::string::npos)
+    return judged(kName, Outcome::unread, peer + " admits one process at a time", "",
+                  "the all-reduce stands for this");
+  if (failure)
+    return judged(kName, Outcome::failed, fmt::format("copying to {}: {}", peer, *failure), "that it ends",
+                  kTopology);
+  if (gpu.peer_copies.differed > 0) {
+    HealthCheck check = bit_check(kName, gpu.peer_copies, "copies to " + peer);
+    check.advice = std::string("do not train on both; ") + kTopology;
+    return check;
+  }
   // Without peer access, as between GeForce cards, a copy crosses two links in turn.
-  checks.push_back(against_link("device to device", *gpu.peer_bytes_per_s,
-                                bandwidth_text(*gpu.peer_bytes_per_s) + " to " + *gpu.peer,
-                                slowest_link(pair), 0.25, 0.05, kTopology));
-  return checks;
+  return against_link(kName, *gpu.peer_bytes_per_s, bandwidth_text(*gpu.peer_bytes_per_s) + " to " + peer,
+                      slowest_link({gpu, *other}), 0.25, 0.05, kTopology);
 }
 
 HealthCheck all_reduce_check(const AllReduce& sums, const std::vector<DeviceStress>& gpus) {
   // In a ring, each rank sends 2 (n - 1) / n of the buffer.
   const auto ranks = static_cast<double>(sums.ranks);
   const double each = sums.bytes_per_s * 2 * (ranks - 1) / ranks;
-  return against_link(
+  HealthCheck check = against_link(
       "all-reduce", each,
       fmt::format("{} on each link of {} GPUs, by {}", bandwidth_text(each), sums.ranks, sums.library),
       slowest_link(gpus), 0.1, 0, kTopology);
+  if (!check.expected.empty()) check.expected += ", and far more over NVLink, which is not judged";
+  return check;
 }
 
 }  // namespace bench::health

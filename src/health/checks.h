@@ -27,7 +27,10 @@ std::string bandwidth_text(double bytes_per_s);
 
 /// Of a GPU or a core, among `all` that were under load with it. What it never got to is left out.
 Checks load_checks(const DeviceStress& device, const std::vector<DeviceStress>& all, bool is_gpu);
-Checks bandwidth_checks(const DeviceStress& gpu, const std::vector<DeviceStress>& all);
+Checks bandwidth_checks(const DeviceStress& gpu);
+/// For a GPU that came to copying to its peer. What goes wrong there is the fault of neither alone.
+HealthCheck peer_check(const DeviceStress& gpu, const std::optional<std::string>& failure,
+                       const std::vector<DeviceStress>& all);
 HealthCheck all_reduce_check(const AllReduce& sums, const std::vector<DeviceStress>& gpus);
 Checks driver_checks(const DeviceStress& gpu);
 Checks host_checks(const HostStress& host);

@@ -82,7 +82,8 @@ HealthReport examine(const Plan& plan, Executor& executor) {
   for (size_t i = 0; i < answers.size(); ++i) {
     const Stress& answer = answers[i];
     const bool is_gpu = plan.tasks[i].device != "cpu";
-    if (answer.failure) {
+    const bool met_peer = is_gpu && !answer.devices.empty() && answer.devices[0].peer;
+    if (answer.failure && !met_peer) {
       add(report, is_gpu ? plan.tasks[i].device : "",
           {judged("load", Outcome::failed, "it did not get to the end: " + *answer.failure, "that it does",
                   "free the memory if that ran out; otherwise see dmesg, and do not train on it")});
@@ -90,14 +91,14 @@ HealthReport examine(const Plan& plan, Executor& executor) {
     for (const DeviceStress& device : answer.devices) {
       add(report, device.device, load_checks(device, report.devices, is_gpu));
       if (!is_gpu) continue;
-      add(report, device.device, bandwidth_checks(device, report.devices));
+      add(report, device.device, bandwidth_checks(device));
+      if (met_peer) add(report, device.device, {peer_check(device, answer.failure, report.devices)});
       add(report, device.device, driver_checks(device));
     }
     if (answer.host) add(report, "", host_checks(*(report.host = answer.host)));
   }
   if (plan.tasks.size() > 1 && interrupts() == 0) {
-    const bool all_ran =
-        std::ranges::none_of(answers, [](const Stress& one) { return one.failure.has_value(); });
+    const bool all_ran = !contains(report.names_of(Outcome::failed), "load");
     add(report, "",
         {all_ran
              ? all_reduce(plan.tasks, executor, report)

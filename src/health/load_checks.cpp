@@ -81,7 +81,8 @@ HealthCheck against_published(const DeviceStress& gpu) {
                   fmt::format("{}, and bench lists no measured figure for the {}", text, gpu.kind), "",
                   "compare it with another of its kind");
   }
-  const double least = hot ? 0.7 : 0.6;
+  // A card that lives on its slot's power is capped at once by products as large as ours.
+  const double least = hot ? 0.7 : gpu.condition.default_power_limit_w.value_or(100) < 100 ? 0.4 : 0.6;
   return judged("published rate", outcome_of(ours / figure->value, least),
                 fmt::format("{}, which is {:.0f}%", text, 100 * ours / figure->value),
                 fmt::format("{:.0f}% or more of the {} published by others for the {} ({})", 100 * least,

@@ -117,7 +117,15 @@ AllReduce measure_all_reduce(Device& device, Group& group) {
     return stats::median(seconds);
   };
   const torch::Tensor large = torch::zeros({int64_t{8} << 20}).to(device.handle());  // 32 MiB
-  return {reducer->library(), group.shard().ranks, median_s(large.narrow(0, 0, 1), 9, 50),
+  const int64_t ranks = group.shard().ranks;
+  const torch::Tensor numbers = large + (group.shard().rank + 1);
+  reducer->start(numbers);
+  reducer->finish();
+  const int64_t sum = ranks * (ranks + 1) / 2;
+  if (!torch::equal(numbers, large + sum))
+    throw Error(Exit::failed, "{} gave a wrong sum; do not train on these devices together",
+                reducer->library());
+  return {reducer->library(), ranks, median_s(large.narrow(0, 0, 1), 9, 50),
           static_cast<double>(large.nbytes()) / median_s(large, 9, 1)};
 }
 

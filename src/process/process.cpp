@@ -105,6 +105,11 @@ void Child::kill_now() const {
   if (reaped_) kill(pid_, SIGCONT);
 }
 
+void Child::abandon() {
+  if (pid_ > 0) kill_now();
+  pid_ = 0;
+}
+
 bool Child::is_stopped() const {
   siginfo_t change{};
   return waitid(P_PID, pid_, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 && change.si_pid != 0;

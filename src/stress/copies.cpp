@@ -47,7 +47,7 @@ void copy_in(Device& device, Sensor* sensor, const StressTask& task, DeviceStres
 
 void copy_to_peer(Device& device, const torch::Device& peer, const StressTask& task, DeviceStress& found) {
   const torch::Tensor host = random_bits(task.block_bytes);
-  found.peer_bytes_per_s = bytes_per_s(device, host.to(device.handle()), host.to(peer), found.copies);
+  found.peer_bytes_per_s = bytes_per_s(device, host.to(device.handle()), host.to(peer), found.peer_copies);
 }
 
 }  // namespace bench

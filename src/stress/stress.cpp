@@ -54,17 +54,15 @@ Stress stress_gpu(Device& device, const c10::Device* peer, const StressTask& tas
   const torch::NoGradGuard no_grad;
   configure_process({.num_workers = 0});
   Stress stress{.machine = describe_machine(device)};
-  DeviceStress& found = stress.devices.emplace_back(DeviceStress{.device = task.device,
-                                                                 .kind = stress.machine.gpu.value_or(""),
-                                                                 .precision = task.precision,
-                                                                 .peer = task.peer});
+  DeviceStress& found = stress.devices.emplace_back(DeviceStress{
+      .device = task.device, .kind = stress.machine.gpu.value_or(""), .precision = task.precision});
   const std::unique_ptr<Sensor> sensor = device.open_sensor();
   const auto part = [&](Turn turn, const Step& load) {
     if (sensor) found.condition = sensor->condition();
     if (stress.failure || interrupts() > 0) return;
     await_turn(turn, stress);
     try {
-      load();
+      if (interrupts() == 0) load();
     } catch (const std::exception& error) {
       stress.failure = failure_text(error);
     }
@@ -79,7 +77,10 @@ Stress stress_gpu(Device& device, const c10::Device* peer, const StressTask& tas
     device.release_memory();
   });
   // Last, since this process then counts among the peer's.
-  if (peer != nullptr) part(Turn::alone, [&] { copy_to_peer(device, *peer, task, found); });
+  if (peer != nullptr && !stress.failure) {
+    found.peer = task.peer;
+    part(Turn::alone, [&] { copy_to_peer(device, *peer, task, found); });
+  }
   if (sensor) found.condition = sensor->condition();
   return stress;
 }

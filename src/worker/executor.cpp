@@ -18,6 +18,8 @@
 namespace bench {
 namespace {
 
+constexpr double kHungSeconds = 300;  // for what takes a few
+
 template <class Work>
 auto on_device(const std::string& name, const Work& work) {
   try {
@@ -77,9 +79,12 @@ GpuList WorkerExecutor::list_gpus() {
   if (!cuda_linked()) return bench::list_gpus();
   GpuList found;
   const auto failure = call_workers(
-      "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); });
+      "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); },
+      kHungSeconds);
   throw_if_interrupted();
-  return failure ? GpuList{.problem = "the search for GPUs " + to_string(*failure->ending)} : found;
+  return failure
+             ? GpuList{.problem = "the search for GPUs " + to_string(*failure->ending), .driver = "not known"}
+             : found;
 }
 
 AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
@@ -88,7 +93,7 @@ AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
   const auto failure = call_workers(
       "all_reduce", request,
       [&](const std::string&, std::string_view body) { measured = from_json<AllReduce>(body); },
-      2 * request.timeout_s);  // ranks that all wait for NCCL do not miss each other
+      kHungSeconds);  // ranks that all wait for NCCL do not miss each other
   throw_if_interrupted();
   if (failure)
     throw Error(failure->ending ? fmt::format("rank {} {}", failure->rank, to_string(*failure->ending))

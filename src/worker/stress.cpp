@@ -30,15 +30,19 @@ class StressWorker {
   bool working() const { return !ended && !wanted; }
 
   void attend(double gap_s) {
+    if (ended) return;
     process.pass_on_interrupts();
     const bool open = process.first.receive([&](const std::string& line) { hear(line); });
     if (ended) return;
     working_s_ = working() ? working_s_ + gap_s : 0;
     if (open && working_s_ < limit_s_) return;
     ended = true;
-    if (interrupts() == 0)
-      stress.failure =
-          open ? "it hung for " + duration_text(working_s_) : "its process " + to_string(process.wait());
+    if (open) {
+      process.abandon();
+      stress.failure = "it hung for " + duration_text(working_s_);
+    } else if (interrupts() == 0) {
+      stress.failure = "its process " + to_string(process.wait());
+    }
   }
 
   void go_on() {

@@ -39,7 +39,10 @@ class Workers {
       const double gap_s = std::min(steady_s() - std::exchange(before_s, steady_s()), 1.0);
       for (int64_t rank = 0; rank < std::ssize(workers_); ++rank) attend(rank, gap_s);
       waited_s += gap_s;
-      if (waited_s > limit_s) throw Error(Exit::failed, "it hung for {}", duration_text(limit_s));
+      if (waited_s < limit_s) continue;
+      for (Worker& worker : workers_) worker.process.abandon();
+      throw Error(Exit::failed, "the GPUs or ranks hung for {}; see nvidia-smi and dmesg",
+                  duration_text(limit_s));
     }
     if (!failure_ && workers_.size() == 1) workers_[0].process.wait();  // a profiler may still be writing
     return failure_;

@@ -90,6 +90,18 @@ TEST_F(LargeSuite, SeveralGpusAddScalingOutsideTheScores) {
   EXPECT_EQ(fake.requests.size(), 24U);
   ASSERT_EQ(bench("compare @third @four"), 0) << err;
   EXPECT_THAT(out, AllOf(ContainsRegex("\ntuned score .*same"), Not(HasSubstr("missing"))));
+
+  fake.adjust = [sound = fake.adjust](Result& result) {
+    sound(result);
+    result.machine.gpu_count = 4;
+    if (result.spec.ranks > 1) *result.summary.samples_per_s /= 2;
+  };
+  bench("suite --large --label slow-links --json @slow");
+  bench("compare @one @slow --price 2,4");
+  EXPECT_THAT(
+      out,
+      ContainsRegex("Choose slow-links: it trains 2.00x[^\n]*That is for 1 GPU of each machine, at its share "
+                    "of the price. But slow-links ran with warnings \\(poor_scaling\\)"));
 }
 
 TEST_F(LargeSuite, OnACpuItSaysHowLongItWouldTake) {

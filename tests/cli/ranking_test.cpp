@@ -110,7 +110,9 @@ TEST_F(Machines, PricesCanBeGivenLater) {
   EXPECT_EQ(order("@a @b @c --price C=0.5 --price a=1", "money"), "c 1-1 a 2-2 b 3-3");
   EXPECT_THAT(headline("@a @b --price a=1"),
               HasSubstr("2.67x as many samples for the money as b, and it is also the fastest."));
-  EXPECT_THAT(headline("@b @c --price 1,1"), HasSubstr("but is not clearly ahead of b"));
+  EXPECT_THAT(headline("@b @c --price 1,1"), HasSubstr("c and b are too close to call for the money"));
+  EXPECT_THAT(headline("@d @b --price 1,3.003"),
+              HasSubstr("Choose b: it is the fastest of d and b, which are too close"));
   expect_refusal("compare @a @b --price 2,50,1", "3 prices for 2 result files");
   expect_refusal("compare @a @b --price a=2,50", "with a point in the price");
   expect_refusal("report @a @b --price e=2", "no result file or label here");
@@ -137,6 +139,9 @@ TEST_F(Machines, TheSentenceIsQualifiedByWarningsAndHealth) {
   EXPECT_EQ(bench("compare @a @b @bad --strict"), 1);
   fake.wrong_products = 0;
   bench("health --label b --json @mended");
+  fake.host_id = "another";
+  bench("health --label b --json @elsewhere");
+  EXPECT_THAT(headline("@a @b @bad @elsewhere"), HasSubstr("b failed its health check"));
   EXPECT_THAT(headline("@a @b @bad @mended"), ContainsRegex("^Choose b[^B]*$"));
 }
 

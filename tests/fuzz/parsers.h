@@ -117,6 +117,25 @@ inline std::vector<Parser> parsers() {
              report::make_page({{"a", file.runs()}, {"b", file.runs()}}, {}).html +
              report::make_page({{"a", file.runs()}}, {}).html;
          require(html.find("<script") == std::string::npos);
+       }},
+      {"machines",
+       R"({"schema":1,"tool":{},"runs":[{"status":"ok","spec":{"model":"a","device":"cuda:0"},"machine":{"host_id":"h","gpu_count":2},"price":2,)"
+       R"("date":"2026-01-01T00:00:00Z","epochs":[{}],"step_ms":[1],"telemetry":{"joules_per_sample":1},"summary":{"samples_per_s":2}}]})",
+       [](const std::string& bytes) {
+         std::vector<Side> sides(6, {"a", report::summaries_from_text(bytes, "")});
+         if (sides[0].runs.empty()) return;
+         for (size_t i = 0; i < sides.size(); ++i) {
+           sides[i].runs[0].run_id = std::to_string(i);
+           if (i == 0) sides[i].runs[0].spec.label = "other";
+         }
+         report::render({}, "json", standings_of(sides, {}, {}));
+         require(report::make_page(sides, {}).html.find("<script") == std::string::npos);
+       }},
+      {"health",
+       R"({"health_schema":1,"date":"2026","label":"l","checks":[{"device":"d","name":"n","outcome":"failed","advice":"a"}]})",
+       [](const std::string& bytes) {
+         const HealthReport health = report::health_from_text(bytes, "");
+         require(report::make_page({}, {}, {{"h", health}}).html.find("<script") == std::string::npos);
        }}};
 }
 

@@ -153,8 +153,8 @@ TEST_F(Health, OneFlippedBitIsFoundWhereverItIs) {
     expect(flipping("aten::bitwise_xor", write, 12345), {"memory failed"},
            "1 of [0-9]+ blocks .*1 flipped bit");
   // The last copy of a try is the one that is checked.
-  expect(flipping("upload", 8, 5), {"copies failed"}, "1 of 28 that were checked differed");
-  expect(flipping("copy", 7, 5), {"copies failed"}, "1 of 28 that were checked differed");
+  expect(flipping("upload", 8, 5), {"copies failed"}, "1 of 19 that were checked differed");
+  expect(flipping("copy", 7, 5), {"copies failed"}, "1 of 19 that were checked differed");
 }
 
 TEST_F(Health, ACopyToAnotherGpuThatDoesNothingIsFound) {
@@ -164,7 +164,15 @@ TEST_F(Health, ACopyToAnotherGpuThatDoesNothingIsFound) {
                 heated = heated || name == "aten::bitwise_xor";
                 if (heated && name == "copy") result.zero_();
               }},
-         {"copies failed"}, "9 of 28 ");
+         {"device to device failed"}, "9 of 9 copies to cuda:0 differed.*IOMMU");
+  heated = false;
+  expect({.damage =
+              [&](const std::string& name, int64_t, const torch::Tensor&) {
+                heated = heated || name == "aten::bitwise_xor";
+                TORCH_CHECK(!heated || name != "upload",
+                            "CUDA error: CUDA-capable device(s) is/are busy or unavailable");
+              }},
+         {"device to device could not be read"}, "one process at a time");
 }
 
 TEST_F(Health, ABitThatIsStuckIsFoundWhateverItsValue) {
@@ -205,7 +213,7 @@ TEST_F(Health, RatesAreHeldToTheStartTheSiblingsAndWhatIsPublished) {
 TEST_F(Health, BandwidthIsHeldToTheLinkUnderLoad) {
   expect({.host_bytes_per_s = 25e9}, {"host to device doubtful"},
          "2[45].. GB/s, .* PCIe 5.0 x16 \\(63.0 GB/s\\)");
-  expect({.host_bytes_per_s = 6e9}, {"host to device failed"}, "which is (9|10)%");
+  expect({.host_bytes_per_s = 3.2e9}, {"host to device failed"}, "which is 5%");
   expect({.nvml_faults = "old_link", .host_bytes_per_s = 25e9}, {"PCIe link doubtful"},
          "PCIe 4.0 x16 .* under load");
   expect({.nvml_faults = "narrow_link", .host_bytes_per_s = 13e9}, {"PCIe link failed"}, "PCIe 5.0 x4 ");
@@ -259,8 +267,9 @@ TEST_F(Health, AGpuThatCrashesCostsOnlyItsOwnReadings) {
       .nvml_faults = "ecc", .damage = [](const std::string& name, int64_t number, const torch::Tensor&) {
         TORCH_CHECK(name != "aten::mm" || number < 30, "CUDA error: uncorrectable ECC error encountered");
       }};
-  EXPECT_THAT(raised(), testing::ElementsAre("cuda:1 load failed", "cuda:1 ECC failed",
-                                             "all-reduce could not be read"));
+  EXPECT_THAT(raised(),
+              testing::ElementsAre("cuda:0 device to device could not be read", "cuda:1 load failed",
+                                   "cuda:1 ECC failed", "all-reduce could not be read"));
   EXPECT_THAT(text, testing::HasSubstr("uncorrectable ECC error"));
 }
 

@@ -1,5 +1,6 @@
 #include "bench/report/result_file.h"
 
+#include "bench/core/json.h"
 #include "bench/core/text.h"
 #include "bench/report/formats.h"
 #include "support/scratch.h"
@@ -66,6 +67,23 @@ TEST(ResultFile, HoldsNoHomePath) {
   ResultFile file;
   file.add({.notes = {{"failed", "cannot write '/home/ada/w'"}}});
   EXPECT_THAT(file.json(), HasSubstr("'~/w'"));
+}
+
+TEST(Summaries, AreTheRunsWithoutTheirSeries) {
+  Result run{
+      .spec = {.label = R"("step_ms":[ ])"}, .epochs = {{1}, {2}}, .step_loss = {1, 2}, .step_ms = {3}};
+  run.notes = {{"kept", "]"}};
+  ResultFile file;
+  file.add(run);
+  file.add(run);
+  const std::vector<Result> read = summaries_from_text(file.json(), "r");
+  run.epochs.clear();
+  run.step_loss = run.step_ms = {};
+  ASSERT_EQ(read.size(), 2U);
+  EXPECT_EQ(to_json(read[1]), to_json(run));
+  const std::string whole = file.json();
+  EXPECT_THAT(error_of([&] { summaries_from_text(whole.substr(0, whole.find("1.0,2.0") + 2), "r"); }),
+              HasSubstr("truncated"));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ struct Entrant {
   std::string name;
   std::vector<const Side*> sides;         // the oldest first
   Reading price;                          // the one that was given, or else the latest that was saved
-  std::vector<const HealthFile*> health;  // the latest of its GPUs, and of its CPU
+  std::vector<const HealthFile*> health;  // those that no later one outdates
   size_t hosts = 0;                       // more than one, if a label has joined them
 
   /// The checks that ended so.

@@ -75,8 +75,9 @@ struct DeviceStress {
   // The rest is a GPU's.
   BitCheck copies;
   Reading host_bytes_per_s;
-  Reading memory_bytes_per_s;  // read plus written
-  std::optional<std::string> peer;
+  Reading memory_bytes_per_s;       // read plus written
+  std::optional<std::string> peer;  // once it has come to that, which is last
+  BitCheck peer_copies;
   Reading peer_bytes_per_s;
   std::optional<PcieLink> loaded_link;  // an idle link slows down
   GpuCondition condition;

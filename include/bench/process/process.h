@@ -37,6 +37,8 @@ class Child : Uncopyable {
   void pass_on_interrupts();
   bool is_stopped() const;
   Ending wait();
+  /// Kills it without waiting, since a process that hangs in a driver may never end.
+  void abandon();
 
   Channel first;
   Channel second;

@@ -36,6 +36,10 @@ class ResultFile {
   std::vector<std::string> run_texts_;
 };
 
+/// A file's runs without their series by step and by epoch, which are nearly all of its bytes. Throws Error
+/// as ResultFile does.
+std::vector<Result> summaries_from_text(const std::string& text, const io::Path& path);
+
 /// Whether this is the content of a file from `bench health`, or its start.
 bool is_health_report(const std::string& text);
 /// Throws Error as ResultFile does.

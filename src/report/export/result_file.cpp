@@ -114,6 +114,25 @@ std::string ResultFile::json() const {
   return text;
 }
 
+std::vector<Result> summaries_from_text(const std::string& text, const io::Path& path) {
+  constexpr std::array<std::string_view, 4> kSeries = {R"("epochs":[)", R"("step_loss":[)", R"("step_ms":[)",
+                                                       R"("latency_ms":[)"};
+  // Inside a string a key's quotes would be escaped. A series holds no list, so the next bracket ends it.
+  std::string rest;
+  size_t copied = 0;
+  for (size_t open = text.find('['); open != std::string::npos; open = text.find('[', open + 1)) {
+    const std::string_view before(text.data(), open + 1);
+    if (std::ranges::none_of(kSeries, [&](std::string_view key) { return before.ends_with(key); })) continue;
+    rest.append(before.substr(std::min(copied, before.size())));
+    copied = open = std::min(text.find(']', open), text.size());
+  }
+  try {
+    return ResultFile::from_text(rest.append(text, copied), path).runs();
+  } catch (const Error&) {
+    return ResultFile::from_text(text, path).runs();  // which names the right byte
+  }
+}
+
 bool is_health_report(const std::string& text) {
   // Inside a string the quotes would be escaped.
   return text.find("\"health_schema\":") != std::string::npos;

@@ -35,10 +35,10 @@ table{border-collapse:collapse;width:100%;max-width:820px;font-size:.875rem;marg
 th,td{text-align:left;vertical-align:top;padding:4px 8px 4px 0;border-top:1px solid var(--rule)}
 th{color:var(--soft);font-weight:400;overflow-wrap:normal}
 #answer td+td,#cases td+td{overflow-wrap:normal}
-.places td{overflow-wrap:normal}.places td:nth-child(2){overflow-wrap:anywhere}.places td:first-child{white-space:nowrap}
+.places td{overflow-wrap:normal}.places td:nth-child(2){overflow-wrap:anywhere}.places td:first-child{white-space:nowrap;font-weight:600}
 .places :is(th,td):nth-child(n+3){text-align:right}
 #ranking .cards{grid-template-columns:repeat(auto-fit,minmax(min(100%,560px),1fr))}
-@media(max-width:480px){#answer h2{font-size:1.25rem}.places{font-size:.75rem}.places :is(th,td){padding-right:4px}}
+@media(max-width:480px){#answer h2{font-size:1.25rem}.places{font-size:.75rem}.places :is(th,td):last-child{display:none}}
 ul{padding-left:1.2em}
 </style>
 <h1>bench report</h1>
