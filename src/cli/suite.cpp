@@ -44,18 +44,23 @@ Request plan_entry(const Suite& suite, const Suite::Entry& entry, const Argument
   return cases[0];
 }
 
-/// A run makes its warm-up steps and at least one more, and training reaches about half of the matrix rate.
+/// A run makes its warm-up steps and at least one more. Training reaches a half to a quarter of the matrix
+/// rate.
 std::string time_on_cpu(const Suite& suite, int64_t repeats, const Spec& spec, Executor& executor) {
   const double flops_per_s =
       executor.ceilings("cpu", spec.threads, {spec.precision}).matrix.at(0).flops_per_s;
-  double round_s = 0;
-  for (const Suite::Entry& entry : suite.entries) {
-    const double step_s = 2 * entry.flops_per_sample * static_cast<double>(entry.batch_size) / flops_per_s;
-    round_s += step_s * (static_cast<double>(entry.warmup) + std::ceil(entry.time / step_s));
-  }
+  const auto duration_at = [&](double share) {
+    double round_s = 0;
+    for (const Suite::Entry& entry : suite.entries) {
+      const double step_s =
+          entry.flops_per_sample * static_cast<double>(entry.batch_size) / (share * flops_per_s);
+      round_s += step_s * (static_cast<double>(entry.warmup) + std::ceil(entry.time / step_s));
+    }
+    return duration_text(round_s * static_cast<double>(repeats));
+  };
   return fmt::format(
-      "on this CPU the large suite takes about {}, going by the {} GFLOP/s of a matrix product",
-      duration_text(round_s * static_cast<double>(repeats)), with_commas(flops_per_s / 1e9));
+      "on this CPU the large suite takes {} to {}, going by the {} GFLOP/s of a matrix product",
+      duration_at(0.5), duration_at(0.25), with_commas(flops_per_s / 1e9));
 }
 
 std::vector<Request> plan_large(const Suite& suite, const Flag& device, const Flag& threads, Arguments chosen,

@@ -18,6 +18,9 @@ std::string label_of(const Side& side) {
                                                                                                     : "";
 }
 
+/// Labels are typed anew on each day.
+std::string folded(const std::string& label) { return lower(trim(label)); }
+
 /// Of files that share a run, as a sweep does with its earlier copy, the one with the most.
 Sides distinct_sides(const std::vector<Side>& all) {
   Sides sides = mapped(all, [](const Side& side) { return &side; });
@@ -41,7 +44,7 @@ Sides distinct_sides(const std::vector<Side>& all) {
 std::vector<std::string> machine_key(const Side& side, size_t number, const FieldNames& vary) {
   const Result& run = described_run(side);
   const Machine& machine = run.machine;
-  const std::string label = label_of(side);
+  const std::string label = folded(label_of(side));
   std::set<int64_t> threads;
   for (const Result& one : side.runs) {
     if (one.spec.device == "cpu") threads.insert(one.spec.threads);
@@ -86,8 +89,8 @@ Entrant entrant_of(Sides sides) {
 
 /// 0 if the check is not this machine's, and otherwise the more, the better it fits.
 int fit_of(const HealthReport& health, const Entrant& machine) {
-  const std::string label = label_of(*machine.sides[0]);
-  if (!label.empty() && !health.label.empty()) return label == health.label ? 3 : 0;
+  const std::string label = folded(label_of(*machine.sides[0]));
+  if (!label.empty() && !health.label.empty()) return label == folded(health.label) ? 3 : 0;
   const Machine& checked = health.machine;
   for (const Side* side : machine.sides) {
     const Machine& own = described_run(*side).machine;

@@ -109,9 +109,9 @@ BENCH_FIELDS(BitCheck, compared, differed, flipped_bits)
 BENCH_FIELDS(Throttling, reason, share)
 BENCH_FIELDS(StressTask, device, peer, precision, side, block_bytes, seconds)
 BENCH_FIELDS(DeviceStress, device, kind, precision, products, product_error, start_flops_per_s,
-             hot_flops_per_s, patterns, tested_bytes, offered_bytes, copies, host_bytes_per_s,
-             memory_bytes_per_s, peer, peer_copies, peer_bytes_per_s, loaded_link, condition, throttling,
-             temperature_c, processes)
+             hot_flops_per_s, best_flops_per_s, patterns, tested_bytes, offered_bytes, copies,
+             host_bytes_per_s, memory_bytes_per_s, peer, peer_copies, peer_bytes_per_s, loaded_link,
+             condition, throttling, temperature_c, processes)
 BENCH_FIELDS(HostStress, cpus, quota_cores, stolen_share, others_share, throttled_share, errors)
 BENCH_FIELDS(Stress, machine, devices, host, failure)
 BENCH_FIELDS(HealthCheck, device, name, outcome, figure, expected, advice)

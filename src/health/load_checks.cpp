@@ -48,17 +48,19 @@ HealthCheck heat(const DeviceStress& device, bool is_gpu) {
              : "check the cooling; in a virtual machine, a neighbour may share the core");
 }
 
-/// A GPU is held to the fastest. Cores differ more, by their turbo, so one is held to the others' median.
+/// A hot GPU is held to the fastest. Cores differ more, and from moment to moment, so one at its best is held
+/// to the others' median.
 std::optional<HealthCheck> siblings(const DeviceStress& device, const std::vector<DeviceStress>& all,
                                     bool is_gpu) {
+  const auto rate = is_gpu ? &DeviceStress::hot_flops_per_s : &DeviceStress::best_flops_per_s;
   std::vector<double> others;
   for (const DeviceStress& other : all) {
-    if (other.device != device.device && other.kind == device.kind && other.hot_flops_per_s)
-      others.push_back(*other.hot_flops_per_s);
+    if (other.device != device.device && other.kind == device.kind && other.*rate)
+      others.push_back(*(other.*rate));
   }
   if (others.empty()) return std::nullopt;
   const double usual = stats::quantile(others, is_gpu ? 1 : 0.5);
-  const double share = *device.hot_flops_per_s / usual;
+  const double share = *(device.*rate) / usual;
   const double least = is_gpu ? 0.9 : 0.7;
   return judged("siblings", outcome_of(share, least, is_gpu ? 0.8 : 0),
                 fmt::format("{:.0f}% of the {} of the {}", 100 * share, flops_text(usual),

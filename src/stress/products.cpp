@@ -76,8 +76,12 @@ void repeat_products(Device& device, Sensor* sensor, const StressTask& task, dou
     for (const torch::Tensor& result : results) compare_bits(result, first, found.products);
   } while (timeline->wall_s() - began_s < seconds && interrupts() == 0);
 
-  found.hot_flops_per_s = stats::median(std::span(rates).last((rates.size() + 3) / 4));
-  if (rates.size() >= 10) found.start_flops_per_s = stats::median(std::span(rates).first(rates.size() / 10));
+  // A core's other hyper-thread may be a stranger's, and slows it now and then by a third.
+  const double typical = device.runs_host_kernels() ? 0.9 : 0.5;
+  found.best_flops_per_s = stats::quantile(rates, 0.9);
+  found.hot_flops_per_s = stats::quantile(std::span(rates).last((rates.size() + 3) / 4), typical);
+  if (rates.size() >= 10)
+    found.start_flops_per_s = stats::quantile(std::span(rates).first(rates.size() / 10), typical);
 }
 
 }  // namespace bench

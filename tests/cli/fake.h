@@ -46,8 +46,9 @@ struct FakeExecutor : Executor {
   std::vector<Stress> stress(const std::vector<StressTask>& tasks) override {
     stressed = tasks;
     return mapped(tasks, [&](const StressTask& task) {
+      const DeviceStress device{.device = task.device, .products = {100, wrong_products, wrong_products}};
       return Stress{.machine = {.cpu = cpu, .host_id = host_id},
-                    .devices = {{.device = task.device, .products = {100, wrong_products, wrong_products}}},
+                    .devices = cores.empty() ? std::vector{device} : cores,
                     .host = host};
     });
   }
@@ -70,6 +71,7 @@ struct FakeExecutor : Executor {
   std::vector<StressTask> stressed;
   int64_t wrong_products = 0;
   HostStress host;
+  std::vector<DeviceStress> cores;
   std::string cpu;
   std::optional<std::string> host_id;
   double speed = 100;

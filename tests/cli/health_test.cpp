@@ -37,6 +37,15 @@ TEST_F(HealthCommand, ExitsOneOnAFailureAndStillSaves) {
   expect_refusal("report @newer -o @page", "update bench");
 }
 
+TEST_F(HealthCommand, AFileOfSchemaOneOpensWhole) {
+  const std::string path = "fixtures/health-schema-1.json";
+  const HealthReport report = report::health_from_text(io::read_file(path, 1 << 20), path);
+  EXPECT_THAT(report.names_of(Outcome::doubtful), testing::ElementsAre("quota"));
+  EXPECT_EQ(report.host.value().quota_cores, 0.5);
+  EXPECT_GT(report.devices.at(1).products.compared, 0);
+  EXPECT_EQ(bench("report -o @page " + path), 0) << err;
+}
+
 TEST_F(HealthCommand, AGpuThatIsMissingOrDoesNotRunIsAFailure) {
   EXPECT_EQ(bench("health --device cuda"), 1);
   fake.gpus = {.problem = "the NVIDIA driver failed to start", .driver = "580"};
@@ -66,6 +75,20 @@ TEST_F(HealthCommand, NamesWhatHoldsTheCoresBack) {
     EXPECT_THAT(out, ContainsRegex(line));
     EXPECT_EQ(bench("health --device cpu --strict"), 1);
   }
+}
+
+TEST_F(HealthCommand, NamesASlowCoreAmongManyButNotASmallOne) {
+  for (int core = 0; core < 40; ++core) {
+    const double rate = core == 7 || core >= 32 ? 50e9 : 100e9;
+    fake.cores.push_back({.device = fmt::format("core {}", core),
+                          .kind = core < 32 ? "large" : "small",
+                          .start_flops_per_s = core == 9 ? 2 * rate : rate,
+                          .hot_flops_per_s = rate,
+                          .best_flops_per_s = rate});
+  }
+  EXPECT_EQ(bench("health --device cpu"), 0);
+  EXPECT_THAT(out, AllOf(HasSubstr("Doubtful: siblings (core 7) and heat (core 9)."),
+                         HasSubstr("38 cores passed every check, at 50 to 100 GFLOP/s")));
 }
 
 TEST_F(HealthCommand, LoadsEachRealCoreAndSurvivesItsWorker) {

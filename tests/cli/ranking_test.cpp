@@ -110,9 +110,9 @@ TEST_F(Machines, PricesCanBeGivenLater) {
   EXPECT_EQ(order("@a @b @c --price C=0.5 --price a=1", "money"), "c 1-1 a 2-2 b 3-3");
   EXPECT_THAT(headline("@a @b --price a=1"),
               HasSubstr("2.67x as many samples for the money as b, and it is also the fastest."));
-  EXPECT_THAT(headline("@b @c --price 1,1"), HasSubstr("c and b are too close to call for the money"));
+  EXPECT_THAT(headline("@b @c --price 1,1"), HasSubstr("c and b cannot be told apart for the money"));
   EXPECT_THAT(headline("@d @b --price 1,3.003"),
-              HasSubstr("Choose b: it is the fastest of d and b, which are too close"));
+              HasSubstr("Choose b: it is the fastest of d and b, which cannot be told apart"));
   expect_refusal("compare @a @b --price 2,50,1", "3 prices for 2 result files");
   expect_refusal("compare @a @b --price a=2,50", "with a point in the price");
   expect_refusal("report @a @b --price e=2", "no result file or label here");
@@ -127,7 +127,7 @@ TEST_F(Machines, TheSentenceIsQualifiedByWarningsAndHealth) {
   };
   machines();
   fake.wrong_products = 1;
-  bench("health --label b --json @bad");
+  bench("health --label B --json @bad");
   bench("health --label e --json @stray");
   EXPECT_THAT(headline("@a @b @c @d @bad"),
               ContainsRegex("^Choose d: .* But b failed its health check \\(products\\); d ran with warnings "
@@ -160,7 +160,7 @@ TEST_F(Machines, FilesAreGroupedByLabelOrHostAndBySetUp) {
   EXPECT_EQ(order("@a1 @a2 --price 2,1", "money"), "a2 1-1 a1 2-2") << "two prices are two offers";
   measure("x1", 100, "--label x");
   fake.host_id = "three";
-  measure("x2", 100, "--label x");
+  measure("x2", 100, "--label X");
   headline("@x1 @x2 @twin");
   EXPECT_THAT(page, HasSubstr("its label joins 2 hosts"));
 }

@@ -69,6 +69,7 @@ struct DeviceStress {
   Reading product_error;  // of the first, which the others are compared with
   Reading start_flops_per_s;
   Reading hot_flops_per_s;
+  Reading best_flops_per_s;  // that a tenth of the whole run reached
   BitCheck patterns;
   int64_t tested_bytes = 0;
   int64_t offered_bytes = 0;  // what it would have tested, given the time

@@ -76,14 +76,16 @@ Choice choice_among(const std::vector<Place>& places, const std::vector<Place>& 
   const std::string names = listed(few_of(mapped(level, name)));
   const std::string otherwise = beside_speed(fastest.machine, by_speed, standings);
   if (!by_money || !stands_out) {
-    return {fmt::format("{} are too close to call for {} ({} measured {}), so choose on other grounds{}",
-                        names, by_money ? "the money" : "speed", name(first), lead, otherwise),
-            first.machine};
+    return {
+        fmt::format(
+            "{} cannot be told apart for {} ({} measured {}), so raise --repeat or choose on other grounds{}",
+            names, by_money ? "the money" : "speed", name(first), lead, otherwise),
+        first.machine};
   }
   const double behind = first.value / place_of(fastest.machine, places).value;
   return {
       fmt::format(
-          "Choose {}: it is the fastest of {}, which are too close to call for the money{}{}", name(fastest),
+          "Choose {}: it is the fastest of {}, which cannot be told apart for the money{}{}", name(fastest),
           level.size() == places.size() && level.size() > 2 ? fmt::format("all {}", level.size()) : names,
           behind > 1.005 ? fmt::format(" ({} measured {:.0f}% better, perhaps by noise)", name(first),
                                        100 * (behind - 1))
