@@ -107,8 +107,9 @@ TEST_F(LargeSuite, SeveralGpusAddScalingOutsideTheScores) {
 TEST_F(LargeSuite, OnACpuItSaysHowLongItWouldTake) {
   fake.gpus = {.problem = "no driver"};
   // At half of 5 TFLOP/s: 2 engines x 3 rounds x (12 x 2.80 + 13 x 1.67 + 15 x 1.24 + 12 x 2.69 s).
+  // At a quarter: 6 x (11 x 5.60 + 12 x 3.34 + 13 x 2.49 + 11 x 5.39 s).
   expect_refusal("suite --large",
-                 "NOT ON A GPU: no driver, and on this CPU the large suite takes 11 min to 20 min");
+                 "NOT ON A GPU: no driver, and on this CPU the large suite takes 11 min to 19 min");
   EXPECT_EQ(bench("suite --large --device cpu --force"), 0) << err;
   EXPECT_EQ(fake.requests.size(), 24U);
   EXPECT_EQ(bench("suite --large --quick --device cpu"), 0) << err;
