@@ -69,7 +69,7 @@ def unpack_fashion(folder: Path) -> Path:
 
 
 def copies_over_time(path: Path, count: int, slower_from: int, machines: int = 1) -> list[Path]:
-    """As if measured each night from 1 January 2026, on so many machines in turn. Later ones are 30% slower."""
+    """As if measured each night from 1 January 2026, on `machines` in turn. Later ones are 30% slower."""
     result = json.loads(path.read_text())
     steady = {run["case_id"]: run["summary"]["samples_per_s"] for run in result["runs"]}
     speeds = [steady[run["case_id"]] * (1 + run["repeat"] / 100) for run in result["runs"]]
