@@ -1,6 +1,8 @@
 // From readings to checks.
 #pragma once
 
+#include <algorithm>
+
 #include "bench/core/health.h"
 
 namespace bench::health {
