@@ -9,6 +9,7 @@
 #include "bench/report/health_text.h"
 #include "bench/stress/stress.h"
 #include "bench/worker/worker.h"
+#include "nvml_stand_in.h"
 #include "support/simulator.h"
 
 namespace bench {
