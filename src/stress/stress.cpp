@@ -1,5 +1,6 @@
 #include "bench/stress/stress.h"
 
+#include <ATen/Parallel.h>
 #include <sched.h>
 
 #include <ctime>

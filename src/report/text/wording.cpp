@@ -40,7 +40,7 @@ std::string cores_text(const Machine& machine) {
 }
 
 std::string price_text(double price, const Result& run) {
-  const std::string text = fmt::format("{:g} an hour", price);
+  std::string text = fmt::format("{:g} an hour", price);
   if (run.share_of_price() == 1) return text;
   return fmt::format("{} for {}, so {:g} for the {} used", text, counted(run.machine.gpu_count, "GPU"),
                      price * run.share_of_price(), run.spec.ranks);
