@@ -76,9 +76,9 @@ std::string health_text(const HealthReport& report) {
       folded.push_back(readings->hot_flops_per_s.value_or(0) / 1e9);
     } else if (!lines.empty()) {
       const std::string kind = read && report.machine.gpu ? readings->kind : "";
-      text +=
-          printable(device.empty() ? trim("machine  " + report.machine.cpu) : trim(device + "  " + kind)) +
-          "\n" + lines;
+      const std::string title =
+          device.empty() ? "machine  " + report.machine.cpu : fmt::format("{}  {}", device, kind);
+      text += fmt::format("{}\n{}", printable(trim(title)), lines);
     }
   }
   if (!folded.empty()) {
