@@ -63,9 +63,13 @@ TEST(Nvrtc, AKernelIsCompiledOnceUnlessItsFileIsDamaged) {
   const io::Path file = *std::filesystem::directory_iterator(io::cache_dir() / "kernels");
   for (const size_t size : {first.code.size(), size_t{0}}) {
     std::filesystem::resize_file(file, size);
-    EXPECT_EQ(cached_kernel("rope<Half>", 90).code, first.code);
+    // NVRTC puts a tag that can differ between compilations into private symbols' names.
+    const CompiledKernels anew = cached_kernel("rope<Half>", 90);
+    EXPECT_FALSE(anew.log.empty());
+    EXPECT_EQ(anew.code.size(), first.code.size());
+    EXPECT_EQ(cached_kernel("rope<Half>", 90).code, anew.code);
   }
-  EXPECT_NE(cached_kernel("rope<Half>", 80).code, first.code);
+  EXPECT_THAT(cached_kernel("rope<Half>", 80).log, testing::HasSubstr("sm_80"));
   EXPECT_NE(cached_kernel("rope<Bf16>", 90).symbols, first.symbols);
 }
 
