@@ -18,17 +18,18 @@ static const std::vector<Model>& all_models() {
       BENCH_ENTRY(Model, image),
       BENCH_ENTRY(Model, pinn),
       BENCH_ENTRY(Model, nerf),
-      BENCH_ENTRY(Model, script),  // stays last
+      BENCH_ENTRY(Model, script),  // these two stay last
+      BENCH_ENTRY(Model, export_archive),
   });
   return models;
 }
 
-std::span<const Model> catalogue() { return std::span(all_models()).first(all_models().size() - 1); }
+std::span<const Model> catalogue() { return std::span(all_models()).first(all_models().size() - 2); }
 
-const Model& own_model() { return all_models().back(); }
+std::span<const Model> own_models() { return std::span(all_models()).last(2); }
 
 const Model& find_model(const std::string& name) {
-  if (name.find('.') != std::string::npos) return own_model();
+  if (name.find('.') != std::string::npos) return own_models()[lower(name).ends_with(".pt2") ? 1 : 0];
   const auto found = std::ranges::find(catalogue(), name, &Model::name);
   if (found == catalogue().end()) throw Error("unknown model '" + name + "'; see 'bench --help'");
   return *found;

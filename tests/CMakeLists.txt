@@ -48,7 +48,7 @@ function(bench_shim name)
 endfunction()
 bench_shim(shim)
 
-bench_tests(torch FOLDERS support device data ops gpu models torchscript engine measure profile verify workloads
+bench_tests(torch FOLDERS support device data ops gpu models torchscript exported engine measure profile verify workloads
             TORCH USES worker shim)
 
 # The same tests of the kernels under sanitizers, and tests of what the shim then catches; .ci/run builds them.

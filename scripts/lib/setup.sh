@@ -82,6 +82,12 @@ headless_chromium() {
   BENCH_CHROMIUM=$folder/launch
 }
 
+# Gives the peer Python timm.
+timm() {
+  PYTHON=$PEER_PYTHON pip_folder timm --no-deps timm
+  export PYTHONPATH=$PIP_PREFIX
+}
+
 # renew FOLDER [CMAKE FLAGS]: forgets a build whose flags, LibTorch or checkout were others.
 renew() {
   local folder=$1 stamp

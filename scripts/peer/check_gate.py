@@ -7,12 +7,16 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
-from harness import BENCH, Checks, flags
+from harness import BENCH, Checks, flags, unpack_fashion
 
 JOB = [BENCH, *flags(model="lenet", engine="tuned", data="synthetic", device="cpu", limit=6400, time=0.4)]
 PERIOD_S = 0.04
+SLOWED = [sys.executable, "-B", __file__, "--slowed"]
+METRICS = {"wall": "wall", "printed": r"([\d.,]+) samples/s"}
 
 
 def run_slowed(share: float, command: list[str]) -> None:
@@ -26,14 +30,16 @@ def run_slowed(share: float, command: list[str]) -> None:
     sys.exit(child.returncode)
 
 
-def gate_failures(candidate: list[str], trials: int, budget_s: float) -> tuple[int, float]:
+def gate_failures(
+    job: list[str], candidate: list[str], trials: int, budget_s: float, **more: object
+) -> tuple[int, float]:
     """How many of the trials fail the gate, and how long the longest takes."""
     failures = 0
     longest_s = 0.0
     for _ in range(trials):
         began = time.monotonic()
-        options = flags(fail_slower="5%", budget=budget_s, format="json", quiet=True)
-        command = [BENCH, "ab", shlex.join(JOB), shlex.join(candidate), *options]
+        options = flags(fail_slower="5%", budget=budget_s, format="json", quiet=True, **more)
+        command = [BENCH, "ab", shlex.join(job), shlex.join(candidate), *options]
         finished = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         took_s = time.monotonic() - began
         case = json.loads(finished.stdout)["comparisons"][0]["cases"][0]
@@ -46,16 +52,33 @@ def gate_failures(candidate: list[str], trials: int, budget_s: float) -> tuple[i
     return failures, longest_s
 
 
+def check_script(metric: str, budget_s: float, checks: Checks) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        job = [
+            sys.executable,
+            "-B",
+            str(Path(__file__).with_name("train_script.py")),
+            str(unpack_fashion(Path(folder))),
+        ]
+        caught, _ = gate_failures(job, [*SLOWED, *job], 10, budget_s, metric=metric)
+        checks.at_least("slowdowns caught in 10", caught, 9)
+        checks.at_most("false alarms in 10", gate_failures(job, job, 10, budget_s, metric=metric)[0], 0)
+
+
 def main() -> None:
     if sys.argv[1:2] == ["--slowed"]:
         run_slowed(0.15, sys.argv[2:])
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", type=float, default=115, help="seconds for each comparison with itself")
+    parser.add_argument("--script", choices=METRICS, help="gate a Python training script instead, by this")
     args = parser.parse_args()
     checks = Checks()
-    caught, longest_s = gate_failures([sys.executable, "-B", __file__, "--slowed", *JOB], 10, 115)
+    if args.script:
+        check_script(METRICS[args.script], args.budget, checks)
+        checks.finish()
+    caught, longest_s = gate_failures(JOB, [*SLOWED, *JOB], 10, 115)
     checks.at_least("slowdowns caught in 10", caught, 9)
-    alarms, longest_same_s = gate_failures(JOB, 20, args.budget)
+    alarms, longest_same_s = gate_failures(JOB, JOB, 20, args.budget)
     checks.at_most("false alarms in 20", alarms, 1)
     checks.at_most("seconds for the longest comparison", max(longest_s, longest_same_s), 120)
     checks.finish()

@@ -2,71 +2,20 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ostream>
 
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
 #include "bench/measure/pause.h"
-#include "bench/process/process.h"
-#include "bench/sweep/result_writer.h"
 #include "commands.h"
+#include "contender.h"
 #include "gate.h"
 
 namespace bench::cli {
 namespace {
 
-class Contender {
- public:
-  /// `failure` is the exit status if the command fails with no result.
-  Contender(const std::string& command, const Flag& json, FileUses& uses, Exit failure)
-      : command_(command), words_(words_of(command)), writer_(json.path(), uses), failure_(failure) {}
-
-  /// Runs the command once.
-  Runs measure() const {
-    const io::TemporaryFile output;
-    Arguments words = words_;
-    words.insert(words.end(), {"--quiet", "--json", output.path()});
-    std::string last_line;
-    const Ending ending = run_process(words, [&](const std::string& line) {
-      if (!trim(line).empty()) last_line = line;
-    });
-    if (interrupts() > 0) return {};
-    if (std::filesystem::file_size(output.path()) > 0) {
-      Runs runs = report::ResultFile::read(output.path()).runs();
-      // A failed run is the comparison's to judge. Any other failure, such as --strict's, is not in the file.
-      if ((ending.status == 0 && ending.signal == 0) || !std::ranges::all_of(runs, &Result::finished))
-        return runs;
-    }
-    const bool misused = ending.signal == 0 && ending.status != static_cast<int>(Exit::failed);
-    throw Error(misused ? Exit::bad_input : failure_, "'{}' failed: {}", command_,
-                last_line.empty() ? "it " + to_string(ending) : last_line);
-  }
-
-  void keep(const Runs& runs, int64_t round, const std::string& ab_id) {
-    for (Result run : runs) {
-      if (speed_of(run) && !seen_.insert(identity_of(run)).second)
-        throw Error("'{}' handed in the same run twice; give a command that measures anew", command_);
-      run.repeat = round;
-      run.ab_id = ab_id;
-      file_.add(run);
-    }
-    writer_.save_so_far(file_);
-  }
-
-  void finish(bool ran_to_its_end, std::ostream& err) {
-    if (!file_.runs().empty()) err << writer_.finish(file_, ran_to_its_end);
-  }
-
-  Side side() const { return {command_, file_.runs(), is_cut_short(file_.runs())}; }
-
- private:
-  std::string command_;
-  Arguments words_;
-  ResultWriter writer_;
-  Exit failure_;
-  std::set<std::string> seen_;
-  report::ResultFile file_;
-};
+constexpr double kUsualTimeoutSeconds = 600;
 
 /// Two command lines of one case each say for themselves which settings vary. Another model, other data or a
 /// fall-back to CPU still has to be named.
@@ -113,8 +62,9 @@ void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, double b
     longest_s = std::max(longest_s, round_s);
     spent_s += round_s;
     if (const auto& judgement = comparison->rows.back().judgement; judgement && progress != nullptr) {
-      *progress << fmt::format("pair {} after {:.0f} s: B/A {:.3f}, {}\n", round + 1, spent_s,
-                               judgement->ratio, to_string(judgement->verdict));
+      *progress << fmt::format("pair {} after {:.0f} s: {} {:.3f}, {}\n", round + 1, spent_s,
+                               comparison->traits.inverse ? "A/B" : "B/A", judgement->ratio,
+                               to_string(judgement->verdict));
     }
   }
 }
@@ -123,11 +73,17 @@ void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, double b
 
 Exit ab_command(const Arguments& arguments, Context& context) {
   Flags flags(
-      "bench ab", "Runs two bench command lines in turn until it is clear which is faster.",
+      "bench ab", "Runs two command lines in turn until it is clear which is faster.",
       "Short runs, of about a second, give a verdict soonest.\n\nExamples:\n"
       "  bench ab 'old/bench --model lenet --time 1' 'new/bench --model lenet --time 1' --fail-slower 5%\n"
-      "  bench ab 'bench --model lenet --time 1' 'bench --model lenet --time 1 --engine tuned'\n");
+      "  bench ab 'bench --model lenet --time 1' 'bench --model lenet --time 1 --engine tuned'\n"
+      "  bench ab 'python old.py' 'python new.py' --metric wall --fail-slower 5%\n"
+      "  bench ab 'python old.py' 'python new.py' --metric '([\\d.,]+) samples/s'\n");
   const Arguments& commands = flags.add_words("COMMANDS", "The baseline A, then B, each in quotes");
+  const Flag& metric = flags.add(
+      "metric", "WHAT", "", "For any program: wall, or a regex whose first group is the figure", {"wall"});
+  const Flag& lower_is_better = flags.add_switch("lower-is-better", "Of the regex's figure, such as a time");
+  const Flag& timeout = flags.add("timeout", "S", "", "Stop if a run takes longer [600 with --metric]");
   const Flag& budget = flags.add("budget", "S", "120", "Start no pair that would end after S seconds");
   const Flag& json_a = flags.add("json-a", "FILE", "", "Save A's runs");
   const Flag& json_b = flags.add("json-b", "FILE", "", "Save B's runs");
@@ -139,20 +95,29 @@ Exit ab_command(const Arguments& arguments, Context& context) {
     throw json_b.unfit("another file than --json-a");
   const CompareOptions options = gate.compare_options();
   const double budget_s = budget.positive();
+  if (lower_is_better.on() && !metric.given)
+    throw Error("--lower-is-better needs a figure; add --metric REGEX");
+  const Method method{metric.given ? std::optional(Metric(metric.text, lower_is_better.on())) : std::nullopt,
+                      timeout.optional_positive().value_or(metric.given ? kUsualTimeoutSeconds : INFINITY),
+                      context.err};
   FileUses uses;
   std::array sides = {
-      Contender(commands[0], json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
-      Contender(commands[1], json_b, uses, Exit::failed)};
+      Contender(commands[0], method, json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
+      Contender(commands[1], method, json_b, uses, Exit::failed)};
 
   std::optional<Comparison> comparison;
   try {
+    // A first start reads its files from the disk, and would look like noise that no budget overcomes.
+    for (const Contender& side : sides) {
+      if (method.metric && method.metric->is_wall() && interrupts() == 0) side.measure();
+    }
     run_pairs(sides, options, budget_s, quiet.on() ? nullptr : &context.err, comparison);
   } catch (const Error&) {
     if (comparison) context.err << report::render({*comparison}, "text");  // the pairs so far
-    for (Contender& side : sides) side.finish(false, context.err);
+    for (Contender& side : sides) side.finish(false);
     throw;
   }
-  for (Contender& side : sides) side.finish(interrupts() == 0, context.err);
+  for (Contender& side : sides) side.finish(interrupts() == 0);
   if (!comparison) return Exit::interrupted;
   if (interrupts() > 0) {  // figures, but no gate
     comparison->options.fail_slower.reset();

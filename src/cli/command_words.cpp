@@ -26,11 +26,6 @@ Arguments words_of(const std::string& command) {
         return equals != std::string::npos && std::regex_match(word.substr(0, equals), assignment);
       });
   if (program == words.end()) throw Error("a command is empty; see 'bench ab --help'");
-  if (std::ranges::any_of(words, [](const std::string& word) {
-        return split(word, '=')[0] == "--json" || word == "--resume";
-      })) {
-    throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
-  }
   const bool own_path =
       std::any_of(words.begin(), program, [](const std::string& word) { return word.starts_with("PATH="); });
   if (*program == "bench" && !own_path && !can_run("bench"))

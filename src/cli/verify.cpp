@@ -4,7 +4,9 @@
 
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
+#include "bench/io/model_file.h"
 #include "bench/models/catalogue.h"
+#include "bench/plan/expand.h"
 #include "bench/sweep/console.h"
 #include "bench/verify/verify.h"
 #include "bench/workloads/network/plan.h"
@@ -13,13 +15,27 @@
 namespace bench::cli {
 namespace {
 
-constexpr const char* kRow = "{:<8} {:<6} {:<9} {:<9} {:>17} {:>17} {:>17}  {}\n";
+constexpr const char* kRow = "{} {:<6} {:<9} {:<9} {:>17} {:>17} {:>17}  {}\n";
 
-std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag& precisions,
-                            const Placement& placement, const Host& host) {
-  std::vector<Spec> specs;
-  for (const std::string& model :
-       models.given ? models.choices(model_choices()) : names_of(model_choices())) {
+/// Each with its path, if it is the user's own.
+std::vector<std::pair<std::string, Paths>> models_of(const Flag& models) {
+  std::vector<std::pair<std::string, Paths>> found;
+  for (const std::string& name : models.given ? std::vector<std::string>() : names_of(model_choices()))
+    found.emplace_back(name, Paths());
+  for (const Flag& item : models.given ? items_or_path(models) : std::vector<Flag>()) {
+    const bool own = is_path(item, model_choices());
+    const auto& [name, paths] = found.emplace_back(own ? own_name(item.path()) : item.choice(model_choices()),
+                                                   Paths{.model = own ? item.path() : ""});
+    if (own && find_model(name).batch_sizes == nullptr)
+      throw Error("verify takes the built-in models and .pt2 files, not '{}'; {}", name, io::kHowToExport);
+  }
+  return found;
+}
+
+std::vector<Request> cases_for(const Flag& models, const Flag& engines, const Flag& precisions,
+                               const Placement& placement, const Host& host) {
+  std::vector<Request> cases;
+  for (const auto& [model, paths] : models_of(models)) {
     for (const std::string& precision :
          precisions.given ? precisions.choices(precision_choices()) : names_of(precision_choices())) {
       const Support support = support_for(precision, placement, host);
@@ -30,7 +46,8 @@ std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag&
         const bool decays = find_model(model).recipes[0].defaults.optimizer == "adamw";
         for (const std::string optimizer : {"sgd", decays ? "adamw" : "adam"}) {
           if (support == Support::absent || (support == Support::emulated && optimizer != "sgd")) continue;
-          Spec& spec = specs.emplace_back(verification_spec(find_model(model), optimizer));
+          Spec& spec =
+              cases.emplace_back(Request{verification_spec(find_model(model), optimizer, paths), paths}).spec;
           spec.device = placement.device;
           spec.engine = engine;
           spec.precision = precision;
@@ -39,19 +56,20 @@ std::vector<Spec> specs_for(const Flag& models, const Flag& engines, const Flag&
       }
     }
   }
-  return specs;
+  return cases;
 }
 
-std::string row_of(const Verification& result) {
+std::string row_of(const Verification& result, size_t width) {
   std::vector<std::string> misses;
   const auto cell = [&](const Check& check) {
-    if (!check.holds()) misses.push_back(check.where);
+    if (!check.holds()) misses.push_back(printable(check.where));
     return fmt::format("{:.1e} ({:.0e})", check.error, check.tolerance);
   };
   const std::array cells = {cell(result.outputs), cell(result.gradients), cell(result.update)};
   const Spec& spec = result.spec;
-  return fmt::format(kRow, spec.model, spec.engine, spec.precision, spec.optimizer, cells[0], cells[1],
-                     cells[2], misses.empty() ? "ok" : "MISMATCH in " + join(misses, ", "));
+  return fmt::format(kRow, fmt::format("{:{}}", printable(spec.model), width), spec.engine, spec.precision,
+                     spec.optimizer, cells[0], cells[1], cells[2],
+                     misses.empty() ? "ok" : "MISMATCH in " + join(misses, ", "));
 }
 
 }  // namespace
@@ -61,7 +79,8 @@ Exit verify_command(const Arguments& arguments, Context& context) {
               "Checks one step of each network, engine and precision against float64 on the CPU.",
               "Examples:\n  bench verify\n  bench verify --device cpu --model lenet --precision fp32\n");
   const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto", kDeviceWords);
-  const Flag& model = flags.add("model", "LIST", "", "The networks [all]", names_of(model_choices()));
+  const Flag& model =
+      flags.add("model", "LIST", "", "The networks, or FILE.pt2 [all]", names_of(model_choices()));
   const Flag& engine = flags.add("engine", "LIST", "eager,tuned", "The engines", kEngines);
   const Flag& precision = flags.add("precision", "LIST", "", "The precisions [all that the device has]",
                                     names_of(precision_choices()));
@@ -70,7 +89,9 @@ Exit verify_command(const Arguments& arguments, Context& context) {
 
   const Host host = this_host(context.executor);
   const Placement placement = place(device, host);
-  const std::vector<Spec> specs = specs_for(model, engine, precision, placement, host);
+  const std::vector<Request> cases = cases_for(model, engine, precision, placement, host);
+  size_t width = 8;
+  for (const Request& one : cases) width = std::max(width, one.spec.model.size());
   for (const Note& note : placement.notes) {
     if (strict.on()) throw Error("--strict refuses this run: " + note.text, Exit::failed);
     print_note(context, note);
@@ -78,17 +99,17 @@ Exit verify_command(const Arguments& arguments, Context& context) {
 
   context.out << fmt::format("Relative error (and tolerance) against float64, on {}\n\n",
                              placement.gpu ? printable(placement.gpu->name) : "CPU")
-              << fmt::format(kRow, "model", "engine", "precision", "optimizer", "outputs", "gradients",
-                             "update", "result");
+              << fmt::format(kRow, fmt::format("{:{}}", "model", width), "engine", "precision", "optimizer",
+                             "outputs", "gradients", "update", "result");
   size_t passed = 0;
-  for (const Spec& spec : specs) {
+  for (const Request& one : cases) {
     if (interrupts() > 0) return Exit::interrupted;
-    const Verification result = context.executor.verify(spec);
+    const Verification result = context.executor.verify(one.spec, one.paths);
     passed += result.holds() ? 1 : 0;
-    context.out << row_of(result) << std::flush;
+    context.out << row_of(result, width) << std::flush;
   }
-  context.out << fmt::format("\n{} passed, {} failed\n", passed, specs.size() - passed);
-  if (passed == specs.size()) return Exit::ok;
+  context.out << fmt::format("\n{} passed, {} failed\n", passed, cases.size() - passed);
+  if (passed == cases.size()) return Exit::ok;
   throw Error(
       "this machine or build computes wrong numbers; do not trust its results until that is explained",
       Exit::failed);

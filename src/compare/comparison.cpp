@@ -166,6 +166,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
   Comparison comparison{.name_a = a.name,
                         .name_b = b.name,
                         .shared = matcher.shared(cases_a[0]),
+                        .traits = traits_of(cases_a[0].spec()),
                         .options = options,
                         .paired = are_paired(a, b)};
 

@@ -75,7 +75,7 @@ BENCH_FIELDS(Summary, samples, steps, samples_per_s, flops_per_s, ceiling_flops_
              peak_memory_bytes, peak_device_memory_bytes, tokens_per_s, modelled_bytes_per_s, comm_s,
              latency_ms_p50, latency_ms_p95, latency_ms_p99, train_metric, valid_metric, test_metric,
              slowest_rank, compile_s, max_error, mfu, peak_flops_per_s, peak_source, attention,
-             samples_per_price)
+             samples_per_price, figure)
 BENCH_FIELDS(RankResult, rank, device, hardware, samples, samples_per_s, comm_s, peak_memory_bytes)
 BENCH_FIELDS(Verdict, bound, evidence, advice)
 BENCH_FIELDS(Telemetry, source, energy_j, joules_per_sample, power_w, clock_mhz, memory_clock_mhz,

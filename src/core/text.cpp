@@ -128,6 +128,7 @@ std::optional<double> parse_real(std::string_view text) {
 }
 
 std::string with_commas(double value) {
+  if (value != 0 && std::abs(value) < 0.01) return fmt::format("{:.3g}", value);
   if (std::abs(value) < 100 && value != std::floor(value))
     return fmt::format("{:.{}f}", value, std::abs(value) < 1 ? 3 : std::abs(value) < 10 ? 2 : 1);
   std::string digits = fmt::format("{:.0f}", std::abs(value));

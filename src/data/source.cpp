@@ -6,7 +6,7 @@
 namespace bench {
 
 void check_source(Reads reads, const Spec& spec, bool own, const std::string& as_typed) {
-  if (spec.data == "synthetic") return;
+  if (spec.data == "synthetic" || reads == Reads::anything) return;
   const bool reads_text = reads == Reads::text || reads == Reads::tokens;
   if (own ? reads != Reads::nothing : io::find_dataset(spec.data)->text ? reads_text : reads == Reads::images)
     return;

@@ -39,18 +39,22 @@ void return_huge_tensors(Machine& machine) {
     machine.allocator += " below 32 MiB";
 }
 
+Machine describe_host() {
+  return {.cpu = io::cpu_name(),
+          .cores = io::usable_cores(),
+          .memory_bytes = io::memory_bytes(),
+          .os = io::os_name(),
+          .bench = this_tool().version + " " + this_tool().commit,
+          .host_id = io::host_id(),
+          .quota_cores = io::binding_quota()};
+}
+
 Machine describe_machine(const Device& device) {
-  Machine machine{.cpu = io::cpu_name(),
-                  .cores = io::usable_cores(),
-                  .memory_bytes = io::memory_bytes(),
-                  .os = io::os_name(),
-                  .libtorch = TORCH_VERSION,
-                  .compiler = compiler(),
-                  .build_type = build_type(),
-                  .allocator = keep_freed_pages() ? "malloc, freed pages kept" : "malloc",
-                  .bench = this_tool().version + " " + this_tool().commit,
-                  .host_id = io::host_id(),
-                  .quota_cores = io::binding_quota()};
+  Machine machine = describe_host();
+  machine.libtorch = TORCH_VERSION;
+  machine.compiler = compiler();
+  machine.build_type = build_type();
+  machine.allocator = keep_freed_pages() ? "malloc, freed pages kept" : "malloc";
   device.describe(machine);
   return machine;
 }

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "bench/measure/warnings.h"
 
 namespace bench {
@@ -5,7 +7,7 @@ namespace bench {
 void judge_learning(Result& result, double chance, double learned) {
   const Reading metric =
       result.summary.test_metric ? result.summary.test_metric : result.summary.train_metric;
-  if (!metric || result.status == Status::diverged) return;
+  if (!metric || result.status == Status::diverged || std::isnan(chance)) return;
   result.summary.learned = learned > chance ? *metric > learned : *metric < learned;
 
   const Spec& spec = result.spec;

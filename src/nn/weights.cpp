@@ -8,20 +8,6 @@
 namespace bench {
 namespace {
 
-torch::Tensor to_tensor(const io::StoredTensor& stored) {
-  // clang-format off
-  static const std::map<std::string, torch::ScalarType> types = {
-      {"F64", at::kDouble}, {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16},
-      {"F8_E4M3", at::kFloat8_e4m3fn}, {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz}, {"F8_E8M0", at::kFloat8_e8m0fnu},
-      {"F8_E5M2", at::kFloat8_e5m2}, {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz}, {"C64", at::kComplexFloat},
-      {"I64", at::kLong}, {"I32", at::kInt}, {"I16", at::kShort}, {"I8", at::kChar},
-      {"U64", at::kUInt64}, {"U32", at::kUInt32}, {"U16", at::kUInt16}, {"U8", at::kByte}, {"BOOL", at::kByte}};
-  // clang-format on
-  torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
-  std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
-  return tensor;
-}
-
 /// Without what DistributedDataParallel puts before a name, and torch.compile before any part of it.
 std::string unwrapped(const std::string& name) {
   std::string plain = replace_all("." + name, "._orig_mod.", ".").substr(1);
@@ -40,6 +26,20 @@ torch::OrderedDict<std::string, torch::Tensor> stored_state(const Network& netwo
 }
 
 }  // namespace
+
+torch::Tensor to_tensor(const io::StoredTensor& stored) {
+  // clang-format off
+  static const std::map<std::string, torch::ScalarType> types = {
+      {"F64", at::kDouble}, {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16},
+      {"F8_E4M3", at::kFloat8_e4m3fn}, {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz}, {"F8_E8M0", at::kFloat8_e8m0fnu},
+      {"F8_E5M2", at::kFloat8_e5m2}, {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz}, {"C64", at::kComplexFloat},
+      {"I64", at::kLong}, {"I32", at::kInt}, {"I16", at::kShort}, {"I8", at::kChar},
+      {"U64", at::kUInt64}, {"U32", at::kUInt32}, {"U16", at::kUInt16}, {"U8", at::kByte}, {"BOOL", at::kByte}};
+  // clang-format on
+  torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
+  std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+  return tensor;
+}
 
 std::vector<torch::Tensor> trained_parameters(const Network& network) {
   std::vector<torch::Tensor> parameters = network.parameters();

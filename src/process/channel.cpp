@@ -27,11 +27,13 @@ Error system_failure(const char* what) {
   return Error(Exit::failed, "cannot {}: {}; {}", what, std::strerror(errno), remedy);
 }
 
-Channel::Channel() {
+Channel::Channel(bool one_way) : one_way_(one_way) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+  if ((one_way ? pipe2(ends.data(), O_CLOEXEC)
+               : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())) != 0)
     throw system_failure("open a channel");
   ours_ = ends[0];
+  if (one_way) fcntl(ours_, F_SETFL, O_NONBLOCK);
   theirs_ =
       fcntl(ends[1], F_DUPFD_CLOEXEC, kSecondChannel + 1);  // clear of the numbers that the child gives it
   close(ends[1]);
@@ -46,13 +48,18 @@ Channel::~Channel() {
   if (theirs_ >= 0) close(theirs_);
 }
 
-bool Channel::receive(const std::function<void(const std::string&)>& on_line) {
+bool Channel::receive_block(std::string& bytes) {
+  if (!open_) return false;
   std::array<char, 1 << 16> block;
-  while (open_) {
-    const ssize_t count = recv(ours_, block.data(), block.size(), MSG_DONTWAIT);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
-    open_ = count > 0;
-    for (const char letter : std::string_view(block.data(), std::max<ssize_t>(count, 0))) {
+  const ssize_t count = one_way_ ? read(ours_, block.data(), block.size())
+                                 : recv(ours_, block.data(), block.size(), MSG_DONTWAIT);
+  if (count > 0) bytes.append(block.data(), count);
+  return open_ = count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+bool Channel::receive(const std::function<void(const std::string&)>& on_line) {
+  for (std::string block; receive_block(block) && !block.empty(); block.clear()) {
+    for (const char letter : block) {
       if (letter == '\n') {
         on_line(std::exchange(partial_, {}));
       } else {

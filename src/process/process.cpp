@@ -1,5 +1,6 @@
 #include "bench/process/process.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -55,7 +56,8 @@ std::string to_string(const Ending& ending) {
                             : fmt::format("ended with status {}", ending.status);
 }
 
-Child::Child(const std::vector<std::string>& arguments, Listen listen) : reaped_(listen == Listen::output) {
+Child::Child(const std::vector<std::string>& arguments, Listen listen)
+    : first(listen == Listen::output), reaped_(listen == Listen::output) {
   auto argv = mapped(arguments, [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   argv.push_back(nullptr);
   Channel failure;                  // closed by a successful exec
@@ -66,6 +68,7 @@ Child::Child(const std::vector<std::string>& arguments, Listen listen) : reaped_
     dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
     if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
     dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (listen == Listen::output) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     io::restore_affinity();
     std::signal(SIGTERM, SIG_DFL);
     blocked.undo();
@@ -115,6 +118,11 @@ bool Child::is_stopped() const {
   return waitid(P_PID, pid_, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 && change.si_pid != 0;
 }
 
+bool Child::has_ended() const {
+  siginfo_t change{};
+  return waitid(P_PID, pid_, &change, WEXITED | WNOHANG | WNOWAIT) != 0 || change.si_pid != 0;
+}
+
 Ending Child::wait() {
   int status = 0;
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
@@ -138,6 +146,27 @@ Ending run_process(const std::vector<std::string>& arguments,
   }
   if (!child.first.unfinished_line().empty()) on_line(child.first.unfinished_line());
   return child.wait();
+}
+
+TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s) {
+  constexpr double kLongestWaitSeconds = 1;  // any more, and this process was paused, with its command
+  constexpr useconds_t kNapMicroseconds = 200;
+  Child child(arguments, Listen::output);
+  const double began_s = steady_s();
+  TimedRun run;
+  double running_s = 0;
+  // It may close its output long before it ends.
+  for (bool open = true; (open = child.first.receive_block(run.output)) || !child.has_ended();) {
+    if (run.output.size() > 2 * kKeptOutputBytes) run.output.erase(0, run.output.size() - kKeptOutputBytes);
+    const double before_s = std::exchange(run.wall_s, steady_s() - began_s);
+    running_s += std::min(run.wall_s - before_s, kLongestWaitSeconds);
+    if (running_s > timeout_s) return run;
+    child.pass_on_interrupts();
+    open ? await({&child.first}) : static_cast<void>(usleep(kNapMicroseconds));
+  }
+  run.wall_s = steady_s() - began_s;
+  run.ending = child.wait();
+  return run;
 }
 
 std::optional<Ending> continue_in_child() {

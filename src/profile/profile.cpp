@@ -95,6 +95,7 @@ class LayerTimer : public StepWatcher {
     for (const torch::nn::Module* module : row.modules) {
       add_once(types, type_of(*module));
       for (const torch::Tensor& parameter : module->parameters()) layer.parameters += parameter.numel();
+      if (!shapes.contains(module)) continue;  // only some batches reach it
       layer.flops_per_sample += shapes.at(module).flops_per_sample;
       layer.output_shape = shapes.at(module).output_shape;
     }

@@ -82,7 +82,9 @@ void StepWatcher::leave(Modules /*modules*/, const torch::Tensor& output) {
   close(false);
 }
 
-void StepWatcher::claim_nodes(const torch::Tensor& tensor, size_t row) {
+void StepWatcher::made(torch::TensorList tensors) { claim_nodes(tensors, open_layers_.back()); }
+
+void StepWatcher::claim_nodes(torch::TensorList tensors, size_t row) {
   const uint64_t end = at::sequence_number::peek();
   std::vector<torch::autograd::Node*> nodes;
   const auto consider = [&](torch::autograd::Node* node) {
@@ -92,7 +94,7 @@ void StepWatcher::claim_nodes(const torch::Tensor& tensor, size_t row) {
         node != nullptr && node->sequence_nr() >= first_unclaimed_ && node->sequence_nr() < end;
     if (is_new && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
   };
-  consider(tensor.grad_fn().get());
+  for (const torch::Tensor& tensor : tensors) consider(tensor.grad_fn().get());
   for (size_t i = 0; i < nodes.size(); ++i) {
     // A layer that differentiates runs other layers' nodes, and that time is its own.
     nodes[i]->add_pre_hook(std::make_unique<NodeHook>([this, row] {

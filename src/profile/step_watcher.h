@@ -28,6 +28,7 @@ class StepWatcher : public Watcher, public StepHooks {
 
   void enter(Modules modules, const torch::Tensor& input) final;
   void leave(Modules modules, const torch::Tensor& output) final;
+  void made(torch::TensorList tensors) final;
   void phase(const char* name) final;
 
  protected:
@@ -42,8 +43,8 @@ class StepWatcher : public Watcher, public StepHooks {
 
  private:
   void end_phase();
-  /// Gives `row` the autograd nodes behind `tensor` that no row has yet.
-  void claim_nodes(const torch::Tensor& tensor, size_t row);
+  /// Gives `row` the autograd nodes behind the tensors that no row has yet.
+  void claim_nodes(torch::TensorList tensors, size_t row);
 
   Device& device_;
   Wanted wanted_;

@@ -10,6 +10,7 @@
 #include "bench/device/failure.h"
 #include "bench/io/files.h"
 #include "bench/io/limits.h"
+#include "bench/io/model_file.h"
 #include "script.h"
 
 namespace bench {
@@ -58,10 +59,10 @@ void retarget(const torch::jit::Module& module, torch::Device device) {
 }
 
 std::string why_not_loaded(const std::exception& error, std::string_view bytes) {
-  if (bytes.find("constants.pkl") == std::string_view::npos) {
-    return "is not a TorchScript model that this LibTorch can load (a state_dict or torch.export file is "
-           "not); write it with torch.jit.script(model).save(...)";
-  }
+  if (const auto mistake = io::mistaken_model(bytes)) return *mistake;
+  if (io::is_export_archive(bytes)) return "is a torch.export archive; give it a name that ends in .pt2";
+  if (!io::is_torchscript(bytes))
+    return fmt::format("is not a TorchScript model or a torch.export archive; {}", io::kHowToExport);
   const std::string text = std::string(error.what()).substr(0, 1000);
   if (std::smatch name; std::regex_search(text, name, std::regex(R"(Unknown builtin op: (\w+::\w+))"))) {
     return fmt::format("uses the operator {}, which this LibTorch does not have; save a model without it",
@@ -99,6 +100,7 @@ torch::jit::Module load_script(const std::string& path, torch::Device device) {
     torch::jit::Module module = torch::jit::load(bytes, device);
     module.get_method("forward");
     retarget(module, device);
+    mark_calls(module);
     module.eval();
     return module;
   } catch (const std::exception& error) {

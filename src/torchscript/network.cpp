@@ -1,40 +1,20 @@
-#include "bench/core/text.h"
 #include "bench/nn/layers.h"
+#include "bench/nn/module_tree.h"
 #include "script.h"
 
 namespace bench {
 namespace {
 
-struct TorchScript : torch::nn::Module {
-  Tensor forward(const Tensor& x) { return logits_of(module, signature, x); }
-  void train(bool on) override {
-    Module::train(on);
-    module.train(on);
-  }
-  torch::jit::Module module;
-  Signature signature;
-};
-
-class ScriptNetwork : public Network {
+class ScriptNetwork : public ModuleTree {
  public:
   ScriptNetwork(std::string path, const torch::jit::Module& module, const Signature& signature,
                 const Tensor& sample, std::vector<Note> notes)
-      : path_(std::move(path)), notes_(std::move(notes)) {
-    script_->module = module;
-    script_->signature = signature;
-    std::map<const void*, std::string> first_names;
-    const auto is_new = [&](const std::string& name, const Tensor& tensor) {
-      const auto [first, added] = first_names.emplace(tensor.unsafeGetTensorImpl(), name);
-      if (!added) tied_names_[name] = first->second;
-      return added;
-    };
-    for (const auto& [name, tensor] : module.named_parameters()) {
-      if (is_new(name, tensor))
-        holder_of(name).register_parameter(split(name, '.').back(), tensor, tensor.requires_grad());
-    }
-    for (const auto& [name, tensor] : module.named_buffers()) {
-      if (is_new(name, tensor)) holder_of(name).register_buffer(split(name, '.').back(), tensor);
-    }
+      : path_(std::move(path)), notes_(std::move(notes)), module_(module), signature_(signature) {
+    for (const auto& [name, part] : module.named_modules()) types_[name] = part.type()->name()->name();
+    types_[kOwnRow] = "TorchScript";
+    for (const auto& [name, tensor] : module.named_parameters()) hold(name, tensor, /*is_parameter=*/true);
+    for (const auto& [name, tensor] : module.named_buffers()) hold(name, tensor, /*is_parameter=*/false);
+    find_rows();
     channels_last_ = runs_channels_last(module.deepcopy(), sample);
     train();
   }
@@ -43,25 +23,30 @@ class ScriptNetwork : public Network {
   void to(torch::Device device, bool non_blocking) override {
     Network::to(device, non_blocking);
     if (device.is_cpu()) return;
-    script_->module = with_state_of(script_->module, load_script(path_, device));
+    module_ = with_state_of(module_, load_script(path_, device));
+    find_rows();
     train(is_training());
   }
   using Network::to;
 
-  Tensor forward(Tensor inputs) override { return script_(inputs); }
+  void train(bool on = true) override {
+    Network::train(on);
+    module_.train(on);
+  }
+
+  Tensor forward(Tensor inputs) override {
+    if (active_watcher == nullptr) return logits_of(module_, signature_, inputs);
+    ScriptRows rows(rows_, &module_at(kOwnRow), inputs);
+    const Tensor logits = logits_of(module_, signature_, inputs);
+    rows.end(logits);
+    return logits;
+  }
   bool takes_channels_last() const override { return channels_last_; }
   std::optional<std::string> tuning_caveat() const override {
     return "bench's own kernels cannot reach into a TorchScript model, so it ran on LibTorch's operators";
   }
-  std::optional<int64_t> fixed_batch() const override { return script_->signature.fixed_batch; }
-  std::string precision() const override {
-    const torch::ScalarType type = script_->signature.input_type;
-    return type == at::kHalf       ? "fp16"
-           : type == at::kBFloat16 ? "bf16"
-           : type == at::kDouble   ? "fp64"
-                                   : "fp32";
-  }
-  std::map<std::string, std::string> tied_names() const override { return tied_names_; }
+  std::optional<int64_t> fixed_batch() const override { return signature_.fixed_batch; }
+  std::string precision() const override { return precision_of(signature_.input_type); }
   std::vector<Note> notes() const override { return notes_; }
 
  private:
@@ -88,27 +73,25 @@ class ScriptNetwork : public Network {
     const torch::NoGradGuard no_grad;
     for (const Tensor& parameter : copy.parameters()) parameter.set_data(laid_out(parameter));
     try {
-      return logits_of(copy, script_->signature, laid_out(sample)).defined();
+      return logits_of(copy, signature_, laid_out(sample)).defined();
     } catch (const std::exception&) {
       return false;
     }
   }
 
-  torch::nn::Module& holder_of(const std::string& name) {
-    const std::vector<std::string> path = split(name, '.');
-    torch::nn::Module* holder = this;
-    for (size_t i = 0; i + 1 < path.size(); ++i) {
-      if (!holder->named_children().contains(path[i]))
-        holder->register_module(path[i], std::make_shared<torch::nn::Module>());
-      holder = holder->named_children()[path[i]].get();
+  void find_rows() {
+    module_at(kOwnRow);
+    rows_.clear();
+    for (const auto& [name, part] : module_.named_modules()) {
+      if (!name.empty()) rows_.emplace(part._ivalue().get(), &module_at(name));
     }
-    return *holder;
   }
 
   std::string path_;
   std::vector<Note> notes_;
-  std::map<std::string, std::string> tied_names_;
-  Layer<TorchScript> script_{*this, "(model)"};
+  torch::jit::Module module_;
+  Signature signature_;
+  ScriptRows::Rows rows_;
   bool channels_last_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include "bench/core/traits.h"
 #include "bench/data/data.h"
 #include "bench/nn/model.h"
+#include "bench/nn/module_tree.h"
 #include "bench/nn/weights.h"
 
 namespace bench {
@@ -33,19 +34,10 @@ torch::jit::Module load_for(const Spec& spec, const std::string& path, std::vect
         {"quantized", "the model's quantized layers compute in integers, and are not in its FLOPs"});
   }
   if (!traits_of(spec).trains) return module;
-  std::set<std::string> types;
-  const auto widen = [&](const Tensor& tensor) {
-    if (!tensor.is_floating_point() || tensor.scalar_type() == at::kFloat) return;
-    types.insert(c10::toString(tensor.scalar_type()));
-    tensor.set_data(tensor.detach().to(at::kFloat));
-  };
-  for (const Tensor& parameter : module.parameters()) widen(parameter);
-  for (const Tensor& buffer : module.buffers()) widen(buffer);
-  if (!types.empty()) {
-    add_note(notes, "cast_to_float32",
-             "the model's {} weights were cast to float32 for training; --precision chooses the arithmetic",
-             lower(join({types.begin(), types.end()}, " and ")));
-  }
+  std::vector<Tensor> state;
+  for (const Tensor& parameter : module.parameters()) state.push_back(parameter);
+  for (const Tensor& buffer : module.buffers()) state.push_back(buffer);
+  widen_for_training(state, notes);
   return module;
 }
 

@@ -3,6 +3,7 @@
 
 #include <torch/csrc/jit/api/module.h>
 
+#include "bench/core/scoped.h"
 #include "bench/nn/network.h"
 
 namespace bench {
@@ -12,6 +13,30 @@ torch::jit::Module load_script(const std::string& path, torch::Device device = t
 
 /// Every node of the module's code.
 std::vector<torch::jit::Node*> nodes_of(const torch::jit::Module& module);
+
+/// Has each call of a submodule tell the ScriptRows of its thread, if there is one.
+void mark_calls(const torch::jit::Module& module);
+
+/// While it lasts, a marked script's modules announce themselves to the active watcher.
+class ScriptRows : Uncopyable {
+ public:
+  using Rows = std::map<const c10::ivalue::Object*, const torch::nn::Module*>;
+  /// `own` stands for the time outside them.
+  ScriptRows(const Rows& rows, const torch::nn::Module* own, const torch::Tensor& input);
+
+  void enter(const c10::IValue& module, const c10::IValue& input);
+  void leave(const c10::IValue& module, const c10::IValue& output);
+  void end(const torch::Tensor& output);
+
+ private:
+  void note_tensors(const c10::IValue& value);
+
+  const Rows& rows_;
+  const torch::nn::Module* own_;
+  torch::Tensor latest_;
+  int64_t depth_ = 0;
+  Scoped<ScriptRows*> current_;
+};
 
 /// How a module is called as a classifier.
 struct Signature {

@@ -8,6 +8,7 @@
 #include "bench/nn/watch.h"
 #include "bench/nn/weights.h"
 #include "bench/ops/ops.h"
+#include "choices.h"
 
 namespace bench {
 namespace {
@@ -19,72 +20,48 @@ constexpr int kMostOverflows = 20;
 struct Tolerances {
   double outputs;
   double gradients;
+  double rounding;  // what one layer's arithmetic does to a value
 };
 
 /// Several times what correct kernels give. fp16 and TF32 keep 11 bits and bf16 8, against float32's 24.
 Tolerances tolerances_for(const std::string& precision) {
-  if (precision == "fp32") return {1e-4, 2e-4};
-  return precision == "bf16" ? Tolerances{6e-2, 2e-1} : Tolerances{1e-2, 4e-2};
+  if (precision == "fp32") return {1e-4, 2e-4, 5e-7};
+  return precision == "bf16" ? Tolerances{6e-2, 2e-1, 4e-3} : Tolerances{1e-2, 4e-2, 5e-4};
 }
 
 /// The update is float32 in every precision, and what limits it is rounding the weight that it is added to.
 constexpr double kUpdateTolerance = 1e-4;
 
-Tensor exact(const Tensor& tensor) {
-  return tensor.detach().cpu().to(torch::kDouble, /*non_blocking=*/false, /*copy=*/true);
-}
-
 /// Labels and words stay whole numbers.
 Tensor widened(const Tensor& tensor) { return tensor.is_floating_point() ? exact(tensor) : tensor; }
 
-/// Keeps the worst distance seen, as a fraction of the expected tensor's norm.
-void observe(Check& check, const std::string& where, const Tensor& actual, const Tensor& expected) {
-  check.observe(((exact(actual) - expected).norm() / expected.norm().clamp_min(1e-300)).item<double>(),
-                where);
+/// Keeps the worst distance seen, as a fraction of the expected tensor's norm, or of `norm`.
+void observe(Check& check, const std::string& where, const Tensor& actual, const Tensor& expected,
+             std::optional<double> norm = std::nullopt) {
+  const Tensor found = exact(actual);
+  const Tensor masked = expected.isinf() & (found == expected);
+  const auto norm_of = [&](const Tensor& values) {
+    return values.masked_fill(masked, 0).norm().item<double>();
+  };
+  check.observe(norm_of(found - expected) / std::max(norm.value_or(norm_of(expected)), 1e-300), where);
 }
 
-/// By the name of its type, so that LibTorch's modules count as well as the project's.
-bool is_a(const torch::nn::Module* module, const char* type) {
-  return module->name().find(type) != std::string::npos;
+/// Some gradients are zero but for rounding, as that of a bias before BatchNorm is. They are held to the size
+/// of the largest.
+void observe_gradients(Check& check, const Network& network, const Network& reference) {
+  double largest = 0;
+  for (const Tensor& parameter : reference.parameters()) {
+    if (parameter.grad().defined()) largest = std::max(largest, parameter.grad().norm().item<double>());
+  }
+  const auto parameters = network.named_parameters();
+  for (const auto& item : reference.named_parameters()) {
+    if (!item->grad().defined()) continue;
+    const Tensor& own = parameters[item.key()];
+    const bool vanishes = item->grad().norm().item<double>() < 1e-11 * largest;
+    observe(check, item.key(), own.grad().defined() ? own.grad() : torch::zeros_like(own), item->grad(),
+            vanishes ? std::optional(largest) : std::nullopt);
+  }
 }
-
-/// Rounding can put a ReLU's input on either side of zero, or change which of two pooled values is larger.
-/// The outputs hardly move, but the gradient jumps, by far more than a faulty kernel need move it. So the
-/// choices made on the device are recorded, and the reference follows them wherever its own call is that
-/// close.
-class Choices : public Watcher {
- public:
-  Choices(const Network& network, const Network& reference) {
-    for (const Network* one : {&network, &reference}) {
-      for (const auto& item : one->named_modules("", /*include_self=*/false))
-        names_[item->get()] = item.key();
-    }
-  }
-  /// Ends the recording.
-  void follow(double closeness) { closeness_ = closeness; }
-
-  void enter(Modules modules, const Tensor& input) override {
-    const auto recorded = inputs_.find(names_.at(modules.front()));
-    if (!closeness_) {
-      if (is_a(modules.front(), "MaxPool")) inputs_[names_.at(modules.front())] = exact(input);
-    } else if (recorded != inputs_.end()) {
-      const Tensor x = input.data();  // changed without autograd's knowledge
-      const Tensor theirs = recorded->second;
-      const double close = *closeness_ * x.square().mean().sqrt().item<double>();
-      const Tensor differs =
-          is_a(modules.front(), "ReLU") ? (x > 0) != (theirs > 0) : torch::ones_like(x, torch::kBool);
-      x.copy_(torch::where(differs & ((x - theirs).abs() < close), theirs, x));
-    }
-  }
-  void leave(Modules modules, const Tensor& output) override {
-    if (!closeness_ && is_a(modules.back(), "ReLU")) inputs_[names_.at(modules.back())] = exact(output);
-  }
-
- private:
-  std::optional<double> closeness_;
-  std::map<const torch::nn::Module*, std::string> names_;
-  std::map<std::string, Tensor> inputs_;
-};
 
 void copy_state(const Network& from, Network& to) {
   const torch::NoGradGuard no_grad;
@@ -99,10 +76,51 @@ Tensor first_update(const Spec& spec, const ParamGroup& group, const Tensor& wei
   return -spec.lr * group.lr_factor * (direction + *group.weight_decay * weight);
 }
 
-void verify_step(Network& network, Network& reference, const Spec& spec, const Recipe& recipe, Device& device,
-                 Layout layout, const ops::Selection& compute, const Batch& host, Verification& result) {
+/// Leaves its gradients in the reference.
+StepOutput exact_step(Network& reference, const Recipe& recipe, const Batch& host, Choices& choices) {
+  reference.train();
+  reference.zero_grad();
+  reference.begin_pass();
+  const Tensor outputs = [&] {
+    const Scoped<Watcher*> watching(active_watcher, &choices);
+    return reference.forward(widened(host.inputs));
+  }();
+  const Tensor loss = reference.loss(outputs, widened(host.targets));
+  loss.backward();
+  if (recipe.clip) torch::nn::utils::clip_grad_norm_(reference.parameters(), *recipe.clip);
+  return {outputs.detach(), loss.detach()};
+}
+
+/// The reference's step. The user's own model may magnify rounding far more than the built-in ones do. So the
+/// step is also taken from weights that are off by as much as rounding, still in float64, and the tolerances
+/// rise to a few times what that changes.
+StepOutput exact_step_and_tolerances(Network& reference, Network& shaken, const Recipe& recipe,
+                                     const Batch& host, Choices& choices, Verification& result) {
+  constexpr double kRoom = 4;
+  copy_state(reference, shaken);
+  for (const Tensor& weight : shaken.parameters())
+    weight.detach().mul_(1 + tolerances_for(result.spec.precision).rounding * torch::randn_like(weight));
+  const StepOutput moved = exact_step(shaken, recipe, host, choices);
+  StepOutput expected = exact_step(reference, recipe, host, choices);
+  Check outputs;
+  Check gradients;
+  observe(outputs, "", moved.outputs, expected.outputs);
+  observe_gradients(gradients, shaken, reference);
+  result.outputs.tolerance = std::max(result.outputs.tolerance, kRoom * outputs.error);
+  result.gradients.tolerance = std::max(result.gradients.tolerance, kRoom * gradients.error);
+  return expected;
+}
+
+/// Only the user's own model has a `shaken` copy.
+void verify_step(Network& network, Network& reference, Network* shaken, const Spec& spec,
+                 const Recipe& recipe, Device& device, Layout layout, const ops::Selection& compute,
+                 const Batch& host, Verification& result) {
   const Batch batch{host.inputs.to(device.handle()), host.targets.to(device.handle())};
-  Choices choices(network, reference);
+  Choices choices;
+  if (shaken == nullptr) {
+    choices.watch_modules(network);
+    choices.watch_modules(reference);
+  }
   if (compute.target().gpu_kernels) {
     // A GPU's kernels hide some of these choices, but they round where the eager engine does.
     Spec eager = spec;
@@ -120,17 +138,10 @@ void verify_step(Network& network, Network& reference, const Spec& spec, const R
     output = trainer.train(batch);
   }
 
-  choices.follow(5 * result.outputs.tolerance);
-  reference.train();
-  reference.zero_grad();
-  reference.begin_pass();
-  const Tensor expected = [&] {
-    const Scoped<Watcher*> watching(active_watcher, &choices);
-    return reference.forward(widened(host.inputs));
-  }();
-  const Tensor loss = reference.loss(expected, widened(host.targets));
-  loss.backward();
-  if (recipe.clip) torch::nn::utils::clip_grad_norm_(reference.parameters(), *recipe.clip);
+  choices.follow(5 * tolerances_for(spec.precision).outputs);
+  const auto [expected, loss] =
+      shaken != nullptr ? exact_step_and_tolerances(reference, *shaken, recipe, host, choices, result)
+                        : exact_step(reference, recipe, host, choices);
 
   const torch::NoGradGuard no_grad;
   if (output.outputs.defined()) observe(result.outputs, "training outputs", output.outputs, expected);
@@ -139,23 +150,30 @@ void verify_step(Network& network, Network& reference, const Spec& spec, const R
   for (const auto& item : reference.named_buffers())
     observe(result.outputs, item.key(), buffers[item.key()], exact(*item));
 
+  observe_gradients(result.gradients, network, reference);
+
+  std::vector<Tensor> weights;
   std::vector<Tensor> updates;
   std::vector<Tensor> expected_updates;
   const auto parameters = network.named_parameters();
   for (const auto& item : reference.named_parameters()) {
     const Tensor& parameter = parameters[item.key()];
-    observe(result.gradients, item.key(), parameter.grad(), item->grad());
+    if (!parameter.grad().defined()) continue;
+    weights.push_back(item->flatten());
     updates.push_back((exact(parameter) - *item).flatten());
     expected_updates.push_back(first_update(spec, recipe.group_of(item.key(), item->dim(), spec.optimizer),
                                             *item, exact(parameter.grad()))
                                    .flatten());
   }
   observe(result.update, spec.optimizer, torch::cat(updates), torch::cat(expected_updates));
+  if (shaken == nullptr) return;
+  const auto ratio = (torch::cat(weights).norm() / torch::cat(expected_updates).norm()).item<double>();
+  result.update.tolerance = std::max(kUpdateTolerance, std::numeric_limits<float>::epsilon() * ratio);
 }
 
 }  // namespace
 
-Spec verification_spec(const Model& model, const std::string& optimizer) {
+Spec verification_spec(const Model& model, const std::string& optimizer, const Paths& paths) {
   Spec spec;
   const auto change = [&] {
     for (const auto& [parameter, value] : model.verified) spec.parameters[parameter.key()] = value;
@@ -167,11 +185,17 @@ Spec verification_spec(const Model& model, const std::string& optimizer) {
   spec.data = "synthetic";
   spec.optimizer = optimizer;
   spec.lr = recipe.lr_for(optimizer);
-  spec.limit = spec.batch_size = recipe.verify_batch_size;
+  spec.batch_size = recipe.verify_batch_size;
+  if (model.batch_sizes != nullptr) {
+    spec.model = io::Path(paths.model).filename();
+    const BatchSizes sizes = model.batch_sizes(spec, paths);
+    spec.batch_size = std::clamp(spec.batch_size, sizes.least, sizes.most);
+  }
+  spec.limit = spec.batch_size;
   return spec;
 }
 
-Verification verify(const Model& model, const Spec& planned, Device& device) {
+Verification verify(const Model& model, const Spec& planned, Device& device, const Paths& paths) {
   const Spec spec = with_members(planned);
   configure_process(spec);
   const Tolerances tolerances = tolerances_for(spec.precision);
@@ -179,26 +203,33 @@ Verification verify(const Model& model, const Spec& planned, Device& device) {
                       .outputs = {.tolerance = tolerances.outputs},
                       .gradients = {.tolerance = tolerances.gradients},
                       .update = {.tolerance = kUpdateTolerance}};
-  const Data data = model.load(spec, {});
+  const Data data = model.load(spec, paths);
   const Batch batch = first_samples(data.train, spec.batch_size);
   torch::manual_seed(spec.seed);
   // A black background would hide faults behind zeros.
   if (data.train.inputs.scalar_type() == torch::kByte) batch.inputs.add_(torch::rand_like(batch.inputs));
-  const std::shared_ptr<Network> network = model.build(spec, {}, data);
-  const std::shared_ptr<Network> reference = model.build(spec, {}, data);
+  const auto build = [&](torch::ScalarType type) {
+    std::shared_ptr<Network> built = model.build(spec, paths, data);
+    built->make_repeatable();
+    for (auto& item : state_of(*built)) {
+      if (item->is_floating_point()) item->set_data(item->detach().to(type));
+    }
+    return built;
+  };
+  const std::shared_ptr<Network> network = build(torch::kFloat);
+  const std::shared_ptr<Network> reference = build(torch::kDouble);
+  const std::shared_ptr<Network> shaken = paths.model.empty() ? nullptr : build(torch::kDouble);
   network->condition_weights();
   // Weights that start near zero, as a hash grid's do, would vanish in half precision.
   for (const Tensor& parameter : network->parameters()) {
+    if (parameter.numel() == 0) continue;
     const auto largest = parameter.abs().max().item<double>();
     if (largest > 0 && largest < 1e-3) parameter.detach().div_(largest);
     // A last layer of zeros, as ViT starts with, would pass no gradient back to be checked.
     if (largest == 0 && parameter.dim() > 1) parameter.detach().normal_(0, 0.02);
   }
-  for (auto& item : state_of(*reference)) {
-    if (item->is_floating_point()) item->set_data(item->detach().to(torch::kDouble));
-  }
 
-  const std::shared_ptr<Network> untrained = model.build(spec, {}, data);
+  const std::shared_ptr<Network> untrained = build(torch::kFloat);
   copy_state(*network, *untrained);
   const ops::Selection compute = selection_for(spec, device, /*races=*/false);
   for (const Layout layout : candidate_layouts(*network, spec, device)) {
@@ -213,7 +244,8 @@ Verification verify(const Model& model, const Spec& planned, Device& device) {
       const torch::NoGradGuard no_grad;
       observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
     }
-    verify_step(*network, *reference, spec, model.recipe(spec), device, layout, compute, batch, result);
+    verify_step(*network, *reference, shaken.get(), spec, model.recipe(spec), device, layout, compute, batch,
+                result);
   }
   if (const Tensor pixels = data.train.inputs;
       pixels.dim() == 4 && pixels.scalar_type() == torch::kByte && compute.offers(&ops::gather_pictures))

@@ -102,9 +102,10 @@ AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
   return measured;
 }
 
-Verification WorkerExecutor::verify(const Spec& spec) {
-  return on_device(spec.device,
-                   [&](Device& device) { return bench::verify(find_model(spec.model), spec, device); });
+Verification WorkerExecutor::verify(const Spec& spec, const Paths& paths) {
+  return on_device(spec.device, [&](Device& device) {
+    return bench::verify(find_model(spec.model), spec, device, paths);
+  });
 }
 
 Ceilings WorkerExecutor::ceilings(const std::string& device, int64_t threads,

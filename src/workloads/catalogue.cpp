@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bench/core/catalogue.h"
+#include "bench/workloads/command/command.h"
 #include "bench/workloads/workload.h"
 
 namespace bench {
@@ -24,7 +25,8 @@ const Workload* workload_of(const Spec& spec) {
 const Traits& traits_of(const Spec& spec) {
   static const Traits unknown;
   const Workload* workload = workload_of(spec);
-  return workload != nullptr ? workload->traits : unknown;
+  const Traits* traits = workload != nullptr ? &workload->traits : command_traits(spec);
+  return traits != nullptr ? *traits : unknown;
 }
 
 }  // namespace bench

@@ -52,7 +52,7 @@ struct FakeExecutor : Executor {
                     .host = host};
     });
   }
-  Verification verify(const Spec& spec) override {
+  Verification verify(const Spec& spec, const Paths& /*paths*/) override {
     return {spec, {}, {spec.engine == faulty_engine ? 1.0 : 0.0, 0.1, "fc1.bias"}};
   }
   Ceilings ceilings(const std::string& device, int64_t threads,

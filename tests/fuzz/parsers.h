@@ -6,7 +6,9 @@
 #include <stdexcept>
 
 #include "../../src/flags/config_file.h"
+#include "../support/export.h"
 #include "bench/core/text.h"
+#include "bench/exported/reader.h"
 #include "bench/flags/flag.h"
 #include "bench/io/cifar.h"
 #include "bench/io/corpus.h"
@@ -17,6 +19,7 @@
 #include "bench/process/pmi.h"
 #include "bench/report/formats.h"
 #include "bench/report/page.h"
+#include "bench/workloads/command/metric.h"
 
 namespace bench::fuzz {
 
@@ -72,6 +75,19 @@ inline std::vector<Parser> parsers() {
          for (const auto& [name, tensor] : io::parse_safetensors(bytes))
            require(tensor.bytes.size() <= bytes.size() &&
                    std::ranges::none_of(tensor.shape, [](int64_t size) { return size < 0; }));
+       }},
+      {"pt2", zipped(exported_decoder()), [](const std::string& bytes) { exported::check_archive(bytes); }},
+      {"pt2-graph", exported_classifier().at("models/model.json"),
+       [](const std::string& bytes) {
+         static const Records kWeights = exported_classifier();
+         Records records = kWeights;
+         records["models/model.json"] = bytes;
+         exported::check_archive(zipped(records));
+       }},
+      {"metric", "\x1b[1mloss 2\x1b[0m\r 50%| 1,234.5 it/s\r1.2e3 it/s\n",
+       [](const std::string& bytes) {
+         static const FigurePattern kPattern(R"((\S+) it/s)");
+         require(kPattern.last_figure(bytes).value_or(1) > 0 && last_lines(bytes, 2).size() <= 2);
        }},
       {"ranges", "1:64:x2,7,10:20:+5",
        [](const std::string& bytes) {

@@ -91,6 +91,20 @@ TEST_P(Sequence, CrossEntropy) {
   });
 }
 
+TEST_P(Sequence, CrossEntropyPassesOverAnIgnoredTargetAndIsNanForOneOutOfRange) {
+  const Floats logits = {1, 2, 3, 3};
+  Floats normalisers(2);
+  Floats gradient = unwritten(4);
+  std::array<int64_t, 2> targets = {kIgnoredTarget, 1};
+  EXPECT_NEAR(cross_entropy_forward(pool, 2, 2, logits.data(), targets.data(), normalisers.data()),
+              std::log(2), 1e-6);
+  cross_entropy_backward(pool, 2, 2, logits.data(), targets.data(), normalisers.data(), 1, gradient.data());
+  EXPECT_LT(error_of(gradient, std::vector<double>{0, 0, 0.5, -0.5}), 1e-6);
+  targets[0] = 2;
+  EXPECT_TRUE(
+      std::isnan(cross_entropy_forward(pool, 2, 2, logits.data(), targets.data(), normalisers.data())));
+}
+
 INSTANTIATE_TEST_SUITE_P(Targets, Sequence, testing::ValuesIn(targets()), target_name);
 
 }  // namespace

@@ -43,6 +43,32 @@ TEST_F(Script, TrainsAlikeOnBothEnginesAndOnAnAccelerator) {
   EXPECT_THAT(run_script(device, spec, 60, 7).step_loss, near(eager.step_loss, 1e-5));
 }
 
+TEST_F(Script, AProfileHasItsModules) {
+  torch::jit::Module layer("Layer");
+  layer.register_parameter("weight", (torch::randn({784, 10}) / 100).requires_grad_(), false);
+  layer.define("def forward(self, x):\n  return x.mm(self.weight)\n");
+  torch::jit::Module block("Block");
+  block.register_module("fc", layer);
+  block.define("def forward(self, x):\n  return self.fc.forward(x).tanh()\n");
+  torch::jit::Module module("Mine");
+  module.register_module("block", block);
+  module.define("def forward(self, x):\n  return 2 * self.block.forward(x.flatten(1))\n");
+  module.save(scratch.path("mine.pt"));
+  Spec spec = small_spec();
+  spec.command = "profile";
+  spec.model = "mine.pt";
+  const Result result = run_on_cpu(spec, {.model = scratch.path("mine.pt")});
+  const auto outer = std::ranges::find(result.layers, "block", &LayerTime::name);
+  ASSERT_NE(outer, result.layers.end()) << notes_of(result);
+  ASSERT_EQ(outer->children.size(), 1);
+  const LayerTime& inner = outer->children[0];
+  EXPECT_EQ(inner.name + " " + inner.type, "block.fc Layer");
+  EXPECT_EQ(inner.flops_per_sample, 4 * 7840);
+  EXPECT_GT(inner.backward_s, 0);
+  EXPECT_GT(outer->backward_s, inner.backward_s);
+  EXPECT_EQ(std::ranges::count(result.layers, "(model)", &LayerTime::name), 1);
+}
+
 TEST_F(Script, ShapesThatDoNotFitAreOneLine) {
   EXPECT_THAT(error_of([&] { run_script(cpu, small_spec(), 60, 10); }),
               AllOf(HasSubstr("shape 1x28x28"), HasSubstr("cannot be multiplied"), HasSubstr("--input-shape"),

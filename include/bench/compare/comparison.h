@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bench/compare/cases.h"
+#include "bench/core/traits.h"
 
 namespace bench {
 
@@ -45,6 +46,7 @@ struct Comparison {
 
   std::string name_a, name_b;
   std::string shared;  // the work that all rows have in common
+  Traits traits;       // of that work
   std::vector<Row> rows;
   std::vector<std::string> differences;  // of machines and settings
   std::vector<std::string> warnings;     // why the figures or the gate are doubtful

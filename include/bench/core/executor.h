@@ -21,7 +21,7 @@ class Executor {
   virtual std::optional<int64_t> launched_ranks() const { return std::nullopt; }
   /// Of this machine's memory.
   virtual int64_t available_bytes() const { return INT64_MAX; }
-  virtual Verification verify(const Spec& spec) = 0;
+  virtual Verification verify(const Spec& spec, const Paths& paths) = 0;
   virtual Ceilings ceilings(const std::string& device, int64_t threads,
                             const std::vector<std::string>& precisions) = 0;
 };

@@ -40,6 +40,7 @@ void add_warning(std::vector<Note>& notes, const char* code, fmt::format_string<
 inline constexpr const char* kPaused = "paused";
 inline constexpr const char* kOutputFailed = "output_failed";
 inline constexpr const char* kOutOfMemory = "out_of_memory";
+inline constexpr const char* kNotJudged = "learning_not_judged";
 inline constexpr const char* kLongRun = "long_run";
 
 struct Tool {
@@ -145,6 +146,7 @@ struct Summary {
   std::optional<std::string> peak_source;
   std::optional<std::string> attention;  // the backend that ran
   Reading samples_per_price;
+  Reading figure;  // of `bench ab --metric`
 };
 
 struct RankResult {

@@ -15,6 +15,9 @@ using Values = std::map<std::string, Value>;
 /// For --batch_size max, until trials have found the number.
 inline constexpr int64_t kLargestBatch = 0;
 
+/// The device of another program, which bench cannot know.
+inline constexpr const char* kHostDevice = "host";
+
 /// One case as it was planned: what all runs share, and its model's or workload's own `parameters`.
 struct Spec {
   std::string command = "train";

@@ -16,6 +16,8 @@ struct Traits {
   bool trains = false;   // it has an optimizer, losses and a metric
   bool watched = false;  // watching slows its steps, so their speed is no rival to another run's
   const report::View* view = nullptr;  // tables of its own, in place of the usual ones
+  std::string figure;                  // what its runs give in place of a count of samples, if they do
+  bool inverse = false;                // its speed is one over that
 };
 
 /// Implemented by src/workloads/catalogue.cpp. A workload that this build lacks has the defaults.

@@ -55,7 +55,7 @@ struct Data {
   std::optional<Split> valid;
   Split test;
   int64_t classes = 0;
-  /// The model's metric for guessing, and for what is clearly better than that.
+  /// The model's metric for guessing, and for what is clearly better than that. NaN if that is not known.
   double chance = 0;
   double learned = 0;
   /// The pixels of a picture, row by row, whose targets and outputs are colours from 0 to 1.

@@ -6,7 +6,7 @@
 namespace bench {
 
 /// What --data can be for a model, beside synthetic.
-enum class Reads { images, text, picture, nothing, tokens };
+enum class Reads { images, text, picture, nothing, tokens, anything };
 
 /// The parameter that gives the side of the pictures that are cropped or made for a model.
 inline constexpr const char* kImageSize = "image_size";

@@ -108,6 +108,8 @@ void configure_process(const Spec& spec);
 /// is slower, but a few such tensors among many small ones would leave gaps of a tenth of the heap.
 void return_huge_tensors(Machine& machine);
 
+/// Without the device, and how this program was built.
+Machine describe_host();
 Machine describe_machine(const Device& device);
 
 }  // namespace bench

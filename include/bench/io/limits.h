@@ -10,7 +10,8 @@ inline constexpr size_t kMaxImageBytes = size_t{2} << 30U;  // an IDX or CSV fil
 inline constexpr size_t kMaxTextBytes = size_t{1} << 30U;   // a corpus file, unpacked
 inline constexpr size_t kMaxPictureBytes = size_t{256} << 20U;
 inline constexpr int64_t kMaxPicturePixels = 64'000'000;
-inline constexpr size_t kMaxWeightBytes = size_t{8} << 30U;  // safetensors, or a TorchScript model
+inline constexpr size_t kMaxWeightBytes = size_t{8} << 30U;   // safetensors, or a model of the user's
+inline constexpr size_t kMaxGraphBytes = size_t{256} << 20U;  // the JSON in a torch.export archive
 inline constexpr size_t kMaxDatasetBytes = size_t{256}
                                            << 20U;  // a public set's file or archive, packed or not
 inline constexpr size_t kMaxFunctionBytes = size_t{1} << 30U;

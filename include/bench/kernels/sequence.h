@@ -23,6 +23,9 @@ void lstm_backward(const Pool& pool, const LstmShape& shape, const float* weight
 
 // ---- Cross-entropy of rows x classes logits, summed over the rows
 
+/// A row with this target counts for nothing, as in LibTorch. Any other that is no class makes the loss NaN.
+inline constexpr int64_t kIgnoredTarget = -100;
+
 /// Also fills `normalisers` with each row's log-sum-exp.
 double cross_entropy_forward(const Pool& pool, int64_t rows, int64_t classes, const float* logits,
                              const int64_t* targets, float* normalisers);

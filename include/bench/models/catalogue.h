@@ -8,8 +8,9 @@ namespace bench {
 
 /// The built-in ones.
 std::span<const Model> catalogue();
-/// What any name with a dot in it stands for: the user's TorchScript file.
-const Model& own_model();
+/// For the user's files: TorchScript, and torch.export archives.
+std::span<const Model> own_models();
+/// A name with a dot in it is a file's.
 const Model& find_model(const std::string& name);
 
 }  // namespace bench

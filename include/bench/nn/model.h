@@ -77,6 +77,14 @@ struct Footprint {
   double outputs = 0;  // of a sample
 };
 
+/// Of one rank, for a model whose file says which it takes.
+struct BatchSizes {
+  int64_t usual = 1;
+  int64_t least = 1;
+  int64_t most = INT64_MAX;
+  std::string remedy;  // for wanting another
+};
+
 struct Model {
   std::string name;
   std::string title;
@@ -98,6 +106,8 @@ struct Model {
 
   /// For a model that can be too large for a machine. It throws Error for parameters that do not go together.
   Footprint (*footprint)(const Spec& spec) = nullptr;
+  /// Throws Error for a file that it cannot use.
+  BatchSizes (*batch_sizes)(const Spec& spec, const Paths& paths) = nullptr;
 
   /// The Spec's preset.
   const Recipe& recipe(const Spec& spec) const {

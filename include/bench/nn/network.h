@@ -65,6 +65,13 @@ class Network : public torch::nn::Module, public ops::UsesOps {
 
   /// The one batch size that it takes, if it takes no other.
   virtual std::optional<int64_t> fixed_batch() const { return std::nullopt; }
+  virtual int64_t least_batch() const { return 1; }
+  /// What to do if it fails on its samples, where other --data would not help.
+  virtual std::optional<std::string> remedy() const { return std::nullopt; }
+  /// An operator of its own that has the host wait for the device, so that no graph can hold its step.
+  virtual std::optional<std::string> waiting_operator() const { return std::nullopt; }
+  /// In place of its Model's.
+  virtual std::optional<std::string> metric_name() const { return std::nullopt; }
   /// What it computes in without autocast, by the names of --precision.
   virtual std::string precision() const { return "fp32"; }
   /// Further names of tied weights, each with the name that state_of() gives.
@@ -75,6 +82,8 @@ class Network : public torch::nn::Module, public ops::UsesOps {
   virtual bool is_constant(const std::string& /*name*/) const { return false; }
   /// For `verify`, where the first weights would magnify rounding beyond any tolerance that can find a fault.
   virtual void condition_weights() {}
+  /// For `verify`: from now on it has no dropout, and its other draws are the same on any device.
+  virtual void make_repeatable() {}
   /// What was done to make it run.
   virtual std::vector<Note> notes() const { return {}; }
 };

@@ -10,11 +10,21 @@ namespace bench {
 /// Sibling modules that run as one: a single layer, or several that a kernel fuses.
 using Modules = c10::ArrayRef<const torch::nn::Module*>;
 
+/// A ReLU or a max-pool that is an operator of a graph, and no module.
+struct Kink {
+  std::string name;
+  bool pools = false;
+};
+
 class Watcher {
  public:
   virtual ~Watcher() = default;
   virtual void enter(Modules /*modules*/, const torch::Tensor& /*input*/) {}
   virtual void leave(Modules /*modules*/, const torch::Tensor& /*output*/) {}
+  /// The innermost module has made these, which need not lead to its output.
+  virtual void made(torch::TensorList /*tensors*/) {}
+  virtual void enter_kink(const Kink& /*kink*/, const torch::Tensor& /*input*/) {}
+  virtual void leave_kink(const Kink& /*kink*/, const torch::Tensor& /*output*/) {}
   /// The step moves on to a part outside the network ("loss", "optimizer", ...), or to "forward" or
   /// "backward".
   virtual void phase(const char* /*name*/) {}

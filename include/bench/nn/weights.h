@@ -1,9 +1,11 @@
 #pragma once
 
-#include "bench/io/files.h"
+#include "bench/io/safetensors.h"
 #include "bench/nn/network.h"
 
 namespace bench {
+
+torch::Tensor to_tensor(const io::StoredTensor& stored);
 
 /// Those that get a gradient.
 std::vector<torch::Tensor> trained_parameters(const Network& network);

@@ -130,6 +130,7 @@ class Selection {
   explicit Selection(const Target& target, const std::vector<Implementation>& from = implementations());
 
   const Target& target() const { return target_; }
+  bool offers_any() const { return !offered_.empty(); }
   bool offers(const void* op) const { return std::ranges::count(offered_, op, &Implementation::op) > 0; }
 
   /// The first that takes these inputs, or null. It counts as used.

@@ -52,7 +52,7 @@ extern const Op<Tensor, Tensor, Tensor, Tensors> hash_grid;
 /// Time-major x; the hidden and cell states; each layer's two weights and two biases; dropout; training.
 /// Gives the outputs and the last states. No state gets a gradient.
 extern const Op<Tensors, Tensor, Tensors, Tensors, double, bool> lstm;
-/// Logits and targets. Summed over the rows.
+/// Logits and targets. Summed over the rows whose target is not -100.
 extern const Op<Tensor, Tensor, Tensor> cross_entropy;
 /// x, a weight and targets: the same, of logits that nothing else needs.
 extern const Op<Tensor, Tensor, Tensor, Tensor> linear_cross_entropy;

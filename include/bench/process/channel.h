@@ -19,11 +19,14 @@ constexpr int kSecondChannel = 4;
 /// Lines of text to and from a child.
 class Channel : Uncopyable {
  public:
-  Channel();
+  /// `one_way` makes it a pipe from the child, who unlike a socket can open that again as /dev/stdout.
+  explicit Channel(bool one_way = false);
   ~Channel();
 
   /// Hands over the whole lines that have arrived, without waiting. False once the child has closed its end.
   bool receive(const std::function<void(const std::string&)>& on_line);
+  /// In place of that: adds one block of what has arrived to `bytes`.
+  bool receive_block(std::string& bytes);
   /// What has arrived since the last newline.
   const std::string& unfinished_line() const { return partial_; }
   void send(const std::string& line) const;
@@ -36,6 +39,7 @@ class Channel : Uncopyable {
   friend class Child;
   friend void await(const std::vector<const Channel*>& channels);
 
+  bool one_way_;
   int ours_ = -1;
   int theirs_ = -1;
   std::string partial_;

@@ -22,7 +22,7 @@ std::string to_string(const Ending& ending);
 
 enum class Listen {
   channels,  // its stdout and stderr go to our stderr
-  output,    // stdout and stderr together, on the first channel; whatever it starts ends with it
+  output,    // stdout and stderr together, on the first channel; no stdin; what it starts ends with it
 };
 
 /// A program, run with no shell, that dies with this object and with this process. Boost.Process has no way
@@ -36,6 +36,7 @@ class Child : Uncopyable {
   /// Passes on an interrupt that this process has had. A later one kills it.
   void pass_on_interrupts();
   bool is_stopped() const;
+  bool has_ended() const;
   Ending wait();
   /// Kills it without waiting, since a process that hangs in a driver may never end.
   void abandon();
@@ -58,6 +59,17 @@ bool can_run(const std::string& program);
 /// Runs a program to its end, passing interrupts on, and hands over each line of its output.
 Ending run_process(const std::vector<std::string>& arguments,
                    const std::function<void(const std::string&)>& on_line);
+
+inline constexpr size_t kKeptOutputBytes = size_t{16} << 20U;
+
+struct TimedRun {
+  std::optional<Ending> ending;  // none if it was killed at its time limit
+  double wall_s = 0;
+  std::string output;  // at least its last kKeptOutputBytes
+};
+
+/// The same for a program of which nothing is known. Its output is only kept, so as to take no time from it.
+TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s);
 
 /// Forks. The child, which dies with this process, gets nothing. The parent passes signals on until it has
 /// ended.

@@ -15,7 +15,7 @@ class WorkerExecutor : public Executor {
   AllReduce all_reduce(const std::vector<std::string>& devices) override;
   std::vector<Stress> stress(const std::vector<StressTask>& tasks) override;
   // These two need no fresh process.
-  Verification verify(const Spec& spec) override;
+  Verification verify(const Spec& spec, const Paths& paths) override;
   Ceilings ceilings(const std::string& device, int64_t threads,
                     const std::vector<std::string>& precisions) override;
 };

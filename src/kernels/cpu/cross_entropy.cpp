@@ -55,7 +55,12 @@ double cross_entropy_forward(const Pool& pool, int64_t rows, int64_t classes, co
     normalisers[row] = HWY_DYNAMIC_DISPATCH(log_sum_exp)(classes, logits + row * classes);
   });
   double loss = 0;
-  for (int64_t row = 0; row < rows; ++row) loss += normalisers[row] - logits[row * classes + targets[row]];
+  for (int64_t row = 0; row < rows; ++row) {
+    if (targets[row] == kIgnoredTarget) continue;
+    loss += targets[row] >= 0 && targets[row] < classes
+                ? normalisers[row] - logits[row * classes + targets[row]]
+                : NAN;
+  }
   return loss;
 }
 
@@ -63,8 +68,10 @@ void cross_entropy_backward(const Pool& pool, int64_t rows, int64_t classes, con
                             const int64_t* targets, const float* normalisers, float dloss, float* dlogits) {
   for_each(pool, rows, [&](int64_t row) {
     float* gradient = dlogits + row * classes;
-    HWY_DYNAMIC_DISPATCH(scaled_softmax)(classes, logits + row * classes, normalisers[row], dloss, gradient);
-    gradient[targets[row]] -= dloss;
+    const bool counts = targets[row] >= 0 && targets[row] < classes;
+    HWY_DYNAMIC_DISPATCH(scaled_softmax)(classes, logits + row * classes, normalisers[row],
+                                         counts ? dloss : 0, gradient);
+    if (counts) gradient[targets[row]] -= dloss;
   });
 }
 

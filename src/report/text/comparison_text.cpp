@@ -11,8 +11,9 @@ namespace {
 
 using Row = Comparison::Row;
 
-Reading centre(const std::vector<double>& speeds) {
-  return speeds.empty() ? Reading() : stats::geometric_mean(speeds);
+Reading centre(const std::vector<double>& speeds, const Traits& traits) {
+  if (speeds.empty()) return std::nullopt;
+  return traits.inverse ? 1 / stats::geometric_mean(speeds) : stats::geometric_mean(speeds);
 }
 
 std::string verdict_text(const Row& row, const Comparison& comparison) {
@@ -30,11 +31,14 @@ std::string verdict_text(const Row& row, const Comparison& comparison) {
 }
 
 Table table_of(const Comparison& comparison) {
-  Table table({"case", "A samples/s", "B samples/s", "runs", "B/A", "interval", "verdict"}, 1,
-              /*last_is_text=*/true);
+  const Traits& traits = comparison.traits;
+  const std::string unit = traits.figure.empty() ? "samples/s" : traits.figure;
+  Table table(
+      {"case", "A " + unit, "B " + unit, "runs", traits.inverse ? "A/B" : "B/A", "interval", "verdict"}, 1,
+      /*last_is_text=*/true);
   for (const Row& row : comparison.rows) {
     const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
-    table.add({row.name, rate(centre(row.a)), rate(centre(row.b)),
+    table.add({row.name, rate(centre(row.a, traits)), rate(centre(row.b, traits)),
                fmt::format("{}+{}", row.a.size(), row.b.size()),
                row.judgement ? figure(row.judgement->ratio, 3) : "-",
                interval ? fmt::format("{:.3f} to {:.3f}", interval->low, interval->high) : "no interval",

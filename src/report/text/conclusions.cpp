@@ -12,9 +12,11 @@
 namespace bench::report {
 namespace {
 
+bool is_judged(const Result& run) { return traits_of(run.spec).trains && !run.has_note(kNotJudged); }
+
 bool learned(const Case& one) {
   return one.speed() && !one.failed() && std::ranges::all_of(one.runs, [](const Result* run) {
-           return !speed_of(*run) || run->summary.learned || !traits_of(run->spec).trains;
+           return !speed_of(*run) || run->summary.learned || !is_judged(*run);
          });
 }
 
@@ -43,9 +45,9 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
   std::ranges::stable_sort(rivals, std::greater(),
                            [&](const Case& one) { return stats::geometric_mean(merits(one)); });
   std::string text = fmt::format("{}: {}",
-                                 target                               ? fmt::format("First to {:g}%", *target)
-                                 : traits_of(rivals[0].spec()).trains ? "Fastest that learned"
-                                                                      : "Fastest",
+                                 target                           ? fmt::format("First to {:g}%", *target)
+                                 : is_judged(rivals[0].typical()) ? "Fastest that learned"
+                                                                  : "Fastest",
                                  describe(rivals[0].spec(), fields) + warnings_text(rivals[0].warnings()));
   if (rivals.size() > 1) {
     const stats::Rules rules{.comparisons = std::ssize(rivals) - 1};

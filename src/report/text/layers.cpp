@@ -66,6 +66,7 @@ std::string layer_table(const Result& run, const LayerView& view, bool markdown)
     whole.flops_per_sample += layer.flops_per_sample;
     whole.parameters += layer.parameters;
   }
+  whole.parameters = std::max(whole.parameters, run.model.parameters);  // some may be in no layer
   table.add(cells_of(whole, "step", run));
   const Profile& profile = *run.profile;
   const std::string overhead =

@@ -166,6 +166,31 @@ std::vector<int64_t> batch_sizes(const Flag& flag, const Host& host) {
   return sizes;
 }
 
+/// A model whose file says which batches it takes gets its usual one, or is held to those.
+void settle_batches(std::vector<Request>& cases, const Flag& batch_size) {
+  std::map<std::pair<std::string, Values>, BatchSizes> known;
+  for (Request& request : cases) {
+    Spec& spec = request.spec;
+    const auto read = find_model(spec.model).batch_sizes;
+    if (read == nullptr) continue;
+    const std::pair key(request.paths.model, spec.parameters);
+    if (!known.contains(key)) known[key] = read(spec, request.paths);
+    const BatchSizes& sizes = known.at(key);
+    const int64_t sharers = spec.scaling == "weak" ? 1 : spec.ranks;
+    if (batch_size.automatic()) spec.batch_size = std::max(sizes.usual, sizes.least * sharers);
+    const bool bounded = sizes.most < kMost;
+    const bool too_small = spec.batch_size != kLargestBatch && spec.batch_size / sharers < sizes.least;
+    const bool too_large =
+        bounded && (spec.batch_size == kLargestBatch || spec.batch_size > sizes.most * sharers);
+    if (!too_small && !too_large) continue;
+    throw Error("'{}' takes only batches of {}{}{}; for another --batch_size, {}", spec.model, sizes.least,
+                !bounded                    ? " or more"
+                : sizes.most == sizes.least ? ""
+                                            : fmt::format(" to {}", sizes.most),
+                sharers > 1 ? " on each rank" : "", sizes.remedy);
+  }
+}
+
 /// The values that depend on others.
 void resolve(Request& request, const CaseOptions& options, bool in_folders) {
   Spec& spec = request.spec;
@@ -228,6 +253,7 @@ std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& path
   if (options.optimizer.given)
     vary(cases, &Spec::optimizer, options.optimizer.choices(choices_of(kOptimizers)));
   if (!options.batch_size.automatic()) vary(cases, &Spec::batch_size, batch_sizes(options.batch_size, host));
+  settle_batches(cases, options.batch_size);
   vary(cases, &Spec::accumulate, options.accumulate.integers(1, kMostAccumulated));
   vary(cases, &Spec::num_workers, options.num_workers.integers(0, kMostThreads));
   if (!options.threads.automatic()) vary(cases, &Spec::threads, options.threads.integers(1, kMostThreads));

@@ -10,17 +10,6 @@
 namespace bench {
 namespace {
 
-/// A value that is not one of the names, and is written like a path or is one.
-bool is_path(const Flag& flag, const std::vector<Choice>& names) {
-  return !flag.match(names) &&
-         (flag.text.find_first_of("/.") != std::string::npos || io::is_there(flag.text));
-}
-
-/// A list, unless the whole of it is the name of a file.
-std::vector<Flag> items_or_path(const Flag& flag) {
-  return io::is_there(flag.text) ? std::vector{flag} : flag.items();
-}
-
 void choose_model(Request& request, const Flag& flag) {
   const bool own = is_path(flag, model_choices());
   const std::string name = own ? own_name(flag.path()) : flag.choice(model_choices());
@@ -105,6 +94,15 @@ void settle_image_size(Request& request, const CaseOptions& options) {
 
 }  // namespace
 
+bool is_path(const Flag& flag, const std::vector<Choice>& names) {
+  return !flag.match(names) &&
+         (flag.text.find_first_of("/.") != std::string::npos || io::is_there(flag.text));
+}
+
+std::vector<Flag> items_or_path(const Flag& flag) {
+  return io::is_there(flag.text) ? std::vector{flag} : flag.items();
+}
+
 const Parameter* data_maker(const Model& model, const Spec& spec) {
   for (const auto& [parameter, value] : model.recipes[0].parameters) {
     if (parameter.makes_data && spec.parameters.contains(parameter.key())) return &parameter;
@@ -121,12 +119,14 @@ void plan_models(std::vector<Request>& cases, const CaseOptions& options, const 
     if (!flag->given || apply_parameter(cases, key, *flag) || key == exempt) continue;
     const auto takers =
         models_where([name = key](const Model& model) { return model.recipes[0].find(name) != nullptr; });
-    throw not_for(*flag, cases[0].spec, takers.empty() ? "a TorchScript file" : one_of(takers));
+    const char* file = own_models()[0].recipes[0].find(key) ? "a TorchScript file" : "a torch.export archive";
+    throw not_for(*flag, cases[0].spec, takers.empty() ? file : one_of(takers));
   }
   if (options.data.given) expand(cases, items_or_path(options.data), choose_data);
   for (Request& request : cases) settle_image_size(request, options);
   const auto has_own_images = [](const Request& request) {
-    return !request.paths.data.empty() && find_model(request.spec.model).reads == Reads::images &&
+    const Reads reads = find_model(request.spec.model).reads;
+    return !request.paths.data.empty() && (reads == Reads::images || reads == Reads::anything) &&
            !io::has_class_folders(request.paths.data);
   };
   if (options.label_column.given && std::ranges::none_of(cases, has_own_images))

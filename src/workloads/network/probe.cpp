@@ -50,14 +50,16 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
   const int64_t trained_before = std::ssize(trained_parameters(network));
   const std::optional<int64_t> fixed = network.fixed_batch();
   const int64_t batch = spec.global_batch();
-  int64_t least = fixed.value_or(1);
+  int64_t least = fixed.value_or(network.least_batch());
   const Batch larger =
       first_samples(data.train, fixed.value_or(std::min({batch, data.train.count(), kMostProbedSamples})));
   Trial trial = try_batch(network, data.train, least, traits_of(spec).trains, &larger);
   const std::string with_one = trial.problem;
-  if (!trial.shapes && !fixed && data.train.count() > 1)
+  if (!trial.shapes && !fixed && least == 1 && data.train.count() > 1)
     trial = try_batch(network, data.train, least = 2, traits_of(spec).trains, &larger);
   if (!trial.shapes) {
+    if (const auto remedy = network.remedy())
+      throw Error("'{}' does not run: {}; {}", spec.model, trial.problem, *remedy);
     throw Error("{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
                 spec.model, spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()),
                 trial.problem);
@@ -67,8 +69,9 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
              counted(unused, "parameter tensor"));
 
   const char* part = traits_of(spec).trains ? "training" : "inference";
-  if (fixed) {
-    const std::string reason = fmt::format("{} takes only batches of {}", spec.model, *fixed);
+  if (fixed || network.least_batch() > 1) {
+    const std::string reason =
+        fmt::format("{} takes only batches of {}{}", spec.model, least, fixed ? "" : " or more");
     drop_last(data.train, batch, part, reason, notes);
     data.test.batch_size = batch;
     if (has_test_pass(spec)) drop_last(data.test, batch, "test", reason, notes);

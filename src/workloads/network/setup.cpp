@@ -35,7 +35,7 @@ void describe_model(const Setup& setup, const Run& run) {
   const Model& model = setup.model;
   ModelFacts& facts = run.result.model = {.title = model.title.empty() ? setup.spec.model : model.title,
                                           .revision = model.revision,
-                                          .metric = model.metric};
+                                          .metric = setup.network->metric_name().value_or(model.metric)};
   for (const torch::Tensor& parameter : setup.network->parameters()) facts.parameters += parameter.numel();
   if (setup.data.tokens_per_sample) facts.vocabulary = setup.data.classes;
   for (const auto& [module, layer] : setup.probe.shapes) facts.flops_per_sample += layer.flops_per_sample;
@@ -43,6 +43,10 @@ void describe_model(const Setup& setup, const Run& run) {
   const auto caveat = setup.network->tuning_caveat();
   if (caveat && setup.spec.tuned() && run.device.runs_host_kernels() && setup.options.recipe != nullptr)
     run.result.notes.push_back({"not_fused", *caveat});
+  if (const auto waits = setup.network->waiting_operator();
+      waits && setup.spec.tuned() && run.device.replays())
+    add_note(run.result.notes, "not_replayed",
+             "the model's {} has the host wait for the GPU, so its steps are not in a CUDA graph", *waits);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ struct CaseOptions {
   Flags& flags;
   bool work_section = flags.section("What to run");
   const Flag& model =
-      flags.add("model", "LIST", "resnet", join(names_of(model_choices()), ", ") + " or " + own_model().name,
+      flags.add("model", "LIST", "resnet", join(names_of(model_choices()), ", ") + ", FILE.pt2 or FILE.pt",
                 names_of(model_choices()));
   const Flag& data =
       flags.add("data", "LIST", "", join(names_of(data_choices()), ", ") + " or a path [the model's]",
@@ -70,7 +70,7 @@ struct CaseOptions {
       flags.add("pictures", "DIR", "", join(drawing, ", ") + ": save pictures into this folder");
   const Flag& picture_steps =
       flags.add("picture-steps", "LIST", "0,10,100,1000", join(drawing, ", ") + ": when to, beside the end");
-  ParameterFlags parameters = add_parameters(flags, {&own_model(), 1}, built_in_parameters);
+  ParameterFlags parameters = add_parameters(flags, own_models(), built_in_parameters);
 
   bool several_section = flags.section("Several GPUs or processes");
   const Flag& ranks = flags.add("ranks", "LIST", "", "Processes that train together [1, or one a GPU named]");

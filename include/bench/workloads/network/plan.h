@@ -11,6 +11,11 @@ Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes);
 /// The most training steps that a planned run can take, as far as is known before its data is read.
 int64_t most_steps(const Spec& spec);
 
+/// A value that is not one of the names, and is written like a path or is one.
+bool is_path(const Flag& flag, const std::vector<Choice>& names);
+/// A list, unless the whole of it is the name of a file.
+std::vector<Flag> items_or_path(const Flag& flag);
+
 /// The parameter of the Spec that has its model make the data, if there is one.
 const Parameter* data_maker(const Model& model, const Spec& spec);
 

@@ -1,0 +1,27 @@
+// Any program as the work: `bench ab --metric` starts it, and has only its time and its output to go by.
+#pragma once
+
+#include "bench/core/result.h"
+#include "bench/core/traits.h"
+#include "bench/workloads/command/metric.h"
+
+namespace bench {
+
+/// Null unless the Spec is such a command's.
+const Traits* command_traits(const Spec& spec);
+
+class Metric {
+ public:
+  /// `text` is "wall" or a regular expression. Throws Error.
+  Metric(const std::string& text, bool lower_is_better);
+
+  bool is_wall() const { return !pattern_; }
+  /// None if the output has no match. Throws Error for a match that is no figure.
+  std::optional<Result> result_of(double wall_s, std::string_view output) const;
+
+ private:
+  std::optional<FigurePattern> pattern_;
+  Spec spec_;
+};
+
+}  // namespace bench

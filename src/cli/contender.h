@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+
+#include "bench/compare/comparison.h"
+#include "bench/flags/flags.h"
+#include "bench/process/process.h"
+#include "bench/sweep/result_writer.h"
+#include "bench/workloads/command/command.h"
+
+namespace bench::cli {
+
+/// How the commands of `ab` are measured.
+struct Method {
+  std::optional<Metric> metric;  // without one they are bench's own, and hand in their results
+  double timeout_s;
+  std::ostream& err;  // for the end of the output of one that fails
+};
+
+/// One side of `ab`.
+class Contender {
+ public:
+  /// `failure` is the exit status if the command fails with no result.
+  Contender(const std::string& command, const Method& method, const Flag& json, FileUses& uses, Exit failure);
+
+  /// Runs the command once. Nothing if that was interrupted.
+  Runs measure() const;
+  void keep(const Runs& runs, int64_t round, const std::string& ab_id);
+  void finish(bool ran_to_its_end);
+  Side side() const { return {command_, file_.runs(), is_cut_short(file_.runs())}; }
+
+ private:
+  Runs measure_bench() const;
+  Runs measure_other() const;
+  /// Shows the end of its output first.
+  Error stop(const TimedRun& run, Exit status, const std::string& problem) const;
+  TimedRun run(const Arguments& words) const;
+
+  std::string command_;
+  const Method& method_;
+  Arguments words_;
+  ResultWriter writer_;
+  Exit failure_;
+  std::set<std::string> seen_;
+  report::ResultFile file_;
+};
+
+}  // namespace bench::cli

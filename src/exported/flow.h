@@ -1,0 +1,43 @@
+#pragma once
+
+#include <set>
+
+#include "program.h"
+
+namespace bench::exported {
+
+/// What follows from how a program's values flow.
+class Flow {
+ public:
+  explicit Flow(const Program& program);
+
+  /// The nodes that read it, once for each time.
+  const std::vector<size_t>& users(Slot slot) const { return users_[slot]; }
+  /// It is an output, or a buffer's next value.
+  bool is_result(Slot slot) const { return results_.contains(slot); }
+  /// The first slot of those that may share its memory.
+  Slot root(Slot slot) const { return roots_[slot]; }
+  /// The roots that a node changes.
+  std::vector<Slot> changed_by(const Node& node) const;
+  bool is_changed(Slot slot) const { return changed_.contains(root(slot)); }
+
+  struct Indexed {
+    int64_t rows;
+    bool embedding;
+  };
+  /// The shortest table that these integers index, as they are or rearranged.
+  std::optional<Indexed> indexed_by(Slot slot) const;
+  /// Adds the slots that a gradient of this one reaches. True if a parameter's is new among them.
+  bool reach(Slot slot, std::set<Slot>& reached) const;
+  /// An operator for which the host must see values that are on the device.
+  std::optional<std::string> waiting_operator() const;
+
+ private:
+  const Program& program_;
+  std::vector<std::vector<size_t>> users_;
+  std::map<Slot, size_t> makers_;
+  std::vector<Slot> roots_;
+  std::set<Slot> results_, changed_, parameters_;
+};
+
+}  // namespace bench::exported

@@ -1,0 +1,127 @@
+// The user's own model, as torch.export.save wrote it.
+#include "bench/core/error.h"
+#include "bench/core/ranges.h"
+#include "bench/core/traits.h"
+#include "bench/exported/reader.h"
+#include "bench/nn/module_tree.h"
+#include "bench/nn/weights.h"
+#include "interpreter.h"
+#include "network.h"
+
+namespace bench {
+namespace exported {
+namespace {
+
+std::pair<Archive, Signature> open_model(const Spec& spec, const Paths& paths, With with) {
+  Archive archive = read_archive(paths.model, with);
+  try {
+    Signature signature = signature_of(archive.program, spec);
+    return {std::move(archive), std::move(signature)};
+  } catch (const Error& error) {
+    throw Error("'{}' {}", paths.model, error.what());
+  }
+}
+
+void note_inputs(const Signature& signature, std::vector<Note>& notes) {
+  constexpr size_t kMostListed = 8;
+  std::vector<std::string> inputs = mapped(signature.inputs, [](const Input& input) {
+    std::vector<std::string> sizes = mapped(input.shape, [](int64_t size) { return std::to_string(size); });
+    if (input.batch_dim) sizes.insert(sizes.begin() + *input.batch_dim, "batch");
+    return fmt::format("{} ({}{})", input.name, sizes.empty() ? "one value" : join(sizes, " x "),
+                       input.indexes ? fmt::format(", integers below {}", input.indexes->rows) : "");
+  });
+  if (inputs.size() > kMostListed) {
+    const std::string rest = fmt::format("{} more", inputs.size() - kMostListed + 1);
+    inputs.resize(kMostListed);
+    inputs.back() = rest;
+  }
+  const bool unsure = signature.other_sizes_vary && signature.batches.least == signature.batches.most;
+  add_note(notes, "inputs", "the model takes {}{}{}", listed(inputs),
+           signature.other_sizes_vary ? "; other sizes that may vary are the example's" : "",
+           unsure ? ", and if one of those is the batch, give --batch-dim" : "");
+}
+
+void note_mode(const Program& program, const Spec& spec, std::vector<Note>& notes) {
+  if (traits_of(spec).trains && program.has_evaluating_layers && !program.has_training_layers) {
+    add_warning(
+        notes, "evaluation_mode",
+        "the model was exported in evaluation mode, so it trains without dropout and without BatchNorm's "
+        "statistics, which is less work; export it after model.train()");
+  }
+  if (!traits_of(spec).trains && program.has_training_layers) {
+    add_note(
+        notes, "training_mode",
+        "the model was exported in training mode; its dropout and BatchNorm are switched to evaluation, and "
+        "whatever else it does only in training stays");
+  }
+  if (std::ranges::any_of(program.nodes,
+                          [](const Node& node) { return node.region.autocast && *node.region.autocast; }))
+    add_warning(notes, "own_autocast",
+                "the model turns autocast on itself, so those parts ignore --precision; export it without");
+}
+
+std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, const Data& /*data*/) {
+  auto [archive, signature] = open_model(spec, paths, With::weights);
+  const Objective& objective = signature.objective;
+  const bool trains = traits_of(spec).trains;
+  const auto untrainable = [&](const char* reason) {
+    return Error("'{}' cannot train, since {}; time it with 'bench infer'", spec.model, reason);
+  };
+  if (trains && std::ranges::none_of(archive.weights, &Tensor::requires_grad))
+    throw untrainable("it has no weights that are not frozen");
+  if (trains && objective.loss == Objective::Loss::none && objective.others.empty())
+    throw untrainable("none of its outputs has a gradient");
+  std::vector<Note> notes;
+  note_inputs(signature, notes);
+  if (trains) add_note(notes, "loss", "the loss is {}", describe_loss(archive.program, objective));
+  if (trains) widen_for_training(archive.weights, notes);
+  note_mode(archive.program, spec, notes);
+  const Source source = source_of(signature, spec, paths);
+  const auto network = make_network(std::move(archive), std::move(signature), source, spec, notes);
+  if (spec.target_accuracy && network->metric_name() != "accuracy")
+    throw Error("--target-accuracy needs a classifier and --data with labels; drop it");
+  return network;
+}
+
+}  // namespace
+
+size_t check_archive(std::string_view bytes) {
+  const Archive archive = parse_archive(bytes, With::weights);
+  signature_of(archive.program, {});
+  const Flow flow(archive.program);
+  flow.waiting_operator();
+  const torch::nn::Module module;
+  const Interpreter interpreter(archive.program, flow, [&](const std::string& /*path*/) { return &module; });
+  return archive.program.nodes.size();
+}
+
+}  // namespace exported
+
+Model export_archive() {
+  using namespace exported;
+  const auto batch_dim =
+      whole_parameter("batch-dim", 0, 63, "FILE.pt2: the inputs' dimension that is the batch [0]");
+  const auto loss =
+      word_parameter(kLoss, {{"cross-entropy", {"cross_entropy", "ce"}}, {"mse", {"squared-error"}}},
+                     "FILE.pt2: cross-entropy or mse [by its outputs]");
+  return {
+      .name = "FILE.pt2",
+      .revision = 1,
+      .reads = Reads::anything,
+      .recipes = {{.defaults = {.data = "synthetic", .optimizer = "adamw", .epochs = 10},
+                   .sgd_lr = 0.01,
+                   .cpu_warmup = 3,
+                   .cpu_profile_steps = 20,
+                   .verify_batch_size = 4,
+                   .parameters = {{batch_dim}, {loss}}}},
+      .load =
+          [](const Spec& spec, const Paths& paths) {
+            const auto [archive, signature] = open_model(spec, paths, With::graph);
+            return load_samples(archive, signature, spec, paths);
+          },
+      .build = build_exported,
+      .batch_sizes = [](const Spec& spec,
+                        const Paths& paths) { return open_model(spec, paths, With::graph).second.batches; }};
+}
+
+}  // namespace bench

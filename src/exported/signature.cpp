@@ -1,0 +1,211 @@
+#include "signature.h"
+
+#include <numeric>
+
+#include "bench/core/error.h"
+#include "bench/core/ranges.h"
+
+namespace bench::exported {
+namespace {
+
+using Loss = Objective::Loss;
+
+constexpr double kMostSampleValues = 1e9;
+
+/// Which sizes are the batch's.
+struct BatchAxis {
+  int64_t dimension = 0;
+  int64_t example = 0;
+  std::set<std::string> symbols;  // none if it is fixed
+
+  /// None unless it has the batch exactly once.
+  std::optional<int64_t> find_in(const TensorMeta& meta) const {
+    const int64_t rank = std::ssize(meta.sizes);
+    if (symbols.empty()) {
+      for (const int64_t at : {dimension, int64_t{0}}) {
+        if (at < rank && meta.sizes[at].example == example) return at;
+      }
+      return std::nullopt;
+    }
+    const auto is_batch = [&](const Size& size) { return symbols.contains(size.symbol); };
+    const auto follows = [&](const Size& size) {
+      return !size.example || std::ranges::any_of(symbols, [&](const std::string& symbol) {
+        return size.symbol == symbol || size.symbol.find("'" + symbol + "'") != std::string::npos;
+      });
+    };
+    const int64_t at = std::ranges::find_if(meta.sizes, is_batch) - meta.sizes.begin();
+    return at < rank && std::ranges::count_if(meta.sizes, follows) == 1 ? std::optional(at) : std::nullopt;
+  }
+};
+
+std::vector<int64_t> sample_shape(const TensorMeta& meta, std::optional<int64_t> batch_dim) {
+  std::vector<int64_t> shape = meta.example_shape();
+  if (batch_dim) shape.erase(shape.begin() + *batch_dim);
+  return shape;
+}
+
+/// Dim.DYNAMIC gives each input a symbol of its own, so those with the same example count as one.
+BatchAxis batch_axis(const Program& program, int64_t dimension) {
+  BatchAxis axis{dimension};
+  for (const NamedSlot& input : program.inputs) {
+    const TensorMeta& meta = *program.tensors[input.slot];
+    if (std::ssize(meta.sizes) <= dimension) continue;
+    const int64_t example = meta.example_shape()[dimension];
+    const bool is_first = axis.example == 0;
+    if (is_first) axis.example = example;
+    if (example == axis.example && program.ranges.contains(meta.sizes[dimension].symbol) &&
+        (is_first || !axis.symbols.empty()))
+      axis.symbols.insert(meta.sizes[dimension].symbol);
+  }
+  if (axis.example == 0)
+    throw Error("has no input with samples along dimension {}; export it with a batch, or change --batch-dim",
+                dimension);
+  // An input that depends on the batch in some other way holds it to its example.
+  const bool entangled = std::ranges::any_of(program.inputs, [&](const NamedSlot& input) {
+    TensorMeta meta = *program.tensors[input.slot];
+    if (axis.find_in(meta)) return false;
+    meta.sizes.push_back({axis.example, axis.symbols.empty() ? "" : *axis.symbols.begin()});
+    return !axis.find_in(meta);
+  });
+  if (entangled) axis.symbols.clear();
+  return axis;
+}
+
+BatchSizes batch_sizes_of(const Program& program, const BatchAxis& axis) {
+  if (axis.symbols.empty()) {
+    return {axis.example, axis.example, axis.example,
+            fmt::format("export it from an example of two samples or more, with {{{}: "
+                        "torch.export.Dim.DYNAMIC}} for each "
+                        "input in dynamic_shapes",
+                        axis.dimension)};
+  }
+  BatchSizes sizes{.usual = axis.example,
+                   .remedy = "export it with a torch.export.Dim whose min and max allow that"};
+  for (const std::string& symbol : axis.symbols) {
+    const auto [least, most] = program.ranges.at(symbol);
+    if (least > 2) sizes.least = std::max(sizes.least, least);  // export says 2 where nothing was asked for
+    sizes.most = std::min(sizes.most, most);
+  }
+  if (sizes.least > sizes.usual || sizes.usual > sizes.most)
+    throw Error("is damaged: its example is outside its own range of batches; copy it or export it again");
+  return sizes;
+}
+
+/// The dimension of a sample's output that has classes, if its shape or name suggests them.
+std::optional<int64_t> class_dimension(const std::string& name, const std::vector<int64_t>& shape,
+                                       const Signature& signature) {
+  const auto any_input = [&](const auto& holds) { return std::ranges::any_of(signature.inputs, holds); };
+  if (shape.empty()) return std::nullopt;
+  const int64_t dimension = shape.size() == 2 ? 1 : 0;  // by token, or else by sample or pixel
+  if (shape[dimension] < 2) return std::nullopt;
+  if (name.find("logits") != std::string::npos) return dimension;
+  for (const char* word : {"embed", "feature", "hidden", "pooler"}) {
+    if (name.find(word) != std::string::npos) return std::nullopt;
+  }
+  if (any_input([&](const Input& input) { return !input.indexes && input.shape == shape; }))
+    return std::nullopt;
+  const bool suggested = shape.size() == 1 || any_input([&](const Input& input) {
+                           if (shape.size() == 2) return input.indexes && input.indexes->rows == shape[1];
+                           return input.shape.size() == shape.size() &&
+                                  std::equal(shape.begin() + 1, shape.end(), input.shape.begin() + 1);
+                         });
+  return suggested ? std::optional(dimension) : std::nullopt;
+}
+
+Objective objective_of(const Program& program, const Flow& flow, const BatchAxis& axis,
+                       const Signature& signature, const std::string& wanted) {
+  std::vector<size_t> trainable;
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    std::set<Slot> reached;
+    if (c10::isFloatingType(program.tensors[program.outputs[i].slot]->type) &&
+        flow.reach(program.outputs[i].slot, reached))
+      trainable.push_back(i);
+  }
+  const auto meta = [&](size_t output) { return *program.tensors[program.outputs[output].slot]; };
+  std::ranges::stable_partition(trainable, [&](size_t i) { return program.outputs[i].name == "loss"; });
+  const auto scalar = std::ranges::find_if(trainable, [&](size_t i) { return meta(i).sizes.empty(); });
+  if (scalar != trainable.end() && wanted.empty()) return {.loss = Loss::own, .output = *scalar};
+
+  Objective objective;
+  std::set<Slot> reached;
+  const auto main = std::ranges::find_if(trainable, [&](size_t i) {
+    return axis.find_in(meta(i)) &&
+           std::ranges::all_of(meta(i).sizes, [](const Size& size) { return size.example.has_value(); });
+  });
+  if (main != trainable.end()) {
+    objective = {Loss::squared_error, *main, *axis.find_in(meta(*main))};
+    objective.shape = sample_shape(meta(*main), objective.batch_dim);
+    const auto classes = class_dimension(wanted == "cross-entropy" ? "logits" : program.outputs[*main].name,
+                                         objective.shape, signature);
+    if (classes && wanted != "mse") objective.loss = Loss::cross_entropy;
+    objective.class_dim = classes.value_or(0);
+    flow.reach(program.outputs[*main].slot, reached);
+  }
+  if (wanted == "cross-entropy" && objective.loss != Loss::cross_entropy)
+    throw Error("has no output with two or more classes for each sample; drop --loss");
+  for (const size_t i : trainable) {
+    if (flow.reach(program.outputs[i].slot, reached)) objective.others.push_back(i);
+  }
+  return objective;
+}
+
+}  // namespace
+
+std::vector<int64_t> Objective::target_shape() const {
+  std::vector<int64_t> sizes = shape;
+  if (loss == Loss::cross_entropy) sizes.erase(sizes.begin() + class_dim);
+  return sizes;
+}
+
+Signature signature_of(const Program& program, const Spec& spec) {
+  if (program.outputs.empty()) throw Error("returns no tensor; export a model that does");
+  const Flow flow(program);
+  const BatchAxis axis = batch_axis(program, spec.parameter<int64_t>(kBatchDim).value_or(0));
+  Signature signature{.batches = batch_sizes_of(program, axis)};
+  double values = 0;
+  const auto count = [&](const std::vector<int64_t>& shape) {
+    values += std::accumulate(shape.begin(), shape.end(), 1.0, [](double all, int64_t size) {
+      return all * static_cast<double>(std::max<int64_t>(1, size));
+    });
+    if (values > kMostSampleValues)
+      throw Error("has over 1e9 values in a sample, which is the limit; export it with smaller inputs");
+  };
+  for (const auto& [name, slot] : program.inputs) {
+    const TensorMeta& meta = *program.tensors[slot];
+    std::optional<int64_t> batch_dim = axis.find_in(meta);
+    if (axis.symbols.empty() && batch_dim != axis.dimension) batch_dim.reset();
+    const bool whole = c10::isIntegralType(meta.type, /*includeBool=*/false);
+    count(signature.inputs
+              .emplace_back(Input{name, meta.type, sample_shape(meta, batch_dim), batch_dim,
+                                  whole ? flow.indexed_by(slot) : std::nullopt})
+              .shape);
+    signature.other_sizes_vary =
+        signature.other_sizes_vary || std::ranges::any_of(meta.sizes, [&](const Size& size) {
+          return !size.symbol.empty() && !axis.symbols.contains(size.symbol);
+        });
+  }
+  signature.first =
+      std::ranges::find_if(signature.inputs, [](const Input& input) { return input.batch_dim.has_value(); }) -
+      signature.inputs.begin();
+  signature.objective =
+      objective_of(program, flow, axis, signature, spec.parameter<std::string>(kLoss).value_or(""));
+  count(signature.objective.shape);
+  return signature;
+}
+
+std::string describe_loss(const Program& program, const Objective& objective) {
+  const auto name = [&](size_t output) { return "'" + program.outputs[output].name + "'"; };
+  std::vector<std::string> parts;
+  if (objective.loss == Loss::own) parts.push_back("the model's own scalar " + name(objective.output));
+  if (objective.loss == Loss::squared_error)
+    parts.push_back("the squared error of " + name(objective.output));
+  if (objective.loss == Loss::cross_entropy)
+    parts.push_back(
+        fmt::format("the cross-entropy of {} over {} classes", name(objective.output), objective.classes()));
+  if (!objective.others.empty())
+    parts.push_back(fmt::format("the mean square of {}, so that all the weights have a backward pass",
+                                listed(mapped(objective.others, name))));
+  return join(parts, ", plus ");
+}
+
+}  // namespace bench::exported

@@ -1,0 +1,42 @@
+#include "bench/workloads/command/command.h"
+
+#include "bench/core/clock.h"
+#include "bench/core/text.h"
+#include "bench/device/device.h"
+#include "bench/workloads/workload.h"
+
+namespace bench {
+
+const Traits* command_traits(const Spec& spec) {
+  static const std::map<std::string, Traits> kinds = {
+      {"ab-wall", {.title = "Wall time", .unit = "runs/s", .figure = "seconds", .inverse = true}},
+      {"ab-higher", {.title = "The figure in {model}", .unit = "figure", .figure = "figure"}},
+      {"ab-lower",
+       {.title = "The figure in {model}", .unit = "1/figure", .figure = "figure", .inverse = true}}};
+  const auto found = kinds.find(spec.command);
+  return found != kinds.end() ? &found->second : nullptr;
+}
+
+Metric::Metric(const std::string& text, bool lower_is_better) {
+  if (lower(trim(text)) != "wall") pattern_.emplace(text);
+  spec_ = plain_spec(is_wall()         ? "ab-wall"
+                     : lower_is_better ? "ab-lower"
+                                       : "ab-higher",
+                     is_wall() ? "wall" : text, 0, 0);
+  spec_.data = "";
+  spec_.device = kHostDevice;
+  spec_.steps.reset();
+  spec_.time.reset();
+}
+
+std::optional<Result> Metric::result_of(double wall_s, std::string_view output) const {
+  const Reading figure = pattern_ ? pattern_->last_figure(output) : wall_s;
+  if (!figure) return std::nullopt;
+  Result result{.spec = spec_, .machine = describe_host(), .run_id = new_id(), .date = utc_now()};
+  result.summary.figure = figure;
+  result.summary.samples_per_s = traits_of(spec_).inverse ? 1 / *figure : *figure;
+  result.summary.train_s = wall_s;
+  return result;
+}
+
+}  // namespace bench

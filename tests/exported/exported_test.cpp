@@ -1,0 +1,251 @@
+#include "bench/exported/reader.h"
+#include "bench/verify/verify.h"
+#include "support/export.h"
+#include "support/runs.h"
+
+namespace bench {
+namespace {
+
+using testing::Contains;
+using testing::IsSupersetOf;
+
+class Exported : public testing::Test {
+ protected:
+  Paths paths_of(const Records& records) const {
+    return {.model = scratch.write("mine.pt2", zipped(records))};
+  }
+  static Spec short_run(const std::string& engine = "eager") {
+    Spec spec = small_spec("mine.pt2", engine);
+    spec.batch_size = 4;
+    spec.limit = 10;
+    return spec;
+  }
+  Result train(const Records& records, const Spec& spec = short_run()) const {
+    return run_on_cpu(spec, paths_of(records));
+  }
+  /// The weights after a run.
+  io::StoredTensors trained(const Records& records, const Spec& spec = short_run()) const {
+    Paths paths = paths_of(records);
+    paths.save = scratch.path("weights.safetensors");
+    run_on_cpu(spec, paths);
+    return io::read_safetensors(paths.save);
+  }
+  static Records edited(Records records, const std::string& from, const std::string& to,
+                        const std::string& name = "models/model.json") {
+    EXPECT_THAT(records.at(name), HasSubstr(from));
+    records[name] = replace_all(records[name], from, to);
+    return records;
+  }
+  std::string refusal(const std::string& bytes) const {
+    return error_of([&] { run_on_cpu(short_run(), {.model = scratch.write("mine.pt2", bytes)}); });
+  }
+  Scratch scratch;
+};
+
+TEST_F(Exported, TunedPutsItsOpsInAndTrainsAsEagerDoes) {
+  const Result eager = train(exported_classifier());
+  const Result tuned = train(exported_classifier(), short_run("tuned"));
+  ASSERT_EQ(eager.step_loss.size(), 9) << notes_of(eager);
+  EXPECT_LT(eager.step_loss.back(), eager.step_loss.front());
+  EXPECT_THAT(tuned.step_loss, near(eager.step_loss, 1e-3));
+  EXPECT_THAT(tuned.optimisations, IsSupersetOf({"winograd", "norm-add-relu", "linear", "channels-last"}));
+  EXPECT_EQ(eager.model.flops_per_sample, 2 * (2 * 49 * 16 * 9 + 3 * 49 * 16 * 16 * 9 + 3 * 784 * 10));
+  EXPECT_THAT(notes_of(eager), HasSubstr("the cross-entropy of 'output[0]' over 10 classes"));
+}
+
+TEST_F(Exported, AFusionIsNotMovedPastAChangeToItsInput) {
+  Export graph;
+  const Export::Shape shape = {Export::kBatch, 8};
+  const std::string x = graph.input("x", shape);
+  const std::string y = graph.linear("fc", x, 8, shape, /*frozen=*/true);
+  graph.call("aten.mul_.Tensor", {{"self", x}, {"other", Export::whole(3)}}, shape);
+  const Records records =
+      graph.records({graph.linear("head", graph.call("aten.relu.default", {{"self", y}}, shape), 8, shape)});
+  Spec spec = short_run("tuned");
+  spec.shuffle = false;  // so that the samples are read where they lie, and must not be changed there
+  const std::vector<double> tuned = train(records, spec).step_loss;
+  spec.engine = "eager";
+  const Result eager = train(records, spec);
+  EXPECT_THAT(tuned, near(eager.step_loss, 1e-5));
+  EXPECT_THAT(notes_of(eager), HasSubstr("the squared error of"));
+}
+
+TEST_F(Exported, BuffersUpdateOnlyInTraining) {
+  for (const char* engine : {"eager", "tuned"}) {
+    const io::StoredTensors state = trained(exported_classifier(), short_run(engine));
+    EXPECT_EQ(to_tensor(state.at("bn.num_batches_tracked")).item<int64_t>(), 9);
+    EXPECT_GT(to_tensor(state.at("bn.running_var")).min().item<float>(), 0);
+  }
+}
+
+TEST_F(Exported, TheTestPassHasNoDropout) {
+  Spec spec = short_run();
+  spec.lr = 1e-30;
+  const Result plain = train(exported_classifier(), spec);
+  const Result dropped = train(exported_classifier(Export::kBatch, true, 0.5), spec);
+  EXPECT_NE(dropped.step_loss, plain.step_loss);
+  EXPECT_EQ(dropped.epochs.at(2).test_loss, plain.epochs.at(2).test_loss);
+}
+
+TEST_F(Exported, TiedWeightsStayTiedFrozenOnesFrozenAndEveryOutputsWeightsTrain) {
+  Spec still = short_run();
+  still.lr = 1e-30;
+  const io::StoredTensors before = trained(exported_decoder(), still);
+  const io::StoredTensors after = trained(exported_decoder());
+  EXPECT_FALSE(after.contains("head.weight"));
+  for (const auto& [name, tensor] : after)
+    EXPECT_EQ(tensor.bytes == before.at(name).bytes, name.starts_with("frozen")) << name;
+  const Result result = train(exported_decoder());
+  EXPECT_EQ(result.model.parameters, 23 * 16 + 64 + 32 + 2 * 272 + 17);
+  EXPECT_THAT(notes_of(result),
+              AllOf(HasSubstr("tokens (batch x 5, integers below 23) and extra (batch x 5 x 3)"),
+                    HasSubstr("over 23 classes, plus the mean square of 'output[1]'")));
+}
+
+TEST_F(Exported, AnExportInEvaluationModeIsFlaggedOnlyWhenTrained) {
+  const Records evaluating = exported_classifier(Export::kBatch, /*training=*/false);
+  EXPECT_TRUE(train(evaluating).has_note("evaluation_mode"));
+  EXPECT_FALSE(train(exported_classifier()).has_note("evaluation_mode"));
+  Spec spec = short_run();
+  spec.command = "infer";
+  EXPECT_FALSE(train(evaluating, spec).has_note("evaluation_mode"));
+  EXPECT_TRUE(train(exported_classifier(), spec).has_note("training_mode"));
+}
+
+TEST_F(Exported, AFixedBatchHasNoPartialOne) {
+  const Result result = train(exported_classifier(4));
+  EXPECT_EQ(result.epochs.at(0).samples, 8);
+  EXPECT_TRUE(result.has_note("last_batch_dropped"));
+}
+
+TEST_F(Exported, AProfileHasItsModulesWithBothPassesAndFlops) {
+  Spec spec = short_run();
+  spec.command = "profile";
+  const Result result = train(exported_classifier(), spec);
+  const auto conv = std::ranges::find(result.layers, "conv", &LayerTime::name);
+  ASSERT_NE(conv, result.layers.end());
+  EXPECT_EQ(conv->type, "Conv2d");
+  EXPECT_GT(conv->forward_s, 0);
+  EXPECT_GT(conv->backward_s, 0);
+  EXPECT_EQ(conv->flops_per_sample, 6 * 49 * 16 * 16 * 9);
+  EXPECT_THAT(conv->output_shape, testing::ElementsAre(16, 7, 7));
+  EXPECT_THAT(mapped(result.layers, &LayerTime::name),
+              IsSupersetOf({"(model)", "stem", "bn", "relu", "head"}));
+  spec.engine = "tuned";
+  EXPECT_THAT(mapped(train(exported_classifier(), spec).layers, &LayerTime::name), Contains("bn+relu"));
+}
+
+TEST_F(Exported, StoredSamplesMustFit) {
+  const auto stored = [](const torch::Tensor& tensor) {
+    return io::StoredTensor{tensor.is_floating_point() ? "F32" : "I64",
+                            tensor.sizes().vec(),
+                            {static_cast<const char*>(tensor.data_ptr()), tensor.nbytes()}};
+  };
+  Paths paths = paths_of(exported_decoder());
+  paths.data = scratch.path("samples.safetensors");
+  Spec spec = short_run();
+  spec.data = "samples.safetensors";
+  const auto run_with = [&](const torch::Tensor& tokens, const char* name) {
+    io::write_safetensors(paths.data, {{name, stored(tokens)},
+                                       {"extra", stored(torch::randn({12, 5, 3}))},
+                                       {"targets", stored(torch::ones({12, 5}, torch::kLong))}});
+    return run_on_cpu(spec, paths);
+  };
+  const torch::Tensor tokens = torch::full({12, 5}, 22);
+  EXPECT_EQ(run_with(tokens, "tokens").epochs.at(0).samples, 10);
+  EXPECT_THAT(
+      error_of([&] { run_with(tokens, "ids"); }),
+      HasSubstr("it has no 'tokens'; save a tensor 'tokens' of samples x 5, with integers from 0 to 22"));
+  EXPECT_THAT(error_of([&] { run_with(tokens + 1, "tokens"); }), HasSubstr("out of range"));
+  EXPECT_THAT(error_of([&] { run_with(tokens * 1.0, "tokens"); }), HasSubstr("another type"));
+  EXPECT_THAT(error_of([&] { run_with(tokens.view({6, 10}), "tokens"); }), HasSubstr("is 6x10"));
+}
+
+TEST_F(Exported, WhatItWillNotRunIsOneLineWithARemedy) {
+  using namespace std::string_literals;
+  const Records sound = exported_classifier();
+  const auto calling = [&](const std::string& op) { return zipped(edited(sound, "aten.relu_.default", op)); };
+  const std::string config = "data/weights/model_weights_config.json";
+  Records compiled = sound;
+  compiled["data/aotinductor/model/x.so"] = "code";
+  Records short_weight = sound;
+  short_weight["data/weights/head.weight"].resize(8);
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {calling("aten.from_file.default"), "aten.from_file, which does more than compute"},
+      {calling("aten._print.default"), "aten._print, which does more than compute"},
+      {calling("aten._cufft_clear_plan_cache.default"), "does more than compute"},
+      {calling("aten.newer.default"), "aten.newer, which this LibTorch does not have"},
+      {calling("torchvision.nms.default"), "torchvision.nms, which is not one of ATen's"},
+      {calling("higher_order.while_loop"), "a call of while_loop"},
+      {zipped(edited(sound, R"("major":8)", R"("major":9)")),
+       "schema 9, and this bench reads 8; update bench"},
+      {zipped(edited(sound, R"("use_pickle":false)", R"("use_pickle":true)", config)), "as a pickle"},
+      {zipped(edited(sound, R"({"as_int":784})", R"({"as_int":784000000000})", config)),
+       "over 8.0 GiB of weights"},
+      {zipped(edited(sound, R"({"as_int":28})", R"({"as_int":2800000})")), "over 1e9 values in a sample"},
+      {zipped(edited(sound, R"("nodes":[)", R"("nodes":)" + std::string(200, '['))), "nested too deeply"},
+      {zipped(edited(sound, "nodes", "other")), "is damaged"},
+      {zipped(edited(sound, "[-1,784]", "[-1,783]")), "does not run: reshape failed"},
+      {zipped(edited(sound, R"("requires_grad":true)", R"("requires_grad":false)", config)),
+       "time it with 'bench infer'"},
+      {zipped(short_weight), "is damaged"},
+      {zipped(sound).substr(0, 30'000), "is damaged"},
+      {zipped(compiled), "AOTInductor"},
+      {zipped({{"data.pkl", "\x80\x02"}}), "a pickle, such as a state_dict"},
+      {"\x08\x0a\x12\x07pytorch"s, "ONNX"},
+      {"", "is not a torch.export archive"}};
+  for (const auto& [bytes, expected] : cases)
+    EXPECT_THAT(refusal(bytes),
+                AllOf(HasSubstr("mine.pt2"), HasSubstr(expected), HasSubstr("; "), Not(HasSubstr("\n"))));
+  EXPECT_EQ(exported::check_archive(zipped(edited(sound, R"("minor":20)", R"("minor":99)"))), 9);
+}
+
+class AcceleratorExported : public Exported {
+ protected:
+  std::unique_ptr<Device> device = open_accelerator(OwnKernels::yes);
+};
+
+TEST_F(AcceleratorExported, ReplaysWithItsKernelsAndFollowsTheCpu) {
+  const ScopedVariable always("BENCH_GPU_KERNELS", "always");
+  const std::vector<std::pair<Records, std::vector<std::string>>> cases = {
+      {exported_classifier(), {"graph-replay", "norm-add-relu"}},
+      {exported_decoder(), {"graph-replay", "add-norm", "bias-gelu", "swiglu", "fused-loss"}}};
+  for (const auto& [records, names] : cases) {
+    const Result expected = train(records);
+    EXPECT_THAT(run_on(*device, short_run(), paths_of(records)).step_loss, near(expected.step_loss, 1e-3));
+    const Result tuned = run_on(*device, short_run("tuned"), paths_of(records));
+    EXPECT_THAT(tuned.step_loss, near(expected.step_loss, 1e-3)) << notes_of(tuned);
+    EXPECT_THAT(tuned.optimisations, IsSupersetOf(names));
+  }
+}
+
+TEST_F(AcceleratorExported, AModelThatReadsAValueRunsOutsideAGraph) {
+  Export graph;
+  const Export::Shape shape = {Export::kBatch, 8};
+  const std::string y = graph.linear("fc", graph.input("x", shape), 8, shape);
+  graph.call("aten.equal.default", {{"self", y}, {"other", y}}, {}, "", Export::kBool);
+  const Result result = run_on(*device, short_run("tuned"), paths_of(graph.records({y})));
+  EXPECT_EQ(result.status, Status::ok) << notes_of(result);
+  EXPECT_TRUE(result.has_note("not_replayed"));
+  EXPECT_THAT(result.optimisations, Not(Contains("graph-replay")));
+}
+
+TEST_F(AcceleratorExported, VerifiesWithDropoutOff) {
+  const Model& model = find_model("mine.pt2");
+  for (const Records& records : {exported_classifier(Export::kBatch, true, 0.5), exported_decoder()}) {
+    for (const char* precision : {"fp32", "fp16"}) {
+      const Paths paths = paths_of(records);
+      Spec spec = verification_spec(model, "adamw", paths);
+      spec.engine = "tuned";
+      spec.precision = precision;
+      const Verification result = verify(model, spec, *device, paths);
+      EXPECT_TRUE(result.holds()) << result.outputs.error << " " << result.gradients.error << " "
+                                  << result.gradients.where;
+      EXPECT_GT(result.gradients.error, 0);
+      EXPECT_LT(result.gradients.tolerance, spec.precision == "fp32" ? 1e-3 : 0.2);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace bench
