@@ -1,6 +1,7 @@
 """Runs everything that needs a GPU, and writes one folder of results.
 
-The checks take at most 8 minutes. Health and the large suite follow, then the kernels and the large models.
+The checks take at most 8 minutes. Health and the large suite follow, then the kernels, the large models
+and exported ones.
 Exits 0 if every stage passed, 1 if one failed, 2 if the device is unusable, and 3 if one was skipped.
 """
 
@@ -103,6 +104,11 @@ def kernel_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
     ]
 
 
+def exported_stages(args: argparse.Namespace) -> list[Stage]:
+    missing = "" if importlib.util.find_spec("transformers") else "pip install transformers"
+    return [peer("exported models as PyTorch", "check_exported.py", 240, missing, device=args.device)]
+
+
 def sanitized(sanitizer: str, tool: str, args: argparse.Namespace) -> Stage:
     """Without LibTorch's allocator, in whose large blocks an overrun would hide."""
     tests = device_tests(f"kernels: compute-sanitizer's {tool}", "Accelerator/GpuKernels*", 300, args)
@@ -185,7 +191,10 @@ def stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
     long = (
         []
         if args.no_large
-        else machine_stages(args) + kernel_stages(args, machine) + large_stages(args, machine)
+        else machine_stages(args)
+        + kernel_stages(args, machine)
+        + large_stages(args, machine)
+        + exported_stages(args)
     )
     return checks + long + (compiled if args.compile else [])
 

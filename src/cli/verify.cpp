@@ -66,10 +66,12 @@ std::string row_of(const Verification& result, size_t width) {
     return fmt::format("{:.1e} ({:.0e})", check.error, check.tolerance);
   };
   const std::array cells = {cell(result.outputs), cell(result.gradients), cell(result.update)};
+  const char* passed =
+      result.gradients.tolerance < 0.5 ? "ok" : "ok, but it magnifies rounding too much to show a fault";
   const Spec& spec = result.spec;
   return fmt::format(kRow, fmt::format("{:{}}", printable(spec.model), width), spec.engine, spec.precision,
                      spec.optimizer, cells[0], cells[1], cells[2],
-                     misses.empty() ? "ok" : "MISMATCH in " + join(misses, ", "));
+                     misses.empty() ? passed : "MISMATCH in " + join(misses, ", "));
 }
 
 }  // namespace

@@ -64,6 +64,13 @@ std::optional<int64_t> uniform(const Argument* argument) {
                                                                                     : std::nullopt;
 }
 
+/// The CPU's 3 x 3 convolution transforms its weights at every step, and works in tiles of 4 x 4. On fewer
+/// pixels than this, LibTorch's is faster.
+bool is_too_small_for_tiles(const Tensor& x, const Tensor& weight) {
+  return weight.size(2) == 3 &&
+         (std::min(x.size(2), x.size(3)) < 4 || x.size(0) * x.size(2) * x.size(3) < 2 * x.size(1));
+}
+
 class Matcher {
  public:
   Matcher(const Program& program, const Flow& flow) : program_(program), flow_(flow) {
@@ -145,7 +152,12 @@ class Matcher {
                        frame.tensor_of(conv->inputs[2]), *stride, *padding);
       };
     };
-    add({conv}, attempt(conv, &ops::conv2d));
+    add({conv}, [=](const FusedCall& call) {
+      const bool small =
+          call.compute.target().host_kernels && is_too_small_for_tiles(call.frame.tensor_of(conv->inputs[0]),
+                                                                       call.frame.tensor_of(conv->inputs[1]));
+      return !small && attempt(conv, &ops::conv2d)(call);
+    });
     const Node* relu = after(conv, "relu");
     const Node* pool = after(relu, "max_pool2d");
     if (pool != nullptr && uniform(pool->input("kernel_size")) == 2 && uniform(pool->input("padding")) == 0 &&

@@ -62,11 +62,12 @@ class InRegion {
 };
 
 /// The first node's, with the others' modules if all are layers side by side.
-Row fused_row(const std::vector<const Row*>& rows) {
+Row fused_row(const std::vector<const Row*>& rows, const Row& own_row) {
+  const auto is_layer = [&](const Row& row) { return row != own_row && row.back()[0]->children().empty(); };
   Row row = *rows[0];
   for (const Row* other : rows) {
-    if (other->size() == row.size() && std::equal(row.begin(), row.end() - 1, other->begin()) &&
-        other->back()[0]->children().empty() && row.back()[0]->children().empty())
+    if (is_layer(*rows[0]) && is_layer(*other) &&
+        std::equal(row.begin(), row.end() - 1, other->begin(), other->end() - 1))
       add_once(row.back(), other->back()[0]);
   }
   return row;
@@ -129,7 +130,7 @@ void Interpreter::offer_fusions(Schedule& instructions, const std::vector<size_t
     std::vector<const Row*> rows =
         mapped(fusion.nodes, [&](size_t node) -> const Row* { return &instructions[places[node]].row; });
     if (instructions[first].node->name == "add") std::ranges::reverse(rows);  // the row is the norm's
-    instructions[first].fusions.emplace_back(&fusion, fused_row(rows));
+    instructions[first].fusions.emplace_back(&fusion, fused_row(rows, own_row_));
   }
 }
 

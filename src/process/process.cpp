@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,6 +36,12 @@ Ending ending_of(pid_t pid, int status) {
   return WIFSIGNALED(status) ? Ending{0, WTERMSIG(status)} : Ending{WEXITSTATUS(status), 0};
 }
 
+std::shared_ptr<double> shared_with_children() {
+  void* page = mmap(nullptr, sizeof(double), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw system_failure("start a process");
+  return {static_cast<double*>(page), [](double* mapped) { munmap(mapped, sizeof(double)); }};
+}
+
 class AllSignalsBlocked : Uncopyable {
  public:
   AllSignalsBlocked() {
@@ -57,14 +64,14 @@ std::string to_string(const Ending& ending) {
 }
 
 Child::Child(const std::vector<std::string>& arguments, Listen listen)
-    : first(listen == Listen::output), reaped_(listen == Listen::output) {
+    : first(listen == Listen::output), reaped_(listen == Listen::output), ended_s_(shared_with_children()) {
   auto argv = mapped(arguments, [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   argv.push_back(nullptr);
   Channel failure;                  // closed by a successful exec
   const AllSignalsBlocked blocked;  // or one might reach the child while it still has this process's handlers
   pid_ = fork_mortal();
   int error = 0;
-  if (pid_ == 0 && (!reaped_ || fork_under_reaper())) {
+  if (pid_ == 0 && (!reaped_ || fork_under_reaper(*ended_s_))) {
     dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
     if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
     dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -150,7 +157,8 @@ Ending run_process(const std::vector<std::string>& arguments,
 
 TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s) {
   constexpr double kLongestWaitSeconds = 1;  // any more, and this process was paused, with its command
-  constexpr useconds_t kNapMicroseconds = 200;
+  constexpr useconds_t kNapMicroseconds = 5000;
+  constexpr double kResolutionSeconds = 1e-3;
   Child child(arguments, Listen::output);
   const double began_s = steady_s();
   TimedRun run;
@@ -164,8 +172,8 @@ TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s) 
     child.pass_on_interrupts();
     open ? await({&child.first}) : static_cast<void>(usleep(kNapMicroseconds));
   }
-  run.wall_s = steady_s() - began_s;
   run.ending = child.wait();
+  run.wall_s = std::max(child.ended_s() - began_s, kResolutionSeconds);
   return run;
 }
 

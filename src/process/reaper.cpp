@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "bench/core/clock.h"
 #include "bench/core/text.h"
 #include "bench/io/files.h"
 #include "bench/process/process.h"
@@ -63,7 +64,7 @@ int wait_for(pid_t command) {
 
 }  // namespace
 
-bool fork_under_reaper() {
+bool fork_under_reaper(double& ended_s) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, kKillAll);
   std::signal(SIGCHLD, SIG_DFL);
@@ -73,6 +74,7 @@ bool fork_under_reaper() {
   prctl(PR_SET_NAME, "bench-reaper");
   for (const int descriptor : numbers_in("/proc/self/fd")) close(descriptor);  // locks, and others' channels
   const int status = wait_for(command);
+  ended_s = steady_s();
   while (waitpid(-1, nullptr, WNOHANG) >= 0 && kill_children()) {
   }
   end_as(status);

@@ -35,20 +35,19 @@ constexpr double kUpdateTolerance = 1e-4;
 /// Labels and words stay whole numbers.
 Tensor widened(const Tensor& tensor) { return tensor.is_floating_point() ? exact(tensor) : tensor; }
 
-/// Keeps the worst distance seen, as a fraction of the expected tensor's norm, or of `norm`.
+/// Keeps the worst distance seen, as a fraction of the expected tensor's norm, or of `least_norm`.
 void observe(Check& check, const std::string& where, const Tensor& actual, const Tensor& expected,
-             std::optional<double> norm = std::nullopt) {
+             double least_norm = 0) {
   const Tensor found = exact(actual);
   const Tensor masked = expected.isinf() & (found == expected);
   const auto norm_of = [&](const Tensor& values) {
     return values.masked_fill(masked, 0).norm().item<double>();
   };
-  check.observe(norm_of(found - expected) / std::max(norm.value_or(norm_of(expected)), 1e-300), where);
+  check.observe(norm_of(found - expected) / std::max({norm_of(expected), least_norm, 1e-300}), where);
 }
 
-/// Some gradients are zero but for rounding, as that of a bias before BatchNorm is. They are held to the size
-/// of the largest.
-void observe_gradients(Check& check, const Network& network, const Network& reference) {
+/// No gradient counts as smaller than `least_share` of the largest.
+void observe_gradients(Check& check, const Network& network, const Network& reference, double least_share) {
   double largest = 0;
   for (const Tensor& parameter : reference.parameters()) {
     if (parameter.grad().defined()) largest = std::max(largest, parameter.grad().norm().item<double>());
@@ -57,10 +56,17 @@ void observe_gradients(Check& check, const Network& network, const Network& refe
   for (const auto& item : reference.named_parameters()) {
     if (!item->grad().defined()) continue;
     const Tensor& own = parameters[item.key()];
-    const bool vanishes = item->grad().norm().item<double>() < 1e-11 * largest;
     observe(check, item.key(), own.grad().defined() ? own.grad() : torch::zeros_like(own), item->grad(),
-            vanishes ? std::optional(largest) : std::nullopt);
+            least_share * largest);
   }
+}
+
+/// In the user's own model, a gradient or a running mean may be zero but for rounding, as the gradient of a
+/// bias before BatchNorm is. So an error that is within the rounding of its neighbours counts as within
+/// tolerance.
+double least_share_for(const Spec& spec) {
+  const Tolerances tolerances = tolerances_for(spec.precision);
+  return tolerances.rounding / tolerances.gradients;
 }
 
 void copy_state(const Network& from, Network& to) {
@@ -105,7 +111,7 @@ StepOutput exact_step_and_tolerances(Network& reference, Network& shaken, const 
   Check outputs;
   Check gradients;
   observe(outputs, "", moved.outputs, expected.outputs);
-  observe_gradients(gradients, shaken, reference);
+  observe_gradients(gradients, shaken, reference, least_share_for(result.spec));
   result.outputs.tolerance = std::max(result.outputs.tolerance, kRoom * outputs.error);
   result.gradients.tolerance = std::max(result.gradients.tolerance, kRoom * gradients.error);
   return expected;
@@ -146,11 +152,13 @@ void verify_step(Network& network, Network& reference, Network* shaken, const Sp
   const torch::NoGradGuard no_grad;
   if (output.outputs.defined()) observe(result.outputs, "training outputs", output.outputs, expected);
   observe(result.outputs, "loss", output.loss, loss);
+  const double least_share = shaken != nullptr ? least_share_for(spec) : 0;
   const auto buffers = network.named_buffers();
   for (const auto& item : reference.named_buffers())
-    observe(result.outputs, item.key(), buffers[item.key()], exact(*item));
+    observe(result.outputs, item.key(), buffers[item.key()], exact(*item),
+            least_share * std::sqrt(item->numel()));
 
-  observe_gradients(result.gradients, network, reference);
+  observe_gradients(result.gradients, network, reference, least_share);
 
   std::vector<Tensor> weights;
   std::vector<Tensor> updates;

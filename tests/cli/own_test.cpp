@@ -9,7 +9,7 @@ namespace {
 using OwnModel = Program;
 using OwnCommand = Program;
 
-Runs runs_in(const std::string& path) { return report::ResultFile::read(path).runs(); }
+std::vector<Result> runs_in(const std::string& path) { return report::ResultFile::read(path).runs(); }
 
 TEST_F(OwnModel, ADynamicBatchSweepsAndAFixedOneSaysHowToExport) {
   scratch.write("any.PT2", zipped(exported_classifier()));

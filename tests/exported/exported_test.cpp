@@ -181,7 +181,7 @@ TEST_F(Exported, WhatItWillNotRunIsOneLineWithARemedy) {
        "schema 9, and this bench reads 8; update bench"},
       {zipped(edited(sound, R"("use_pickle":false)", R"("use_pickle":true)", config)), "as a pickle"},
       {zipped(edited(sound, R"({"as_int":784})", R"({"as_int":784000000000})", config)),
-       "over 8.0 GiB of weights"},
+       "over 8.00 GiB of weights"},
       {zipped(edited(sound, R"({"as_int":28})", R"({"as_int":2800000})")), "over 1e9 values in a sample"},
       {zipped(edited(sound, R"("nodes":[)", R"("nodes":)" + std::string(200, '['))), "nested too deeply"},
       {zipped(edited(sound, "nodes", "other")), "is damaged"},

@@ -92,6 +92,7 @@ TEST_P(Sequence, CrossEntropy) {
 }
 
 TEST_P(Sequence, CrossEntropyPassesOverAnIgnoredTargetAndIsNanForOneOutOfRange) {
+  const Pool pool = threads(1);
   const Floats logits = {1, 2, 3, 3};
   Floats normalisers(2);
   Floats gradient = unwritten(4);

@@ -52,9 +52,10 @@ class Export {
   std::string parameter(const std::string& name, const Shape& shape, bool frozen = false,
                         const std::string& record = "") {
     std::vector<float> values(count(shape));
+    const double inputs =
+        shape.size() > 1 ? static_cast<double>(values.size()) / static_cast<double>(shape[0]) : 1;
     for (float& value : values)
-      value = std::sin(static_cast<float>(++drawn_ * drawn_ % 9973)) /
-              (shape.size() > 1 ? std::sqrt(static_cast<float>(count(shape) / shape[0])) : 1);
+      value = static_cast<float>(std::sin(std::pow(++drawn_, 2)) / std::sqrt(inputs));
     store(name, record.empty() ? name : record, meta(shape, kFloat, !frozen),
           {reinterpret_cast<const char*>(values.data()), 4 * values.size()});
     return declare(

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ class Child : Uncopyable {
   bool is_stopped() const;
   bool has_ended() const;
   Ending wait();
+  /// After wait(), for Listen::output: steady_s() when the program ended, which is before its reaper did.
+  double ended_s() const { return *ended_s_; }
   /// Kills it without waiting, since a process that hangs in a driver may never end.
   void abandon();
 
@@ -47,7 +50,8 @@ class Child : Uncopyable {
  private:
   void kill_now() const;
 
-  bool reaped_;  // pid_ is then its reaper's
+  bool reaped_;                      // pid_ is then its reaper's
+  std::shared_ptr<double> ended_s_;  // in memory that the reaper shares
   pid_t pid_ = 0;
   int interrupts_seen_ = 0;
   double first_interrupt_s_ = 0;
@@ -82,6 +86,6 @@ constexpr int kKillAll = SIGUSR1;
 /// the command's orphans, and kills them all when the command ends or its own parent dies. It then ends as
 /// the command did. A process group would do that only by taking the command out of reach of the terminal's
 /// Ctrl-Z. All signals must be blocked. False if it could not fork.
-bool fork_under_reaper();
+bool fork_under_reaper(double& ended_s);
 
 }  // namespace bench

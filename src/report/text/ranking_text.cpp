@@ -12,6 +12,7 @@ namespace {
 
 std::string hardware_text(const Result& run) {
   const Machine& machine = run.machine;
+  if (run.spec.device == kHostDevice) return fmt::format("{}, {}", machine.cpu, cores_text(machine));
   if (run.spec.device == "cpu")
     return fmt::format("{}, {}, {}", machine.cpu, cores_text(machine), counted(run.spec.threads, "thread"));
   return fmt::format("{} x {}, {}", machine.gpu_count, machine.gpu.value_or("GPU"), run.spec.precision);
