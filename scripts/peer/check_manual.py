@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -57,12 +58,16 @@ def shortened(line: str) -> list[str]:
     words = shlex.split(line, comments=True)
     first = words[words.index("bench") + 1]
     command = "train" if first.startswith("-") else first
+    if command == "ab" and "--metric" in words:
+        return [*words, "--budget", "0.01"]
     if command == "ab":
         sides = [f"{side} --data synthetic {SHORTER['train']}" for side in words[2:4]]
         return [*words[:2], *sides, *words[4:], "--budget", "0.1"]
     data = (
         [] if "--data" in words or command not in ("train", "infer", "profile") else ["--data", "synthetic"]
     )
+    if command == "verify" and "--model" in words:
+        return [*words, "--precision", "fp32"]
     return [*words, *data, *SHORTER.get(command, "").split()]
 
 
@@ -81,6 +86,10 @@ def write_users_files(folder: Path) -> None:
     bench(model="gpt2", preset="tiny", data=folder / "tokens.bin", seq_len=128, steps=1, save=weights)
     model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten(), torch.nn.Linear(12, 5))
     torch.jit.script(model).save(str(folder / "mine.pt"))
+    program = torch.export.export(model, (torch.rand(4, 3, 8, 8),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.export.save(program, folder / "mine.pt2")
+    for name in ("old.py", "new.py"):
+        (folder / name).write_text("print('1,234.5 samples/s, and took 2.5 s')")
 
 
 def check_links(page: Path, checks: Checks) -> None:
@@ -102,6 +111,7 @@ def main() -> None:
         write_users_files(folder)
         (folder / "bin").mkdir()
         (folder / "bin/bench").symlink_to(Path(BENCH).resolve())
+        (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
         (folder / "bin/mpirun").write_text(
             f'#!/bin/sh\nexec {shlex.quote(os.environ["BENCH_MPIEXEC"])} "$@"\n'
         )

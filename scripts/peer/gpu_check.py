@@ -105,8 +105,8 @@ def kernel_stages(args: argparse.Namespace, machine: Machine) -> list[Stage]:
 
 
 def exported_stages(args: argparse.Namespace) -> list[Stage]:
-    missing = "" if importlib.util.find_spec("transformers") else "pip install transformers"
-    return [peer("exported models as PyTorch", "check_exported.py", 240, missing, device=args.device)]
+    job = {"device": args.device, "models": "resnet18,unet,lstm,transformer"}
+    return [peer("exported models as PyTorch", "check_exported.py", 240, **job)]
 
 
 def sanitized(sanitizer: str, tool: str, args: argparse.Namespace) -> Stage:
