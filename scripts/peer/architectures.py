@@ -94,8 +94,13 @@ class WordLstm(nn.Module):
         self.head.weight = self.words.weight
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, (hidden, _) = self.lstm(self.words(tokens))
-        return self.head(outputs), hidden
+        outputs, _ = self.lstm(self.words(tokens))
+        return self.head(outputs), outputs
+
+
+def narrow_mlp() -> nn.Module:
+    first, second, third = (nn.Linear(*sizes, bias=False) for sizes in ((8, 32), (32, 32), (32, 1)))
+    return nn.Sequential(first, nn.Tanh(), second, nn.Tanh(), third)
 
 
 class Awkward(nn.Module):
@@ -221,6 +226,9 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
         nn.Transformer(32, 4, 2, 2, 64, 0.0, batch_first=True),
         lambda: {"src": torch.randn(BATCH, 10, 32), "tgt": torch.randn(BATCH, 7, 32)},
         mse_loss, lambda: torch.randn(BATCH, 7, 32), fixed=True,
+    ),
+    "mlp": lambda: Example(
+        narrow_mlp(), lambda: {"input": torch.randn(BATCH, 8)}, mse_loss, lambda: torch.randn(BATCH, 1)
     ),
     "awkward": lambda: Example(
         Awkward(), lambda: {"x": torch.randn(BATCH, 8), "keep": torch.rand(BATCH, 8) > 0.3},

@@ -15,8 +15,10 @@ from torch import Tensor, nn
 
 STEPS = 3
 LR = 1e-3
-QUICK = "bert,llama,unet,lstm,awkward"
+QUICK = "bert,llama,unet,lstm,mlp,awkward"
 TOLERANCE = 1e-4
+# On a CPU, whose choice is fixed.
+KERNELS = {"unet": "norm-add-relu", "lstm": "fused-lstm", "mlp": "fused-mlp", "llama": "fused-loss"}
 
 
 def farthest(ours: list[float], theirs: list[float]) -> float:
@@ -66,6 +68,8 @@ def check_training(name: str, folder: Path, device: str, checks: Checks, decompo
         f"     tuned is {farthest(tuned['step_loss'], expected):.1e} off, with {', '.join(tuned['optimisations'])}"
     )
     checks.at_most(f"{title}: tuned's first loss", abs(tuned["step_loss"][0] - expected[0]), TOLERANCE)
+    if name in KERNELS and device == "cpu":
+        checks.that(KERNELS[name] in tuned["optimisations"], f"{title}: tuned uses {KERNELS[name]}")
     verify = [BENCH, "verify", *flags(model=model, device=device, precision="fp32", engine="tuned")]
     verified = subprocess.run(verify, stdout=subprocess.PIPE, text=True, check=False)
     checks.that(

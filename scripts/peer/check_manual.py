@@ -86,7 +86,9 @@ def write_users_files(folder: Path) -> None:
     bench(model="gpt2", preset="tiny", data=folder / "tokens.bin", seq_len=128, steps=1, save=weights)
     model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten(), torch.nn.Linear(12, 5))
     torch.jit.script(model).save(str(folder / "mine.pt"))
-    program = torch.export.export(model, (torch.rand(4, 3, 8, 8),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    program = torch.export.export(
+        model, (torch.rand(4, 3, 8, 8),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
+    )
     torch.export.save(program, folder / "mine.pt2")
     for name in ("old.py", "new.py"):
         (folder / name).write_text("print('1,234.5 samples/s, and took 2.5 s')")

@@ -29,6 +29,8 @@ std::optional<std::tuple<const Argument*, const Argument*, int64_t>> indexing_of
     return std::tuple(node.input("indices"), node.input("weight"), 0);
   if (node.name == "cross_entropy_loss" || node.name.starts_with("nll_loss"))
     return std::tuple(node.input("target"), node.input("self"), 1);
+  if (const Argument* list = node.input("indices"); list != nullptr && !list->items.empty())
+    return std::tuple(list->items.data(), node.input("self"), 0);
   const Argument* dimension = node.input("dim");
   if (dimension != nullptr && dimension->constant.isInt())
     return std::tuple(node.input("index"), node.input("self"), dimension->constant.toInt());
@@ -40,12 +42,16 @@ std::optional<std::tuple<const Argument*, const Argument*, int64_t>> indexing_of
 Flow::Flow(const Program& program)
     : program_(program), users_(program.tensors.size()), roots_(program.tensors.size()) {
   std::iota(roots_.begin(), roots_.end(), 0);
+  for (const NamedSlot& input : program.inputs) from_inputs_.insert(input.slot);
   for (size_t i = 0; i < program.nodes.size(); ++i) {
     const Node& node = program.nodes[i];
+    const bool from_inputs =
+        std::ranges::any_of(node.reads(), [&](Slot slot) { return depends_on_inputs(slot); });
     for (const Slot slot : node.reads()) users_[slot].push_back(i);
     for (const Slot slot : changed_by(node)) changed_.insert(slot);
     for (const Slot slot : node.results()) {
       makers_[slot] = i;
+      if (from_inputs) from_inputs_.insert(slot);
       if (may_alias(node)) roots_[slot] = roots_[node.inputs[0].slot];
     }
   }
@@ -71,9 +77,12 @@ std::vector<Slot> Flow::changed_by(const Node& node) const {
 
 std::optional<Flow::Indexed> Flow::indexed_by(Slot slot) const {
   std::optional<Indexed> found;
-  const auto limit = [&](int64_t rows, bool embedding) {
-    if (rows > 0)
-      found = {std::min(rows, found ? found->rows : rows), embedding || (found && found->embedding)};
+  const auto limit = [&](const Size& rows, bool embedding) {
+    if (rows.example.value_or(0) <= 0) return;
+    if (!found) found = {*rows.example, embedding};
+    found->rows = std::min(found->rows, *rows.example);
+    found->embedding = found->embedding || embedding;
+    if (!rows.symbol.empty()) found->symbols.insert(rows.symbol);
   };
   std::set<Slot> seen = {slot};
   for (std::vector<Slot> open = {slot}; !open.empty();) {
@@ -83,14 +92,14 @@ std::optional<Flow::Indexed> Flow::indexed_by(Slot slot) const {
       const Node& node = program_.nodes[user];
       if (const Argument* classes = node.input("num_classes");
           classes != nullptr && classes->constant.isInt())
-        limit(classes->constant.toInt(), false);
+        limit({classes->constant.toInt()}, false);
       const auto [indices, table, along] = indexing_of(node).value_or(std::tuple(nullptr, nullptr, 0));
       if (indices != nullptr && indices->is_slot(at) && table != nullptr &&
           table->kind == Argument::Kind::slot && program_.tensors[table->slot]) {
         const std::vector<Size>& sizes = program_.tensors[table->slot]->sizes;
         const int64_t dimension = along < 0 ? along + std::ssize(sizes) : along;
-        if (dimension >= 0 && dimension < std::ssize(sizes) && sizes[dimension].symbol.empty())
-          limit(*sizes[dimension].example, node.input("indices") != nullptr);
+        if (dimension >= 0 && dimension < std::ssize(sizes))
+          limit(sizes[dimension], table == node.input("weight"));
       }
       for (const Slot result : passes_on(node, at) ? node.results() : std::vector<Slot>()) {
         if (seen.insert(result).second) open.push_back(result);
@@ -134,8 +143,13 @@ std::optional<std::string> Flow::waiting_operator() const {
     const bool by_mask = indices != nullptr && has(indices->slots(), [](const TensorMeta& meta) {
                            return meta.type == torch::kBool;
                          });
-    if (by_mask || waiting.contains(node.name) || node.op->hasTag(at::Tag::data_dependent_output) ||
-        has(node.results(), is_sized_by_data) ||
+    // These check or read a number that is in a tensor.
+    const bool fills = node.is("masked_fill") || node.is("index_fill");
+    const Argument* number = node.input(fills ? "value" : "std");
+    const bool reads_number =
+        number != nullptr && has(number->slots(), [](const TensorMeta& /*meta*/) { return true; });
+    if (by_mask || reads_number || waiting.contains(node.name) ||
+        node.op->hasTag(at::Tag::data_dependent_output) || has(node.results(), is_sized_by_data) ||
         (node.name.find("linalg_") != std::string::npos && !unchecked_algebra.contains(node.name)))
       return node.name;
   }

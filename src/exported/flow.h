@@ -24,11 +24,13 @@ class Flow {
   struct Indexed {
     int64_t rows;
     bool embedding;
+    std::set<std::string> symbols;  // of those tables whose length may vary
   };
   /// The shortest table that these integers index, as they are or rearranged.
   std::optional<Indexed> indexed_by(Slot slot) const;
   /// Adds the slots that a gradient of this one reaches. True if a parameter's is new among them.
   bool reach(Slot slot, std::set<Slot>& reached) const;
+  bool depends_on_inputs(Slot slot) const { return from_inputs_.contains(slot); }
   /// An operator for which the host must see values that are on the device.
   std::optional<std::string> waiting_operator() const;
 
@@ -37,7 +39,7 @@ class Flow {
   std::vector<std::vector<size_t>> users_;
   std::map<Slot, size_t> makers_;
   std::vector<Slot> roots_;
-  std::set<Slot> results_, changed_, parameters_;
+  std::set<Slot> results_, changed_, parameters_, from_inputs_;
 };
 
 }  // namespace bench::exported

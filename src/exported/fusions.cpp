@@ -47,7 +47,7 @@ bool run_for(const Node* last, const FusedCall& call, const Op& op, const Inputs
 
 bool equals(const Argument* argument, double value) {
   return argument != nullptr && argument->kind == Argument::Kind::constant && argument->constant.isScalar() &&
-         argument->constant.toScalar().equal(value);
+         !argument->constant.isComplexDouble() && argument->constant.toScalar().toDouble() == value;
 }
 
 /// Of a constant that was wrapped as a tensor.
@@ -134,9 +134,15 @@ class Matcher {
     const bool is_tensor = argument.kind == Argument::Kind::slot && program_.tensors[argument.slot];
     return is_tensor ? std::ssize(program_.tensors[argument.slot]->sizes) : -1;
   }
+  /// Any bias has one value for each of the weight's rows, where LibTorch would broadcast others.
   bool has_weights(const Node* node, int64_t weight_rank) const {
-    return is_weight(node->input("weight")) && rank(*node->input("weight")) == weight_rank &&
-           is_weight(node->input("bias"), /*optional=*/true) && gives_one(*node) && rank(node->inputs[0]) > 0;
+    const Argument* weight = node->input("weight");
+    const Argument* bias = node->input("bias");
+    if (!is_weight(weight) || rank(*weight) != weight_rank || !is_weight(bias, /*optional=*/true))
+      return false;
+    const auto rows = [&](const Argument* one) { return program_.tensors[one->slot]->sizes[0].example; };
+    return (rank(*bias) < 0 || (rank(*bias) == 1 && rows(bias) == rows(weight))) && gives_one(*node) &&
+           rank(node->inputs[0]) > 0;
   }
 
   void match_convolution(const Node* conv) {
@@ -160,9 +166,10 @@ class Matcher {
     });
     const Node* relu = after(conv, "relu");
     const Node* pool = after(relu, "max_pool2d");
-    if (pool != nullptr && uniform(pool->input("kernel_size")) == 2 && uniform(pool->input("padding")) == 0 &&
-        uniform(pool->input("dilation")) == 1 && equals(pool->input("ceil_mode"), 0) &&
-        pool->input("stride")->constant.isIntList() &&
+    // The op keeps its result for the backward pass.
+    if (pool != nullptr && !flow_.is_changed(result_of(*pool)) && uniform(pool->input("kernel_size")) == 2 &&
+        uniform(pool->input("padding")) == 0 && uniform(pool->input("dilation")) == 1 &&
+        equals(pool->input("ceil_mode"), 0) && pool->input("stride")->constant.isIntList() &&
         (pool->input("stride")->constant.toListRef().empty() || uniform(pool->input("stride")) == 2))
       add({conv, relu, pool}, attempt(pool, &ops::conv_relu_pool));
   }

@@ -22,7 +22,7 @@ std::pair<Archive, Signature> open_model(const Spec& spec, const Paths& paths, W
   }
 }
 
-void note_inputs(const Signature& signature, std::vector<Note>& notes) {
+void note_inputs(const Signature& signature, const Spec& spec, std::vector<Note>& notes) {
   constexpr size_t kMostListed = 8;
   std::vector<std::string> inputs = mapped(signature.inputs, [](const Input& input) {
     std::vector<std::string> sizes = mapped(input.shape, [](int64_t size) { return std::to_string(size); });
@@ -35,10 +35,15 @@ void note_inputs(const Signature& signature, std::vector<Note>& notes) {
     inputs.resize(kMostListed);
     inputs.back() = rest;
   }
-  const bool unsure = signature.other_sizes_vary && signature.batches.least == signature.batches.most;
-  add_note(notes, "inputs", "the model takes {}{}{}", listed(inputs),
-           signature.other_sizes_vary ? "; other sizes that may vary are the example's" : "",
-           unsure ? ", and if one of those is the batch, give --batch-dim" : "");
+  add_note(notes, "inputs", "the model takes {}{}", listed(inputs),
+           signature.other_sizes_vary ? "; other sizes that may vary are the example's" : "");
+  if (signature.other_sizes_vary && signature.batches.least == signature.batches.most &&
+      !spec.parameter<int64_t>(kBatchDim)) {
+    add_warning(
+        notes, "batch_unclear",
+        "dimension 0 is counted as the samples, but it is fixed and another size is not; say which is the "
+        "batch with --batch-dim");
+  }
 }
 
 void note_mode(const Program& program, const Spec& spec, std::vector<Note>& notes) {
@@ -71,8 +76,15 @@ std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, co
     throw untrainable("it has no weights that are not frozen");
   if (trains && objective.loss == Objective::Loss::none && objective.others.empty())
     throw untrainable("none of its outputs has a gradient");
+  const auto is_sparse = [](const Node& node) {
+    return node.input("sparse") != nullptr && node.input("sparse")->constant == c10::IValue(true);
+  };
+  if (trains && std::ranges::any_of(archive.program.nodes, is_sparse))
+    throw Error(
+        "'{}' has sparse gradients, which bench's optimizers do not take; export it with sparse=False",
+        spec.model);
   std::vector<Note> notes;
-  note_inputs(signature, notes);
+  note_inputs(signature, spec, notes);
   if (trains) add_note(notes, "loss", "the loss is {}", describe_loss(archive.program, objective));
   if (trains) widen_for_training(archive.weights, notes);
   note_mode(archive.program, spec, notes);

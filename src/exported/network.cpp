@@ -138,7 +138,7 @@ class ExportedNetwork : public ModuleTree {
   Tensor main_loss(const Tensor& outputs, const Tensor& targets) const {
     switch (objective().loss) {
       case Objective::Loss::own:
-        return widened(outputs);
+        return widened(outputs).squeeze();
       case Objective::Loss::squared_error:
         return torch::mse_loss(outputs.to(targets.dtype()), targets);
       case Objective::Loss::none:

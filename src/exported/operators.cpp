@@ -11,8 +11,6 @@
 namespace bench::exported {
 namespace {
 
-using Kind = Argument::Kind;
-
 c10::TypePtr without_optional(const c10::TypePtr& type) {
   return type->kind() == c10::TypeKind::OptionalType ? type->containedType(0) : type;
 }
@@ -62,11 +60,13 @@ c10::OperatorHandle find_operator(const std::string& target) {
 /// Gives it its type, and works out what is constant.
 Argument typed(Argument argument, const c10::TypePtr& type) {
   argument.type = without_optional(type);
-  if (argument.kind == Kind::constant) argument.constant = as_wanted(argument.constant, argument.type);
-  if (argument.kind != Kind::list) return argument;
+  if (argument.kind == Argument::Kind::constant)
+    argument.constant = as_wanted(argument.constant, argument.type);
+  if (argument.kind != Argument::Kind::list) return argument;
   TORCH_CHECK(argument.type->kind() == c10::TypeKind::ListType, "a list is given for a ", type->str());
   for (Argument& item : argument.items) item = typed(item, argument.type->containedType(0));
-  if (std::ranges::any_of(argument.items, [](const Argument& item) { return item.kind != Kind::constant; }))
+  if (std::ranges::any_of(argument.items,
+                          [](const Argument& item) { return item.kind != Argument::Kind::constant; }))
     return argument;
   c10::impl::GenericList list(argument.type->containedType(0));
   for (const Argument& item : argument.items) list.push_back(item.constant);
@@ -95,7 +95,7 @@ Node bind_operator(const std::string& target, const std::vector<std::pair<std::s
     Node node{.name = target, .on_numbers = arithmetic->run};
     for (const auto& [name, argument] : given) node.inputs.push_back(argument);
     TORCH_CHECK(given.size() == arithmetic->operands &&
-                    std::ranges::count(node.inputs, Kind::list, &Argument::kind) == 0,
+                    std::ranges::count(node.inputs, Argument::Kind::list, &Argument::kind) == 0,
                 target, " has the wrong operands");
     return node;
   }
@@ -108,8 +108,9 @@ Node bind_operator(const std::string& target, const std::vector<std::pair<std::s
     const auto found = left.extract(wanted.name());
     TORCH_CHECK(found || wanted.default_value(), node.name, " lacks its ", wanted.name());
     Argument argument = found ? found.mapped() : Argument{.constant = *wanted.default_value()};
-    if (wanted.N() && (argument.constant.isInt() || argument.kind == Kind::slot))  // one size for all sides
-      argument = {.kind = Kind::list, .items = std::vector(*wanted.N(), argument)};
+    if (wanted.N() &&
+        (argument.constant.isInt() || argument.kind == Argument::Kind::slot))  // one size for all sides
+      argument = {.kind = Argument::Kind::list, .items = std::vector(*wanted.N(), argument)};
     // An export turns cuDNN off while it traces.
     if (wanted.name().starts_with("cudnn_enable")) argument = {.constant = true};
     if (wanted.name() == "pin_memory") argument = {};
@@ -129,7 +130,8 @@ bool is_recurrent(const Node& node) {
 void free_mode(Node& node, Program& program) {
   if (node.name == "_native_batch_norm_legit_no_training") program.has_evaluating_layers = true;
   const Argument* statistics = node.input("running_mean");
-  if (statistics != nullptr && statistics->kind != Kind::slot) return;  // it is the same in both modes
+  if (statistics != nullptr && statistics->kind != Argument::Kind::slot)
+    return;  // it is the same in both modes
   Argument* mode = nullptr;
   Argument* rate = find_input(node, "dropout_p");
   for (const char* name : {"train", "training", "use_input_stats"})
@@ -139,11 +141,11 @@ void free_mode(Node& node, Program& program) {
   if (has_mode) (trains ? program.has_training_layers : program.has_evaluating_layers) = true;
   if (has_mode && rate == nullptr) rate = find_input(node, is_recurrent(node) ? "dropout" : "p");
   if (rate != nullptr && rate->constant.isDouble()) {
-    rate->kind = Kind::dropout;
+    rate->kind = Argument::Kind::dropout;
     if (has_mode && !trains) rate->constant = 0.0;
   }
   // cuDNN's recurrent layers have a backward pass only in training mode.
-  if (trains || is_recurrent(node)) mode->kind = Kind::training;
+  if (trains || is_recurrent(node)) mode->kind = Argument::Kind::training;
 }
 
 }  // namespace bench::exported

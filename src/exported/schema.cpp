@@ -69,7 +69,6 @@ Argument slot_argument(Slot slot) { return {.kind = Argument::Kind::slot, .slot 
 /// Calls `named` for each value of the graph that it names.
 template <class Named>
 Argument argument_in(const Json& argument, const Named& named) {
-  using Kind = Argument::Kind;
   const auto [kind, value] = only_entry(argument);
   static const std::map<std::string, std::string> lists = {{"as_tensors", "as_tensor"},
                                                            {"as_ints", "as_int"},
@@ -81,7 +80,7 @@ Argument argument_in(const Json& argument, const Named& named) {
                                                            {"as_sym_bools", "as_sym_bool"},
                                                            {"as_optional_tensors", "as_optional_tensor"}};
   if (lists.contains(kind)) {
-    Argument list{Kind::list};
+    Argument list{Argument::Kind::list};
     for (const Json& item : items_of(value))
       list.items.push_back(argument_in(Json{{lists.at(kind), item}}, named));
     return list;
@@ -96,8 +95,8 @@ Argument argument_in(const Json& argument, const Named& named) {
   if (kind == "as_string") return {.constant = value.template get<std::string>()};
   if (kind == "as_complex")
     return {.constant = c10::complex<double>(real_in(value.at("real")), real_in(value.at("imag")))};
-  if (kind == "as_device") return {Kind::device};
-  if (kind == "as_scalar_type") return {Kind::type, type_of(value)};
+  if (kind == "as_device") return {Argument::Kind::device};
+  if (kind == "as_scalar_type") return {Argument::Kind::type, type_of(value)};
   if (kind == "as_layout" && value == kStrided) return {.constant = at::kStrided};
   if (kind == "as_memory_format") {
     using enum at::MemoryFormat;

@@ -45,7 +45,7 @@ std::vector<int64_t> sample_shape(const TensorMeta& meta, std::optional<int64_t>
 }
 
 /// Dim.DYNAMIC gives each input a symbol of its own, so those with the same example count as one.
-BatchAxis batch_axis(const Program& program, int64_t dimension) {
+BatchAxis batch_axis(const Program& program, const Flow& flow, int64_t dimension) {
   BatchAxis axis{dimension};
   for (const NamedSlot& input : program.inputs) {
     const TensorMeta& meta = *program.tensors[input.slot];
@@ -60,9 +60,15 @@ BatchAxis batch_axis(const Program& program, int64_t dimension) {
   if (axis.example == 0)
     throw Error("has no input with samples along dimension {}; export it with a batch, or change --batch-dim",
                 dimension);
-  // An input that depends on the batch in some other way holds it to its example.
+  // An input that indexes the batch, or whose size follows it in some other way, holds it to its example.
   const bool entangled = std::ranges::any_of(program.inputs, [&](const NamedSlot& input) {
     TensorMeta meta = *program.tensors[input.slot];
+    const auto indexed =
+        c10::isIntegralType(meta.type, /*includeBool=*/false) ? flow.indexed_by(input.slot) : std::nullopt;
+    if (indexed && std::ranges::any_of(indexed->symbols, [&](const std::string& symbol) {
+          return axis.symbols.contains(symbol);
+        }))
+      return true;
     if (axis.find_in(meta)) return false;
     meta.sizes.push_back({axis.example, axis.symbols.empty() ? "" : *axis.symbols.begin()});
     return !axis.find_in(meta);
@@ -123,16 +129,22 @@ Objective objective_of(const Program& program, const Flow& flow, const BatchAxis
   }
   const auto meta = [&](size_t output) { return *program.tensors[program.outputs[output].slot]; };
   std::ranges::stable_partition(trainable, [&](size_t i) { return program.outputs[i].name == "loss"; });
-  const auto scalar = std::ranges::find_if(trainable, [&](size_t i) { return meta(i).sizes.empty(); });
-  if (scalar != trainable.end() && wanted.empty()) return {.loss = Loss::own, .output = *scalar};
-
-  Objective objective;
-  std::set<Slot> reached;
+  const auto scalar = std::ranges::find_if(trainable, [&](size_t i) {
+    const auto is_one = [](const Size& size) { return size.example == 1 && size.symbol.empty(); };
+    return std::ranges::all_of(meta(i).sizes, is_one) && !axis.find_in(meta(i)) &&
+           flow.depends_on_inputs(program.outputs[i].slot);
+  });
   const auto main = std::ranges::find_if(trainable, [&](size_t i) {
     return axis.find_in(meta(i)) &&
            std::ranges::all_of(meta(i).sizes, [](const Size& size) { return size.example.has_value(); });
   });
-  if (main != trainable.end()) {
+  Objective objective;
+  std::set<Slot> reached;
+  if (scalar != trainable.end() && wanted.empty()) {
+    objective = {.loss = Loss::own, .output = *scalar};
+    if (program.outputs[*scalar].name == "loss") return objective;
+    flow.reach(program.outputs[*scalar].slot, reached);
+  } else if (main != trainable.end()) {
     objective = {Loss::squared_error, *main, *axis.find_in(meta(*main))};
     objective.shape = sample_shape(meta(*main), objective.batch_dim);
     const auto classes = class_dimension(wanted == "cross-entropy" ? "logits" : program.outputs[*main].name,
@@ -160,7 +172,7 @@ std::vector<int64_t> Objective::target_shape() const {
 Signature signature_of(const Program& program, const Spec& spec) {
   if (program.outputs.empty()) throw Error("returns no tensor; export a model that does");
   const Flow flow(program);
-  const BatchAxis axis = batch_axis(program, spec.parameter<int64_t>(kBatchDim).value_or(0));
+  const BatchAxis axis = batch_axis(program, flow, spec.parameter<int64_t>(kBatchDim).value_or(0));
   Signature signature{.batches = batch_sizes_of(program, axis)};
   double values = 0;
   const auto count = [&](const std::vector<int64_t>& shape) {

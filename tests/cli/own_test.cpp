@@ -74,10 +74,15 @@ TEST(FigurePattern, RefusesWhatWouldBeAWrongNumber) {
                                                         {R"((\d+) it/s)", "12.5 it/s"},
                                                         {R"(speed ([\d.]+))", "speed 1,234"},
                                                         {R"(speed ([\d.]+))", "speed 1.2e3"},
-                                                        {R"(speed.*(\d+))", "speed 125"}})
+                                                        {R"(speed.*(\d+))", "speed 125"},
+                                                        {R"(([\d.]+) it/s)", "12,5 it/s"},
+                                                        {R"(loss.*?([\d.]+))", "loss -0.9"},
+                                                        {R"(^([\d.]+))", "1.2k"}})
     EXPECT_THAT(error_of([&, text = pattern, printed = output] { FigurePattern(text).last_figure(printed); }),
                 HasSubstr("only part of a number"))
         << output;
+  EXPECT_THAT(error_of([] { FigurePattern(R"(([\d.]+)it/s)").last_figure("2.0it/s\r1.9s/it\n"); }),
+              HasSubstr("stale"));
   EXPECT_THAT(error_of([] { FigurePattern("speed").last_figure(""); }), HasSubstr("no group"));
   EXPECT_THAT(error_of([] { FigurePattern("(?P<x>.)").last_figure(""); }),
               HasSubstr("not a regular expression"));

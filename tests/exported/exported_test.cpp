@@ -70,6 +70,62 @@ TEST_F(Exported, AFusionIsNotMovedPastAChangeToItsInput) {
   EXPECT_THAT(notes_of(eager), HasSubstr("the squared error of"));
 }
 
+TEST_F(Exported, APoolIsFusedUnlessItsResultIsChanged) {
+  for (const bool changed : {false, true}) {
+    Export graph;
+    const Export::Shape maps = {Export::kBatch, 3, 4, 4};
+    const Export::Shape pooled = {Export::kBatch, 3, 2, 2};
+    std::string x = graph.call("aten.conv2d.default",
+                               {{"input", graph.input("x", {Export::kBatch, 1, 8, 8})},
+                                {"weight", graph.parameter("w", {3, 1, 5, 5})},
+                                {"bias", graph.parameter("b", {3})}},
+                               maps);
+    x = graph.call("aten.relu.default", {{"self", x}}, maps);
+    x = graph.call("aten.max_pool2d.default", {{"self", x}, {"kernel_size", Export::wholes({2, 2})}}, pooled);
+    if (changed) x = graph.call("aten.sub_.Tensor", {{"self", x}, {"other", Export::real(0.5)}}, pooled);
+    const Result tuned = train(graph.records({x}), short_run("tuned"));
+    EXPECT_THAT(tuned.step_loss, near(train(graph.records({x})).step_loss, 1e-4)) << notes_of(tuned);
+    EXPECT_EQ(contains(tuned.optimisations, "conv-relu-pool"), !changed);
+  }
+}
+
+TEST_F(Exported, ABiasThatIsBroadcastIsLeftToLibTorch) {
+  Export graph;
+  const Records records = graph.records({graph.call("aten.linear.default",
+                                                    {{"input", graph.input("x", {Export::kBatch, 8})},
+                                                     {"weight", graph.parameter("w", {40, 8})},
+                                                     {"bias", graph.parameter("b", {1})}},
+                                                    {Export::kBatch, 40})});
+  const Result tuned = train(records, short_run("tuned"));
+  EXPECT_THAT(tuned.step_loss, near(train(records).step_loss, 1e-5));
+  EXPECT_THAT(tuned.optimisations, Not(Contains("linear")));
+}
+
+TEST_F(Exported, AScalarIsTheLossOnlyIfTheInputsMoveItAndLeavesNoWeightsOut) {
+  Export graph;
+  const std::string hidden =
+      graph.linear("first", graph.input("x", {Export::kBatch, 8}), 8, {Export::kBatch, 5});
+  const std::string logits = graph.linear("head", hidden, 5, {Export::kBatch, 3});
+  const std::string scale = graph.call("aten.exp.default", {{"self", graph.parameter("scale", {})}}, {});
+  const std::string mean = graph.call("aten.mean.default", {{"self", hidden}}, {});
+  EXPECT_THAT(notes_of(train(graph.records({logits, scale}))),
+              HasSubstr("cross-entropy of 'output[0]' over 3 classes, plus the mean square of 'output[1]'"));
+  EXPECT_THAT(notes_of(train(graph.records({logits, mean}))),
+              HasSubstr("own scalar 'output[1]', plus the mean square of 'output[0]'"));
+}
+
+TEST_F(Exported, IntegersThatIndexTheBatchHoldItToTheExamples) {
+  Export graph;
+  const std::string nodes = graph.linear("fc", graph.input("x", {Export::kBatch, 8}), 8, {Export::kBatch, 5});
+  const std::string edges = graph.input("edges", {30}, Export::kLong);
+  const Result result = train(
+      graph.records({graph.call("aten.index_select.default",
+                                {{"self", nodes}, {"dim", Export::whole(0)}, {"index", edges}}, {30, 5})}));
+  EXPECT_EQ(result.status, Status::ok);
+  EXPECT_THAT(notes_of(result),
+              AllOf(HasSubstr("edges (30, integers below 4)"), HasSubstr("takes only batches of 4")));
+}
+
 TEST_F(Exported, BuffersUpdateOnlyInTraining) {
   for (const char* engine : {"eager", "tuned"}) {
     const io::StoredTensors state = trained(exported_classifier(), short_run(engine));
@@ -200,6 +256,28 @@ TEST_F(Exported, WhatItWillNotRunIsOneLineWithARemedy) {
   EXPECT_EQ(exported::check_archive(zipped(edited(sound, R"("minor":20)", R"("minor":99)"))), 9);
 }
 
+/// After a residual's sum, as transformers has it.
+Records written_out_rms_norm() {
+  Export graph;
+  const Export::Shape rows = {Export::kBatch, 16};
+  const Export::Shape column = {Export::kBatch, 1};
+  const auto as_float = [&](const std::string& x) {
+    return graph.call("aten.to.dtype", {{"self", x}, {"dtype", R"({"as_scalar_type":7})"}}, rows);
+  };
+  const std::string x = graph.input("x", rows);
+  const std::string sum = as_float(
+      graph.call("aten.add.Tensor", {{"self", x}, {"other", graph.linear("fc", x, 16, rows)}}, rows));
+  std::string y = graph.call("aten.pow.Tensor_Scalar", {{"self", sum}, {"exponent", Export::whole(2)}}, rows);
+  y = graph.call("aten.mean.dim",
+                 {{"self", y}, {"dim", Export::wholes({-1})}, {"keepdim", Export::truth(true)}}, column);
+  y = graph.call("aten.add.Tensor", {{"self", y}, {"other", Export::real(0.25)}}, column);
+  y = graph.call("aten.rsqrt.default", {{"self", y}}, column);
+  y = as_float(graph.call("aten.mul.Tensor", {{"self", sum}, {"other", y}}, rows));
+  y = graph.call("aten.mul.Tensor", {{"self", graph.parameter("norm.weight", {16})}, {"other", y}}, rows);
+  return graph.records(
+      {graph.call("aten.sub.Tensor", {{"self", sum}, {"other", graph.linear("head", y, 16, rows)}}, rows)});
+}
+
 class AcceleratorExported : public Exported {
  protected:
   std::unique_ptr<Device> device = open_accelerator(OwnKernels::yes);
@@ -209,7 +287,8 @@ TEST_F(AcceleratorExported, ReplaysWithItsKernelsAndFollowsTheCpu) {
   const ScopedVariable always("BENCH_GPU_KERNELS", "always");
   const std::vector<std::pair<Records, std::vector<std::string>>> cases = {
       {exported_classifier(), {"graph-replay", "norm-add-relu"}},
-      {exported_decoder(), {"graph-replay", "add-norm", "bias-gelu", "swiglu", "fused-loss"}}};
+      {exported_decoder(), {"graph-replay", "add-norm", "bias-gelu", "swiglu", "fused-loss"}},
+      {written_out_rms_norm(), {"add-norm"}}};
   for (const auto& [records, names] : cases) {
     const Result expected = train(records);
     EXPECT_THAT(run_on(*device, short_run(), paths_of(records)).step_loss, near(expected.step_loss, 1e-3));

@@ -31,23 +31,21 @@ OutputLine take_last_line(std::string_view& output) {
   return {coloured ? std::regex_replace(std::string(line), kEscape, "") : std::string(line), cut};
 }
 
-/// Whether the group has caught only a part of a number, as ([\d.]+) does of 1,234.5 or 1.2e3. What the rest
-/// of the pattern has matched is taken as meant, unless it is a digit.
+/// Whether the group has caught only a part of a number, as ([\d.]+) does of 1,234.5, 1.2e3, -1 or 1.2k. What
+/// the rest of the pattern matches is taken as meant, unless it is a digit or a sign.
 bool is_part_of_a_number(const std::smatch& match, const std::string& line) {
-  static const std::regex kBefore(R"(\d(\.|[eE][-+]?)$)");
-  static const std::regex kAfter(R"(^(,\d{3}(?!\d)|\.\d|[eE][-+]?\d))");
-  static const std::regex kThousands(R"(\d,\d{3}(?!\d).*)");
+  static const std::regex kJustBefore(R"((\d|(^|[\s=:(])-)$)");
+  static const std::regex kBefore(R"(\d([.,]|[eE][-+]?)$)");
+  static const std::regex kAfter(R"(^([.,]\d|[eE][-+]?\d|[kKMG]))");
   const auto& group = match[1];
-  const std::string before(line.begin(), group.first);
+  const std::string before(group.first - std::min<std::ptrdiff_t>(4, group.first - line.begin()),
+                           group.first);
   const std::string after(group.second, line.end());
-  const std::string caught = group.str();
   const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
-  if (!before.empty() && is_digit(before.back()) && is_digit(caught.front())) return true;
-  if (!after.empty() && is_digit(after.front()) && is_digit(caught.back())) return true;
-  if (group.second == match[0].second && std::regex_search(after, kAfter)) return true;
-  if (group.first != match[0].first || before.size() < 2) return false;
-  return std::regex_search(before, kBefore) ||
-         std::regex_match(before.substr(before.size() - 2) + caught, kThousands);
+  return (is_digit(*group.first) && std::regex_search(before, kJustBefore)) ||
+         (!after.empty() && is_digit(after[0]) && is_digit(*(group.second - 1))) ||
+         (group.first == match[0].first && std::regex_search(before, kBefore)) ||
+         (group.second == match[0].second && std::regex_search(after, kAfter));
 }
 
 double figure_in(const std::smatch& match, const std::string& line) {
@@ -96,6 +94,8 @@ FigurePattern::FigurePattern(const std::string& text) {
 }
 
 std::optional<double> FigurePattern::last_figure(std::string_view output) const {
+  bool slow_later = false;
+  bool fast_later = false;
   while (!output.empty() && interrupts() == 0) {
     const OutputLine line = take_last_line(output);
     std::smatch last;
@@ -103,7 +103,19 @@ std::optional<double> FigurePattern::last_figure(std::string_view output) const 
          match != end; ++match) {
       if (match->length() > 0 && (!line.cut || match->position(1) > 0)) last = *match;
     }
-    if (!last.empty()) return figure_in(last, line.text);
+    const auto has = [](const std::string& text, const char* unit) {
+      return text.find(unit) != std::string::npos;
+    };
+    if (last.empty()) {
+      slow_later = slow_later || has(line.text, "s/it");
+      fast_later = fast_later || has(line.text, "it/s");
+    } else if ((slow_later && has(last.str(), "it/s")) || (fast_later && has(last.str(), "s/it"))) {
+      throw Error(
+          "its progress bar went between it/s and s/it, so the last match is stale; have it print its own "
+          "figure");
+    } else {
+      return figure_in(last, line.text);
+    }
   }
   return std::nullopt;
 }
