@@ -45,9 +45,8 @@ target_precompile_headers(bench_torch_header PRIVATE <torch/torch.h> <fmt/format
 function(bench_use_torch target)
   target_link_libraries(${target} PRIVATE LibTorch::CPU)
   target_precompile_headers(${target} REUSE_FROM bench_torch_header)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # it instantiates that header's templates again in every file
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  endif()
+  # That header's templates would be instantiated again in every file.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # bench_part(NAME FOLDERS... [TORCH] [USES parts...] [LIBRARIES ...]): one library from the sources in the folders.

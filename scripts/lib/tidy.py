@@ -25,6 +25,14 @@ def usable_command(command: str, tidy: str) -> str:
     return re.sub(r" -Xclang \S+", "", command)
 
 
+def sources_of(entry: dict[str, str]) -> list[dict[str, str]]:
+    """A unity build's file stands for those that it includes."""
+    if Path(entry["file"]).parent.name != "Unity":
+        return [entry]
+    files = re.findall(r'^#include "(.*)"', Path(entry["file"]).read_text(), re.MULTILINE)
+    return [entry | {"file": file, "command": entry["command"].replace(entry["file"], file)} for file in files]
+
+
 def merged(entries: list[dict[str, str]], folder: Path) -> list[dict[str, str]]:
     """Walking LibTorch's headers takes half a minute a file, so a target that uses them is checked as one."""
     targets: dict[str, list[dict[str, str]]] = {}
@@ -47,7 +55,8 @@ def main() -> None:
     tidy, *folders = sys.argv[1:]
     entries: dict[str, dict[str, str]] = {}
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
-        for entry in json.loads((folder / "compile_commands.json").read_text()):
+        commands = json.loads((folder / "compile_commands.json").read_text())
+        for entry in (source for command in commands for source in sources_of(command)):
             if not Path(entry["file"]).is_relative_to(folder) and "/tests/fixtures/" not in entry["file"]:
                 entries.setdefault(entry["file"], entry)
 
