@@ -30,7 +30,9 @@ def sources_of(entry: dict[str, str]) -> list[dict[str, str]]:
     if Path(entry["file"]).parent.name != "Unity":
         return [entry]
     files = re.findall(r'^#include "(.*)"', Path(entry["file"]).read_text(), re.MULTILINE)
-    return [entry | {"file": file, "command": entry["command"].replace(entry["file"], file)} for file in files]
+    return [
+        entry | {"file": file, "command": entry["command"].replace(entry["file"], file)} for file in files
+    ]
 
 
 def merged(entries: list[dict[str, str]], folder: Path) -> list[dict[str, str]]:
