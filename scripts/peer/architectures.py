@@ -1,4 +1,4 @@
-"""Others' architectures, without dropout, each with example inputs and what may vary in their sizes."""
+"""Others' architectures, without dropout, each with its inputs and its loss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -53,7 +53,7 @@ class Example:
         for tensor in inputs.values():
             shapes[tensor] = {} if self.fixed else {0: torch.export.Dim.DYNAMIC}
         arguments = inputs | self.constants
-        program = torch.export.export(self.module, (), arguments, dynamic_shapes=shapes)
+        program = torch.export.export(self.module, (), arguments, dynamic_shapes=shapes)  # type: ignore[arg-type]
         torch.export.save(program.run_decompositions() if decompose else program, path)
 
 
@@ -194,7 +194,8 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
     "shufflenet_v2": from_torchvision("shufflenet_v2_x0_5"),
     "swin_t": from_torchvision("swin_t"),
     "lraspp": lambda: Example(
-        torchvision.models.get_model("lraspp_mobilenet_v3_large", weights_backbone=None), pictures(64, "input"),
+        torchvision.models.get_model("lraspp_mobilenet_v3_large", weights_backbone=None),
+        pictures(64, "input"),
         lambda outputs, targets: cross_entropy(outputs["out"], targets), labels(64, 64, classes=21),
     ),
     "vit_tiny": from_timm("vit_tiny_patch16_224", img_size=64),
@@ -215,12 +216,13 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
     "clip": from_transformers(
         "CLIPModel", {"text_config": TEXT, "vision_config": SIZES | {"image_size": 32, "patch_size": 8}},
         lambda: text("input_ids")() | pictures(32, "pixel_values")(),
-        lambda outputs, targets: mse_loss(outputs.text_embeds, targets) + outputs.logits_per_image.square().mean(),
+        lambda out, targets: mse_loss(out.text_embeds, targets) + out.logits_per_image.square().mean(),
         lambda: torch.randn(BATCH, 512),
     ),
     "unet": lambda: Example(UNet(), pictures(32), targets=labels(32, 32, classes=5)),
     "lstm": lambda: Example(
-        WordLstm(), text("tokens"), lambda outputs, targets: token_loss(outputs[0], targets), labels(16, classes=WORDS)
+        WordLstm(), text("tokens"), lambda outputs, targets: token_loss(outputs[0], targets),
+        labels(16, classes=WORDS)
     ),
     "transformer": lambda: Example(
         nn.Transformer(32, 4, 2, 2, 64, 0.0, batch_first=True),

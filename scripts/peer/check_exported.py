@@ -64,9 +64,8 @@ def check_training(name: str, folder: Path, device: str, checks: Checks, decompo
             checks.at_most(f"{title}: the change in its {kind}", error, 1e-2)
     # Later steps magnify the rounding of another algorithm, so verify is the judge of tuned's gradients.
     tuned = bench(**job, engine="tuned")
-    print(
-        f"     tuned is {farthest(tuned['step_loss'], expected):.1e} off, with {', '.join(tuned['optimisations'])}"
-    )
+    off = farthest(tuned["step_loss"], expected)
+    print(f"     tuned is {off:.1e} off, with {', '.join(tuned['optimisations'])}")
     checks.at_most(f"{title}: tuned's first loss", abs(tuned["step_loss"][0] - expected[0]), TOLERANCE)
     if name in KERNELS and device == "cpu":
         checks.that(KERNELS[name] in tuned["optimisations"], f"{title}: tuned uses {KERNELS[name]}")

@@ -18,7 +18,8 @@ def read(name: str, header: int) -> torch.Tensor:
 images = read("train-images-idx3-ubyte", 16).view(-1, 1, 28, 28)
 labels = read("train-labels-idx1-ubyte", 8).long()
 model = nn.Sequential(
-    nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2),
+    nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2),
+    nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2),
     nn.Flatten(), nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 10),
 )  # fmt: skip
 torch.set_num_threads(1)

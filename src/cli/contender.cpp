@@ -59,7 +59,8 @@ Runs Contender::measure_bench() const {
   }
   const bool misused = done.ending->signal == 0 && done.ending->status != static_cast<int>(Exit::failed);
   const std::vector<std::string> last = last_lines(done.output, 1);
-  const bool is_bench = done.ending->signal != 0 || (!last.empty() && last[0].starts_with("bench: "));
+  // Another program ignores the flags that were added, or complains of them.
+  const bool is_bench = !succeeded(*done.ending) && done.output.find("--quiet") == std::string::npos;
   throw Error(misused ? Exit::bad_input : failure_, "'{}' failed: {}{}", command_,
               last.empty() ? "it " + to_string(*done.ending) : last[0],
               is_bench ? "" : "; a command that is not bench needs --metric");

@@ -40,8 +40,10 @@ c10::IValue Frame::value_of(const Argument& argument) const {
 }
 
 void Frame::keep(const Argument& output, c10::IValue value) {
-  if (output.kind == Argument::Kind::slot) values[output.slot] = std::move(value);
-  if (output.kind != Argument::Kind::list) return;
+  if (output.kind != Argument::Kind::list) {
+    if (output.kind == Argument::Kind::slot) values[output.slot] = std::move(value);
+    return;
+  }
   const c10::ArrayRef<c10::IValue> items = value.toListRef();
   TORCH_CHECK(items.size() == output.items.size(), "it gave ", items.size(), " tensors where the export had ",
               output.items.size());

@@ -25,8 +25,9 @@ inline std::string zipped(const Records& records) {
     const std::string name = "model/" + record;
     const std::string header = number(20, 2) + std::string(12, '\0') + number(bytes.size(), 4) +
                                number(bytes.size(), 4) + number(name.size(), 4);
-    directory += "PK\1\2" + number(20, 2) + header + std::string(10, '\0') + number(body.size(), 4) + name;
-    body += "PK\3\4" + header + name + bytes;
+    directory += fmt::format("PK\1\2{}{}{}{}{}", number(20, 2), header, std::string(10, '\0'),
+                             number(body.size(), 4), name);
+    body += fmt::format("PK\3\4{}{}{}", header, name, bytes);
   }
   return body + directory + "PK\5\6" + number(0, 4) + number(records.size(), 2) + number(records.size(), 2) +
          number(directory.size(), 4) + number(body.size(), 4) + number(0, 2);

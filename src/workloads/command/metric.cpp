@@ -101,7 +101,7 @@ std::optional<double> FigurePattern::last_figure(std::string_view output) const 
     std::smatch last;
     for (std::sregex_iterator match(line.text.begin(), line.text.end(), compiled_->pattern), end;
          match != end; ++match) {
-      if (match->length() > 0 && (!line.cut || match->position(1) > 0)) last = *match;
+      if ((*match)[0].first != (*match)[0].second && (!line.cut || match->position(1) > 0)) last = *match;
     }
     const auto has = [](const std::string& text, const char* unit) {
       return text.find(unit) != std::string::npos;
