@@ -16,7 +16,11 @@ from harness import BENCH, Checks, flags, unpack_fashion
 JOB = [BENCH, *flags(model="lenet", engine="tuned", data="synthetic", device="cpu", limit=6400, time=0.4)]
 PERIOD_S = 0.04
 SLOWED = [sys.executable, "-B", __file__, "--slowed"]
-METRICS = {"wall": "wall", "printed": r"([\d.,]+) samples/s"}
+# Runs a command, and then waits for 15% of the time that it took.
+DELAYED = [
+    "bash", "-c", 'a=${EPOCHREALTIME/[.,]}; "$@"; sleep $(((${EPOCHREALTIME/[.,]} - a) * 15 / 100))e-6',
+    "delayed",
+]  # fmt: skip
 
 
 def run_slowed(share: float, command: list[str]) -> None:
@@ -52,7 +56,7 @@ def gate_failures(
     return failures, longest_s
 
 
-def check_script(metric: str, budget_s: float, checks: Checks) -> None:
+def check_script(budget_s: float, checks: Checks) -> None:
     with tempfile.TemporaryDirectory() as folder:
         job = [
             sys.executable,
@@ -60,9 +64,9 @@ def check_script(metric: str, budget_s: float, checks: Checks) -> None:
             str(Path(__file__).with_name("train_script.py")),
             str(unpack_fashion(Path(folder))),
         ]
-        caught, _ = gate_failures(job, [*SLOWED, *job], 10, budget_s, metric=metric)
+        caught, _ = gate_failures(job, [*DELAYED, *job], 10, budget_s, metric="wall")
         checks.at_least("slowdowns caught in 10", caught, 9)
-        checks.at_most("false alarms in 10", gate_failures(job, job, 10, budget_s, metric=metric)[0], 0)
+        checks.at_most("false alarms in 10", gate_failures(job, job, 10, budget_s, metric="wall")[0], 0)
 
 
 def main() -> None:
@@ -70,11 +74,13 @@ def main() -> None:
         run_slowed(0.15, sys.argv[2:])
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", type=float, default=115, help="seconds for each comparison with itself")
-    parser.add_argument("--script", choices=METRICS, help="gate a Python training script instead, by this")
+    parser.add_argument(
+        "--script", action="store_true", help="gate a Python training script by its wall time"
+    )
     args = parser.parse_args()
     checks = Checks()
     if args.script:
-        check_script(METRICS[args.script], args.budget, checks)
+        check_script(args.budget, checks)
         checks.finish()
     caught, longest_s = gate_failures(JOB, [*SLOWED, *JOB], 10, 115)
     checks.at_least("slowdowns caught in 10", caught, 9)
