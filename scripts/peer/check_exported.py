@@ -67,7 +67,7 @@ def check_training(name: str, folder: Path, device: str, checks: Checks, decompo
     off = farthest(tuned["step_loss"], expected)
     print(f"     tuned is {off:.1e} off, with {', '.join(tuned['optimisations'])}")
     checks.at_most(f"{title}: tuned's first loss", abs(tuned["step_loss"][0] - expected[0]), TOLERANCE)
-    if name in KERNELS and device == "cpu":
+    if title in KERNELS and device == "cpu":
         checks.that(KERNELS[name] in tuned["optimisations"], f"{title}: tuned uses {KERNELS[name]}")
     verify = [BENCH, "verify", *flags(model=model, device=device, precision="fp32", engine="tuned")]
     verified = subprocess.run(verify, stdout=subprocess.PIPE, text=True, check=False)
