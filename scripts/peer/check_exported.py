@@ -123,6 +123,10 @@ def check_commands(folder: Path, device: str, checks: Checks) -> None:
     )
     checks.that("cast_to_float32" in codes(bench(**usual, steps=1)), "and train in float32")
 
+    torch.jit.script(nn.Sequential(nn.Flatten(), nn.Linear(784, 10))).save(str(folder / "script.pt2"))
+    run = bench(model=folder / "script.pt2", data="synthetic", limit=8, steps=1, device=device)
+    checks.that(run["summary"]["steps"] == 1, "a TorchScript file runs under any name")
+
     damaged = bytearray((folder / "small.pt2").read_bytes())
     damaged[len(damaged) // 4] ^= 1
     (folder / "flipped.pt2").write_bytes(damaged)

@@ -37,7 +37,7 @@ Error Contender::stop(const TimedRun& run, Exit status, const std::string& probl
 }
 
 TimedRun Contender::run(const Arguments& words) const {
-  TimedRun run = run_timed(words, method_.timeout_s);
+  TimedRun run = run_timed(words, method_.timeout_s, method_.metric ? Stdin::empty : Stdin::ours);
   if (run.ending || interrupts() > 0) return run;
   throw stop(run, failure_,
              fmt::format("was still running after {:g} s, and was killed; shorten it, or raise --timeout",

@@ -63,7 +63,7 @@ std::string to_string(const Ending& ending) {
                             : fmt::format("ended with status {}", ending.status);
 }
 
-Child::Child(const std::vector<std::string>& arguments, Listen listen)
+Child::Child(const std::vector<std::string>& arguments, Listen listen, Stdin input)
     : first(listen == Listen::output), reaped_(listen == Listen::output), ended_s_(shared_with_children()) {
   auto argv = mapped(arguments, [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   argv.push_back(nullptr);
@@ -75,7 +75,7 @@ Child::Child(const std::vector<std::string>& arguments, Listen listen)
     dup2(first.theirs_, listen == Listen::output ? STDERR_FILENO : kParentChannel);
     if (listen == Listen::channels) dup2(second.theirs_, kSecondChannel);
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    if (listen == Listen::output) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    if (input == Stdin::empty) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     io::restore_affinity();
     std::signal(SIGTERM, SIG_DFL);
     blocked.undo();
@@ -155,11 +155,11 @@ Ending run_process(const std::vector<std::string>& arguments,
   return child.wait();
 }
 
-TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s) {
+TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s, Stdin input) {
   constexpr double kLongestWaitSeconds = 1;  // any more, and this process was paused, with its command
   constexpr useconds_t kNapMicroseconds = 5000;
   constexpr double kResolutionSeconds = 1e-3;
-  Child child(arguments, Listen::output);
+  Child child(arguments, Listen::output, input);
   const double began_s = steady_s();
   TimedRun run;
   double running_s = 0;

@@ -112,6 +112,13 @@ TEST_F(OwnCommand, TheGateGoesByTheFigureInEitherDirection) {
   EXPECT_EQ(shell("./bench compare b.json lower.json"), 2) << out;
 }
 
+TEST_F(OwnCommand, BenchsOwnCommandsKeepTheirInput) {
+  scratch.write("c.ini", "model = lenet\ndata = synthetic\nlimit = 8\nsteps = 1\nwarmup = 0\ndevice = cpu\n");
+  EXPECT_EQ(shell("c='./bench --config /dev/stdin'; ./bench ab \"$c\" \"$c\" --budget 0.01 <c.ini"), 0)
+      << out;
+  EXPECT_THAT(out, HasSubstr("lenet synthetic"));
+}
+
 TEST_F(OwnCommand, WallIsTheWholeProcess) {
   EXPECT_EQ(
       shell(

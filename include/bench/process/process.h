@@ -23,15 +23,17 @@ std::string to_string(const Ending& ending);
 
 enum class Listen {
   channels,  // its stdout and stderr go to our stderr
-  output,    // stdout and stderr together, on the first channel; no stdin; what it starts ends with it
+  output,    // stdout and stderr together, on the first channel; whatever it starts ends with it
 };
+
+enum class Stdin { ours, empty };
 
 /// A program, run with no shell, that dies with this object and with this process. Boost.Process has no way
 /// to ask for the latter, or for a reaper, and those are most of the code.
 class Child : Uncopyable {
  public:
   /// Throws Error if it cannot be started.
-  Child(const std::vector<std::string>& arguments, Listen listen);
+  Child(const std::vector<std::string>& arguments, Listen listen, Stdin input = Stdin::ours);
   ~Child();
 
   /// Passes on an interrupt that this process has had. A later one kills it.
@@ -73,7 +75,7 @@ struct TimedRun {
 };
 
 /// The same for a program of which nothing is known. Its output is only kept, so as to take no time from it.
-TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s);
+TimedRun run_timed(const std::vector<std::string>& arguments, double timeout_s, Stdin input);
 
 /// Forks. The child, which dies with this process, gets nothing. The parent passes signals on until it has
 /// ended.

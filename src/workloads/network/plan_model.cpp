@@ -4,15 +4,25 @@
 
 #include "bench/core/text.h"
 #include "bench/io/class_folders.h"
+#include "bench/io/mapped_file.h"
+#include "bench/io/model_file.h"
 #include "bench/plan/expand.h"
 #include "bench/workloads/network/plan.h"
 
 namespace bench {
 namespace {
 
+/// A model's name says which kind it is, and a TorchScript file may have any name.
+std::string model_name(const std::string& path) {
+  const std::string name = own_name(path);
+  const bool misnamed =
+      &find_model(name) != own_models().data() && io::is_torchscript(io::MappedFile(path).bytes());
+  return misnamed ? name + ".pt" : name;
+}
+
 void choose_model(Request& request, const Flag& flag) {
   const bool own = is_path(flag, model_choices());
-  const std::string name = own ? own_name(flag.path()) : flag.choice(model_choices());
+  const std::string name = own ? model_name(flag.path()) : flag.choice(model_choices());
   if (own) request.paths.model = flag.path();
   request.spec = with_defaults(request.spec, name, find_model(name).recipes.front());
 }
