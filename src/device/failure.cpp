@@ -6,6 +6,7 @@
 #include <array>
 #include <regex>
 
+#include "bench/core/error.h"
 #include "bench/core/text.h"
 
 namespace bench {
@@ -22,9 +23,21 @@ std::string failure_text(const std::exception& error) {
   return found != lines.rend() ? *found : lines.back();
 }
 
+bool is_from_allocator(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+      dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr)
+    return true;
+  const std::string text = failure_text(error);
+  return text.starts_with("CUDA error: out of memory") ||
+         (text.starts_with("[enforce fail at alloc_cpu") &&
+          text.find("DefaultCPUAllocator") != std::string::npos);
+}
+
 bool is_out_of_memory(const std::exception& error) {
-  // On CPU it is a plain c10::Error, and cuDNN, cuBLAS, oneDNN and the loader's workers have wordings of
-  // their own.
+  if (is_from_allocator(error)) return true;
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  if (ours != nullptr && ours->status() == Exit::bad_input) return false;  // it quotes the user's names
+  // cuDNN, cuBLAS, oneDNN, TorchScript and the loader's workers have wordings of their own.
   const std::string text = lower(failure_text(error));
   return std::ranges::any_of(
       std::array{"out of memory", "can't allocate memory", "bad_alloc", "alloc_failed"},

@@ -193,7 +193,7 @@ Archive parse_archive(std::string_view bytes, With with) try {
 } catch (const Error&) {
   throw;
 } catch (const std::exception& error) {
-  if (is_out_of_memory(error)) throw;
+  if (is_from_allocator(error)) throw;
   const std::string text = failure_text(error);
   const std::string cause = dynamic_cast<const c10::Error*>(&error) == nullptr
                                 ? "its JSON is not as torch.export writes it"

@@ -104,7 +104,7 @@ torch::jit::Module load_script(const std::string& path, torch::Device device) {
     module.eval();
     return module;
   } catch (const std::exception& error) {
-    if (is_out_of_memory(error)) throw;
+    if (is_from_allocator(error)) throw;
     throw Error("'{}' {}", path, why_not_loaded(error, bytes.view()));
   }
 }

@@ -1,5 +1,8 @@
 #include "bench/device/failure.h"
 
+#include <ATen/ops/empty.h>
+
+#include "bench/core/error.h"
 #include "support/scratch.h"
 
 namespace bench {
@@ -18,6 +21,18 @@ TEST(Failure, IsTheCauseAndNotTheTracebackOrTheAdviceAfterIt) {
   const std::runtime_error scripted(traceback + cause + advice);
   EXPECT_EQ(failure_text(scripted), "RuntimeError: " + cause);
   EXPECT_TRUE(is_out_of_memory(scripted));
+}
+
+TEST(Failure, IsNotOutOfMemoryBecauseAFileSaysSo) {
+  EXPECT_FALSE(is_out_of_memory(Error("'out of memory/mine.pt2' is damaged; export it again")));
+  EXPECT_FALSE(is_from_allocator(std::runtime_error("data/CUDA error: out of memory is missing")));
+  EXPECT_TRUE(is_from_allocator(std::bad_alloc()));
+  try {
+    at::empty({int64_t{1} << 60}, at::kByte);
+    FAIL() << "an exbibyte was allocated";
+  } catch (const c10::Error& error) {
+    EXPECT_TRUE(is_from_allocator(error)) << failure_text(error);
+  }
 }
 
 }  // namespace

@@ -241,6 +241,8 @@ TEST_F(Exported, WhatItWillNotRunIsOneLineWithARemedy) {
       {zipped(edited(sound, R"({"as_int":28})", R"({"as_int":2800000})")), "over 1e9 values in a sample"},
       {zipped(edited(sound, R"("nodes":[)", R"("nodes":)" + std::string(200, '['))), "nested too deeply"},
       {zipped(edited(sound, "nodes", "other")), "is damaged"},
+      {zipped(edited(sound, R"("nodes")", R"("out of memory"x)")), "is damaged"},
+      {zipped(edited(sound, R"("path_name":")", R"("path_name":"alloc_failed)", config)), "is damaged"},
       {zipped(edited(sound, "[-1,784]", "[-1,783]")), "does not run: reshape failed"},
       {zipped(edited(sound, R"("requires_grad":true)", R"("requires_grad":false)", config)),
        "time it with 'bench infer'"},
