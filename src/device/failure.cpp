@@ -27,10 +27,10 @@ bool is_from_allocator(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
       dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr)
     return true;
-  const std::string text = failure_text(error);
-  return text.starts_with("CUDA error: out of memory") ||
-         (text.starts_with("[enforce fail at alloc_cpu") &&
-          text.find("DefaultCPUAllocator") != std::string::npos);
+  // TorchScript's interpreter, which runs a module's __setstate__ as it loads, keeps only an error's text.
+  const std::regex opening(R"((RuntimeError: )?(std::bad_alloc|CUDA ((driver )?error: )?out of memory|)"
+                           R"(\[enforce fail at alloc_cpu.{0,80}DefaultCPUAllocator))");
+  return std::regex_search(failure_text(error).c_str(), opening, std::regex_constants::match_continuous);
 }
 
 bool is_out_of_memory(const std::exception& error) {

@@ -21,6 +21,9 @@ TEST(Failure, IsTheCauseAndNotTheTracebackOrTheAdviceAfterIt) {
   const std::runtime_error scripted(traceback + cause + advice);
   EXPECT_EQ(failure_text(scripted), "RuntimeError: " + cause);
   EXPECT_TRUE(is_out_of_memory(scripted));
+  for (const char* words : {"CUDA error: out of memory", "CUDA driver error: out of memory",
+                            "CUDA out of memory. Tried to allocate 2.00 GiB", "std::bad_alloc"})
+    EXPECT_TRUE(is_from_allocator(std::runtime_error(traceback + words))) << words;
 }
 
 TEST(Failure, IsNotOutOfMemoryBecauseAFileSaysSo) {

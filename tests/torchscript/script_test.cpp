@@ -69,6 +69,19 @@ TEST_F(Script, AProfileHasItsModules) {
   EXPECT_EQ(std::ranges::count(result.layers, "(model)", &LayerTime::name), 1);
 }
 
+TEST_F(Script, ALackOfMemoryWhileItLoadsIsNotBlamedOnTheFile) {
+  torch::jit::Module module("Mine");
+  module.register_attribute("table", c10::TensorType::get(), torch::ones({1}));
+  module.define("def __getstate__(self):\n  return 288230376151711744\n");
+  module.define("def __setstate__(self, size: int):\n  self.table = torch.empty([size])\n");
+  module.define("def forward(self, x):\n  return x\n");
+  module.save(scratch.path("mine.pt"));
+  Spec spec = small_spec();
+  spec.model = "mine.pt";
+  const Result result = run_on_cpu(spec, {.model = scratch.path("mine.pt")});
+  EXPECT_TRUE(result.has_note(kOutOfMemory)) << notes_of(result);
+}
+
 TEST_F(Script, ShapesThatDoNotFitAreOneLine) {
   EXPECT_THAT(error_of([&] { run_script(cpu, small_spec(), 60, 10); }),
               AllOf(HasSubstr("shape 1x28x28"), HasSubstr("cannot be multiplied"), HasSubstr("--input-shape"),
