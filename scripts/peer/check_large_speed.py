@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Checks, Json, bench_command, default_threads, flags, run_for_json
+from harness import FOR_COMPILE, Checks, Json, bench_command, default_threads, flags, run_for_json
 
 # On a CPU the batches and windows are cut to what takes seconds.
 JOBS: dict[str, dict[str, Json]] = {
@@ -48,7 +48,7 @@ def in_bench(*words: str, **job: object) -> Json:
 
 def in_pytorch(**job: object) -> Json:
     output, memory = run_for_json(
-        [sys.executable, "-B", str(Path(__file__).with_name("pytorch_large.py")), *flags(**job)]
+        [sys.executable, "-B", str(Path(__file__).with_name("pytorch_large.py")), *flags(**job)], FOR_COMPILE
     )
     return dict(output, memory=output["peak_device_memory_bytes"] or memory)
 

@@ -6,7 +6,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import TUNED_MALLOC, Checks, bench_command, default_threads, flags, run_for_json, unpack_fashion
+from harness import (
+    FOR_COMPILE,
+    TUNED_MALLOC,
+    Checks,
+    bench_command,
+    default_threads,
+    flags,
+    run_for_json,
+    unpack_fashion,
+)
 
 WARMUP_AND_STEPS = {
     "cpu": {"lenet": (20, 468), "resnet": (2, 3)},
@@ -39,7 +48,7 @@ def run_once(contender: str, model: str, folder: Path, args: argparse.Namespace)
         }
     script = str(Path(__file__).with_name("pytorch_train.py"))
     command = [sys.executable, "-B", script, *flags(setup=contender, folder=folder, **job)]
-    output, memory = run_for_json(command, None if contender == "usual" else TUNED_MALLOC)
+    output, memory = run_for_json(command, None if contender == "usual" else TUNED_MALLOC | FOR_COMPILE)
     return {"speed": output["samples_per_s"], "memory": memory}
 
 

@@ -8,19 +8,24 @@ from torch.nn import functional
 SHARES_KEYS = torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0)
 
 
-def heads_of(x: Tensor) -> Tensor:
-    return torch.unflatten(x, 2, (-1, 64)).transpose(1, 2)
+# layers, heads, width, context
+GPT2_PRESETS = {"124m": (12, 12, 768, 1024), "mini": (6, 6, 384, 256), "tiny": (4, 4, 128, 64)}
+
+
+def heads_of(x: Tensor, size: int = 64) -> Tensor:
+    return torch.unflatten(x, 2, (-1, size)).transpose(1, 2)
 
 
 class GPT2Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
+        self.size = width // heads
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.mix, self.project = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        queries, keys, values = (heads_of(part) for part in self.mix(self.norm1(x)).chunk(3, 2))
+        queries, keys, values = (heads_of(part, self.size) for part in self.mix(self.norm1(x)).chunk(3, 2))
         attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
         x = x + self.project(attended.transpose(1, 2).flatten(2))
         y: Tensor = x + self.mlp(self.norm2(x))
@@ -28,12 +33,11 @@ class GPT2Block(nn.Module):
 
 
 class GPT2(nn.Module):
-    """124m."""
-
-    def __init__(self) -> None:
+    def __init__(self, preset: str, vocabulary: int) -> None:
         super().__init__()
-        self.words, self.positions = nn.Embedding(50257, 768), nn.Embedding(1024, 768)
-        self.blocks = nn.Sequential(*(GPT2Block(768) for _ in range(12)), nn.LayerNorm(768))
+        layers, heads, width, context = GPT2_PRESETS[preset]
+        self.words, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
+        self.blocks = nn.Sequential(*(GPT2Block(width, heads) for _ in range(layers)), nn.LayerNorm(width))
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.words(tokens) + self.positions.weight[: tokens.size(1)]
@@ -88,8 +92,8 @@ class Llama(nn.Module):
         return functional.linear(self.norm(x), self.words.weight)
 
 
-def make_decoder(name: str) -> nn.Module:
-    network = GPT2() if name == "gpt2" else Llama()
+def make_decoder(name: str, preset: str = "124m", vocabulary: int = 50257) -> nn.Module:
+    network = GPT2(preset, vocabulary) if name == "gpt2" else Llama()
     for weights in network.parameters():
         if weights.dim() > 1:
             nn.init.normal_(weights, std=0.02)

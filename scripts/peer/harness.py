@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,12 @@ BENCH = os.environ.get("BENCH_PROGRAM", "build/bench")
 Json = dict[str, Any]
 # What bench sets for itself. PyTorch's best set-ups get it too.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+# And what its tuned engine has, on top of that.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# conda's PyTorch has Sleef apart. Unless that is loaded, torch.compile's probe for vector instructions fails,
+# and it silently writes scalar code at half the speed.
+SLEEF = Path(sys.prefix, "lib", "libsleef.so")
+FOR_COMPILE = {"LD_PRELOAD": str(SLEEF)} if SLEEF.exists() else {}
 
 
 def flags(**values: object) -> list[str]:
