@@ -118,7 +118,7 @@ if(TARGET Optional::MPI)
 else()
   bench_part(mpi src/device/no_mpi USES core)
 endif()
-bench_part(device src/device TORCH USES core io cuda mpi)
+bench_part(device src/device TORCH USES core io cuda mpi kernels)
 if(TARGET LibTorch::CUDA)
   target_link_libraries(bench_cuda INTERFACE bench_device)  # the two are one part, and call each other
 endif()

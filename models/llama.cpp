@@ -57,6 +57,9 @@ struct MLP : torch::nn::Module {
   explicit MLP(const Spec& spec) : width(kWidth.of(spec)), inner(kInner.of(spec)) {}
 
   Tensor forward(const Tensor& x) const {
+    const Tensor y = fused({gate_proj.get(), up_proj.get(), swiglu.get()}, *swiglu, ops::linear_swiglu, x,
+                           gate_proj->weight, up_proj->weight);
+    if (y.defined()) return down_proj(y);
     const Tensor gate = gate_proj(x);
     return down_proj(swiglu(gate, up_proj(x)));
   }

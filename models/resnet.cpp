@@ -13,7 +13,7 @@ struct Downsample : torch::nn::Module {
   Downsample(int64_t in, int64_t out, int64_t stride)
       : project(*this, "0", conv(in, out, 1, stride)), norm(*this, "1", out) {}
 
-  Tensor forward(const Tensor& x) const { return norm(project(x)); }
+  Tensor forward(const Tensor& x) const { return chain(x, project, norm); }
 
   Layer<Conv2d> project;
   Layer<BatchNorm2d> norm;
@@ -36,8 +36,8 @@ struct BasicBlock : Residual {
   using Residual::Residual;
 
   Tensor forward(const Tensor& x) const {
-    const Tensor y = conv2(chain(conv1(x), bn1, relu1));
-    return chain(y, bn2, add, downsample ? (*downsample)(x) : x, relu2);
+    const Tensor y = chain(x, conv1, bn1, relu1);
+    return chain(y, conv2, bn2, add, downsample ? (*downsample)(x) : x, relu2);
   }
 
   Layer<Conv2d> conv1{*this, "conv1", conv(in, out, 3, stride)};
@@ -54,9 +54,9 @@ struct Bottleneck : Residual {
   using Residual::Residual;
 
   Tensor forward(const Tensor& x) const {
-    Tensor y = chain(conv1(x), bn1, relu1);
-    y = conv3(chain(conv2(y), bn2, relu2));
-    return chain(y, bn3, add, downsample ? (*downsample)(x) : x, relu3);
+    Tensor y = chain(x, conv1, bn1, relu1);
+    y = chain(y, conv2, bn2, relu2);
+    return chain(y, conv3, bn3, add, downsample ? (*downsample)(x) : x, relu3);
   }
 
   Layer<Conv2d> conv1{*this, "conv1", conv(in, out / 4, 1, 1)};
@@ -93,7 +93,7 @@ struct ResNet18 : Network {
   }
 
   Tensor forward(Tensor x) override {
-    x = chain(conv1(x), bn1, relu);  // 64 x 28 x 28
+    x = chain(x, conv1, bn1, relu);  // 64 x 28 x 28
     x = layer1(x);                   // 64 x 28 x 28
     x = layer2(x);                   // 128 x 14 x 14
     x = layer3(x);                   // 256 x 7 x 7
@@ -120,7 +120,7 @@ struct ResNet50 : Network {
   }
 
   Tensor forward(Tensor x) override {
-    x = maxpool(chain(conv1(x), bn1, relu));  // 64 x 56 x 56
+    x = maxpool(chain(x, conv1, bn1, relu));  // 64 x 56 x 56
     x = layer1(x);                            // 256 x 56 x 56
     x = layer2(x);                            // 512 x 28 x 28
     x = layer3(x);                            // 1024 x 14 x 14

@@ -50,6 +50,7 @@ bench_shim(shim)
 
 bench_tests(torch FOLDERS support device data ops gpu models torchscript exported engine measure profile verify workloads
             TORCH USES worker shim)
+target_link_libraries(torch_tests PRIVATE hwy::hwy)
 
 # The same tests of the kernels under sanitizers, and tests of what the shim then catches; .ci/run builds them.
 bench_shim(sanitized_shim -fsanitize=address)
@@ -72,6 +73,7 @@ if(TARGET Optional::CasADi)
 endif()
 bench_tests(kernels FOLDERS kernels OPTIMISED USES kernels)
 target_link_libraries(kernels_tests PRIVATE hwy::hwy)
+target_include_directories(kernels_tests PRIVATE ../src/kernels/cpu)
 
 add_test(NAME setup COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh")
 

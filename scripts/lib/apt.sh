@@ -52,8 +52,9 @@ unpack_chromium() {
   chmod +x "$1/launch"
 }
 
-unpack_fashion() {
-  cd "$APT_WORK" && private_apt download dataset-fashion-mnist && dpkg-deb --extract ./*.deb "$1"
+# unpack_alone FOLDER PACKAGE: without what it needs, and even if the system has it.
+unpack_alone() {
+  cd "$APT_WORK" && private_apt download "$2" && dpkg-deb --extract ./*.deb "$1"
 }
 
 # Sets FASHION to the folder with Debian's copy, or to nothing. Where apt has none, it is asked again after an hour.
@@ -65,7 +66,7 @@ fashion_mnist() {
   if have apt-get && [ ! -e "$CACHE/debian-data/.ready" ] &&
     [[ -n ${CI:-} || -z $(find "$CACHE/debian-data.log" -mmin -60 2>/dev/null) ]]; then
     say "unpacking Debian's dataset-fashion-mnist into $CACHE"
-    install_once "$CACHE/debian-data" with_private_apt unpack_fashion "$CACHE/debian-data" ||
+    install_once "$CACHE/debian-data" with_private_apt unpack_alone "$CACHE/debian-data" dataset-fashion-mnist ||
       say "apt has no dataset-fashion-mnist; bench will download the data when it is needed"
   fi
   [ -d "$FASHION" ] || FASHION=

@@ -18,7 +18,13 @@ LR = 1e-3
 QUICK = "bert,llama,unet,lstm,mlp,awkward"
 TOLERANCE = 1e-4
 # On a CPU, whose choice is fixed.
-KERNELS = {"unet": "norm-add-relu", "lstm": "fused-lstm", "mlp": "fused-mlp", "llama": "fused-loss"}
+KERNELS = {
+    "unet": "norm-add-relu",
+    "lstm": "fused-lstm",
+    "mlp": "fused-mlp",
+    "llama": "fused-loss",
+    "transformer": "blocked-attention",
+}
 
 
 def farthest(ours: list[float], theirs: list[float]) -> float:

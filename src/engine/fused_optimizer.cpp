@@ -96,12 +96,12 @@ class FusedOptimizer : public Optimizer {
   /// On one weight of each shape, and no more of it than fills the GPU: a trial holds several copies of them.
   void choose_update() {
     if (!compute_.offers(&ops::update)) return;
-    constexpr int64_t kMostValues = 1 << 25;
-    std::map<std::vector<int64_t>, Tensor> by_shape;
+    const int64_t most_values = compute_.target().gpu_kernels ? 1 << 25 : 1;  // a CPU's has no trial
+    std::map<std::pair<std::vector<int64_t>, torch::ScalarType>, Tensor> by_shape;
     for (const Tensor& parameter : parameters_) {
-      const bool cut = parameter.numel() > kMostValues && parameter.is_contiguous();
-      by_shape[parameter.sizes().vec()] =
-          cut ? parameter.detach().flatten().narrow(0, 0, kMostValues) : parameter.detach();
+      const bool cut = parameter.numel() > most_values && parameter.is_non_overlapping_and_dense();
+      by_shape[{parameter.sizes().vec(), parameter.scalar_type()}] =
+          cut ? parameter.detach().as_strided({most_values}, {1}) : parameter.detach();
     }
     ops::UpdateOptions options = options_;
     options.groups = {{by_shape.size(), 0.1}};

@@ -28,6 +28,8 @@ template <class Output, class... Inputs>
 bool run_op(const FusedCall& call, const auto& keep, const ops::Op<Output, Inputs...>& op,
             const std::type_identity_t<Inputs>&... inputs) {
   const auto autocast = autocast_type(call.frame.device.type());
+  // The CPU's would give float32 where the graph's other operators may count on bf16.
+  if (autocast && call.compute.target().host_kernels) return false;
   if (autocast != call.compute.target().autocast || !(is_plain(inputs, autocast.has_value()) && ...))
     return false;
   const auto run = call.compute.find(op, inputs...);
@@ -87,6 +89,7 @@ class Matcher {
       if (node.name == "add") match_norm(&node, result_of(node));
       if (node.name == "layer_norm" || node.name == "rms_norm" || node.name == "pow") match_lone_norm(&node);
       if (node.name == "silu") match_swiglu(&node);
+      if (node.name == "scaled_dot_product_attention") match_attention(&node);
       if (node.name == "cross_entropy_loss") match_loss(&node);
       if (node.name == "lstm") match_lstm(&node);
       std::stable_sort(fusions_.begin() + static_cast<std::ptrdiff_t>(first), fusions_.end(),
@@ -340,6 +343,25 @@ class Matcher {
     add({silu, product}, [=](const FusedCall& call) {
       return run_for(product, call, ops::swiglu, call.frame.tensor_of(silu->inputs[0]),
                      call.frame.tensor_of(*up));
+    });
+  }
+
+  /// Without a mask, and at the usual scale.
+  void match_attention(const Node* attention) {
+    if (!gives_one(*attention) || !attention->input("attn_mask")->constant.isNone() ||
+        rank(*attention->input("attn_mask")) >= 0 ||
+        !std::all_of(attention->inputs.begin(), attention->inputs.begin() + 3,
+                     [&](const Argument& one) { return rank(one) == 4; }))
+      return;
+    add({attention}, [=](const FusedCall& call) {
+      const Frame& frame = call.frame;
+      const auto value = [&](const char* name) { return frame.value_of(*attention->input(name)); };
+      const Tensor queries = frame.tensor_of(attention->inputs[0]);
+      const c10::IValue scale = value("scale");
+      const bool usual = scale.isNone() || std::abs(scale.toDouble() * std::sqrt(queries.size(3)) - 1) < 1e-7;
+      return usual && run_for(attention, call, ops::attention, queries, frame.tensor_of(attention->inputs[1]),
+                              frame.tensor_of(attention->inputs[2]), value("is_causal").toBool(),
+                              value("dropout_p").toDouble());
     });
   }
 

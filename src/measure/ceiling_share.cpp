@@ -47,6 +47,8 @@ void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, do
     reason = "the machine's speed varies by that much";
   } else if (std::ranges::count(result.optimisations, ops::kWinograd) > 0) {
     reason += "Winograd did the 3x3 convolutions with about a third of that";
+  } else if (summary.attention || std::ranges::count(result.optimisations, ops::kBlockedAttention) > 0) {
+    reason = "FLOPs count all of attention, and a causal model skips half of it";
   } else {
     reason += "the kernels may have used Winograd or FFT convolution, which does less";
   }

@@ -6,6 +6,7 @@
 #include "bench/device/device.h"
 #include "bench/measure/monitor.h"
 #include "bench/measure/warnings.h"
+#include "bench/ops/backends.h"
 #include "bench/ops/ops.h"
 #include "bench/stats/summary.h"
 
@@ -39,11 +40,14 @@ double matrix_rate(Device& device, Timeline& timeline, const std::string& precis
     const bool last = once_s > 0.02 || size == 8192;
     rate = std::max(rate, flops / std::min(once_s, best_s(timeline, last ? 0.6 : 0.1, product)));
     // The tuned engine's own product counts too, where the library's is not the machine's limit.
-    const torch::Tensor bias = a[0];
-    const ops::Selection tuned({device.handle(), type != torch::kFloat ? std::optional(type) : std::nullopt,
-                                device.runs_host_kernels()});
-    if (const auto own = tuned.find(ops::linear, a, b, bias))
-      rate = std::max(rate, flops / best_s(timeline, last ? 0.6 : 0.1, [&] { own(a, b, bias); }));
+    if (device.runs_host_kernels()) {
+      const auto autocast = type != torch::kFloat ? std::optional(type) : std::nullopt;
+      const Autocast in_precision(torch::kCPU, autocast);
+      const torch::Tensor x = a.to(torch::kFloat);
+      const torch::Tensor weight = x.clone();
+      if (const auto own = ops::Selection({.autocast = autocast}).find(ops::linear, x, weight, {}))
+        rate = std::max(rate, flops / best_s(timeline, last ? 0.6 : 0.1, [&] { own(x, weight, {}); }));
+    }
     if (last) break;
   }
   return rate;

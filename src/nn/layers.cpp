@@ -42,6 +42,14 @@ Tensor fused_norm(Modules modules, const BatchNorm2d& norm, const Tensor& x, con
   return fused(modules, norm, ops::batch_norm, x, state_of(norm), shortcut, options_of(norm, /*relu=*/true));
 }
 
+Tensor fused_conv_norm(Modules modules, const Conv2d& conv, const BatchNorm2d& norm, const Tensor& x,
+                       const Tensor& shortcut, bool relu) {
+  const auto usual = stride_and_padding(conv);
+  if (!usual || conv.bias.defined() || !is_usual(norm, x)) return {};
+  return fused(modules, conv, ops::conv_batch_norm, x, conv.weight, usual->first, usual->second,
+               state_of(norm), shortcut, options_of(norm, relu));
+}
+
 }  // namespace
 
 Tensor Conv2d::forward(const Tensor& x) {
@@ -80,6 +88,24 @@ Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& 
              const Layer<ReLU>& relu) {
   const Tensor y = fused_norm({norm.get(), add.get(), relu.get()}, *norm, x, shortcut);
   return y.defined() ? y : relu(add(norm(x), shortcut));
+}
+
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm) {
+  const Tensor y = fused_conv_norm({conv.get(), norm.get()}, *conv, *norm, x, {}, /*relu=*/false);
+  return y.defined() ? y : norm(conv(x));
+}
+
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<ReLU>& relu) {
+  const Tensor y = fused_conv_norm({conv.get(), norm.get(), relu.get()}, *conv, *norm, x, {}, /*relu=*/true);
+  return y.defined() ? y : chain(conv(x), norm, relu);
+}
+
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<Add>& add, const Tensor& shortcut, const Layer<ReLU>& relu) {
+  const Tensor y = fused_conv_norm({conv.get(), norm.get(), add.get(), relu.get()}, *conv, *norm, x, shortcut,
+                                   /*relu=*/true);
+  return y.defined() ? y : chain(conv(x), norm, add, shortcut, relu);
 }
 
 }  // namespace bench

@@ -74,7 +74,7 @@ class ShapeProbe : public Watcher, Uncopyable {
 
   void count(std::string_view name, Values in) {
     if (name == "aten::mm" || name == "aten::bmm") {
-      add(product_multiply_adds(in[0], in[1]));
+      add(product_multiply_adds(in[0], in[1]), /*reducible=*/name == "aten::bmm");
     } else if (name == "aten::addmm" || name == "aten::baddbmm") {
       add(product_multiply_adds(in[1], in[2]));
     } else if (name == "aten::_convolution" && in[6].toBool()) {
@@ -161,8 +161,9 @@ LayerShapes probe_windows(Network& network, const Batch& sample, bool backward) 
   };
   for (auto& [module, layer] : facts) {
     const LayerFacts& next = longer.at(module);
-    if (length >= 3)
-      layer.flops_per_sample = length * at_length(layer.flops_per_sample / 2, next.flops_per_sample / 3);
+    for (const auto flops : {&LayerFacts::flops_per_sample, &LayerFacts::reducible_flops}) {
+      if (length >= 3) layer.*flops = length * at_length(layer.*flops / 2, next.*flops / 3);
+    }
     std::ranges::transform(layer.output_shape, next.output_shape, layer.output_shape.begin(), at_length);
     for (const torch::Tensor& parameter : module->parameters(/*recurse=*/false)) {
       if (parameter.dim() == 1) layer.flops_per_sample += (backward ? 6 : 2) * parameter.numel() * length;

@@ -145,8 +145,9 @@ Check compare(const Implementation& implementation, const Trial& trial, const Ta
       return errors;
     };
     const std::vector<double> errors = errors_of(/*reference=*/false);
-    const std::vector<double> usual =
-        implementation.on_trial ? errors_of(/*reference=*/true) : std::vector<double>(errors.size());
+    const std::vector<double> usual = implementation.on_trial || (implementation.has_kinks && target.autocast)
+                                          ? errors_of(/*reference=*/true)
+                                          : std::vector<double>(errors.size());
 
     worst = {.tolerance = least_tolerance, .where = implementation.names.at(0)};
     for (size_t i = 0; i < errors.size(); ++i)

@@ -29,8 +29,9 @@ class TrialRun {
   std::function<Tensors(bool)> call_;
 };
 
-/// Holds an implementation to its reference, which computes with `exact` copies. One that is on trial may be
-/// three times as far from that as the reference itself is in the same precision.
+/// Holds an implementation to its reference, which computes with `exact` copies. One that is on trial, or
+/// has kinks under autocast, may be three times as far from that as the reference itself is in the same
+/// precision.
 Check compare(const Implementation& implementation, const Trial& trial, const Target& target,
               const torch::TensorOptions& exact);
 

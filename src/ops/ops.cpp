@@ -22,7 +22,9 @@ Examples<Tensor, Tensor, Tensor, int64_t, int64_t> convolutions() {
 }
 
 Examples<Tensor, Tensor, Tensor> products() {
-  return {{drawn({5, 19}), drawn({7, 19}), drawn({7})}, {drawn({3, 2, 8}), drawn({33, 8}), drawn({33})}};
+  return {{drawn({5, 19}), drawn({7, 19}), drawn({7})},
+          {drawn({3, 2, 8}), drawn({33, 8}), drawn({33})},
+          {drawn({7, 70}), drawn({9, 70}), {}}};
 }
 
 Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& shortcut,
@@ -34,11 +36,29 @@ Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& sho
   return options.relu ? y.relu_() : y;
 }
 
+Tensors norm_state(int64_t channels) {
+  return {drawn({channels}), drawn({channels}), torch::randn({channels}), torch::ones({channels}),
+          torch::zeros({}, torch::kLong)};
+}
+
 Examples<Tensor, Tensors, Tensor, NormOptions> norms() {
-  const Tensors state = {drawn({16}), drawn({16}), torch::randn({16}), torch::ones({16}),
-                         torch::zeros({}, torch::kLong)};
+  const Tensors state = norm_state(16);
   return {{drawn_product({3, 16, 2, 5}), state, {}, {true, 0.1, 1e-5, false}},
-          {drawn_product({2, 16, 3, 3}), state, drawn_product({2, 16, 3, 3}), {true, 0.3, 1e-3, true}}};
+          {drawn_product({2, 16, 3, 3}), state, drawn_product({2, 16, 3, 3}), {true, 0.3, 1e-3, true}},
+          {drawn({2, 16, 4, 3}), state, {}, {true, 0.1, 1e-5, true}}};
+}
+
+Examples<Tensor, Tensor, int64_t, int64_t, Tensors, Tensor, NormOptions> normalised_convolutions() {
+  const Tensors state = norm_state(32);
+  return {{drawn({2, 16, 7, 5}),
+           drawn({32, 16, 3, 3}),
+           1,
+           1,
+           state,
+           drawn({2, 32, 7, 5}),
+           {true, 0.3, 1e-3, true}},
+          {drawn({3, 5, 9, 8}), drawn({32, 5, 3, 3}), 2, 1, state, {}, {true, 0.1, 1e-5, false}},
+          {drawn({3, 7, 9, 8}), drawn({32, 7, 1, 1}), 1, 0, state, {}, {true, 0.1, 1e-5, false}}};
 }
 
 Tensor plain_mlp(const Tensor& x, const Tensors& weights, const Activation& activation) {
@@ -55,6 +75,10 @@ Examples<Tensor, Tensors, Activation, Targets...> mlps() {
                         {drawn({20, 5}), drawn({20, 20}), drawn({3, 20})},
                         kind,
                         Targets(torch::randn({101, 3}))...});
+  examples.push_back({drawn({37, 9}),
+                      {drawn({16, 9}), drawn({3, 16})},
+                      Activation::relu,
+                      Targets(torch::randn({37, 3}))...});
   return examples;
 }
 
@@ -107,6 +131,12 @@ const decltype(linear) linear = {
 const decltype(linear_relu) linear_relu = {
     [](const auto&... inputs) { return linear.reference(inputs...).relu_(); }, products};
 const decltype(batch_norm) batch_norm = {plain_batch_norm, norms};
+const decltype(conv_batch_norm) conv_batch_norm = {
+    [](const Tensor& x, const Tensor& weight, const int64_t& stride, const int64_t& padding,
+       const auto&... norm) {
+      return plain_batch_norm(plain_conv2d(x, weight, {}, stride, padding), norm...);
+    },
+    normalised_convolutions};
 const decltype(mlp) mlp = {plain_mlp, mlps<>};
 const decltype(mlp_regression) mlp_regression = {
     [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {

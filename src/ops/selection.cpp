@@ -75,6 +75,9 @@ bool Selection::admits(const Implementation& one, const std::vector<std::string>
 
 void Selection::withdraw(const void* op, const std::string& reason) const {
   if (op == nullptr) state_->no_gradients = reason;
+  std::erase_if(state_->used, [&](const Implementation* one) {
+    return !one->on_trial && (op != nullptr ? one->op == op : one->once_differentiable);
+  });
   leave_out([&](const Implementation* one,
                 bool with_gradients) { return op != nullptr ? one->op == op : with_gradients; },
             reason);

@@ -25,8 +25,8 @@ Tensor plain_attention(const Tensor& queries, const Tensor& keys, const Tensor& 
 }
 
 /// Laid out as a projection leaves them.
-Tensor drawn_heads(int64_t heads) {
-  return torch::randn({2, 9, heads, 8}, product_type()).transpose(1, 2).requires_grad_();
+Tensor drawn_heads(int64_t heads, torch::ScalarType type = product_type()) {
+  return torch::randn({2, 9, heads, 8}, type).transpose(1, 2).requires_grad_();
 }
 
 Tensor plain_rope(const Tensor& x, const Tensor& cosines, const Tensor& sines) {
@@ -44,7 +44,8 @@ Tensors plain_add_norm(const Tensor& x, const Tensor& branch, const Tensor& weig
 Examples<Tensor, Tensor, Tensor, Tensor, double> sums_and_norms() {
   return {{drawn({2, 5, 264}), drawn_product({2, 5, 264}), drawn({264}), drawn({264}), 1e-5},
           {drawn({7, 21}), drawn_product({7, 21}), drawn({21}), {}, 1e-2},
-          {drawn({3, 24}), {}, drawn({24}), drawn({24}), 1e-5}};
+          {drawn({3, 24}), {}, drawn({24}), drawn({24}), 1e-5},
+          {drawn({5, 40}), drawn({5, 40}), drawn({40}), {}, 1e-5}};
 }
 
 }  // namespace
@@ -81,10 +82,16 @@ const decltype(gelu) gelu = {
 const decltype(swiglu) swiglu = {
     [](const Tensor& gate, const Tensor& up) { return torch::silu(gate) * up; },
     [] { return Examples<Tensor, Tensor>{{drawn_product({2, 5, 23}), drawn_product({2, 5, 23})}}; }};
-const decltype(rope) rope = {
-    plain_rope, [] {
-      const Tensor angles = 6 * torch::rand({9, 4}).repeat({1, 2});
-      return Examples<Tensor, Tensor, Tensor>{{drawn_heads(3), angles.cos(), angles.sin()}};
-    }};
+const decltype(linear_swiglu) linear_swiglu = {
+    [](const Tensor& x, const Tensor& gate, const Tensor& up) {
+      return swiglu.reference(torch::linear(x, gate), torch::linear(x, up));
+    },
+    [] { return Examples<Tensor, Tensor, Tensor>{{drawn({2, 5, 16}), drawn({23, 16}), drawn({23, 16})}}; }};
+const decltype(rope) rope = {plain_rope, [] {
+                               const Tensor angles = 6 * torch::rand({9, 4}).repeat({1, 2});
+                               return Examples<Tensor, Tensor, Tensor>{
+                                   {drawn_heads(3), angles.cos(), angles.sin()},
+                                   {drawn_heads(2, torch::kFloat), angles.cos(), angles.sin()}};
+                             }};
 
 }  // namespace bench::ops

@@ -60,7 +60,9 @@ auto updates() {
   return std::vector{update_example(weights, {groups, true, 0.9, 0.95, 1e-8, 1.0}, type, /*scaled=*/true),
                      update_example(weights, {groups, true, 0.9, 0.999, 1e-8}, {}, /*scaled=*/false),
                      update_example(weights, {groups, false, 0.9, 0, 0, 1e3}, type, /*scaled=*/false),
-                     update_example(weights, {groups}, {}, /*scaled=*/true)};
+                     update_example(weights, {groups}, {}, /*scaled=*/true),
+                     update_example(weights, {groups, true, 0.9, 0.95, 1e-8, 1.0}, {}, /*scaled=*/false),
+                     update_example(weights, {groups, false, 0, 0, 0, 5.0}, {}, /*scaled=*/false)};
 }
 
 }  // namespace

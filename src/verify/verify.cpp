@@ -257,8 +257,9 @@ Verification verify(const Model& model, const Spec& planned, Device& device, con
   }
   if (const Tensor pixels = data.train.inputs;
       pixels.dim() == 4 && pixels.scalar_type() == torch::kByte && compute.offers(&ops::gather_pictures))
-    compute.find(ops::gather_pictures, pixels.contiguous().to(device.handle()), {}, {}, {},
-                 /*channels_last=*/true);
+    compute.find(ops::gather_pictures, pixels.contiguous().to(device.handle()),
+                 torch::arange(pixels.size(0)).flip(0).to(device.handle()), {}, {},
+                 /*channels_last=*/!device.runs_host_kernels());
   // A run would go on without a faulty kernel, but here that is what is looked for.
   for (const KernelTrial& trial : compute.trials()) {
     if (trial.faulty)

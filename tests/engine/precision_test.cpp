@@ -1,6 +1,8 @@
 #include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
 
 #include "bench/engine/trainer.h"
+#include "bench/kernels/kernels.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"
 
@@ -93,10 +95,38 @@ TEST(Precision, KernelsAreListedOnlyWhereTheyRan) {
   spec.steps = 1;
   EXPECT_THAT(run_on_cpu(spec).optimisations, testing::Contains("conv-relu-pool"));
   EXPECT_THAT(notes_of(run_on_cpu(spec)), Not(HasSubstr("no_own_kernels")));
+  EXPECT_FALSE(run_on_cpu(spec).has_note("bf16_products"));
   spec.precision = "bf16";
+  EXPECT_THAT(notes_of(run_on_cpu(spec)), HasSubstr("activations in fp32; all in fp32: conv-relu-pool"));
+  spec.precision = "fp16";
   EXPECT_THAT(run_on_cpu(spec).optimisations,
-              testing::ElementsAre("resident-data", "channels-last", "fused-optimizer"));
+              testing::ElementsAre("resident-data", "channels-last", "fused-optimizer", "loss-scaling"));
   EXPECT_THAT(notes_of(run_on_cpu(spec)), HasSubstr("no kernel of bench's own was used"));
+}
+
+TEST(Precision, TunedRepeatsExactlyOnThreadsAndStaysCloseInBf16) {
+  const auto restore = c10::make_scope_exit([] { kernels::pretend_bf16_unit({}); });
+  for (const char* model : {"gpt2", "llama", "vit", "resnet50", "lstm", "mlp"}) {
+    SCOPED_TRACE(model);
+    Spec spec = small_spec(model, "tuned");
+    spec.threads = 3;
+    spec.steps = 2;
+    if (spec.model == "resnet50") spec.lr = 1e-4;
+    if (spec.parameters.contains("width")) spec.parameters["width"] = 32;
+    const auto losses = [&] { return run_on_cpu(spec).step_loss; };
+    const auto in_fp32 = losses();
+    EXPECT_EQ(losses(), in_fp32);
+    spec.precision = "bf16";
+    for (const auto unit : {kernels::Bf16Unit::none, kernels::Bf16Unit::vectors, kernels::Bf16Unit::tiles}) {
+      kernels::pretend_bf16_unit(unit);
+      const auto in_bf16 = losses();
+      EXPECT_NE(in_bf16, in_fp32);
+      EXPECT_NEAR(in_bf16.at(0) / in_fp32.at(0), 1, 0.06);
+      if (unit == kernels::Bf16Unit::vectors) {
+        EXPECT_EQ(losses(), in_bf16);
+      }
+    }
+  }
 }
 
 TEST(Threads, ThePoolReallyHasThem) {

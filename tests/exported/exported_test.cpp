@@ -158,6 +158,17 @@ TEST_F(Exported, TiedWeightsStayTiedFrozenOnesFrozenAndEveryOutputsWeightsTrain)
                     HasSubstr("over 23 classes, plus the mean square of 'output[1]'")));
 }
 
+TEST_F(Exported, ACpuFusesNoOperatorUnderAutocast) {
+  Spec spec = short_run();
+  spec.engine = "tuned";
+  EXPECT_THAT(train(exported_decoder(), spec).optimisations,
+              IsSupersetOf({"add-norm", "linear-gelu", "linear"}));
+  spec.precision = "bf16";
+  const Result result = train(exported_decoder(), spec);
+  EXPECT_THAT(result.optimisations, Not(Contains("linear")));
+  EXPECT_FALSE(result.has_note("bf16_products"));
+}
+
 TEST_F(Exported, AnExportInEvaluationModeIsFlaggedOnlyWhenTrained) {
   const Records evaluating = exported_classifier(Export::kBatch, /*training=*/false);
   EXPECT_TRUE(train(evaluating).has_note("evaluation_mode"));

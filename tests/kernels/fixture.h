@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cmath>
@@ -32,11 +33,34 @@ inline Floats unwritten(size_t count) {
   return values;
 }
 
+/// To the nearest bf16, by arithmetic rather than by bits.
+inline double rounded(double value, Precision precision) {
+  if (precision == Precision::fp32) return value;
+  int exponent = 0;
+  const double fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(256 * fraction), exponent - 8);
+}
+
+/// Where a kernel rounds values of its own making, bf16 is held only to its own error. It must show some.
+inline void expect_close(const Floats& actual, const Doubles& expected, Precision precision, double in_fp32) {
+  const double error = error_of(actual, expected);
+  EXPECT_LT(error, precision == Precision::fp32 ? in_fp32 : 0.1);
+  if (precision == Precision::bf16 && expected.size() > 100) {
+    EXPECT_GT(error, 1e-4);
+  }
+}
+
 /// Runs on one SIMD target.
 class KernelTest : public testing::TestWithParam<int64_t> {
  protected:
-  KernelTest() { hwy::SetSupportedTargetsForTest(GetParam()); }
-  ~KernelTest() override { hwy::SetSupportedTargetsForTest(0); }
+  KernelTest() {
+    hwy::SetSupportedTargetsForTest(GetParam());
+    mallopt(M_PERTURB, 1);  // fresh memory is then -1.7e38, where zeros would hide a sum that reads it
+  }
+  ~KernelTest() override {
+    hwy::SetSupportedTargetsForTest(0);
+    pretend_bf16_unit({});
+  }
 
   int64_t pick(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(engine_); }
   Floats normal(int64_t count, float mean = 0) {
@@ -52,14 +76,36 @@ class KernelTest : public testing::TestWithParam<int64_t> {
             }};
   }
 
-  /// Runs `test` for batches of 1, 7, 129 and others, each on another number of threads.
+  /// Runs `test` for batches of 1, 7, 129 and others, each on another number of threads, up to more than it
+  /// has samples.
   template <class Test>
   void for_each_batch(const Test& test) {
-    for (const int64_t batch : {1, 7, 129, 1, 7, 129, 2, 3, 16, 33}) {
-      const Pool pool = threads(pick(1, 7));
+    for (const int64_t batch : {1, 7, 129, 1, 7, 129, 2, 3, 16, 33, 8, 31}) {
+      const Pool pool = threads(batch == 8 ? 9 : batch == 31 ? 64 : pick(1, 7));
       SCOPED_TRACE(testing::Message() << "batch " << batch << " on " << pool.threads << " threads");
       test(pool, batch);
     }
+  }
+
+  /// The same in float32, in bf16 as this processor has it, and in bf16 as one without the instructions does.
+  template <class Test>
+  void for_each_batch_and_precision(const Test& test) {
+    int turn = 0;
+    for_each_batch([&](const Pool& pool, int64_t batch) {
+      for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+        SCOPED_TRACE(precision == Precision::fp32 ? "fp32" : turn % 2 == 1 ? "emulated bf16" : "bf16");
+        pretend_bf16_unit(turn % 2 == 1 ? std::optional(Bf16Unit::none) : std::nullopt);
+        test(pool, batch, precision);
+      }
+      ++turn;
+    });
+  }
+
+  /// Values that rounding to that precision leaves as they are.
+  Floats normal_in(Precision precision, int64_t count) {
+    Floats values = normal(count);
+    for (float& value : values) value = static_cast<float>(rounded(value, precision));
+    return values;
   }
 
  private:

@@ -1,4 +1,7 @@
 // Every kernel against a plain float64 loop, on each SIMD target that this machine has.
+#include <bit>
+#include <map>
+
 #include "fixture.h"
 
 namespace bench::kernels {
@@ -23,6 +26,27 @@ void for_each_product(const ConvShape& s, const Visit& visit) {
   }
 }
 
+/// Room for a convolution's moments.
+struct FoundMoments {
+  explicit FoundMoments(int64_t channels) : mean(unwritten(channels)), variance(mean) {}
+  Moments places() { return {mean.data(), variance.data()}; }
+
+  void expect_of(const Floats& y) const {
+    const size_t channels = mean.size();
+    const double rows = static_cast<double>(y.size()) / static_cast<double>(channels);
+    for (size_t c = 0; c < channels; ++c) {
+      double sum = 0;
+      double squares = 0;
+      for (size_t i = c; i < y.size(); i += channels) sum += y[i];
+      for (size_t i = c; i < y.size(); i += channels) squares += std::pow(y[i] - sum / rows, 2);
+      EXPECT_NEAR(mean[c], sum / rows, 2e-6 * (std::abs(sum / rows) + std::sqrt(squares / rows)));
+      EXPECT_NEAR(variance[c], squares / rows, 1e-5 * squares / rows + 1e-9);
+    }
+  }
+
+  Floats mean, variance;
+};
+
 class Kernels : public KernelTest {
  protected:
   struct Convolution {
@@ -41,8 +65,9 @@ class Kernels : public KernelTest {
 
   Convolution convolution(const ConvShape& s) {
     const int64_t outputs = s.batch * s.out_height() * s.out_width() * s.out;
-    Convolution c{normal(s.batch * s.height * s.width * s.in), normal(s.out * s.size * s.size * s.in),
-                  normal(outputs), Doubles(outputs)};
+    Convolution c{normal_in(s.precision, s.batch * s.height * s.width * s.in),
+                  normal_in(s.precision, s.out * s.size * s.size * s.in), normal_in(s.precision, outputs),
+                  Doubles(outputs)};
     for_each_product(
         s, [&](int64_t out, int64_t in, int64_t tap) { c.y[out] += double{c.x[in]} * c.weight[tap]; });
     c.differentiate(s, c.dy);
@@ -52,15 +77,17 @@ class Kernels : public KernelTest {
 
 TEST_P(Kernels, Winograd) {
   for_each_batch([&](const Pool& pool, int64_t batch) {
-    const int64_t channels = batch > 3 ? 2 : 18;  // past a block of the product's depth and columns
-    const ConvShape s{batch, pick(1, 10), pick(1, 10), 16 * pick(1, channels), 16 * pick(1, channels)};
+    const int64_t channels = batch > 7 ? 2 : batch > 3 ? 6 : 18;  // several blocks of them, and of tiles
+    const ConvShape s{batch, pick(1, batch == 7 ? 24 : 10), pick(1, batch == 7 ? 24 : 10),
+                      16 * pick(1, channels), 16 * pick(1, channels)};
     const Convolution c = convolution(s);
-    Floats filters = unwritten(winograd_filter_floats(s));
+    FoundMoments moments(s.out);
     Floats y = unwritten(c.y.size());
     Floats dx = unwritten(c.x.size());
     Floats dweight = unwritten(c.weight.size());
-    winograd_forward(pool, s, c.x.data(), c.weight.data(), filters.data(), y.data());
-    winograd_backward(pool, s, c.x.data(), filters.data(), c.dy.data(), dx.data(), dweight.data());
+    winograd_forward(pool, s, c.x.data(), c.weight.data(), y.data(), moments.places());
+    moments.expect_of(y);
+    winograd_backward(pool, s, c.x.data(), c.weight.data(), c.dy.data(), dx.data(), dweight.data());
     EXPECT_LT(error_of(y, c.y), 5e-5);
     EXPECT_LT(error_of(dx, c.dx), 5e-5);
     EXPECT_LT(error_of(dweight, c.dweight), 5e-5);
@@ -68,26 +95,34 @@ TEST_P(Kernels, Winograd) {
 }
 
 TEST_P(Kernels, Unfolded) {
-  for_each_batch([&](const Pool& pool, int64_t batch) {
-    const ConvShape s{batch,       pick(3, 11), pick(3, 11), pick(1, 35),
-                      pick(1, 35), pick(1, 3),  pick(1, 2),  pick(0, 2)};
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+    const int64_t side = batch > 3 ? 11 : 50;  // past a chunk of patches
+    ConvShape s{batch,      pick(3, side), pick(3, side), pick(1, 35), pick(1, 35),
+                pick(1, 3), pick(1, 3),    pick(0, 2),    precision};
+    if (batch == 8) s = {batch, 8, 8, 3, 4, 3, 2, 1, precision};  // an image for all threads but one
+    if (batch == 33 || batch == 2) s.size = s.stride = 1, s.padding = 0;
     const Convolution c = convolution(s);
+    FoundMoments moments(s.out);
     Floats y = unwritten(c.y.size());
     Floats dx = unwritten(c.x.size());
     Floats dweight = unwritten(c.weight.size());
-    unfolded_forward(pool, s, c.x.data(), c.weight.data(), y.data());
+    unfolded_forward(pool, s, c.x.data(), c.weight.data(), y.data(), moments.places());
     unfolded_backward(pool, s, c.x.data(), c.weight.data(), c.dy.data(), dx.data(), dweight.data());
     EXPECT_LT(error_of(y, c.y), 1e-5);
     EXPECT_LT(error_of(dx, c.dx), 1e-5);
     EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
+    moments.expect_of(y);
   });
 }
 
 TEST_P(Kernels, ConvPool) {
-  std::vector<ConvShape> shapes = {{7, 28, 28, 1, 6, 5, 1, 2}, {7, 14, 14, 6, 16, 5, 1, 0}};  // LeNet's first
+  std::vector<ConvShape> shapes = {{7, 28, 28, 1, 6, 5, 1, 2}, {7, 14, 14, 6, 16, 5, 1, 0}};  // LeNet's
   for_each_batch([&](const Pool& pool, int64_t batch) {
     ConvShape s{batch, pick(6, 11), pick(6, 11), pick(1, 10), pick(1, 19), 5, 1, pick(0, 2)};
-    if (batch == 7) s = shapes.back(), shapes.pop_back();
+    if (batch == 7 || batch > 8 * pool.threads) {
+      std::swap(shapes[0], shapes[1]);
+      if (batch != 129) s = shapes[0], s.batch = batch;
+    }
     ASSERT_TRUE(conv_pool_fits(s));
     Convolution c = convolution(s);
     const Floats bias = normal(s.out);
@@ -128,16 +163,33 @@ TEST_P(Kernels, ConvPool) {
   });
 }
 
+TEST_P(Kernels, ConvPoolGivesASampleTheSameOutputsInAnyBatch) {
+  for (const ConvShape& s : {ConvShape{21, 28, 28, 1, 6, 5, 1, 2}, ConvShape{21, 14, 14, 6, 16, 5, 1, 0}}) {
+    const Floats x = normal(s.batch * s.height * s.width * s.in);
+    const Floats weight = normal(s.out * 25 * s.in);
+    const auto outputs = [&](const Pool& pool) {
+      std::pair<Floats, std::vector<uint16_t>> found;
+      found.first.resize(s.batch * s.out_height() / 2 * s.out_width() / 2 * s.out);
+      found.second.resize(found.first.size());
+      conv_pool_forward(pool, s, x.data(), weight.data(), x.data(), found.first.data(), found.second.data());
+      return found;
+    };
+    EXPECT_EQ(outputs(threads(1)), outputs(threads(s.batch)));
+  }
+}
+
 TEST_P(Kernels, Linear) {
-  for_each_batch([&](const Pool& pool, int64_t batch) {
-    const LinearShape s{batch, pick(1, 600), pick(1, 300), pick(0, 1) == 1};
-    Convolution c = convolution({batch, 1, 1, s.in, s.out, 1, 1, 0});  // the same products
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+    const bool relu = pick(0, 1) == 1;
+    const LinearShape s{batch, pick(1, 600), pick(1, 300), relu ? Nonlinearity::relu : Nonlinearity::none,
+                        precision};
+    Convolution c = convolution({batch, 1, 1, s.in, s.out, 1, 1, 0, precision});  // the same products
     const Floats bias = normal(s.out);
     Floats passed = c.dy;
     Doubles dbias(s.out);
     for (size_t i = 0; i < c.y.size(); ++i) {
       c.y[i] += bias[i % s.out];
-      if (s.relu && c.y[i] <= 0) c.y[i] = passed[i] = 0;
+      if (relu && c.y[i] <= 0) c.y[i] = passed[i] = 0;
       dbias[i % s.out] += passed[i];
     }
     c.differentiate({batch, 1, 1, s.in, s.out, 1, 1, 0}, passed);
@@ -147,7 +199,7 @@ TEST_P(Kernels, Linear) {
     Floats dweight = unwritten(c.weight.size());
     Floats db = unwritten(s.out);
     linear_forward(pool, s, c.x.data(), c.weight.data(), bias.data(), y.data());
-    linear_backward(pool, s, c.x.data(), c.weight.data(), s.relu ? y.data() : nullptr, c.dy.data(), dx.data(),
+    linear_backward(pool, s, c.x.data(), c.weight.data(), relu ? y.data() : nullptr, c.dy.data(), dx.data(),
                     dweight.data(), db.data());
     EXPECT_LT(error_of(y, c.y), 1e-5);
     EXPECT_LT(error_of(dx, c.dx), 1e-5);
@@ -172,7 +224,7 @@ TEST_P(Kernels, Norm) {
 
     Floats mean = unwritten(channels), variance = mean, dweight = mean, dbias = mean;
     Floats y = unwritten(count), dx = y, dshortcut = y;
-    channel_moments(pool, rows, channels, x.data(), mean.data(), variance.data());
+    channel_moments(pool, rows, channels, x.data(), {mean.data(), variance.data()});
     const Norm norm{rows, channels, relu, weight.data(), bias.data(), mean.data(), variance.data(), 1e-5};
     norm_forward(pool, norm, x.data(), with_shortcut ? shortcut.data() : nullptr, y.data());
     norm_backward(pool, norm, x.data(), with_shortcut ? y.data() : nullptr, dy.data(), dx.data(),
@@ -219,8 +271,12 @@ TEST_P(Kernels, KeepNan) {
   uint16_t winner = 0;
   conv_pool_forward(pool, {1, 6, 6, 1, 1, 5, 1, 0}, x.data(), ones.data(), ones.data(), y.data(), &winner);
   EXPECT_TRUE(std::isnan(y[0]));
-  linear_forward(pool, {1, 36, 2, true}, x.data(), ones.data(), ones.data(), y.data());
+  linear_forward(pool, {1, 36, 2, Nonlinearity::relu}, x.data(), ones.data(), ones.data(), y.data());
   EXPECT_TRUE(std::isnan(y[1]));
+  x[35] = std::bit_cast<float>(0x7FFFFFFF);  // which rounding up would turn into zero
+  linear_forward(pool, {1, 36, 1, Nonlinearity::gelu, Precision::bf16}, x.data(), ones.data(), nullptr,
+                 y.data());
+  EXPECT_TRUE(std::isnan(y[0]));
   norm_forward(pool, {1, 16, true, ones.data(), ones.data(), ones.data(), ones.data(), 0}, &x[32], nullptr,
                y.data());
   EXPECT_TRUE(std::isnan(y[3]));

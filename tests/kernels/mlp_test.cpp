@@ -94,15 +94,15 @@ class FusedMlp : public KernelTest {
         gradients.weights.push_back(dweights.emplace_back(unwritten(weight.size())).data());
       if (regress) {
         EXPECT_NEAR(mlp_regress(pool, mlp, x.data(), targets.data(), y.data(), gradients) / exact.loss, 1,
-                    1e-5);
+                    mlp.precision == Precision::fp32 ? 1e-5 : 5e-3);
       } else {
         mlp_forward(pool, mlp, x.data(), y.data());
         mlp_backward(pool, mlp, x.data(), exact.dy.data(), gradients);
       }
-      EXPECT_LT(error_of(y, exact.y), 1e-4);
-      EXPECT_LT(error_of(dx, exact.dx), 1e-4);
+      expect_close(y, exact.y, mlp.precision, 1e-4);
+      expect_close(dx, exact.dx, mlp.precision, 1e-4);
       for (size_t i = 0; i < weights.size(); ++i)
-        EXPECT_LT(error_of(dweights[i], exact.dweights[i]), 1e-4) << "layer " << i;
+        expect_close(dweights[i], exact.dweights[i], mlp.precision, 1e-4);
     }
   }
 };
@@ -125,6 +125,15 @@ TEST_P(FusedMlp, MatchesFloat64OverTheWholeGrid) {
       }
     }
   }
+}
+
+// Without ReLU, which rounding would flip.
+TEST_P(FusedMlp, MultipliesInBf16) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+    const Activation activation =
+        std::array{Activation::linear, Activation::sigmoid, Activation::tanh}[pick(0, 2)];
+    check(pool, {batch, {pick(2, 40), pick(8, 90), 16 * pick(1, 4), pick(2, 20)}, {}, activation, precision});
+  });
 }
 
 TEST_P(FusedMlp, TakesAnyWidthsAndBatch) {

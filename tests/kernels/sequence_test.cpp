@@ -1,5 +1,7 @@
 #include "bench/kernels/sequence.h"
 
+#include <numeric>
+
 #include "fixture.h"
 
 namespace bench::kernels {
@@ -29,8 +31,8 @@ Doubles exact_lstm(const LstmShape& s, const Doubles& weight, const Doubles& gat
 }
 
 TEST_P(Sequence, Lstm) {
-  for_each_batch([&](const Pool& pool, int64_t batch) {
-    const LstmShape s{pick(1, 4), batch, pick(1, 37)};
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+    const LstmShape s{pick(1, 4), batch, pick(1, 37), precision};
     const int64_t state = batch * s.hidden;
     Floats weight = normal(4 * s.hidden * s.hidden);
     for (float& value : weight) value /= 4;
@@ -46,7 +48,7 @@ TEST_P(Sequence, Lstm) {
     lstm_backward(pool, s, weight.data(), gates.data(), hidden.data(), cells.data(), dy.data(), dgates.data(),
                   dweight.data());
     const Doubles y = exact_lstm(s, exact_weight, exact_gates, hidden, cells);
-    EXPECT_LT(error_of({hidden.begin() + state, hidden.end()}, y), 2e-5);
+    expect_close({hidden.begin() + state, hidden.end()}, y, precision, 2e-5);
 
     // Gradients against finite differences, at some of the paths.
     for (auto [values, gradient] : {std::pair(&exact_weight, &dweight), {&exact_gates, &dgates}}) {
@@ -57,7 +59,8 @@ TEST_P(Sequence, Lstm) {
         (*values)[at] -= 1e-7;
         double slope = 0;
         for (size_t k = 0; k < y.size(); ++k) slope += dy[k] * (moved[k] - y[k]) / 1e-7;
-        EXPECT_NEAR((*gradient)[at], slope, 2e-5 * (1 + std::abs(slope)));
+        EXPECT_NEAR((*gradient)[at], slope,
+                    (precision == Precision::fp32 ? 2e-5 : 3e-2) * (1 + std::abs(slope)));
       }
       EXPECT_TRUE(std::ranges::none_of(*gradient, [](float value) { return std::isnan(value); }));
     }
@@ -104,6 +107,45 @@ TEST_P(Sequence, CrossEntropyPassesOverAnIgnoredTargetAndIsNanForOneOutOfRange) 
   targets[0] = 2;
   EXPECT_TRUE(
       std::isnan(cross_entropy_forward(pool, 2, 2, logits.data(), targets.data(), normalisers.data())));
+}
+
+TEST_P(Sequence, LinearCrossEntropy) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t rows, Precision precision) {
+    const LinearShape s{rows, pick(4, 20), pick(30, 300), Nonlinearity::none, precision};
+    const Floats x = normal_in(precision, rows * s.in);
+    const Floats weight = normal_in(precision, s.out * s.in);
+    std::vector<int64_t> targets(rows, kIgnoredTarget);
+    double loss = 0;
+    Doubles true_dx(x.size());
+    Doubles true_dweight(weight.size());
+    for (int64_t row = 0; row < rows; ++row) {
+      if (row % 5 == 4) continue;
+      targets[row] = pick(0, s.out - 1);
+      Doubles terms(s.out);
+      for (int64_t at = 0; at < s.out * s.in; ++at)
+        terms[at / s.in] += double{weight[at]} * x[row * s.in + at % s.in];
+      for (double& term : terms) term = std::exp(term);
+      const double sum = std::accumulate(terms.begin(), terms.end(), 0.0);
+      loss -= std::log(terms[targets[row]] / sum);
+      for (int64_t at = 0; at < s.out * s.in; ++at) {
+        const double gradient = terms[at / s.in] / sum - (at / s.in == targets[row] ? 1 : 0);
+        true_dx[row * s.in + at % s.in] += gradient * weight[at];
+        true_dweight[at] += gradient * x[row * s.in + at % s.in];
+      }
+    }
+    Floats dx = unwritten(x.size());
+    Floats dweight = unwritten(weight.size());
+    const auto run = [&](float* for_x, float* for_weight) {
+      return linear_cross_entropy(pool, s, pick(1, rows), x.data(), weight.data(), targets.data(), for_x,
+                                  for_weight);
+    };
+    EXPECT_NEAR(run(nullptr, nullptr) / loss, 1, 1e-5);
+    EXPECT_NEAR(run(dx.data(), dweight.data()) / loss, 1, 1e-5);
+    expect_close(dx, true_dx, precision, 5e-5);
+    expect_close(dweight, true_dweight, precision, 5e-5);
+    targets[0] = s.out;
+    EXPECT_TRUE(std::isnan(run(dx.data(), dweight.data())));
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, Sequence, testing::ValuesIn(targets()), target_name);

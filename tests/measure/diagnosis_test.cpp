@@ -175,6 +175,9 @@ TEST(Ceilings, AShareAboveOneIsExplained) {
   rate_arithmetic(result, Ceilings{.matrix = {{"bf16", 1}, {"fp32", 6.4e6}}}, 0.3);
   EXPECT_EQ(result.summary.ceiling_share, 2);
   EXPECT_THAT(notes_of(result), HasSubstr("Winograd did"));
+  result.optimisations = {"blocked-attention"};
+  rate_arithmetic(result, Ceilings{.matrix = {{"fp32", 6.4e6}}}, 0.3);
+  EXPECT_THAT(notes_of(result), HasSubstr("a causal model skips half"));
 }
 
 TEST(Telemetry, RaplAddsPackagesAcrossAWrapAndOnlyWhileTraining) {

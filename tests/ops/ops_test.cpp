@@ -1,4 +1,11 @@
 #include "bench/ops/ops.h"
+
+#include <c10/util/ScopeExit.h>
+#include <hwy/targets.h>
+
+#include <bit>
+
+#include "bench/ops/backends.h"
 #include "support/runs.h"
 
 namespace bench::ops {
@@ -15,12 +22,77 @@ TEST(Ops, EveryImplementationAgreesWithItsReference) {
         if (!one.runs_on(target)) continue;
         const Check result = check(one, target);
         EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error;
-        EXPECT_GT(result.error, 0) << result.where << " cannot equal float64";
+        const bool exact = device.is_cpu() && one.op == &gather_pictures;  // the same division of bytes
+        EXPECT_EQ(result.error == 0, exact) << result.where << " cannot equal float64";
         ++targets;
       }
     }
     EXPECT_GT(targets, 0) << one.names[0];
   }
+}
+
+TEST(Ops, TheCpusAgreeOnEachInstructionSet) {
+  const auto restore = c10::make_scope_exit([] { hwy::SetSupportedTargetsForTest(0); });
+  const int64_t own = hwy::SupportedTargets();
+  std::set<std::string> sets;
+  for (const int64_t set : {HWY_AVX2, HWY_AVX3, HWY_NEON}) {
+    if ((own & set) == 0) continue;
+    hwy::SetSupportedTargetsForTest(set);
+    sets.insert(kernels::simd_target());
+    for (const Implementation& one : implementations()) {
+      for (const Target& target : {Target(), Target{.autocast = torch::kBFloat16}}) {
+        const Check result = one.runs_on(target) ? check(one, target) : Check{.tolerance = 1};
+        EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error << " on "
+                                    << kernels::simd_target();
+      }
+    }
+  }
+  EXPECT_EQ(std::ssize(sets), std::popcount(static_cast<uint64_t>(own & (HWY_AVX2 | HWY_AVX3 | HWY_NEON))));
+}
+
+TEST(Ops, AutocastRoundsTheCpusProductsInBothPasses) {
+  const Tensor x = torch::randn({40, 50}).requires_grad_();
+  const Tensor weight = torch::randn({30, 50}).requires_grad_();
+  const Tensor dy = torch::randn({40, 30});
+  const Tensor y = [&] {
+    const Autocast autocast(torch::kCPU, torch::kBFloat16);
+    return Selection({.autocast = torch::kBFloat16})(linear, x, weight, {});
+  }();
+  y.backward(dy);
+  const auto rounded = [](const Tensor& values) {
+    return values.detach().to(torch::kBFloat16).to(torch::kFloat);
+  };
+  EXPECT_TRUE(y.allclose(rounded(x).mm(rounded(weight).t()), 1e-5, 1e-4));
+  EXPECT_TRUE(x.grad().allclose(rounded(dy).mm(rounded(weight)), 1e-5, 1e-4));
+  EXPECT_TRUE(weight.grad().allclose(rounded(dy).t().mm(rounded(x)), 1e-5, 1e-4));
+}
+
+TEST(Ops, LargeProductsInBf16AreLeftToAmx) {
+  const auto restore = c10::make_scope_exit([] { kernels::pretend_bf16_unit({}); });
+  const auto is_ours = [](int64_t size, std::optional<torch::ScalarType> type) {
+    const Autocast autocast(torch::kCPU, type);
+    const Tensor square = torch::zeros({size, size});
+    return Selection({.autocast = type}).find(linear, square, square, {}) != nullptr;
+  };
+  kernels::pretend_bf16_unit(kernels::Bf16Unit::tiles);
+  EXPECT_FALSE(is_ours(512, torch::kBFloat16));
+  EXPECT_TRUE(is_ours(64, torch::kBFloat16));
+  EXPECT_TRUE(is_ours(512, std::nullopt));
+  kernels::pretend_bf16_unit(kernels::Bf16Unit::vectors);
+  EXPECT_TRUE(is_ours(512, torch::kBFloat16));
+}
+
+TEST(Ops, TheCpusRefuseASecondDerivativeAndAreThenLeftOut) {
+  const auto [x, weight, bias] = linear.examples()[0];
+  const Selection tuned(Target{});
+  const auto slope = [&] {
+    return torch::autograd::grad({tuned(linear, x, weight, bias).sum()}, {x}, {}, true,
+                                 /*create_graph=*/true)[0];
+  };
+  EXPECT_THROW(slope(), NeedsSecondDerivative);
+  tuned.withdraw(nullptr, "a test");
+  EXPECT_TRUE(slope().requires_grad());
+  EXPECT_TRUE(tuned.used().empty());
 }
 
 bool anywhere(const Target& /*target*/) { return true; }
@@ -32,7 +104,7 @@ TEST(Ops, TheCheckSeesOutputsGradientsAndChangedInputs) {
   EXPECT_TRUE(holds(linear, linear.reference));
   EXPECT_FALSE(holds(linear, [](const auto&... inputs) { return linear.reference(inputs...) + 1e-3; }));
   EXPECT_FALSE(holds(linear, [](const Tensor& x, const Tensor& weight, const Tensor& bias) {
-    return linear.reference(x, weight, bias.detach());
+    return linear.reference(x, weight, bias.defined() ? bias.detach() : bias);
   }));
   EXPECT_FALSE(holds(batch_norm, [](const Tensor& x, const Tensors& state, const Tensor& shortcut,
                                     const NormOptions& options) {
@@ -45,8 +117,8 @@ TEST(Ops, ASelectionKeepsToItsTargetAndKnowsWhatRan) {
   const auto [x, weight, bias] = linear.examples()[0];
   const Selection tuned(Target{});
   EXPECT_EQ(Selection().find(linear, x, weight, bias), nullptr);
-  EXPECT_EQ(Selection({.autocast = torch::kBFloat16}).find(linear, x, weight, bias), nullptr);
-  EXPECT_EQ(tuned.find(linear, x, weight, {}), nullptr);
+  EXPECT_EQ(Selection({.autocast = torch::kHalf}).find(linear, x, weight, bias), nullptr);
+  EXPECT_EQ(tuned.find(linear, x.to(torch::kDouble), weight, bias), nullptr);
   EXPECT_TRUE(tuned.used().empty());
   EXPECT_TRUE(Selection(tuned)(linear, x, weight, bias).allclose(torch::linear(x, weight, bias), 1e-4, 1e-5));
   ASSERT_EQ(tuned.used().size(), 1U);

@@ -109,10 +109,10 @@ TEST(Profile, ADelayInOneLayerShowsInThatRowAlone) {
 TEST(Profile, AFusedGroupIsOneRowWithItsLayersFacts) {
   const Result result = run_on_cpu(profile_spec("resnet", "tuned"));
   const LayerTime& block = row(row(result.layers, "layer2").children, "layer2.0");
-  const LayerTime& fused = row(block.children, "layer2.0.bn2+add+relu2");
+  const LayerTime& fused = row(block.children, "layer2.0.conv2..relu2");
   EXPECT_EQ(row(result.layers, "layer2").type, "Stage") << "a template, without its arguments";
-  EXPECT_EQ(fused.type, "BatchNorm2d+Add+ReLU");
-  EXPECT_EQ(fused.parameters, 256);
+  EXPECT_EQ(fused.type, "Conv2d+BatchNorm2d+Add+ReLU");
+  EXPECT_EQ(fused.parameters, 128 * 128 * 9 + 256);
   EXPECT_THAT(fused.output_shape, testing::ElementsAre(128, 14, 14));
   EXPECT_GT(fused.backward_s, 0);
   int64_t flops = 0;

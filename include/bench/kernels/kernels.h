@@ -1,15 +1,29 @@
 // Float32 CPU kernels on raw pointers. Images are dense and channels-last (NHWC), and so are filters (OHWI).
-// The SIMD target is chosen at run time. For one target and thread count, every result repeats exactly.
+// The SIMD target is chosen at run time. For one target, bf16 unit and thread count, every result repeats
+// exactly.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace bench::kernels {
 
 /// "avx2", "avx512" or "neon". Empty where the kernels would only emulate vectors, and be slow.
 std::string simd_target();
+
+/// What a matrix product's factors are rounded to. Its sums, and every array, are float32 either way.
+enum class Precision { fp32, bf16 };
+
+enum class Bf16Unit {
+  none,     // the factors are rounded, and multiplied as float32
+  vectors,  // AVX-512 BF16
+  tiles,    // that, and AMX, which only LibTorch's oneDNN uses
+};
+Bf16Unit bf16_unit();
+/// For tests: from now on the processor seems to have that unit, or without one its own again.
+void pretend_bf16_unit(std::optional<Bf16Unit> unit);
 
 /// Threads to run on. `run(parts, task)` calls task(0) to task(parts - 1), perhaps at once, and waits for
 /// them.
@@ -22,6 +36,7 @@ struct ConvShape {
   int64_t batch, height, width;
   int64_t in, out;  // channels
   int64_t size = 3, stride = 1, padding = 1;
+  Precision precision = Precision::fp32;  // only the unfolded convolution follows it
 
   int64_t out_height() const { return (height + 2 * padding - size) / stride + 1; }
   int64_t out_width() const { return (width + 2 * padding - size) / stride + 1; }
@@ -30,19 +45,25 @@ struct ConvShape {
 /// Winograd and BatchNorm need channel counts that are multiples of this.
 inline constexpr int64_t kChannelMultiple = 16;
 
-// ---- 3x3 convolution at stride 1 and padding 1, as Winograd's F(4x4, 3x3)
+/// Where to put each channel's mean and biased variance. A convolution sums them while its outputs are in the
+/// cache, unless these are null.
+struct Moments {
+  float* mean = nullptr;
+  float* variance = nullptr;
+};
 
-int64_t winograd_filter_floats(const ConvShape& shape);
-/// Also fills `filters` with the transformed weights, which the backward pass needs.
-void winograd_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
-                      float* filters, float* y);
-void winograd_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* filters,
+// ---- 3x3 convolution at stride 1 and padding 1, as Winograd's F(4x4, 3x3). `dx` may be null.
+
+void winograd_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight, float* y,
+                      const Moments& moments = {});
+void winograd_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
                        const float* dy, float* dx, float* dweight);
 
-// ---- Any convolution, as matrix products with its unfolded patches. `dx` may be null.
+// ---- Any convolution, as matrix products with its unfolded patches. A 1x1 convolution at stride 1 is its
+// own patches. `dx` may be null.
 
-void unfolded_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
-                      float* y);
+void unfolded_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight, float* y,
+                      const Moments& moments = {});
 void unfolded_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
                        const float* dy, float* dx, float* dweight);
 
@@ -56,17 +77,22 @@ void conv_pool_backward(const Pool& pool, const ConvShape& shape, const float* x
                         const float* y, const uint16_t* winners, const float* dy, float* dx, float* dweight,
                         float* dbias);
 
-// ---- y = x W' + bias, and ReLU if asked for. W is out x in. `dx` may be null, and so may `y` without ReLU.
+// ---- y = f(x W' + bias), where W is out x in. `bias` may be null, and so may each gradient.
+
+enum class Nonlinearity { none, relu, gelu, tanh_gelu };
 
 struct LinearShape {
   int64_t batch, in, out;
-  bool relu;
+  Nonlinearity after = Nonlinearity::none;
+  Precision precision = Precision::fp32;
 };
 
+/// A GELU also leaves its derivatives in `slopes`, unless that is null.
 void linear_forward(const Pool& pool, const LinearShape& shape, const float* x, const float* weight,
-                    const float* bias, float* y);
+                    const float* bias, float* y, float* slopes = nullptr);
+/// `kept` is y after a ReLU, and the slopes after a GELU.
 void linear_backward(const Pool& pool, const LinearShape& shape, const float* x, const float* weight,
-                     const float* y, const float* dy, float* dx, float* dweight, float* dbias);
+                     const float* kept, const float* dy, float* dx, float* dweight, float* dbias);
 
 // ---- BatchNorm over the rows of a rows x channels matrix, then a shortcut and ReLU if asked for
 
@@ -80,9 +106,8 @@ struct Norm {
   double epsilon;
 };
 
-/// Each channel's mean and biased variance.
-void channel_moments(const Pool& pool, int64_t rows, int64_t channels, const float* x, float* mean,
-                     float* variance);
+void channel_moments(const Pool& pool, int64_t rows, int64_t channels, const float* x,
+                     const Moments& moments);
 /// `shortcut` may be null.
 void norm_forward(const Pool& pool, const Norm& norm, const float* x, const float* shortcut, float* y);
 /// For a `norm` with x's own moments. `y` and `dshortcut` are both null if there was no shortcut.

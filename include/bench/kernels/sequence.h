@@ -10,6 +10,7 @@ namespace bench::kernels {
 
 struct LstmShape {
   int64_t steps, batch, hidden;
+  Precision precision = Precision::fp32;
 };
 
 /// `gates` comes in as the input's part of them, with both biases, and goes out activated. `hidden` and
@@ -31,5 +32,10 @@ double cross_entropy_forward(const Pool& pool, int64_t rows, int64_t classes, co
                              const int64_t* targets, float* normalisers);
 void cross_entropy_backward(const Pool& pool, int64_t rows, int64_t classes, const float* logits,
                             const int64_t* targets, const float* normalisers, float dloss, float* dlogits);
+
+/// The same loss of the logits x W', of which it holds at most `chunk` rows at a time. It also gives the
+/// loss's gradients, unless they are null.
+double linear_cross_entropy(const Pool& pool, const LinearShape& shape, int64_t chunk, const float* x,
+                            const float* weight, const int64_t* targets, float* dx, float* dweight);
 
 }  // namespace bench::kernels

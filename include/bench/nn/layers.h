@@ -106,5 +106,11 @@ Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<ReLU>& re
 Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<ReLU>& relu);
 Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& add, const Tensor& shortcut,
              const Layer<ReLU>& relu);
+// The same after a convolution, which can sum BatchNorm's moments on its way.
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm);
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<ReLU>& relu);
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<Add>& add, const Tensor& shortcut, const Layer<ReLU>& relu);
 
 }  // namespace bench

@@ -32,9 +32,7 @@ class Network : public torch::nn::Module, public ops::UsesOps {
 
   virtual torch::Tensor forward(torch::Tensor inputs) = 0;
 
-  virtual torch::Tensor loss(const torch::Tensor& outputs, const torch::Tensor& targets) const {
-    return torch::cross_entropy_loss(outputs, targets);
-  }
+  virtual torch::Tensor loss(const torch::Tensor& outputs, const torch::Tensor& targets) const;
   /// Both at once, for a network that has a kernel for that.
   virtual std::optional<StepOutput> fused_step(const torch::Tensor& /*inputs*/,
                                                const torch::Tensor& /*targets*/) {

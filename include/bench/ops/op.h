@@ -54,6 +54,10 @@ struct Implementation {
   bool has_kinks = false;
   /// Which of the input tensors a trial may shorten together, where the reference runs out of memory.
   std::vector<size_t> batched;
+  /// It may throw NeedsSecondDerivative, and is then left out. So is any that is on trial.
+  bool once_differentiable = false;
+  /// Its products do not follow autocast.
+  bool multiplies_in_float32 = false;
 };
 
 /// In the order of preference.
@@ -69,7 +73,7 @@ Check check(const Implementation& implementation, const Target& target, const Tr
 struct Unsuited : std::runtime_error {
   using runtime_error::runtime_error;
 };
-/// And this where its gradient is to be differentiated.
+/// Any throws this where its gradient is to be differentiated.
 struct NeedsSecondDerivative : std::runtime_error {
   NeedsSecondDerivative() : runtime_error("the model differentiates its own gradients") {}
 };
@@ -144,7 +148,8 @@ class Selection {
       const bool fitting = fits == nullptr || fits(inputs...);
       if (one->on_trial
               ? admits(*one, {label_of(inputs)...}, fitting ? trial_of(op, run, {inputs...}) : Trial())
-              : fitting) {
+              : fitting &&
+                    !(one->once_differentiable && state_->no_gradients && torch::GradMode::is_enabled())) {
         state_->used.insert(one);
         return run;
       }

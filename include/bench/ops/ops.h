@@ -43,6 +43,8 @@ extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv_relu_pool
 extern const Op<Tensor, Tensor, Tensor, Tensor> linear, linear_relu;
 /// x; the weight, bias, running mean, running variance and count of batches; a shortcut to add, if defined.
 extern const Op<Tensor, Tensor, Tensors, Tensor, NormOptions> batch_norm;
+/// conv2d without a bias, and then batch_norm.
+extern const Op<Tensor, Tensor, Tensor, int64_t, int64_t, Tensors, Tensor, NormOptions> conv_batch_norm;
 /// x, and the weights of a bias-free MLP, which has the activation after every layer but the last.
 extern const Op<Tensor, Tensor, Tensors, Activation> mlp;
 /// The same and targets. Gives the outputs, which get no gradient, and their mean squared error.
@@ -73,12 +75,15 @@ extern const Op<Tensor, Tensor, bool> gelu;
 extern const Op<Tensor, Tensor, Tensor, Tensor, bool> linear_gelu;
 /// SiLU of the first, times the second.
 extern const Op<Tensor, Tensor, Tensor> swiglu;
+/// x and two weights: the same, of x times each.
+extern const Op<Tensor, Tensor, Tensor, Tensor> linear_swiglu;
 /// Rotary positions. x as for attention, and the cosines and sines of tokens x size angles. Each value in a
 /// head's first half turns with its partner in the second.
 extern const Op<Tensor, Tensor, Tensor, Tensor> rope;
 
-/// The name of an implementation that does less arithmetic than is counted.
+/// The names of implementations that do less arithmetic than is counted.
 inline constexpr const char* kWinograd = "winograd";
+inline constexpr const char* kBlockedAttention = "blocked-attention";
 
 /// In place.
 Tensor activate(const Tensor& x, Activation activation);

@@ -33,10 +33,13 @@ std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor,
 update_example(const Tensors& weights, const UpdateOptions& options,
                std::optional<torch::ScalarType> copy_type, bool scaled);
 
+/// Added to the gradients' norm, as in LibTorch's clip_grad_norm_.
+inline constexpr double kNormFloor = 1e-6;
+
 /// What gradients with these norms must be divided by to bring their joint norm down to `clip`. It stays on
 /// the device, where LibTorch's clip_grad_norm_ would read it back.
 inline Tensor excess(const Tensors& norms, double clip) {
-  return ((torch::stack(norms).norm() + 1e-6) / clip).clamp_min(1);
+  return ((torch::stack(norms).norm() + kNormFloor) / clip).clamp_min(1);
 }
 
 }  // namespace bench::ops

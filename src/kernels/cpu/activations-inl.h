@@ -10,57 +10,91 @@
 
 #include <numbers>
 
+#include "vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// Held well within float32's normal range, where arithmetic is fast and 2^n is only a matter of bits. NaN
 /// stays NaN.
-template <class D, class V>
-HWY_INLINE V bounded_exp(D d, V x) {
-  const V bounded = hn::Clamp(x, hn::Set(d, -60.0F), hn::Set(d, 60.0F));
-  const auto n = hn::NearestInt(hn::Mul(bounded, hn::Set(d, std::numbers::log2e_v<float>)));
+HWY_INLINE Vector bounded_exp(Vector x) {
+  const Vector bounded = hn::Clamp(x, all(-60.0F), all(60.0F));
+  const auto n = hn::NearestInt(hn::Mul(bounded, all(std::numbers::log2e_v<float>)));
   // ln 2 in two parts, of which the first times n is exact.
-  V rest = hn::NegMulAdd(hn::ConvertTo(d, n), hn::Set(d, 0.693359375F), bounded);
-  rest = hn::NegMulAdd(hn::ConvertTo(d, n), hn::Set(d, static_cast<float>(std::numbers::ln2 - 0.693359375)),
-                       rest);
-  V series = hn::Set(d, 1.0F / 720);
+  Vector rest = hn::NegMulAdd(hn::ConvertTo(Tag(), n), all(0.693359375F), bounded);
+  rest =
+      hn::NegMulAdd(hn::ConvertTo(Tag(), n), all(static_cast<float>(std::numbers::ln2 - 0.693359375)), rest);
+  Vector series = all(1.0F / 720);
   for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = hn::MulAdd(series, rest, hn::Set(d, term));
-  const auto bits = hn::Add(hn::BitCast(hn::RebindToSigned<D>(), series), hn::ShiftLeft<23>(n));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::BitCast(d, bits));
+    series = hn::MulAdd(series, rest, all(term));
+  const auto bits = hn::Add(hn::BitCast(hn::RebindToSigned<Tag>(), series), hn::ShiftLeft<23>(n));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::BitCast(Tag(), bits));
 }
 
-template <class D, class V>
-HWY_INLINE V sigmoid(D d, V x) {
-  return hn::Div(hn::Set(d, 1.0F), hn::Add(hn::Set(d, 1.0F), bounded_exp(d, hn::Neg(x))));
+/// Unlike Max, this keeps NaN.
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Le(x, zeros()), x); }
+/// The gradient where ReLU, which gave y, passed its input.
+HWY_INLINE Vector through_relu(Vector gradient, Vector y) {
+  return hn::IfThenZeroElse(hn::Le(y, zeros()), gradient);
 }
 
-template <class D, class V>
-HWY_INLINE V tangent(D d, V x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
-}
+HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(all(1), hn::Add(all(1), bounded_exp(hn::Neg(x)))); }
+HWY_INLINE Vector tangent(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Tag(), x)); }
 
 /// The derivatives, from the functions' values.
-template <class V>
-HWY_INLINE V sigmoid_slope(V y) {
-  return hn::NegMulAdd(y, y, y);
+HWY_INLINE Vector sigmoid_slope(Vector y) { return hn::NegMulAdd(y, y, y); }
+HWY_INLINE Vector tangent_slope(Vector y) { return hn::NegMulAdd(y, y, all(1)); }
+
+struct Sloped {
+  Vector value, slope;
+};
+
+/// The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8.
+HWY_INLINE Sloped gelu(Vector x) {
+  constexpr auto kPeak = static_cast<float>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  const Vector density = hn::Mul(all(kPeak), bounded_exp(hn::Mul(hn::Mul(x, all(-0.5F)), x)));
+  const Vector t = hn::Div(all(1), hn::MulAdd(hn::Abs(x), all(0.2316419F), all(1)));
+  Vector series = all(1.330274429F);
+  for (const float term : {-1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F})
+    series = hn::MulAdd(series, t, all(term));
+  const Vector tail = hn::Mul(hn::Mul(series, t), density);
+  const Vector below = hn::IfThenElse(hn::Lt(x, zeros()), tail, hn::Sub(all(1), tail));
+  return {hn::Mul(x, below), hn::MulAdd(x, density, below)};
 }
 
-template <class D, class V>
-HWY_INLINE V tangent_slope(D d, V y) {
-  return hn::NegMulAdd(y, y, hn::Set(d, 1.0F));
+/// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+HWY_INLINE Sloped tanh_gelu(Vector x) {
+  constexpr auto kLinear = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  constexpr float kCubic = 0.044715F * kLinear;
+  const Vector square = hn::Min(hn::Mul(x, x), all(144));  // beyond that, the sigmoid is flat
+  const Vector share = sigmoid(hn::Mul(x, hn::MulAdd(square, all(kCubic), all(kLinear))));
+  const Vector inner_slope = hn::MulAdd(square, all(3 * kCubic), all(kLinear));
+  return {hn::Mul(x, share), hn::MulAdd(hn::Mul(x, sigmoid_slope(share)), inner_slope, share)};
 }
 
-/// Calls visit(tag, index) for whole vectors of [0, count), then for each value that is left.
-template <class Visit>
-HWY_INLINE void for_each_vector(int64_t count, const Visit& visit) {
-  const hn::ScalableTag<float> whole;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(whole));
-  int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) visit(whole, i);
-  for (; i < count; ++i) visit(hn::CappedTag<float, 1>(), i);
+HWY_INLINE Sloped silu(Vector x) {
+  const Vector share = sigmoid(x);
+  return {hn::Mul(x, share), hn::MulAdd(x, sigmoid_slope(share), share)};
+}
+
+/// Of at least one value.
+HWY_INLINE float largest(int64_t count, const float* values) {
+  Vector most = all(values[0]);
+  for_each_vector(count, [&](int64_t at, int64_t lanes) BENCH_INLINE {
+    most = hn::Max(most, first_of(load(values + at, lanes), lanes, most));
+  });
+  return max_of(most);
+}
+
+/// The sum of exp(scale (value - most)). Unless it is null, `terms` gets them, and may be `values`.
+HWY_INLINE float sum_exponentials(int64_t count, const float* values, float most, float scale, float* terms) {
+  Vector sum = zeros();
+  for_each_vector(count, [&](int64_t at, int64_t lanes) BENCH_INLINE {
+    const Vector term = bounded_exp(hn::Mul(hn::Sub(load(values + at, lanes), all(most)), all(scale)));
+    if (terms != nullptr) store(term, terms + at, lanes);
+    sum = hn::Add(sum, first_of(term, lanes, zeros()));
+  });
+  return sum_of(sum);
 }
 
 }  // namespace bench::kernels::HWY_NAMESPACE

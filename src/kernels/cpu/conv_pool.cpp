@@ -2,23 +2,23 @@
 // L1 cache from input to pooled output, the unpooled image is never stored, and the backward pass visits only
 // the winner of each 2x2 window: a quarter of the work. It does not skip the zeros that ReLU makes, since
 // speed would then depend on the data and on how far training has come.
-#include "support.h"
+#include "conv_pool.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "conv_pool.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "conv_pool-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Tag = hn::CappedTag<float, 8>;  // wider vectors would be mostly padding
-using Vector = hn::Vec<Tag>;
-
-constexpr int64_t kLanes = hn::MaxLanes(Tag());
-constexpr int kSize = 5;
+using Narrow =
+    hn::CappedTag<float, 8>;  // for a few channels, of which a wider vector would be mostly padding
+using NarrowVector = hn::Vec<Narrow>;
+constexpr int64_t kNarrowLanes = hn::MaxLanes(Narrow());
 
 /// One sample with its zero border, and the order of its pooling windows.
 struct Sample {
@@ -57,23 +57,12 @@ struct Sample {
   Buffer<> padded;
 };
 
-/// Stores ReLU of the largest of a window's four sums, and which pixel that was. Of equals, the first wins.
-HWY_INLINE void pool_window(const Vector (&sums)[4], int64_t corner, int64_t width, float* y,
+HWY_INLINE void pool_window(const NarrowVector (&sums)[4], int64_t corner, int64_t width, float* y,
                             uint16_t* winners) {
-  Vector best = sums[0];
-  Vector pixel = hn::Zero(Tag());
-  BENCH_UNROLL
-  for (int i = 1; i < 4; ++i) {
-    const auto wins = hn::Or(hn::Gt(sums[i], best), hn::IsNaN(sums[i]));
-    best = hn::IfThenElse(wins, sums[i], best);
-    const int64_t offset = i / 2 * width + i % 2;
-    pixel = hn::IfThenElse(wins, hn::Set(Tag(), static_cast<float>(offset)), pixel);
-  }
-  hn::StoreU(hn::IfThenZeroElse(hn::Lt(best, hn::Zero(Tag())), best), Tag(), y);
-  const hn::RebindToSigned<Tag> integers;
-  const hn::Rebind<uint16_t, Tag> shorts;
-  const auto position = hn::Add(hn::NearestInt(pixel), hn::Set(integers, static_cast<int32_t>(corner)));
-  hn::StoreU(hn::DemoteTo(shorts, position), shorts, winners);
+  NarrowVector position;
+  hn::StoreU(pooled(Narrow(), sums, corner, width, position), Narrow(), y);
+  const hn::Rebind<uint16_t, Narrow> shorts;
+  hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(position)), shorts, winners);
 }
 
 /// Vectors run across output channels. `filters` is [tap][channel] with the bias as a last tap, `stride`
@@ -87,14 +76,14 @@ HWY_NOINLINE void forward_sample(const Sample& sample, const float* filters, int
   const int64_t row = sample.row;
   const int64_t width = sample.width;
   for (int64_t window = 0; window < sample.windows; window += Windows) {
-    for (int64_t channel = 0; channel < out; channel += Vectors * kLanes) {
-      Vector sums[Windows][Vectors][4];
+    for (int64_t channel = 0; channel < out; channel += Vectors * kNarrowLanes) {
+      NarrowVector sums[Windows][Vectors][4];
       const float* corners[Windows];
       BENCH_UNROLL
       for (int i = 0; i < Windows * Vectors * 4; ++i) {
         const int v = i / 4 % Vectors;
         sums[i / 4 / Vectors][v][i % 4] =
-            hn::Load(Tag(), filters + kSize * kSize * in * stride + channel + v * kLanes);
+            hn::Load(Narrow(), filters + kSize * kSize * in * stride + channel + v * kNarrowLanes);
       }
       BENCH_UNROLL
       for (int w = 0; w < Windows; ++w) corners[w] = &sample.padded[sample.corners[window + w] * in];
@@ -106,14 +95,14 @@ HWY_NOINLINE void forward_sample(const Sample& sample, const float* filters, int
         for (int64_t c = 0; c < in; ++c) {
           BENCH_UNROLL
           for (int x = 0; x < kSize; ++x) {
-            Vector weights[Vectors];
+            NarrowVector weights[Vectors];
             BENCH_UNROLL
             for (int v = 0; v < Vectors; ++v)
-              weights[v] = hn::Load(Tag(), taps + (c * kSize + x) * stride + v * kLanes);
+              weights[v] = hn::Load(Narrow(), taps + (c * kSize + x) * stride + v * kNarrowLanes);
             BENCH_UNROLL
             for (int i = 0; i < Windows * 4; ++i) {
-              const Vector value =
-                  hn::Set(Tag(), corners[i / 4][top + i % 4 / 2 * row + c + (x + i % 2) * in]);
+              const NarrowVector value =
+                  hn::Set(Narrow(), corners[i / 4][top + i % 4 / 2 * row + c + (x + i % 2) * in]);
               BENCH_UNROLL
               for (int v = 0; v < Vectors; ++v)
                 sums[i / 4][v][i % 4] = hn::MulAdd(value, weights[v], sums[i / 4][v][i % 4]);
@@ -124,7 +113,7 @@ HWY_NOINLINE void forward_sample(const Sample& sample, const float* filters, int
       // Lanes beyond the last channel spill into the next window's place, which is written after them.
       BENCH_UNROLL
       for (int i = 0; i < Windows * Vectors; ++i) {
-        const int64_t at = (window + i / Vectors) * out + channel + i % Vectors * kLanes;
+        const int64_t at = (window + i / Vectors) * out + channel + i % Vectors * kNarrowLanes;
         pool_window(sums[i / Vectors][i % Vectors], sample.corners[window + i / Vectors], width, y + at,
                     winners + at);
       }
@@ -134,8 +123,10 @@ HWY_NOINLINE void forward_sample(const Sample& sample, const float* filters, int
 
 void forward_samples(const ConvShape& shape, const Share& share, const float* x, const float* weight,
                      const float* bias, float* y, uint16_t* winners) {
+  const int64_t first = share.begin + conv_pool_across_samples(shape, share, x, weight, bias, y, winners);
+  if (first == share.end) return;
   const Sample sample(shape);
-  const int64_t stride = round_up(shape.out, 2 * kLanes);
+  const int64_t stride = round_up(shape.out, 2 * kNarrowLanes);
   const int64_t taps = kSize * sample.run;
   const Buffer filters((taps + 1) * stride, 0.0F);
   for (int64_t out = 0; out < shape.out; ++out) {
@@ -147,12 +138,12 @@ void forward_samples(const ConvShape& shape, const Share& share, const float* x,
     filters[taps * stride + out] = bias[out];
   }
   // LeNet's two shapes get loops with constant offsets.
-  const auto forward = shape.out <= kLanes
+  const auto forward = shape.out <= kNarrowLanes
                            ? (shape.in == 1 ? forward_sample<2, 1, 1> : forward_sample<2, 1, 0>)
                            : (shape.in == 6 ? forward_sample<1, 2, 6> : forward_sample<1, 2, 0>);
   const Buffer values(sample.outputs + 2 * stride);
   const Buffer<uint16_t> positions(sample.outputs + 2 * stride);
-  for (int64_t index = share.begin; index < share.end; ++index) {
+  for (int64_t index = first; index < share.end; ++index) {
     sample.load(x, index);
     forward(sample, filters.get(), stride, values.get(), positions.get());
     std::copy_n(values.get(), sample.outputs, y + index * sample.outputs);
@@ -162,30 +153,41 @@ void forward_samples(const ConvShape& shape, const Share& share, const float* x,
 
 /// Adds each winner's patch, times its gradient, to `dfilters`: [out][filter row][stride]. Vectors run along
 /// a row of the patch, and the lanes beyond its end are never used.
-template <int Vectors>
+template <class D, int Vectors>
 HWY_NOINLINE void add_weight_gradient(const Sample& sample, const float* gradients, const uint16_t* winners,
                                       float* dfilters, int64_t stride) {
+  using V = hn::Vec<D>;
+  constexpr int64_t kWidth = hn::MaxLanes(D());
   const int64_t in = sample.shape.in;
   const int64_t out = sample.shape.out;
   const int64_t row = sample.row;
+  const int64_t outputs = sample.outputs;
+  const float* padded = sample.padded.get();
   for (int64_t channel = 0; channel < out; ++channel) {
-    for (int64_t start = 0; start < sample.run; start += Vectors * kLanes) {
-      Vector sums[kSize * Vectors];
+    for (int64_t start = 0; start < sample.run; start += Vectors * kWidth) {
+      constexpr int kSets = 2 / Vectors;  // ten sums hide the latency of multiply-adds
+      V sums[kSets][kSize * Vectors];
       BENCH_UNROLL
-      for (Vector& sum : sums) sum = hn::Zero(Tag());
-      for (int64_t at = channel; at < sample.outputs; at += out) {
-        const Vector gradient = hn::Set(Tag(), gradients[at]);
-        const float* patch = &sample.padded[winners[at] * in + start];
+      for (int i = 0; i < 2 * kSize; ++i) sums[i % kSets][i / kSets] = hn::Zero(D());
+      const auto add = [&](int set, int64_t at) BENCH_INLINE {
+        const V gradient = hn::Set(D(), gradients[at]);
+        const float* patch = padded + winners[at] * in + start;
         BENCH_UNROLL
-        for (int i = 0; i < kSize * Vectors; ++i) {
-          sums[i] = hn::MulAdd(gradient, hn::LoadU(Tag(), patch + i / Vectors * row + i % Vectors * kLanes),
-                               sums[i]);
-        }
+        for (int i = 0; i < kSize * Vectors; ++i)
+          sums[set][i] = hn::MulAdd(
+              gradient, hn::LoadU(D(), patch + i / Vectors * row + i % Vectors * kWidth), sums[set][i]);
+      };
+      int64_t at = channel;
+      for (; at + (kSets - 1) * out < outputs; at += kSets * out) {
+        BENCH_UNROLL
+        for (int set = 0; set < kSets; ++set) add(set, at + set * out);
       }
+      if (at < outputs) add(0, at);
       BENCH_UNROLL
       for (int i = 0; i < kSize * Vectors; ++i) {
-        float* to = dfilters + (channel * kSize + i / Vectors) * stride + start + i % Vectors * kLanes;
-        hn::Store(hn::Add(sums[i], hn::Load(Tag(), to)), Tag(), to);
+        float* to = dfilters + (channel * kSize + i / Vectors) * stride + start + i % Vectors * kWidth;
+        const V sum = kSets == 1 ? sums[0][i] : hn::Add(sums[0][i], sums[kSets - 1][i]);
+        hn::Store(hn::Add(sum, hn::Load(D(), to)), D(), to);
       }
     }
   }
@@ -214,9 +216,9 @@ class InputGradient {
   void compute(const float* gradients, const uint16_t* winners, float* dx) const {
     const ConvShape& shape = sample_.shape;
     std::fill_n(padded_.get(), sample_.pixels * shape.in + stride_, 0.0F);
-    for (int64_t y = 0; y < kSize + 1; y += 2) {
+    for (int64_t y = 0; y < kSize + 1; y += kRows) {
       for (int64_t start = 0; start < stride_; start += kVectors * kLanes)
-        add_two_rows(gradients, winners, y, start);
+        add_rows(gradients, winners, y, start);
     }
     const int64_t line = shape.width * shape.in;
     for (int64_t y = 0; y < shape.height; ++y)
@@ -224,17 +226,18 @@ class InputGradient {
   }
 
  private:
-  static constexpr int kVectors = 5;
+  static constexpr int kRows = kLanes == 16 ? 6 : 2;  // of a window's six, at a time
+  static constexpr int kVectors = kLanes == 16 ? 3 : 5;
   static constexpr int64_t kTableRows = kSize + 2;
 
-  HWY_NOINLINE void add_two_rows(const float* gradients, const uint16_t* winners, int64_t y,
-                                 int64_t start) const {
+  HWY_NOINLINE void add_rows(const float* gradients, const uint16_t* winners, int64_t y,
+                             int64_t start) const {
     const int64_t out = sample_.shape.out;
     const int64_t stride = stride_;
     const int64_t row = sample_.row;
     for (int64_t window = 0; window < sample_.windows; ++window, gradients += out, winners += out) {
       const int64_t corner = sample_.corners[window];
-      Vector sums[2 * kVectors];
+      Vector sums[kRows * kVectors];
       BENCH_UNROLL
       for (Vector& sum : sums) sum = hn::Zero(Tag());
       for (int64_t channel = 0; channel < out; ++channel) {
@@ -242,14 +245,14 @@ class InputGradient {
         const float* filter =
             &filters_[(2 * kTableRows * channel + y) * stride + start + shifts_[winners[channel] - corner]];
         BENCH_UNROLL
-        for (int i = 0; i < 2 * kVectors; ++i) {
+        for (int i = 0; i < kRows * kVectors; ++i) {
           sums[i] = hn::MulAdd(
               gradient, hn::Load(Tag(), filter + i / kVectors * stride + i % kVectors * kLanes), sums[i]);
         }
       }
       float* patch = &padded_[corner * sample_.shape.in + y * row + start];
       BENCH_UNROLL
-      for (int i = 0; i < 2 * kVectors; ++i) {
+      for (int i = 0; i < kRows * kVectors; ++i) {
         float* to = patch + i / kVectors * row + i % kVectors * kLanes;
         hn::StoreU(hn::Add(sums[i], hn::LoadU(Tag(), to)), Tag(), to);
       }
@@ -273,7 +276,8 @@ void backward_samples(const ConvShape& shape, const Share& share, const float* x
   const Buffer gradients(sample.outputs);
   const InputGradient input_gradient(sample, weight);
 
-  const auto add_gradient = sample.run <= kLanes ? add_weight_gradient<1> : add_weight_gradient<2>;
+  const auto add_gradient =
+      sample.run <= kNarrowLanes ? add_weight_gradient<Narrow, 1> : add_weight_gradient<Tag, 2>;
   for (int64_t index = share.begin; index < share.end; ++index) {
     const int64_t first = index * sample.outputs;
     for (int64_t i = 0; i < sample.outputs; ++i) {

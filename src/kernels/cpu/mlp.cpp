@@ -1,11 +1,8 @@
-// Rows of activations are padded to whole vectors. Each of the three products of a layer broadcasts six
-// values of one operand against two vectors of the other, and applies the activation before the sums leave
-// registers.
+// Rows of activations are padded to whole vectors, so in float32 each of a layer's three products reads them
+// where they lie. ReLU is applied before the sums leave the registers.
 #include "bench/kernels/mlp.h"
 
-#include <numeric>
-
-#include "support.h"
+#include "product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "mlp.cpp"
@@ -13,14 +10,11 @@
 #include <hwy/highway.h>
 
 #include "activations-inl.h"
+#include "pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 namespace {
-
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
-constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
 constexpr int64_t kBlock = 96;  // samples; from 48 to 192 it hardly matters
 
@@ -33,101 +27,74 @@ struct Keep {
 };
 
 struct Accumulate {
-  HWY_INLINE Vector operator()(Vector sum, const float* place) const {
-    return hn::Add(sum, hn::LoadU(Tag(), place));
-  }
+  HWY_INLINE Vector operator()(Vector sum, const float* place) const { return hn::Add(sum, load(place)); }
 };
 
-template <Activation Kind>
-struct Activate {
-  HWY_INLINE Vector operator()(Vector sum, const float* /*place*/) const {
-    if constexpr (Kind == Activation::relu) return hn::IfThenZeroElse(hn::Le(sum, hn::Zero(Tag())), sum);
-    if constexpr (Kind == Activation::sigmoid) return sigmoid(Tag(), sum);
-    if constexpr (Kind == Activation::tanh) return tangent(Tag(), sum);
-    return sum;
-  }
+struct Relu {
+  HWY_INLINE Vector operator()(Vector sum, const float* /*place*/) const { return relu(sum); }
 };
 
 /// The gradient takes the place of the activation that it belongs to.
-template <Activation Kind>
-struct Differentiate {
+struct ThroughRelu {
   HWY_INLINE Vector operator()(Vector sum, const float* place) const {
-    const Vector y = hn::LoadU(Tag(), place);
-    if constexpr (Kind == Activation::relu) return hn::IfThenZeroElse(hn::Le(y, hn::Zero(Tag())), sum);
-    if constexpr (Kind == Activation::sigmoid) return hn::Mul(sum, sigmoid_slope(y));
-    if constexpr (Kind == Activation::tanh) return hn::Mul(sum, tangent_slope(Tag(), y));
-    return sum;
+    return through_relu(sum, load(place));
   }
 };
 
 /// `tiles` tiles of the product, one below the other.
-template <int Rows, int Vectors, class Finish>
-HWY_NOINLINE void multiply_tiles(const Product& p, int64_t first_row, int64_t tiles, int64_t column) {
-  const int64_t row_stride = p.a.row_stride;
-  const int64_t column_stride = p.a.column_stride;
-  const int64_t b_stride = p.b.row_stride;
-  const int64_t c_stride = p.c_stride;
-  const int64_t depth = p.depth;
+template <class Words, int Rows, int Vectors, class Finish>
+HWY_NOINLINE void multiply_tiles(const Product& given, int64_t first_row, int64_t tiles, int64_t column) {
+  const Product p = given;  // a copy, which stores cannot alias
   for (int64_t top = first_row; top < first_row + tiles * Rows; top += Rows) {
-    Vector sums[Rows][Vectors];
-    BENCH_UNROLL
-    for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(Tag());
-    const float* a = p.a.values + top * row_stride;
-    const float* b = p.b.values + column;
-#pragma GCC unroll 4
-    for (int64_t k = 0; k < depth; ++k, a += column_stride, b += b_stride) {
-      BENCH_UNROLL
-      for (int i = 0; i < Rows * Vectors; ++i) {
-        Vector& sum = sums[i / Vectors][i % Vectors];
-        sum = hn::MulAdd(hn::Set(Tag(), a[i / Vectors * row_stride]),
-                         hn::LoadU(Tag(), b + i % Vectors * kLanes), sum);
-      }
-    }
-    float* c = p.c + top * c_stride + column;
-    BENCH_UNROLL
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      float* place = c + i / Vectors * c_stride + i % Vectors * kLanes;
-      hn::StoreU(Finish()(sums[i / Vectors][i % Vectors], place), Tag(), place);
-    }
+    float* c = p.c + top * p.c_stride + column;
+    multiply_tile<Words, Rows, Vectors, 0>(p.a.from(top, 0), p.b.values + column, p.b.row_stride, p.depth, {},
+                                           [&](int row, int v, Vector sum) BENCH_INLINE {
+                                             float* place = c + row * p.c_stride + v * kLanes;
+                                             store(Finish()(sum, place), place);
+                                           });
   }
 }
 
-template <int Vectors, class Finish>
+template <class Words, int Vectors, class Finish>
 void multiply_strip(const Product& p, int64_t column) {
+  constexpr int kRows = Vectors == 1 ? 8 : kTileRows;
   // Two rows that are left over go better as two tiles of four than as one of six and one of two.
-  const int64_t sixes = p.rows / 6 - (p.rows % 6 == 2 && p.rows > 6 ? 1 : 0);
-  const int64_t fours = (p.rows - 6 * sixes) / 4;
-  const int64_t done = 6 * sixes + 4 * fours;
-  if (sixes > 0) multiply_tiles<6, Vectors, Finish>(p, 0, sixes, column);
-  if (fours > 0) multiply_tiles<4, Vectors, Finish>(p, 6 * sixes, fours, column);
-  if (done < p.rows) multiply_tiles<1, Vectors, Finish>(p, done, p.rows - done, column);
+  const int64_t tall = p.rows / kRows - (kRows == 6 && p.rows % 6 == 2 && p.rows > 6 ? 1 : 0);
+  const int64_t fours = (p.rows - kRows * tall) / 4;
+  const int64_t done = kRows * tall + 4 * fours;
+  if (tall > 0) multiply_tiles<Words, kRows, Vectors, Finish>(p, 0, tall, column);
+  if (fours > 0) multiply_tiles<Words, 4, Vectors, Finish>(p, kRows * tall, fours, column);
+  if (done < p.rows) multiply_tiles<Words, 1, Vectors, Finish>(p, done, p.rows - done, column);
 }
 
-/// B's and C's rows are padded.
-template <class Finish>
+/// A, B and the depth are in words. B's and C's rows are padded.
+template <class Words, class Finish>
 void multiply_small(const Product& p) {
+  using Summing = typename Words::Summing;
   int64_t column = 0;
-  for (; column + kLanes < p.columns; column += 2 * kLanes) multiply_strip<2, Finish>(p, column);
-  if (column < p.columns) multiply_strip<1, Finish>(p, column);
+  for (; padded(p.columns) - column >= kPanel; column += kPanel)
+    multiply_strip<Summing, kTileVectors, Finish>(p, column);
+  for (; column + kLanes < p.columns; column += 2 * kLanes) multiply_strip<Summing, 2, Finish>(p, column);
+  if (column < p.columns) multiply_strip<Summing, 1, Finish>(p, column);
 }
 
-template <template <Activation> class Finish>
-void multiply_with(Activation kind, const Product& p) {
-  if (kind == Activation::relu) {
-    multiply_small<Finish<Activation::relu>>(p);
-  } else if (kind == Activation::sigmoid) {
-    multiply_small<Finish<Activation::sigmoid>>(p);
-  } else if (kind == Activation::tanh) {
-    multiply_small<Finish<Activation::tanh>>(p);
-  } else {
-    multiply_small<Keep>(p);
+void squash(Activation kind, int64_t count, float* values) {
+  for (int64_t at = 0; at < count; at += kLanes)
+    store(kind == Activation::sigmoid ? sigmoid(load(values + at)) : tangent(load(values + at)), values + at);
+}
+
+/// The gradient takes the place of the activation that it belongs to.
+void through_squash(Activation kind, int64_t count, const float* gradient, float* y) {
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const Vector slope =
+        kind == Activation::sigmoid ? sigmoid_slope(load(y + at)) : tangent_slope(load(y + at));
+    store(hn::Mul(load(gradient + at), slope), y + at);
   }
 }
 
 void copy_rows(int64_t rows, int64_t columns, const Matrix& from, float* to, int64_t to_stride) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; ++i) to[row * to_stride + i] = *from.from(row, i).values;
-  }
+  for (int64_t row = 0; row < rows; ++row)
+    std::copy_n(from.from(row, 0).values, columns, to + row * to_stride);
 }
 
 struct Job {
@@ -139,6 +106,7 @@ struct Job {
 };
 
 /// One thread's copy of the weights, its block of activations, and its part of the weights' gradients.
+template <class Words>
 class Worker {
  public:
   struct Layer {
@@ -153,12 +121,21 @@ class Worker {
     Buffer<> forward, backward, dweight, output;
   };
 
-  explicit Worker(const Job& job) : job_(job), input_(kBlock * padded(job.mlp.widths[0]), 0) {
+  explicit Worker(const Job& job)
+      : job_(job),
+        widest_(padded(std::ranges::max(job.mlp.widths))),
+        input_(kBlock * padded(job.mlp.widths[0]), 0),
+        a_words_(kBlock * widest_),
+        b_words_(kBlock * widest_),
+        unsquashed_(kBlock * widest_) {
     for (size_t i = 0; i < job.mlp.weights.size(); ++i) {
       const Layer& layer = layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1]);
       const Matrix weight{job.mlp.weights[i], layer.in};
-      copy_rows(layer.in, layer.out, weight.transposed(), layer.forward.get(), padded(layer.out));
-      copy_rows(layer.out, layer.in, weight, layer.backward.get(), padded(layer.in));
+      float* forward = layer.forward.get();
+      transpose_runs(
+          AlongDepth<Words>(weight, layer.out, layer.in), [=](int64_t column) { return forward + column; },
+          padded(layer.out));
+      pack_across(weight, layer.out, layer.in, layer.backward.get());
     }
   }
 
@@ -184,17 +161,51 @@ class Worker {
  private:
   Matrix input_of(size_t i) const { return {i == 0 ? x_ : layers[i - 1].output.get(), padded(layers[i].in)}; }
 
+  static constexpr bool kInPlace = std::is_same_v<Words, Floats>;
+  static constexpr int64_t words(int64_t depth) { return ceil_div(depth, Words::kValues); }
+
+  /// Words for a product whose depth runs down the rows.
+  static Matrix pack_across(const Matrix& values, int64_t rows, int64_t columns, float* to) {
+    const int64_t stride = padded(columns);
+    copy_runs<false>(AcrossDepth<Words>(values.transposed(), columns, rows),
+                     [=](int64_t word, int64_t column) { return to + word * stride + column; });
+    return {to, stride};
+  }
+  Matrix across(const Matrix& values, int64_t columns, const Buffer<>& room) const {
+    return kInPlace ? values : pack_across(values, rows_, columns, room.get());
+  }
+  /// And for one whose depth runs along them.
+  Matrix along(const Matrix& values, int64_t columns) const {
+    if (kInPlace) return values;
+    float* to = a_words_.get();
+    const int64_t stride = padded(words(columns));
+    copy_runs<false>(AlongDepth<Words>(values, rows_, columns),
+                     [=](int64_t row, int64_t word) { return to + row * stride + word; });
+    return {to, stride};
+  }
+
   void forward() {
+    const Activation kind = job_.mlp.activation;
     for (size_t i = 0; i < layers.size(); ++i) {
       const Layer& layer = layers[i];
-      const int64_t stride = padded(layer.out);
-      Product product{
-          rows_, layer.out, layer.in, input_of(i), {layer.forward.get(), stride}, layer.output.get(), stride};
+      const bool last = i + 1 == layers.size();
       fetch_ahead(i);
-      if (i + 1 < layers.size()) {
-        multiply_with<Activate>(job_.mlp.activation, product);
-      } else if (job_.y != nullptr) {
+      if (last && job_.y == nullptr) return;
+      const int64_t stride = padded(layer.out);
+      const Product product{rows_,
+                            layer.out,
+                            words(layer.in),
+                            along(input_of(i), layer.in),
+                            {layer.forward.get(), stride},
+                            layer.output.get(),
+                            stride};
+      if (last) {
         multiply_into(product, job_.y + first_ * layer.out);
+      } else if (kind == Activation::relu) {
+        multiply_small<Words, Relu>(product);
+      } else {
+        multiply_small<Words, Keep>(product);
+        if (kind != Activation::linear) squash(kind, rows_ * stride, product.c);
       }
     }
   }
@@ -214,7 +225,7 @@ class Worker {
   /// Into rows without padding: straight if they need none, else by way of the product's own C.
   static void multiply_into(Product product, float* rows) {
     if (product.columns == product.c_stride) product.c = rows;
-    multiply_small<Keep>(product);
+    multiply_small<Words, Keep>(product);
     if (product.c != rows)
       copy_rows(product.rows, product.columns, {product.c, product.c_stride}, rows, product.columns);
   }
@@ -226,52 +237,57 @@ class Worker {
     const float* HWY_RESTRICT targets = job_.wanted + first_ * out;
     float* HWY_RESTRICT dy = layers.back().output.get();
     const float scale = 2 / static_cast<float>(job_.mlp.batch * out);
-    HWY_ALIGN float squares[kLanes] = {};
-    for_each_vector(rows_ * out, [&](auto d, int64_t i) HWY_ATTR {
-      const auto error = hn::Sub(hn::LoadU(d, y + i), hn::LoadU(d, targets + i));
-      hn::Store(hn::MulAdd(error, error, hn::Load(d, squares)), d, squares);
-      hn::StoreU(hn::Mul(error, hn::Set(d, scale)), d, dy + i);
+    Vector squares = zeros();
+    for_each_vector(rows_ * out, [&](int64_t at, int64_t lanes) BENCH_INLINE {
+      const Vector error = hn::Sub(load(y + at, lanes), load(targets + at, lanes));
+      squares = hn::MulAdd(error, error, squares);
+      store(hn::Mul(error, all(scale)), dy + at, lanes);
     });
-    squared_error = std::accumulate(squares, squares + kLanes, squared_error);
+    squared_error += sum_of(squares);
   }
 
   void backward(const float* last_gradient) {
+    const Activation kind = job_.mlp.activation;
     Matrix dy{last_gradient, layers.back().out};
     for (size_t i = layers.size(); i-- > 0;) {
       const Layer& layer = layers[i];
       const int64_t stride = padded(layer.in);
-      multiply_small<Accumulate>(
-          {layer.out, layer.in, rows_, dy.transposed(), input_of(i), layer.dweight.get(), stride});
-      const Product for_input{rows_,
-                              layer.in,
-                              layer.out,
-                              dy,
-                              {layer.backward.get(), stride},
-                              i > 0 ? layers[i - 1].output.get() : input_.get(),
-                              stride};
-      if (i > 0) {
-        multiply_with<Differentiate>(job_.mlp.activation, for_input);
-      } else if (job_.gradients->x != nullptr) {
-        multiply_into(for_input, job_.gradients->x + first_ * layer.in);
+      multiply_small<Words, Accumulate>(
+          {layer.out, layer.in, words(rows_), across(dy, layer.out, a_words_).transposed(),
+           across(input_of(i), layer.in, b_words_), layer.dweight.get(), stride});
+      if (i == 0 && job_.gradients->x == nullptr) return;
+      float* dx = i > 0 ? layers[i - 1].output.get() : input_.get();
+      Product product{rows_, layer.in, words(layer.out), along(dy, layer.out), {layer.backward.get(), stride},
+                      dx,    stride};
+      if (i == 0) {
+        multiply_into(product, job_.gradients->x + first_ * layer.in);
+      } else if (kind == Activation::relu) {
+        multiply_small<Words, ThroughRelu>(product);
+      } else {
+        if (kind != Activation::linear) product.c = unsquashed_.get();
+        multiply_small<Words, Keep>(product);
+        if (kind != Activation::linear) through_squash(kind, rows_ * stride, product.c, dx);
       }
-      dy = {for_input.c, stride};
+      dy = {dx, stride};
     }
   }
 
   const Job& job_;
-  Buffer<> input_;
+  int64_t widest_;
+  Buffer<> input_, a_words_, b_words_, unsquashed_;
   const float* x_ = nullptr;
   int64_t first_ = 0;
   int64_t rows_ = 0;
 };
 
-double run_mlp(const Pool& pool, const Mlp& mlp, const float* x, float* y, const float* wanted,
-               const MlpGradients* gradients) {
-  const Job job{mlp, x, y, wanted, gradients};
+template <class Words>
+double run_job(const Pool& pool, const Job& job) {
+  const Mlp& mlp = job.mlp;
+  const MlpGradients* gradients = job.gradients;
   const int64_t blocks = ceil_div(mlp.batch, kBlock);
-  std::vector<std::unique_ptr<Worker>> workers(parts_for(pool, blocks));
+  std::vector<std::unique_ptr<Worker<Words>>> workers(parts_for(pool, blocks));
   share_out(pool, blocks, [&](const Share& share) {
-    workers[share.part] = std::make_unique<Worker>(job);
+    workers[share.part] = std::make_unique<Worker<Words>>(job);
     for (int64_t first = share.begin * kBlock; first < share.end * kBlock; first += kBlock)
       workers[share.part]->run(first, std::min(kBlock, mlp.batch - first));
   });
@@ -290,6 +306,13 @@ double run_mlp(const Pool& pool, const Mlp& mlp, const float* x, float* y, const
   double squared_error = 0;
   for (const auto& worker : workers) squared_error += worker->squared_error;
   return squared_error / static_cast<double>(mlp.batch * mlp.widths.back());
+}
+
+double run_mlp(const Pool& pool, const Mlp& mlp, const float* x, float* y, const float* wanted,
+               const MlpGradients* gradients) {
+  return with_words(mlp.precision, [&]<class Words>(Words) HWY_ATTR {
+    return run_job<Words>(pool, {mlp, x, y, wanted, gradients});
+  });
 }
 
 }  // namespace

@@ -1,201 +1,197 @@
-// The matrix product under the other kernels. B is packed into panels two vectors wide that stay in the L2
-// cache; six rows of A at a time are broadcast against them, into twelve accumulators.
-#include <cstring>
+// A block of B is packed into panels that fill about half of the L2 cache. A strip of six rows of A at a time
+// is broadcast against each panel, into as many sums as the registers hold. A is read where it lies, unless
+// it has to be rounded: its loads then wait behind the arithmetic, as those of a copy would not.
+#include <array>
+#include <utility>
 
-#include "support.h"
+#include "product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "multiply.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "pack-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
+constexpr int64_t kRowBlock = 8 * kTileRows;
 
-constexpr int64_t kLanes = hn::MaxLanes(Tag());
-constexpr int64_t kPanel = 2 * kLanes;
-constexpr int64_t kRows = 6;
-constexpr int64_t kDepthBlock = 256;
-constexpr int64_t kPackedFloats = 208 * kDepthBlock;
-constexpr int64_t kRowBlock = 8 * kRows;
-constexpr int64_t kScatteredStride = 768;
+/// A block's depth. Each costs a pass over C, and a deeper one leaves room for fewer columns. A transposed A
+/// has a cache line for each step, and those are to stay in the L1 cache.
+constexpr int64_t kMostWords = kLanes >= 16 ? 512 : 256;
+constexpr int64_t kMostTransposedWords = 256;
 
-/// Four columns of B that each lie along memory, four values of each, into a panel's rows.
-HWY_INLINE void pack_transposed_4x4(const float* from, int64_t stride, float* to) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < 16; ++i) to[i % 4 * kPanel + i / 4] = from[i / 4 * stride + i % 4];
-#else
-  const hn::FixedTag<float, 4> four;
-  const auto a = hn::LoadU(four, from);
-  const auto b = hn::LoadU(four, from + stride);
-  const auto c = hn::LoadU(four, from + 2 * stride);
-  const auto d = hn::LoadU(four, from + 3 * stride);
-  const auto ac_low = hn::InterleaveLower(four, a, c);
-  const auto bd_low = hn::InterleaveLower(four, b, d);
-  const auto ac_high = hn::InterleaveUpper(four, a, c);
-  const auto bd_high = hn::InterleaveUpper(four, b, d);
-  hn::Store(hn::InterleaveLower(four, ac_low, bd_low), four, to);
-  hn::Store(hn::InterleaveUpper(four, ac_low, bd_low), four, to + kPanel);
-  hn::Store(hn::InterleaveLower(four, ac_high, bd_high), four, to + 2 * kPanel);
-  hn::Store(hn::InterleaveUpper(four, ac_high, bd_high), four, to + 3 * kPanel);
-#endif
-}
+/// B as a tile reads it.
+struct Panels {
+  const float* values;
+  int64_t step_stride, panel_stride;
+};
 
-/// Panel p's row k is at packed + (p * depth + k) * kPanel. The last panel is filled up with zeros.
-void pack(const Matrix& b, int64_t depth, int64_t columns, float* HWY_RESTRICT packed) {
-  const auto place = [&](int64_t k, int64_t column) {
-    return packed + (column / kPanel * depth + k) * kPanel + column % kPanel;
-  };
-  if (columns % kPanel != 0) std::fill_n(place(0, columns - columns % kPanel), depth * kPanel, 0.0F);
-  int64_t done_depth = depth;
-  int64_t done_columns = 0;
-  if (b.column_stride == 1) {
-    done_columns = columns - columns % kLanes;
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t column = 0; column < done_columns; column += kLanes) {
-        hn::Store(hn::LoadU(Tag(), b.from(k, column).values), Tag(), place(k, column));
-      }
-    }
-  } else if (kPanel >= 4) {
-    done_depth = depth - depth % 4;
-    done_columns = columns - columns % 4;
-    for (int64_t column = 0; column < done_columns; column += 4) {
-      const float* from = b.from(0, column).values;
-      float* to = place(0, column);
-      for (int64_t k = 0; k < done_depth; k += 4)
-        pack_transposed_4x4(from + k, b.column_stride, to + k * kPanel);
-    }
-  }
-  for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t k = column < done_columns ? done_depth : 0; k < depth; ++k)
-      *place(k, column) = *b.from(k, column).values;
-  }
-}
+struct Tile {
+  Matrix a, b;
+  int64_t words, columns;
+  float* c;
+  int64_t c_stride;
+  const float* addend;  // may be null
+  int64_t addend_stride;
+  std::array<Stream, 2> ahead;
+};
 
-template <int Rows>
-HWY_INLINE void multiply_tile(const Matrix& a, const float* HWY_RESTRICT panel, int64_t depth,
-                              float* HWY_RESTRICT c, int64_t c_stride, bool accumulate) {
-  Vector sums[Rows][2];
+template <class Words, int Rows, int Vectors>
+void multiply_and_store(const Tile& given) {
+  const Tile t = given;  // a copy, which stores cannot alias
   BENCH_UNROLL
   for (int row = 0; row < Rows; ++row) {
-    sums[row][0] = sums[row][1] = hn::Zero(Tag());
-    __builtin_prefetch(c + row * c_stride, 1);
+    for (int64_t at = 0; at < Vectors * kLanes; at += kLineFloats)
+      __builtin_prefetch(t.c + row * t.c_stride + at, 1);
   }
-  const float* column = a.values;
-  const int64_t row_stride = a.row_stride;
-  const int64_t column_stride = a.column_stride;
-#pragma GCC unroll 4
-  for (int64_t k = 0; k < depth; ++k, panel += kPanel, column += column_stride) {
-    const Vector left = hn::Load(Tag(), panel);
-    const Vector right = hn::Load(Tag(), panel + kLanes);
-    BENCH_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      const Vector value = hn::Set(Tag(), column[row * row_stride]);
-      sums[row][0] = hn::MulAdd(value, left, sums[row][0]);
-      sums[row][1] = hn::MulAdd(value, right, sums[row][1]);
-    }
-  }
-  BENCH_UNROLL
-  for (int i = 0; i < 2 * Rows; ++i) {
-    float* to = c + i / 2 * c_stride + i % 2 * kLanes;
-    const Vector sum = sums[i / 2][i % 2];
-    hn::StoreU(accumulate ? hn::Add(sum, hn::LoadU(Tag(), to)) : sum, Tag(), to);
-  }
+  const auto finish = [&](int row, int v, Vector sum) BENCH_INLINE {
+    const int64_t lanes = v + 1 < Vectors ? kLanes : t.columns - v * kLanes;
+    if (t.addend != nullptr) sum = hn::Add(sum, load(t.addend + row * t.addend_stride + v * kLanes, lanes));
+    store(sum, t.c + row * t.c_stride + v * kLanes, lanes);
+  };
+  multiply_tile<Words, Rows, Vectors>(t.a, t.b.values, t.b.row_stride, t.words, t.ahead, finish);
 }
 
-/// `block` is `rows` rows of the product, with B packed.
-template <int Rows>
-HWY_NOINLINE void multiply_rows(const Product& block) {
-  if constexpr (Rows > 1) {
-    if (block.rows < Rows) {
-      multiply_rows<Rows - 1>(block);
-      return;
-    }
-  }
-  for (int64_t column = 0; column < block.columns; column += kPanel) {
-    const float* panel = block.b.values + column * block.depth;
-    float* c = block.c + column;
-    if (column + kPanel <= block.columns) {
-      multiply_tile<Rows>(block.a, panel, block.depth, c, block.c_stride, block.accumulate);
-      continue;
-    }
-    HWY_ALIGN float tile[Rows * kPanel];
-    multiply_tile<Rows>(block.a, panel, block.depth, tile, kPanel, false);
-    for (int row = 0; row < Rows; ++row, c += block.c_stride) {
-      for (int64_t i = 0; i < block.columns - column; ++i)
-        c[i] = tile[row * kPanel + i] + (block.accumulate ? c[i] : 0);
-    }
-  }
+template <class Words, int... Index>
+constexpr auto all_tiles(std::integer_sequence<int, Index...> /*indices*/) {
+  return std::array{multiply_and_store<Words, Index / kTileVectors + 1, Index % kTileVectors + 1>...};
 }
 
-/// `rows` rows of an A that lies along its columns, so that a tile of kRows is read straight through.
-/// Otherwise each step of a tile would use a few values of a cache line, and of a page.
-void pack_rows(const Matrix& a, int64_t rows, int64_t depth, float* HWY_RESTRICT packed) {
-  for (int64_t k = 0; k < depth; ++k) {
-    const float* HWY_RESTRICT column = a.from(0, k).values;
-    for (int64_t ahead = 0; k + 8 < depth && ahead < rows; ahead += kLineFloats)
-      __builtin_prefetch(column + 8 * a.column_stride + ahead);
-    int64_t row = 0;
-    for (; row + kRows <= rows; row += kRows)
-      std::memcpy(packed + row * depth + k * kRows, column + row, kRows * sizeof(float));
-    std::copy(column + row, column + rows, packed + row * depth + k * kRows);
+/// A thread's own memory, which stays in its cache from one product to the next.
+class Scratch {
+ public:
+  float* floats(int64_t count) {
+    if (count > count_) {
+      values_ = Buffer(count);
+      count_ = count;
+    }
+    return values_.get();
   }
+
+ private:
+  int64_t count_ = 0;
+  Buffer<> values_{0};
+};
+
+/// Whether that many lines, `stride` floats apart, fall in enough of the L2 cache's sets to stay there.
+bool spreads_over_cache(int64_t lines, int64_t stride) {
+  return 4 * (stride & -stride) * lines <= l2_bytes();
 }
 
-void multiply_blocked(const Product& p) {
-  const int64_t depth_block = round_up(ceil_div(p.depth, ceil_div(p.depth, kDepthBlock)), 4);
-  const int64_t column_blocks = ceil_div(p.columns, kPackedFloats / depth_block / kPanel * kPanel);
-  const int64_t column_block = round_up(ceil_div(p.columns, column_blocks), kPanel);
-  const bool scattered = p.a.column_stride >= kScatteredStride;
-  const Buffer packed(depth_block * column_block);
-  const Buffer packed_rows(scattered ? depth_block * kRowBlock : 0);
-  for (int64_t k = 0; k < p.depth; k += depth_block) {
-    const int64_t depth = std::min(depth_block, p.depth - k);
-    for (int64_t column = 0; column < p.columns; column += column_block) {
-      const int64_t columns = std::min(column_block, p.columns - column);
-      pack(p.b.from(k, column), depth, columns, packed.get());
-      for (int64_t row = 0; row < p.rows; row += kRows) {
-        if (scattered && row % kRowBlock == 0)
-          pack_rows(p.a.from(row, k), std::min(kRowBlock, p.rows - row), depth, packed_rows.get());
-        const Matrix a =
-            scattered ? Matrix{&packed_rows[row % kRowBlock * depth], 1, kRows} : p.a.from(row, k);
-        multiply_rows<kRows>({p.rows - row,
-                              columns,
-                              depth,
-                              a,
-                              {packed.get(), kPanel},
-                              p.c + row * p.c_stride + column,
-                              p.c_stride,
-                              p.accumulate || k > 0});
+/// What of A is read after the strip at `a`. A strip's panels share the work.
+Stream next_strip(const Matrix& a, int64_t words, int64_t panel) {
+  if (a.column_stride != 1) return {a.values + kLineFloats, a.column_stride};
+  if (a.row_stride <= words + 2 * kLineFloats)
+    return {a.from(kTileRows, 0).values, panel == 0 ? kTileRows : 0};
+  return {a.from(kTileRows + panel % kTileRows, 0).values, 1};
+}
+
+/// `offset` is added to the columns that the epilogue is told.
+template <class Words>
+void multiply_panels(const Product& p, const Panels& b, int64_t offset, const Epilogue* epilogue) {
+  static constexpr auto kTiles =
+      all_tiles<typename Words::Summing>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  thread_local Scratch scratch;
+  const int64_t words = ceil_div(p.depth, Words::kValues);
+  const bool transposed = p.a.column_stride != 1;
+  const bool in_place = std::is_same_v<Words, Floats> && spreads_over_cache(words, p.a.column_stride);
+  const int64_t row_block = transposed ? 2 * kRowBlock : kRowBlock;
+  const int64_t stride = odd_lines(transposed ? row_block : words);
+  float* packed = in_place ? nullptr : scratch.floats((transposed ? words : row_block) * stride);
+  Tile tile{.b = {nullptr, b.step_stride},
+            .words = words,
+            .c_stride = p.c_stride,
+            .addend_stride = p.accumulate ? p.c_stride : 0};
+  const int64_t steps = ceil_div(p.rows, kTileRows) * ceil_div(p.columns, kPanel) * words;
+  Stream upcoming{p.upcoming.empty() ? b.values : p.upcoming.data(),
+                  std::min(kLineFloats, ceil_div(std::ssize(p.upcoming), steps))};
+  for (int64_t top = 0; top < p.rows; top += row_block) {
+    const int64_t rows = std::min(row_block, p.rows - top);
+    const Matrix a =
+        in_place ? p.a.from(top, 0) : pack_rows<Words>(p.a.from(top, 0), rows, p.depth, packed, stride);
+    for (int64_t row = 0, height = 0; row < rows; row += height) {
+      const int64_t left = rows - row;
+      height = left >= 3 * kTileRows ? kTileRows : ceil_div(left, ceil_div(left, kTileRows));  // none is low
+      tile.a = a.from(row, 0);
+      for (int64_t column = 0, panel = 0; column < p.columns; column += kPanel, ++panel) {
+        tile.b.values = b.values + panel * b.panel_stride;
+        tile.columns = std::min(kPanel, p.columns - column);
+        tile.c = p.c + (top + row) * p.c_stride + column;
+        tile.addend = p.accumulate ? tile.c : p.bias != nullptr ? p.bias + column : nullptr;
+        tile.ahead = {next_strip(tile.a, words, panel), upcoming};
+        upcoming.at += upcoming.step * words;
+        kTiles[(height - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
       }
     }
+    if (epilogue != nullptr && *epilogue) (*epilogue)({top, rows, offset, p.columns});
   }
 }
 
-/// B is packed already. Each panel is read from memory once, and the rows are cut into tiles of even height.
-void multiply_packed(const Product& p) {
-  const int64_t tiles = ceil_div(p.rows, kRows);
-  for (int64_t column = 0; column < p.columns; column += kPanel) {
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      const int64_t row = p.rows * tile / tiles;
-      multiply_rows<kRows>({p.rows * (tile + 1) / tiles - row,
-                            std::min(kPanel, p.columns - column),
-                            p.depth,
-                            p.a.from(row, 0),
-                            {p.b.values + column * p.depth, kPanel},
-                            p.c + row * p.c_stride + column,
-                            p.c_stride,
-                            p.accumulate});
+/// For a few rows of A, packing a B that is compact already costs more than it saves.
+bool is_as_good_as_packed(const Product& p) {
+  constexpr int64_t kFewRows = 512;
+  return p.b.column_stride == 1 && p.columns % kLanes == 0 && p.b.row_stride <= p.columns + kLineFloats &&
+         p.rows <= kFewRows && p.b.row_stride % kLanes == 0;
+}
+
+/// `packed_words` is the depth of a B that is packed already, or else 0.
+template <class Words>
+void multiply_blocks(const Product& p, int64_t packed_words, const Epilogue& epilogue) {
+  thread_local Scratch scratch;
+  const int64_t most_depth = Words::kValues * (p.a.column_stride == 1 ? kMostWords : kMostTransposedWords);
+  const int64_t depth_block =
+      round_up(ceil_div(p.depth, ceil_div(p.depth, most_depth)), kLanes * Words::kValues);
+  const int64_t panel_floats = depth_block / Words::kValues * kPanel;
+  const int64_t most_panels = std::max<int64_t>(1, l2_bytes() * 9 / 16 / (4 * panel_floats));
+  const int64_t panels = ceil_div(p.columns, kPanel);
+  const int64_t block_panels = ceil_div(panels, ceil_div(panels, most_panels));
+  const auto panels_of = [&](const Product& block, int64_t k, int64_t column) {
+    if (packed_words > 0)
+      return Panels{p.b.values + column * packed_words + k / Words::kValues * kPanel, kPanel,
+                    packed_words * kPanel};
+    const Matrix b = p.b.from(k, column);
+    if (std::is_same_v<Words, Floats> && is_as_good_as_packed(p))
+      return Panels{b.values, b.row_stride, kPanel};
+    float* packed = scratch.floats(block_panels * panel_floats);
+    pack_panels<Words>(b, block.depth, block.columns, packed);
+    return Panels{packed, kPanel, ceil_div(block.depth, Words::kValues) * kPanel};
+  };
+  for (int64_t column = 0; column < p.columns; column += block_panels * kPanel) {
+    for (int64_t k = 0; k < p.depth; k += depth_block) {
+      Product block = restricted(p, {0, p.rows, column, std::min(block_panels * kPanel, p.columns - column)});
+      block.depth = std::min(depth_block, p.depth - k);
+      block.a = p.a.from(0, k);
+      if (column > 0 || k > 0) block.upcoming = {};
+      block.accumulate = p.accumulate || k > 0;
+      multiply_panels<Words>(block, panels_of(block, k, column), column,
+                             k + depth_block >= p.depth ? &epilogue : nullptr);
     }
   }
 }
 
-int64_t panel_columns() { return kPanel; }
+void multiply_any(const Product& p, int64_t packed_words, const Epilogue& epilogue) {
+  if (p.rows == 0 || p.columns == 0) return;
+  with_words(p.precision,
+             [&]<class Words>(Words) HWY_ATTR { multiply_blocks<Words>(p, packed_words, epilogue); });
+}
+
+void pack_any(Precision precision, const Matrix& b, int64_t depth, int64_t columns, float* to) {
+  with_words(precision, [&]<class Words>(Words) HWY_ATTR { pack_panels<Words>(b, depth, columns, to); });
+}
+
+int64_t words_for(Precision precision, int64_t depth) {
+  return with_words(precision, [&]<class Words>(Words) HWY_ATTR { return ceil_div(depth, Words::kValues); });
+}
+
+void transpose_any(const Matrix& from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+  transpose_runs(AlongDepth<Floats>(from, rows, columns), [=](int64_t row) { return to + row; }, stride);
+}
+
+int64_t panel_width() { return kPanel; }
 
 const char* target_name() {
   return HWY_TARGET == HWY_AVX2   ? "avx2"
@@ -211,58 +207,38 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace bench::kernels {
 
-HWY_EXPORT(multiply_blocked);
-HWY_EXPORT(multiply_packed);
-HWY_EXPORT(pack);
-HWY_EXPORT(panel_columns);
+HWY_EXPORT(multiply_any);
+HWY_EXPORT(pack_any);
+HWY_EXPORT(words_for);
+HWY_EXPORT(transpose_any);
+HWY_EXPORT(panel_width);
 HWY_EXPORT(target_name);
 
-void multiply(const Product& product) {
-  if (product.rows > 0 && product.columns > 0) HWY_DYNAMIC_DISPATCH(multiply_blocked)(product);
+void multiply(const Product& product, const Epilogue& epilogue) {
+  HWY_DYNAMIC_DISPATCH(multiply_any)(product, 0, epilogue);
 }
 
-Product slice(const Product& product, int64_t index, int64_t count) {
-  // Every slice of rows packs all of B, and every slice of columns reads all of A: repeat the smaller.
-  const bool by_rows = product.rows >= product.columns || product.columns < kLineFloats * count;
-  const int64_t whole = by_rows ? product.rows : product.columns;
-  const int64_t unit = by_rows ? 2 : kLineFloats;
-  const auto edge = [&](int64_t at) { return std::min(whole, ceil_div(whole, unit) * at / count * unit); };
-  Product part = product;
-  (by_rows ? part.rows : part.columns) = edge(index + 1) - edge(index);
-  if (by_rows) {
-    part.a = product.a.from(edge(index), 0);
-    part.c += edge(index) * product.c_stride;
-  } else {
-    part.b = product.b.from(0, edge(index));
-    part.c += edge(index);
-  }
-  return part;
+void transpose(const Matrix& from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(transpose_any)(from, rows, columns, to, stride);
 }
 
-PackedMatrix::PackedMatrix(const Pool& pool, const Matrix& b, int64_t depth, int64_t columns)
+int64_t panel_columns() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
+
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Precision precision)
     : depth_(depth),
       columns_(columns),
-      panel_(HWY_DYNAMIC_DISPATCH(panel_columns)()),
-      values_(depth * round_up(columns, panel_)) {
-  share_out(pool, ceil_div(columns, panel_), [&](const Share& share) {
-    const int64_t first = share.begin * panel_;
-    HWY_DYNAMIC_DISPATCH(pack)(b.from(0, first), depth, std::min(columns, share.end * panel_) - first,
-                               &values_[first * depth]);
-  });
+      words_(HWY_DYNAMIC_DISPATCH(words_for)(precision, depth)),
+      precision_(precision),
+      values_(words_ * round_up(columns, panel_columns())) {}
+
+void PackedMatrix::pack(const Matrix& b, int64_t first, int64_t columns) const {
+  HWY_DYNAMIC_DISPATCH(pack_any)(precision_, b.from(0, first), depth_, columns, &values_[first * words_]);
 }
 
-void PackedMatrix::add_product(const Pool& pool, int64_t rows, const Matrix& a, float* c) const {
-  share_out(pool, ceil_div(columns_, panel_), [&](const Share& share) {
-    const int64_t first = share.begin * panel_;
-    HWY_DYNAMIC_DISPATCH(multiply_packed)({rows,
-                                           std::min(columns_, share.end * panel_) - first,
-                                           depth_,
-                                           a,
-                                           {&values_[first * depth_], panel_},
-                                           c + first,
-                                           columns_,
-                                           /*accumulate=*/true});
-  });
+void PackedMatrix::multiply(Product product, int64_t first, const Epilogue& epilogue) const {
+  product.b = {&values_[first * words_], 0, 0};
+  product.precision = precision_;
+  HWY_DYNAMIC_DISPATCH(multiply_any)(product, words_, epilogue);
 }
 
 std::string simd_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

@@ -36,15 +36,11 @@ struct NormPass {
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "activations-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
-
-constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
 /// Rows are summed in float32 in blocks this long, and the blocks in float64.
 constexpr int64_t kBlockRows = 32;
@@ -66,8 +62,7 @@ HWY_INLINE Vector passed(const NormPass& p, Vector deviation, int64_t index, int
   return hn::IfThenZeroElse(hn::Le(y, hn::Zero(Tag())), at(p.dy, index));
 }
 
-/// Adds to `totals` each channel's sum of v, and then of v times the centred x. v is the passed dy if the
-/// pass has one, and the centred x otherwise.
+/// Adds to `totals` each channel's sum of the passed dy, and then of that times the centred x.
 void sum_rows(const NormPass& pass, const Share& rows, double* totals) {
   const NormPass p = pass;  // a copy, which stores cannot alias
   const Buffer sums(2 * p.channels);
@@ -79,7 +74,7 @@ void sum_rows(const NormPass& pass, const Share& rows, double* totals) {
       for (int64_t channel = 0, index = row * p.channels; channel < p.channels;
            channel += kLanes, index += kLanes) {
         const Vector deviation = centred(p, index, channel);
-        const Vector value = p.dy != nullptr ? passed(p, deviation, index, channel) : deviation;
+        const Vector value = passed(p, deviation, index, channel);
         if (p.dshortcut != nullptr) hn::StoreU(value, Tag(), p.dshortcut + index);
         hn::Store(hn::Add(value, at(plain, channel)), Tag(), plain + channel);
         hn::Store(hn::MulAdd(value, deviation, at(weighted, channel)), Tag(), weighted + channel);
@@ -149,24 +144,6 @@ std::vector<float> scales_of(const Norm& norm) {
 }
 
 }  // namespace
-
-void channel_moments(const Pool& pool, int64_t rows, int64_t channels, const float* x, float* mean,
-                     float* variance) {
-  // One pass, about a rough mean, so that the variance is not a small difference of large sums.
-  constexpr int64_t kSamples = 17;
-  std::vector<float> centre(channels);
-  for (int64_t sample = 0; sample < kSamples; ++sample) {
-    for (int64_t c = 0; c < channels; ++c) centre[c] += x[rows * sample / kSamples * channels + c] / kSamples;
-  }
-  const std::vector<double> totals =
-      sum_all_rows(pool, {.channels = channels, .x = x, .centre = centre.data()}, rows);
-  for (int64_t c = 0; c < channels; ++c) {
-    const double offset = totals[c] / static_cast<double>(rows);
-    mean[c] = static_cast<float>(centre[c] + offset);
-    variance[c] =
-        static_cast<float>(std::max(totals[channels + c] / static_cast<double>(rows) - offset * offset, 0.0));
-  }
-}
 
 void norm_forward(const Pool& pool, const Norm& norm, const float* x, const float* shortcut, float* y) {
   const std::vector<float> scales = scales_of(norm);

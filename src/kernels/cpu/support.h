@@ -5,6 +5,7 @@
 #include <memory>
 #include <new>
 
+#include "bench/kernels/arena.h"
 #include "bench/kernels/kernels.h"
 
 // One target for each vector width, and the portable fallback. The others would only add compile time, and
@@ -13,6 +14,8 @@
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #define BENCH_UNROLL _Pragma("GCC unroll 36")
+// For a lambda that works on vectors.
+#define BENCH_INLINE HWY_ATTR __attribute__((always_inline))
 
 namespace bench::kernels {
 
@@ -21,11 +24,14 @@ constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(va
 
 inline constexpr int64_t kLineFloats = 16;
 
+/// A stride of an odd number of cache lines, so that a column's values do not compete for one cache set.
+constexpr int64_t odd_lines(int64_t floats) { return round_up(floats, kLineFloats) | kLineFloats; }
+
 /// Uninitialised values that start on a cache line.
 template <class T = float>
 class Buffer {
  public:
-  explicit Buffer(int64_t count) : values_(static_cast<T*>(::operator new(count * sizeof(T), kAlignment))) {}
+  explicit Buffer(int64_t count) : values_(static_cast<T*>(allocate(count * sizeof(T)))) {}
   Buffer(int64_t count, T value) : Buffer(count) { std::fill_n(get(), count, value); }
 
   T* get() const { return values_.get(); }
@@ -33,8 +39,14 @@ class Buffer {
 
  private:
   static constexpr std::align_val_t kAlignment{kLineFloats * sizeof(float)};
+  static void* allocate(size_t bytes) {
+    void* memory = arena::take(bytes);
+    return memory != nullptr ? memory : ::operator new(bytes, kAlignment);
+  }
   struct Free {
-    void operator()(T* values) const { ::operator delete(values, kAlignment); }
+    void operator()(T* values) const {
+      if (!arena::give_back(values)) ::operator delete(values, kAlignment);
+    }
   };
   std::unique_ptr<T, Free> values_;
 };
@@ -64,48 +76,60 @@ void for_each(const Pool& pool, int64_t count, const Task& task) {
   });
 }
 
-/// A matrix with one of its two strides equal to 1.
-struct Matrix {
-  const float* values;
-  int64_t row_stride;
-  int64_t column_stride = 1;
-
-  Matrix transposed() const { return {values, column_stride, row_stride}; }
-  Matrix from(int64_t row, int64_t column) const {
-    return {values + row * row_stride + column * column_stride, row_stride, column_stride};
-  }
-};
-
-/// C = A B, or C += A B, where A is rows x depth and B is depth x columns.
-struct Product {
-  int64_t rows, columns, depth;
-  Matrix a, b;
-  float* c;
-  int64_t c_stride;
-  bool accumulate = false;
-};
-
-/// On the calling thread.
-void multiply(const Product& product);
-
-/// Slice `index` of `count` slices of C, which together make the whole product.
-Product slice(const Product& product, int64_t index, int64_t count);
-
-inline void multiply(const Pool& pool, const Product& product) {
-  for_each(pool, pool.threads, [&](int64_t index) { multiply(slice(product, index, pool.threads)); });
+/// Fewer threads for little work: waking one costs more than it saves below `least_each`.
+inline Pool sized_for(const Pool& pool, int64_t work, int64_t least_each) {
+  return {std::clamp<int64_t>(work / least_each, 1, pool.threads), pool.run};
 }
 
-/// A B that is packed once for many products with a few rows each. A thread always has the same columns, so
-/// they stay in its cache.
-class PackedMatrix {
+/// That, for a pass that does little to each of its values.
+inline Pool sized_for_pass(const Pool& pool, int64_t values) { return sized_for(pool, values, 16'384); }
+
+/// sums += row.
+void add_row(int64_t count, const float* row, float* sums);
+
+/// The sum of a row of `width` values from each thread, always in the same order.
+template <class T = float>
+class PartialSums {
  public:
-  PackedMatrix(const Pool& pool, const Matrix& b, int64_t depth, int64_t columns);
-  /// C += A B, for a dense C.
-  void add_product(const Pool& pool, int64_t rows, const Matrix& a, float* c) const;
+  PartialSums(int64_t parts, int64_t width)
+      : parts_(parts), width_(width), stride_(round_up(width, kLineFloats)), values_(parts * stride_, T{0}) {}
+
+  T* of(int64_t part) const { return values_.get() + part * stride_; }
+  /// Call it once.
+  const T* total() const {
+    for (int64_t part = 1; part < parts_; ++part)
+      std::transform(of(0), of(0) + width_, of(part), of(0), std::plus<>());
+    return of(0);
+  }
 
  private:
-  int64_t depth_, columns_, panel_;
-  Buffer<> values_;
+  int64_t parts_, width_, stride_;
+  Buffer<T> values_;
+};
+
+/// A large array of which each part writes a whole version. The first is in the array's own place.
+class SummedParts {
+ public:
+  SummedParts(int64_t parts, int64_t count, float* total)
+      : parts_(parts),
+        count_(count),
+        stride_(round_up(count, kLineFloats)),
+        total_(total),
+        others_((parts - 1) * stride_) {}
+
+  float* of(int64_t part) const { return part == 0 ? total_ : others_.get() + (part - 1) * stride_; }
+  void sum(const Pool& pool) const {
+    if (parts_ == 1) return;
+    share_out(sized_for_pass(pool, parts_ * count_), count_, [&](const Share& share) {
+      for (int64_t part = 1; part < parts_; ++part)
+        add_row(share.end - share.begin, of(part) + share.begin, total_ + share.begin);
+    });
+  }
+
+ private:
+  int64_t parts_, count_, stride_;
+  float* total_;
+  Buffer<> others_;
 };
 
 }  // namespace bench::kernels

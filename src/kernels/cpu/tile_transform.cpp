@@ -1,5 +1,7 @@
 #include "tile_transform.h"
 
+#include <utility>
+
 #include "support.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,13 +9,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
 
 // Toom-Cook interpolation at 0, +-a, +-b and infinity. Points near a = 1/b round several times better than
 // the textbook's 1 and 2, and with these two every entry of the input and output matrices is exact in
@@ -47,54 +47,97 @@ struct Output {  // column p has the powers of p
                                            {0, kAA* kA, -kAA* kA, kBB* kB, -kBB* kB, 1}};
 };
 
-/// Row `row` of M, or of its transpose, times a column of vectors. Unrolled, the zeros and ones cost nothing.
+/// Every `step`th term from `first` on, of row `row` of M or of its transpose times a column of vectors.
+/// Unrolled, the zeros and ones cost nothing.
 template <class M, bool Transposed, int Size>
-HWY_INLINE Vector combine(int row, const Vector (&values)[Size]) {
-  Vector sum = hn::Zero(Tag());
+HWY_INLINE Vector combine(int row, const Vector (&values)[Size], int first = 0, int step = 1) {
+  Vector sum = zeros();
   bool started = false;
   BENCH_UNROLL
   for (int i = Size - 1; i >= 0; --i) {
     const auto factor = static_cast<float>(Transposed ? M::kValues[i][row] : M::kValues[row][i]);
-    if (factor == 0) continue;
-    const Vector scale = hn::Set(Tag(), factor);
-    sum = started ? hn::MulAdd(scale, values[i], sum) : hn::Mul(scale, values[i]);
+    if (factor == 0 || i % step != first) continue;
+    const Vector term = factor == 1 ? values[i] : hn::Mul(all(factor), values[i]);
+    sum = started ? hn::MulAdd(all(factor), values[i], sum) : term;
     started = true;
   }
   return sum;
 }
 
-/// to = M from M', a vector of channels at a time.
-template <class M, bool Transposed, bool Accumulate = false>
+/// to = M from. A point and its negative share their even powers, and their odd ones but for the sign.
+template <class M, bool Transposed, int From, int To>
+HWY_INLINE void transform_line(const Vector (&from)[From], Vector (&to)[To]) {
+  if constexpr (To == 6) {
+    to[0] = combine<M, Transposed>(0, from);
+    to[5] = combine<M, Transposed>(5, from);
+    BENCH_UNROLL
+    for (int point = 1; point < 5; point += 2) {
+      const Vector even = combine<M, Transposed>(point, from, 0, 2);
+      const Vector odd = combine<M, Transposed>(point, from, 1, 2);
+      to[point] = hn::Add(even, odd);
+      to[point + 1] = hn::Sub(even, odd);
+    }
+  } else {
+    BENCH_UNROLL
+    for (int power = 0; power < To; ++power) {
+      const auto both = [&](int point) BENCH_INLINE {
+        return power % 2 == 0 ? hn::Add(from[point], from[point + 1]) : hn::Sub(from[point], from[point + 1]);
+      };
+      const Vector ends = power == 0 ? from[0] : from[5];
+      const auto factor = [&](int point) {
+        return static_cast<float>(Transposed ? M::kValues[point][power] : M::kValues[power][point]);
+      };
+      Vector sum = hn::MulAdd(all(factor(1)), both(1), hn::Mul(all(factor(3)), both(3)));
+      if (power == 0 || power == To - 1) sum = hn::MulAdd(all(factor(power == 0 ? 0 : 5)), ends, sum);
+      to[power] = sum;
+    }
+  }
+}
+
+/// to = (M from M')', a vector of channels at a time. Every transform transposes its tile, so the two cancel.
+template <class M, bool Transposed>
 void transform_with(const Tile& tile, int64_t channels) {
   constexpr int kFrom = Transposed ? M::kRows : M::kColumns;
   constexpr int kTo = Transposed ? M::kColumns : M::kRows;
-  for (int64_t channel = 0; channel < channels; channel += hn::MaxLanes(Tag())) {
+  const int64_t plane_stride = tile.plane_stride;
+  const int64_t ahead = tile.ahead;
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    float* plane = tile.frequencies + channel;
+    // The frequencies are taken in turn.
+    const auto place = [&](bool of_pixel, int element) BENCH_INLINE {
+      if (of_pixel) {
+        __builtin_prefetch(tile.pixels[element] + channel + ahead);
+        return tile.pixels[element] + channel;
+      }
+      asm("" : "+r"(plane));  // or all 36 addresses would be worked out first, and spilled
+      return std::exchange(plane, plane + plane_stride);
+    };
     Vector half[kTo][kFrom];
     BENCH_UNROLL
-    for (int x = 0; x < kFrom; ++x) {
-      Vector column[kFrom];
+    for (int y = 0; y < kFrom; ++y) {
+      Vector line[kFrom];
+      Vector turned[kTo];
       BENCH_UNROLL
-      for (int y = 0; y < kFrom; ++y) column[y] = hn::LoadU(Tag(), tile.from[y * kFrom + x] + channel);
+      for (int x = 0; x < kFrom; ++x) line[x] = load(place(kTo == 6, y * kFrom + x));
+      transform_line<M, Transposed>(line, turned);
       BENCH_UNROLL
-      for (int y = 0; y < kTo; ++y) half[y][x] = combine<M, Transposed>(y, column);
+      for (int x = 0; x < kTo; ++x) half[x][y] = turned[x];
     }
     BENCH_UNROLL
-    for (int y = 0; y < kTo; ++y) {
+    for (int x = 0; x < kTo; ++x) {
+      Vector line[kTo];
+      transform_line<M, Transposed>(half[x], line);
       BENCH_UNROLL
-      for (int x = 0; x < kTo; ++x) {
-        float* to = tile.to[y * kTo + x] + channel;
-        const Vector value = combine<M, Transposed>(x, half[y]);
-        hn::StoreU(Accumulate ? hn::Add(value, hn::LoadU(Tag(), to)) : value, Tag(), to);
-      }
+      for (int y = 0; y < kTo; ++y) store(line[y], place(kTo != 6, x * kTo + y));
     }
   }
 }
 
 void transform_any(Transform transform, const Tile& tile, int64_t channels) {
   // In Transform's order.
-  constexpr std::array kFunctions = {transform_with<Input, false>,  transform_with<Filter, false>,
-                                     transform_with<Output, false>, transform_with<Input, true, true>,
-                                     transform_with<Filter, true>,  transform_with<Output, true>};
+  constexpr std::array kFunctions = {transform_with<Input, false>, transform_with<Filter, false>,
+                                     transform_with<Output, false>, transform_with<Filter, true>,
+                                     transform_with<Output, true>};
   kFunctions[static_cast<size_t>(transform)](tile, channels);
 }
 

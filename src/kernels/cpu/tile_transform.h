@@ -5,20 +5,21 @@
 
 namespace bench::kernels {
 
-/// The six two-sided transforms of F(4x4, 3x3). Each backward one is the transpose of its forward one.
+/// The two-sided transforms of F(4x4, 3x3). Each backward one is the transpose of its forward one.
 enum class Transform {
-  input,           // 6x6 pixels to 6x6 frequencies
-  filter,          // 3x3 weights to 6x6 frequencies
-  output,          // 6x6 frequencies to 4x4 pixels
-  input_backward,  // adds to its 6x6 pixels, since input tiles overlap
-  filter_backward,
-  output_backward,
+  input,            // 6x6 pixels to 6x6 frequencies
+  filter,           // 3x3 weights to 6x6 frequencies
+  output,           // 6x6 frequencies to 4x4 pixels
+  filter_backward,  // 6x6 frequencies to 3x3 weights
+  output_backward,  // 4x4 pixels to 6x6 frequencies
 };
 
 /// Where each element of a tile is, row by row. Every element is a run of channels.
 struct Tile {
-  std::array<const float*, 36> from;
-  std::array<float*, 36> to;
+  std::array<float*, 36> pixels;  // or weights
+  float* frequencies;
+  int64_t plane_stride;
+  int64_t ahead;  // from these pixels to those that are prefetched
 };
 
 /// `channels` is a multiple of kChannelMultiple.

@@ -1,4 +1,4 @@
-#include "glue.h"
+#include "norm.h"
 
 namespace bench::ops {
 namespace {
@@ -7,56 +7,59 @@ Tensor empty_images(torch::IntArrayRef shape, torch::ScalarType type = torch::kF
   return at::empty(shape, type, torch::MemoryFormat::ChannelsLast);
 }
 
-kernels::ConvShape shape_of(const Tensor& x, const Tensor& weight, int64_t stride, int64_t padding) {
-  TORCH_CHECK(x.dim() == 4 && x.size(1) == weight.size(1), "a convolution of ", weight.size(1),
-              " channels was given ", x.sizes());
-  return {x.size(0), x.size(2), x.size(3), weight.size(1), weight.size(0), weight.size(2), stride, padding};
+kernels::ConvShape shape_of(const Tensor& x, const Tensor& weight, int64_t stride, int64_t padding,
+                            kernels::Precision precision = kernels::Precision::fp32) {
+  return {x.size(0),      x.size(2), x.size(3), weight.size(1), weight.size(0),
+          weight.size(2), stride,    padding,   precision};
 }
 
+// These two also fill in y's `moments`, unless those are null.
+
 struct Winograd : torch::autograd::Function<Winograd> {
-  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight) {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
+                        kernels::Moments moments) {
     const kernels::ConvShape shape = shape_of(x, weight, 1, 1);
-    const Tensor filters = at::empty({kernels::winograd_filter_floats(shape)});
     Tensor y = empty_images({shape.batch, shape.out, shape.height, shape.width});
     BENCH_TRACED("winograd_forward");
-    kernels::winograd_forward(torch_pool(), shape, floats(x), floats(weight), floats(filters), floats(y));
-    context->save_for_backward({x, weight, filters});
+    kernels::winograd_forward(torch_pool(), shape, floats(x), floats(weight), floats(y), moments);
+    context->save_for_backward({x, weight});
     return y;
   }
   static Tensors backward(AutogradContext* context, const Tensors& gradients) {
-    const Tensors saved = context->get_saved_variables();
-    const Tensor dx = at::empty_like(saved[0]);
+    const Tensors saved = saved_tensors(context);
+    const Tensor dx = gradient_for_input(saved[0]);
     const Tensor dweight = at::empty_like(saved[1]);
     BENCH_TRACED("winograd_backward");
     kernels::winograd_backward(torch_pool(), shape_of(saved[0], saved[1], 1, 1), floats(saved[0]),
-                               floats(saved[2]), floats(channels_last(gradients[0])), floats(dx),
+                               floats(saved[1]), floats(channels_last(gradients[0])), floats(dx),
                                floats(dweight));
-    return {dx, dweight};
+    return {dx, dweight, {}};
   }
 };
 
 struct Unfolded : torch::autograd::Function<Unfolded> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, int64_t stride,
-                        int64_t padding) {
-    const kernels::ConvShape shape = shape_of(x, weight, stride, padding);
+                        int64_t padding, kernels::Moments moments) {
+    const kernels::ConvShape shape = shape_of(x, weight, stride, padding, product_precision());
     Tensor y = empty_images({shape.batch, shape.out, shape.out_height(), shape.out_width()});
     BENCH_TRACED("unfolded_forward");
-    kernels::unfolded_forward(torch_pool(), shape, floats(x), floats(weight), floats(y));
+    kernels::unfolded_forward(torch_pool(), shape, floats(x), floats(weight), floats(y), moments);
     context->save_for_backward({x, weight});
     context->saved_data["stride"] = stride;
     context->saved_data["padding"] = padding;
+    keep_precision(context);
     return y;
   }
   static Tensors backward(AutogradContext* context, const Tensors& gradients) {
-    const Tensors saved = context->get_saved_variables();
+    const Tensors saved = saved_tensors(context);
     const auto shape = shape_of(saved[0], saved[1], context->saved_data["stride"].toInt(),
-                                context->saved_data["padding"].toInt());
-    const Tensor dx = gradient_for_input(context, saved[0]);
+                                context->saved_data["padding"].toInt(), kept_precision(context));
+    const Tensor dx = gradient_for_input(saved[0]);
     const Tensor dweight = at::empty_like(saved[1]);
     BENCH_TRACED("unfolded_backward");
     kernels::unfolded_backward(torch_pool(), shape, floats(saved[0]), floats(saved[1]),
                                floats(channels_last(gradients[0])), floats(dx), floats(dweight));
-    return {dx, dweight, {}, {}};
+    return {dx, dweight, {}, {}, {}};
   }
 };
 
@@ -74,9 +77,9 @@ struct ConvReluPool : torch::autograd::Function<ConvReluPool> {
     return y;
   }
   static Tensors backward(AutogradContext* context, const Tensors& gradients) {
-    const Tensors saved = context->get_saved_variables();
+    const Tensors saved = saved_tensors(context);
     const kernels::ConvShape shape = shape_of(saved[0], saved[1], 1, context->saved_data["padding"].toInt());
-    const Tensor dx = gradient_for_input(context, saved[0]);
+    const Tensor dx = gradient_for_input(saved[0]);
     const Tensor dweight = at::empty_like(saved[1]);
     const Tensor dbias = at::empty({shape.out});
     BENCH_TRACED("conv_pool_backward");
@@ -87,47 +90,91 @@ struct ConvReluPool : torch::autograd::Function<ConvReluPool> {
   }
 };
 
-bool is_laid_out(const Tensor& weight) {
-  return weight.size(2) == weight.size(3) && weight.is_contiguous(torch::MemoryFormat::ChannelsLast);
+bool is_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t padding) {
+  return is_factor(x) && is_float32(weight) && x.dim() == 4 && weight.dim() == 4 &&
+         x.size(1) == weight.size(1) && weight.size(2) == weight.size(3) &&
+         weight.is_contiguous(torch::MemoryFormat::ChannelsLast) &&
+         std::min(x.size(2), x.size(3)) + 2 * padding >= weight.size(2) &&
+         (!bias.defined() || is_weight(bias, {weight.size(0)}));
+}
+
+int64_t output_pixels(const Tensor& x, const Tensor& weight, int64_t stride, int64_t padding) {
+  const kernels::ConvShape shape = shape_of(x, weight, stride, padding);
+  return shape.batch * shape.out_height() * shape.out_width();
+}
+
+bool is_for_vectors(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t stride,
+                    int64_t padding) {
+  return is_convolution(x, weight, bias, padding) && !bias.defined() &&
+         !is_for_amx(output_pixels(x, weight, stride, padding) * weight.numel());
+}
+
+struct ByWinograd {
+  static bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+                   const int64_t& padding) {
+    return is_for_vectors(x, weight, bias, stride, padding) && weight.size(2) == 3 && stride == 1 &&
+           padding == 1 && weight.size(0) % kernels::kChannelMultiple == 0 &&
+           weight.size(1) % kernels::kChannelMultiple == 0;
+  }
+  static Tensor run(const Tensor& x, const Tensor& weight, const Tensor& /*bias*/, int64_t /*stride*/,
+                    int64_t /*padding*/, const kernels::Moments& moments) {
+    return Winograd::apply(channels_last(x), weight, moments);
+  }
+};
+
+struct ByUnfolding {
+  static bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+                   const int64_t& padding) {
+    return is_for_vectors(x, weight, bias, stride, padding);
+  }
+  static Tensor run(const Tensor& x, const Tensor& weight, const Tensor& /*bias*/, int64_t stride,
+                    int64_t padding, const kernels::Moments& moments) {
+    return Unfolded::apply(channels_last(x), weight, stride, padding, moments);
+  }
+};
+
+template <class Way>
+Implementation convolution_by(const char* name) {
+  return on_cpu(conv2d, {name}, [](const auto&... inputs) { return Way::run(inputs..., {}); }, Way::fits);
+}
+
+template <class Way>
+Implementation convolution_and_norm_by(const char* name) {
+  const auto run = [](const Tensor& x, const Tensor& weight, const int64_t& stride, const int64_t& padding,
+                      const Tensors& state, const Tensor& shortcut, const NormOptions& options) {
+    const Tensor moments = at::empty({2, weight.size(0)});
+    const Tensor y = Way::run(x, weight, {}, stride, padding, moments_in(moments));
+    return normalise_batch(y, moments, state, shortcut, options);
+  };
+  const auto fits = [](const Tensor& x, const Tensor& weight, const int64_t& stride, const int64_t& padding,
+                       const Tensors& state, const Tensor& shortcut, const NormOptions& options) {
+    if (!options.training || !Way::fits(x, weight, {}, stride, padding)) return false;
+    const kernels::ConvShape shape = shape_of(x, weight, stride, padding);
+    return batch_norm_takes({shape.batch, shape.out, shape.out_height(), shape.out_width()}, state, shortcut,
+                            options);
+  };
+  return with_kinks(on_cpu(conv_batch_norm, {name, kNormAddRelu}, run, fits));
 }
 
 }  // namespace
 
-Implementation cpu_winograd() {
-  return on_cpu(
-      conv2d, {kWinograd},
-      [](const Tensor& x, const Tensor& weight, const auto&...) {
-        return Winograd::apply(channels_last(x), weight);
-      },
-      [](const Tensor&, const Tensor& weight, const Tensor& bias, const int64_t& stride,
-         const int64_t& padding) {
-        return is_laid_out(weight) && !bias.defined() && weight.size(2) == 3 && stride == 1 && padding == 1 &&
-               weight.size(0) % kernels::kChannelMultiple == 0 &&
-               weight.size(1) % kernels::kChannelMultiple == 0;
-      });
-}
-
-Implementation cpu_unfolded_conv() {
-  return on_cpu(
-      conv2d, {"unfolded-conv"},
-      [](const Tensor& x, const Tensor& weight, const Tensor&, const int64_t& stride,
-         const int64_t& padding) { return Unfolded::apply(channels_last(x), weight, stride, padding); },
-      [](const Tensor&, const Tensor& weight, const Tensor& bias, const auto&...) {
-        return is_laid_out(weight) && !bias.defined();
-      });
-}
+// Rounding the transformed tiles to bf16 would cost several times the digits that a direct convolution loses.
+Implementation cpu_winograd() { return in_float32(convolution_by<ByWinograd>(kWinograd)); }
+Implementation cpu_winograd_norm() { return in_float32(convolution_and_norm_by<ByWinograd>(kWinograd)); }
+Implementation cpu_unfolded_conv() { return convolution_by<ByUnfolding>("unfolded-conv"); }
+Implementation cpu_unfolded_conv_norm() { return convolution_and_norm_by<ByUnfolding>("unfolded-conv"); }
 
 Implementation cpu_conv_relu_pool() {
-  return on_cpu(
+  return in_float32(on_cpu(
       conv_relu_pool, {"conv-relu-pool"},
       [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t&, const int64_t& padding) {
         return ConvReluPool::apply(channels_last(x), weight, bias, padding);
       },
       [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
          const int64_t& padding) {
-        return is_laid_out(weight) && bias.defined() &&
+        return is_convolution(x, weight, bias, padding) && bias.defined() &&
                kernels::conv_pool_fits(shape_of(x, weight, stride, padding));
-      });
+      }));
 }
 
 }  // namespace bench::ops

@@ -23,7 +23,7 @@ struct GridLookup : torch::autograd::Function<GridLookup> {
   }
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
-    const Tensors saved = context->get_saved_variables();
+    const Tensors saved = saved_tensors(context);
     const Tensor dtable = at::empty_like(saved[0]);
     BENCH_TRACED("hash_grid_backward");
     kernels::hash_grid_backward(torch_pool(), describe(saved[0], saved[1], saved[2], saved[3]),
@@ -35,10 +35,14 @@ struct GridLookup : torch::autograd::Function<GridLookup> {
 }  // namespace
 
 Implementation cpu_hash_grid() {
-  return on_cpu(hash_grid, {"hash-grid"},
-                [](const Tensor& points, const Tensor& table, const Tensors& constants) {
-                  return GridLookup::apply(table, points.contiguous(), constants[0], constants[1]);
-                });
+  return on_cpu(
+      hash_grid, {"hash-grid"},
+      [](const Tensor& points, const Tensor& table, const Tensors& constants) {
+        return GridLookup::apply(table, points.contiguous(), constants[0], constants[1]);
+      },
+      [](const Tensor& points, const Tensor& table, const Tensors&) {
+        return is_float32(points) && is_float32(table);
+      });
 }
 
 }  // namespace bench::ops

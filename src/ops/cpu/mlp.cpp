@@ -3,8 +3,9 @@
 namespace bench::ops {
 namespace {
 
-kernels::Mlp describe_mlp(const Tensor& x, torch::TensorList weights, int64_t activation) {
-  kernels::Mlp mlp{x.size(0), {x.size(1)}, {}, static_cast<kernels::Activation>(activation)};
+kernels::Mlp describe_mlp(const Tensor& x, torch::TensorList weights, int64_t activation,
+                          kernels::Precision precision = product_precision()) {
+  kernels::Mlp mlp{x.size(0), {x.size(1)}, {}, static_cast<kernels::Activation>(activation), precision};
   for (const Tensor& weight : weights) {
     TORCH_CHECK(weight.size(1) == mlp.widths.back(), "a layer of ", weight.size(1), " inputs was given ",
                 mlp.widths.back());
@@ -36,17 +37,19 @@ struct WholeMlp : torch::autograd::Function<WholeMlp> {
     saved.insert(saved.begin(), x);
     context->save_for_backward(saved);
     context->saved_data["activation"] = activation;
+    keep_precision(context);
     return y;
   }
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
-    const Tensors saved = context->get_saved_variables();
+    const Tensors saved = saved_tensors(context);
     const torch::TensorList weights = torch::TensorList(saved).slice(1);
     Gradients gradients(saved[0], context->needs_input_grad(0), weights);
     BENCH_TRACED("mlp_backward");
-    kernels::mlp_backward(torch_pool(),
-                          describe_mlp(saved[0], weights, context->saved_data["activation"].toInt()),
-                          floats(saved[0]), floats(arriving[0].contiguous()), gradients.pointers);
+    kernels::mlp_backward(
+        torch_pool(),
+        describe_mlp(saved[0], weights, context->saved_data["activation"].toInt(), kept_precision(context)),
+        floats(saved[0]), floats(arriving[0].contiguous()), gradients.pointers);
     gradients.tensors.emplace_back();
     return gradients.tensors;
   }
@@ -69,7 +72,7 @@ struct Regression : torch::autograd::Function<Regression> {
   }
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
-    Tensors gradients = context->get_saved_variables();
+    Tensors gradients = saved_tensors(context);
     const auto scale = arriving[1].item<float>();
     for (Tensor& gradient : gradients) {
       if (gradient.defined() && scale != 1) gradient = gradient * scale;
@@ -79,22 +82,49 @@ struct Regression : torch::autograd::Function<Regression> {
   }
 };
 
+bool is_mlp(const Tensor& x, const Tensors& weights) {
+  return is_factor(x) && x.dim() == 2 && std::ranges::all_of(weights, [](const Tensor& weight) {
+           return is_float32(weight) && weight.is_contiguous();
+         });
+}
+
+/// With one vector to a row, rounding the activations costs more than bf16's products save.
+bool is_too_narrow_for_bf16(const Tensors& weights) {
+  constexpr int64_t kWidest = 16;
+  return std::ranges::all_of(weights, [](const Tensor& weight) { return weight.size(0) <= kWidest; });
+}
+
+template <bool kNarrow>
+Implementation whole_mlp() {
+  const auto run = [](const Tensor& x, const Tensors& weights, const Activation& activation) {
+    const Autocast precision(torch::kCPU, kNarrow ? std::nullopt : autocast_type(torch::kCPU));
+    return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation));
+  };
+  const auto fits = [](const Tensor& x, const Tensors& weights, const Activation& /*activation*/) {
+    return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
+  };
+  return with_kinks(on_cpu(mlp, {"fused-mlp"}, run, fits));
+}
+
+template <bool kNarrow>
+Implementation regression() {
+  const auto run = [](const Tensor& x, const Tensors& weights, const Activation& activation,
+                      const Tensor& targets) {
+    const Autocast precision(torch::kCPU, kNarrow ? std::nullopt : autocast_type(torch::kCPU));
+    return Regression::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation),
+                             dense(targets));
+  };
+  const auto fits = [](const Tensor& x, const Tensors& weights, const auto&...) {
+    return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
+  };
+  return with_kinks(on_cpu(mlp_regression, {"fused-mlp", "fused-loss"}, run, fits));
+}
+
 }  // namespace
 
-Implementation cpu_whole_mlp() {
-  return on_cpu(
-      mlp, {"fused-mlp"}, [](const Tensor& x, const Tensors& weights, const Activation& activation) {
-        return WholeMlp::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation));
-      });
-}
-
-Implementation cpu_mlp_regression() {
-  return on_cpu(
-      mlp_regression, {"fused-mlp", "fused-loss"},
-      [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
-        return Regression::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation),
-                                 targets.contiguous());
-      });
-}
+Implementation cpu_whole_mlp() { return whole_mlp<false>(); }
+Implementation cpu_narrow_mlp() { return in_float32(whole_mlp<true>()); }
+Implementation cpu_mlp_regression() { return regression<false>(); }
+Implementation cpu_narrow_regression() { return in_float32(regression<true>()); }
 
 }  // namespace bench::ops

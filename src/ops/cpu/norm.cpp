@@ -1,4 +1,4 @@
-#include "glue.h"
+#include "norm.h"
 
 namespace bench::ops {
 namespace {
@@ -17,14 +17,14 @@ struct NormAddRelu : torch::autograd::Function<NormAddRelu> {
     Tensor y = at::empty_like(x);
     BENCH_TRACED("norm_forward");
     kernels::norm_forward(torch_pool(), describe(x, weight, bias, moments, epsilon, relu), floats(x),
-                          floats(shortcut.value_or(Tensor())), floats(y));
+                          floats(shortcut), floats(y));
     context->save_for_backward({x, weight, bias, moments, shortcut ? y : Tensor()});
     context->saved_data["epsilon"] = epsilon;
     context->saved_data["relu"] = relu;
     return y;
   }
   static Tensors backward(AutogradContext* context, const Tensors& gradients) {
-    const Tensors saved = context->get_saved_variables();
+    const Tensors saved = saved_tensors(context);
     const kernels::Norm norm =
         describe(saved[0], saved[1], saved[2], saved[3], context->saved_data["epsilon"].toDouble(),
                  context->saved_data["relu"].toBool());
@@ -40,36 +40,53 @@ struct NormAddRelu : torch::autograd::Function<NormAddRelu> {
   }
 };
 
-/// The batch's moments, which also move the running ones as BatchNorm does.
-Tensor observe_moments(const Tensor& x, const Tensors& state, double momentum) {
-  const int64_t channels = x.size(1);
-  const int64_t rows = x.numel() / channels;
-  Tensor moments = at::empty({2, channels});
-  BENCH_TRACED("channel_moments");
-  kernels::channel_moments(torch_pool(), rows, channels, floats(x), floats(moments),
-                           floats(moments) + channels);
-  state[2].lerp_(moments[0], momentum);
-  state[3].lerp_(moments[1] * (static_cast<double>(rows) / static_cast<double>(rows - 1)), momentum);
+void follow_moments(const Tensor& moments, int64_t rows, const Tensors& state, double momentum) {
+  const kernels::Moments found = moments_in(moments);
+  const double unbiased = static_cast<double>(rows) / static_cast<double>(rows - 1);
+  float* mean = floats(state[2]);
+  float* variance = floats(state[3]);
+  for (int64_t c = 0; c < moments.size(1); ++c) {
+    mean[c] += static_cast<float>(momentum * (found.mean[c] - mean[c]));
+    variance[c] += static_cast<float>(momentum * (unbiased * found.variance[c] - variance[c]));
+  }
   state[4].add_(1);
-  return moments;
 }
 
 Tensor normalise(const Tensor& x, const Tensors& state, const Tensor& shortcut, const NormOptions& options) {
   const Tensor input = channels_last(x);
-  const Tensor moments =
-      options.training ? observe_moments(input, state, options.momentum) : at::stack({state[2], state[3]});
-  const auto added = shortcut.defined() ? std::optional(channels_last(shortcut)) : std::nullopt;
-  return NormAddRelu::apply(input, state[0], state[1], added, moments, options.epsilon, options.relu);
-}
-
-bool norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortcut, const NormOptions& options) {
-  return x.size(1) == state[0].numel() && x.size(1) % kernels::kChannelMultiple == 0 &&
-         (!shortcut.defined() || shortcut.sizes() == x.sizes()) &&
-         (options.training ? x.numel() > x.size(1) : !torch::GradMode::is_enabled());
+  if (!options.training)
+    return normalise_batch(input, at::stack({state[2], state[3]}), state, shortcut, options);
+  const Tensor moments = at::empty({2, x.size(1)});
+  {
+    BENCH_TRACED("channel_moments");
+    kernels::channel_moments(torch_pool(), x.numel() / x.size(1), x.size(1), floats(input),
+                             moments_in(moments));
+  }
+  return normalise_batch(input, moments, state, shortcut, options);
 }
 
 }  // namespace
 
-Implementation cpu_norm_add_relu() { return on_cpu(batch_norm, {"norm-add-relu"}, normalise, norm_fits); }
+bool batch_norm_takes(torch::IntArrayRef shape, const Tensors& state, const Tensor& shortcut,
+                      const NormOptions& options) {
+  return shape.size() == 4 && shape[1] % kernels::kChannelMultiple == 0 &&
+         std::all_of(state.begin(), state.begin() + 4,
+                     [&](const Tensor& one) { return is_weight(one, {shape[1]}); }) &&
+         (!shortcut.defined() || (is_factor(shortcut) && shortcut.sizes() == shape)) &&
+         (options.training ? shape[0] * shape[2] * shape[3] > 1 : !torch::GradMode::is_enabled());
+}
+
+Tensor normalise_batch(const Tensor& x, const Tensor& moments, const Tensors& state, const Tensor& shortcut,
+                       const NormOptions& options) {
+  if (options.training) follow_moments(moments, x.numel() / x.size(1), state, options.momentum);
+  const auto added = shortcut.defined() ? std::optional(channels_last(shortcut)) : std::nullopt;
+  return NormAddRelu::apply(x, state[0], state[1], added, moments, options.epsilon, options.relu);
+}
+
+Implementation cpu_norm_add_relu() {
+  return on_cpu(batch_norm, {kNormAddRelu}, normalise, [](const Tensor& x, const auto&... rest) {
+    return is_float32(x) && batch_norm_takes(x.sizes(), rest...);
+  });
+}
 
 }  // namespace bench::ops

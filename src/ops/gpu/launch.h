@@ -1,17 +1,12 @@
 // What the autograd functions around the GPU's kernels share.
 #pragma once
 
-#include <torch/autograd.h>
-
+#include "../autograd.h"
 #include "bench/device/kernel_runner.h"
 #include "bench/kernels/gpu_arguments.h"
-#include "bench/ops/backends.h"
-#include "bench/ops/ops.h"
 #include "bench/ops/weight_copies.h"
 
 namespace bench::ops {
-
-using torch::autograd::AutogradContext;
 
 template <class Op>
 Implementation on_gpu(const Op& op, std::string name, typename Op::Run run,
@@ -21,13 +16,6 @@ Implementation on_gpu(const Op& op, std::string name, typename Op::Run run,
   one.on_trial = true;
   return one;
 }
-
-inline Implementation with_kinks(Implementation one) {
-  one.has_kinks = true;
-  return one;
-}
-
-inline int64_t parts_of(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 /// What autocast would have this tensor's products in.
 inline torch::ScalarType compute_type(const Tensor& x) {
@@ -39,20 +27,9 @@ inline bool is_real(const Tensor& x) {
   const torch::ScalarType type = x.scalar_type();
   return x.numel() > 0 && (type == torch::kFloat || type == torch::kBFloat16 || type == torch::kHalf);
 }
-/// Dense float32 of that shape.
-inline bool is_weight(const Tensor& weight, torch::IntArrayRef shape) {
-  return weight.defined() && weight.scalar_type() == torch::kFloat && weight.sizes() == shape &&
-         weight.is_contiguous();
-}
 
 inline Tensor float_buffer(const Tensor& beside, torch::IntArrayRef shape) {
   return beside.new_empty(shape, torch::kFloat);
-}
-
-/// Every backward pass starts with this.
-inline Tensors saved_tensors(AutogradContext* context) {
-  if (torch::GradMode::is_enabled()) throw NeedsSecondDerivative();
-  return context->get_saved_variables();
 }
 
 /// One launch. The pointers in its arguments are taken through it, so that it knows the tensors.

@@ -11,7 +11,8 @@ namespace {
 /// A CPU's step of one such sample is arithmetic, and says nothing of overhead.
 constexpr int64_t kHeavySampleFlops = 5'000'000'000;
 
-/// Winograd's F(4x4, 3x3) does a quarter of the products. LibTorch's operators on a CPU do them all.
+/// Winograd's F(4x4, 3x3) does a quarter of the products, and causal attention half. LibTorch's operators on
+/// a CPU do them all, or too slowly to matter.
 void rate_against_ceiling(const Setup& setup, Device& device, Result& result) {
   if (result.summary.flops_per_s.value_or(0) == 0) return;
   double least_share = 1;

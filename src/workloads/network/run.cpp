@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
+#include "bench/core/text.h"
 #include "bench/measure/failure_note.h"
 #include "bench/measure/pause.h"
 #include "bench/measure/summary.h"
 #include "bench/measure/warnings.h"
 #include "bench/nn/weights.h"
+#include "bench/ops/ops.h"
 #include "run.h"
 
 namespace bench {
@@ -33,10 +35,27 @@ void note_what_was_left_out(const Engine& engine, const Network& network, Result
   result.kernels = network.compute.trials();
   note_kernels(result);
   if (result.spec.tuned() && steps > 0 && network.compute.used().empty() && !result.has_note("not_fused")) {
-    result.notes.push_back({"no_own_kernels",
-                            "no kernel of bench's own was used, so all the arithmetic was LibTorch's; "
-                            "bench's are for GPUs, and for fp32 on a CPU with AVX2, AVX-512 or NEON"});
+    result.notes.push_back(
+        {"no_own_kernels",
+         "no kernel of bench's own was used, so all the arithmetic was LibTorch's; "
+         "bench's are for GPUs, and for fp32 and bf16 on a CPU with AVX2, AVX-512 or NEON"});
   }
+}
+
+/// Whoever compares this run with others in bf16 should know how much of it was.
+void note_float32(const Network& network, Result& result) {
+  const ops::Selection& compute = network.compute;
+  const auto is_layer = [](const ops::Implementation* one) {
+    return one->once_differentiable && one->op != &ops::cross_entropy;
+  };
+  if (!compute.target().autocast || std::ranges::none_of(compute.used(), is_layer)) return;
+  std::set<std::string> names;
+  for (const ops::Implementation* used : compute.used()) {
+    if (used->multiplies_in_float32) names.insert(used->names[0]);
+  }
+  add_note(result.notes, "bf16_products",
+           "on a CPU, bench's kernels multiply in bf16 but keep their sums and activations in fp32{}",
+           names.empty() ? "" : "; all in fp32: " + join(std::vector(names.begin(), names.end()), ", "));
 }
 
 void save(const Network& network, const std::string& path, Result& result) {
@@ -107,6 +126,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   monitor.report(result);
   judge_learning(result, setup.data.chance, setup.data.learned);
   note_what_was_left_out(engine, *setup.network, result);
+  note_float32(*setup.network, result);
   own.device = run.device_name;
   gather_ranks(result, own, run.group);
   run.group.set_timeout(INFINITY);  // what is left, each does alone

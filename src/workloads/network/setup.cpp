@@ -61,6 +61,7 @@ Setup::Setup(const Run& run)
   // An embedding's gradients and the plain optimizer's temporaries are as large as the vocabulary.
   if (model.reads == Reads::tokens && !spec.tuned() && run.device.handle().is_cpu())
     return_huge_tensors(run.result.machine);
+  if (spec.tuned() && run.device.runs_host_kernels()) keep_tensors_in_arena(run.result.machine);
   std::string problem;  // a file may be missing on one machine only, and then every rank has to stop
   try {
     load(*this, run);

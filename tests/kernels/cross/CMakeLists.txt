@@ -1,0 +1,20 @@
+# The CPU's kernels and their tests alone, which need no LibTorch. scripts/test-arm cross-compiles them.
+cmake_minimum_required(VERSION 3.22)
+project(bench_kernels LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+find_package(hwy REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(gtest STATIC "${GTEST_SOURCE}/src/gtest-all.cc" "${GTEST_SOURCE}/src/gtest_main.cc")
+target_include_directories(gtest SYSTEM PUBLIC "${GTEST_SOURCE}/include" PRIVATE "${GTEST_SOURCE}")
+target_compile_options(gtest PRIVATE -w)
+
+cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../../..")
+file(GLOB sources CONFIGURE_DEPENDS "${root}/src/kernels/cpu/*.cpp" "${root}/tests/kernels/*.cpp")
+add_executable(kernels_tests ${sources})
+target_include_directories(kernels_tests PRIVATE "${root}/include" "${root}/src/kernels/cpu")
+target_compile_options(kernels_tests PRIVATE -O2 -fno-trapping-math -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+target_link_libraries(kernels_tests PRIVATE hwy::hwy gtest Threads::Threads)
+target_link_options(kernels_tests PRIVATE LINKER:--allow-shlib-undefined)
