@@ -33,7 +33,22 @@ Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
 
 Tensor Mlp::forward(const Tensor& x) const {
   const Tensor y = fused(all_, *this, ops::mlp, x, weights_, activations_[0]->kind);
-  return y.defined() ? y : layer_by_layer(x);
+  if (!y.defined()) return layer_by_layer(x);
+  show_hidden_kinks(x);
+  return y;
+}
+
+/// The fused kernel, given only the first layers, ends with the very input that it gave the next activation.
+/// A GPU's would need a trial for each of those shapes, and rounds as the eager engine does.
+void Mlp::show_hidden_kinks(const Tensor& x) const {
+  if (active_watcher == nullptr || !active_watcher->wants_hidden_kinks() || !compute.target().host_kernels)
+    return;
+  const torch::NoGradGuard no_grad;
+  ops::Tensors first;
+  for (const Layer<Activation>& activation : activations_) {
+    first.push_back(weights_[first.size()]);
+    activation(compute(ops::mlp, x, first, activation->kind));
+  }
 }
 
 Tensor Mlp::layer_by_layer(const Tensor& x) const {
@@ -48,6 +63,7 @@ StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
   if (run == nullptr) return {forward(x)};
   ops::Tensors results;
   watched(all_, x, [&] { return (results = run(x, weights_, kind, targets))[1]; });
+  show_hidden_kinks(x);
   return {results[0], results[1]};
 }
 

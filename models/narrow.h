@@ -32,6 +32,8 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
   double bytes_per_flop() const;
 
  private:
+  void show_hidden_kinks(const Tensor& x) const;
+
   std::vector<Layer<Linear>> matrices_;
   std::vector<Layer<Activation>> activations_;
   std::vector<const torch::nn::Module*> all_;  // in the order in which they run

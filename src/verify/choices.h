@@ -34,6 +34,7 @@ class Choices : public Watcher {
     if (kinks_.contains(modules.back())) leave_kink(kinks_.at(modules.back()), output);
   }
 
+  bool wants_hidden_kinks() const override { return true; }
   void enter_kink(const Kink& kink, const torch::Tensor& input) override {
     const auto recorded = inputs_.find(kink.name);
     if (!closeness_) {

@@ -38,6 +38,19 @@ TEST(Verify, EveryPrecisionHoldsOnTheSimulatorAndReallyRounds) {
   }
 }
 
+TEST(Verify, FollowsTheFusedMlpsOwnReLUs) {
+  Device cpu;
+  for (const char* name : {"mlp", "deep", "image", "nerf"}) {
+    const Model& model = find_model(name);
+    for (const int64_t seed : {0, 1, 2, 3}) {
+      Spec spec = verify_spec(model, "tuned", "bf16");
+      spec.seed = seed;
+      // One ReLU that the reference takes the other way would make it about 0.2.
+      EXPECT_LT(verify(model, spec, cpu).gradients.error, 0.05) << name << " " << seed;
+    }
+  }
+}
+
 TEST(Verify, CatchesAGradientThatIsAThousandthOff) {
   Model faulty = find_model("resnet");
   faulty.build = [](const Spec& spec, const Paths& paths, const Data& data) {

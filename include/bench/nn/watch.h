@@ -23,6 +23,8 @@ class Watcher {
   virtual void leave(Modules /*modules*/, const torch::Tensor& /*output*/) {}
   /// The innermost module has made these, which need not lead to its output.
   virtual void made(torch::TensorList /*tensors*/) {}
+  /// Whether it wants to hear of the ReLUs inside a fused kernel too, at the cost of computing them again.
+  virtual bool wants_hidden_kinks() const { return false; }
   virtual void enter_kink(const Kink& /*kink*/, const torch::Tensor& /*input*/) {}
   virtual void leave_kink(const Kink& /*kink*/, const torch::Tensor& /*output*/) {}
   /// The step moves on to a part outside the network ("loss", "optimizer", ...), or to "forward" or
