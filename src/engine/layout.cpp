@@ -21,11 +21,11 @@ std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, 
 Layout choose_layout(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
                      const Recipe* recipe, std::vector<Note>& notes) {
   const std::vector<Layout> layouts = candidate_layouts(network, spec, device);
-  if (layouts.size() == 1) return layouts[0];
+  // Without races, it is the one that all of the kernels take.
+  if (layouts.size() == 1 || !selection_for(spec, device).target().races) return layouts[0];
 
   // One rank's part of one batch, by itself.
   Spec trial = spec;
-
   trial.batch_size = Shard{0, spec.ranks}.count(spec.global_batch());
   trial.ranks = trial.accumulate = 1;
   trial.steps = 1;

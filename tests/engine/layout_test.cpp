@@ -25,6 +25,15 @@ TEST(Layouts, TheFasterOneRunsAndTheRaceTeachesNothing) {
   }
 }
 
+TEST(Layouts, AreNotRacedWhereKernelsAreNot) {
+  const ScopedVariable always("BENCH_GPU_KERNELS", "always");
+  WithBothLayouts device;
+  device.charge_convolutions(Layout::channels_last, 1000);
+  const Result result = run_on(device, small_spec("lenet", "tuned"));
+  EXPECT_THAT(result.optimisations, testing::Contains("channels-last"));
+  EXPECT_FALSE(result.has_note("layout"));
+}
+
 TEST(Layouts, AreRacedForInferenceTooButOnlyWhereTheyDiffer) {
   WithBothLayouts device;
   Spec inference = small_spec("lenet", "tuned");
