@@ -1,11 +1,14 @@
 // The user's own model, as torch.export.save wrote it.
 #include "bench/core/error.h"
 #include "bench/core/ranges.h"
+#include "bench/core/shard.h"
+#include "bench/core/text.h"
 #include "bench/core/traits.h"
 #include "bench/exported/reader.h"
 #include "bench/nn/module_tree.h"
 #include "bench/nn/weights.h"
 #include "interpreter.h"
+#include "masks.h"
 #include "network.h"
 
 namespace bench {
@@ -65,6 +68,20 @@ void note_mode(const Program& program, const Spec& spec, std::vector<Note>& note
                 "the model turns autocast on itself, so those parts ignore --precision; export it without");
 }
 
+void remove_masks(Archive& archive, const Signature& signature, Source source, const Spec& spec,
+                  std::vector<Note>& notes) {
+  const int64_t batch = std::clamp(Shard{0, spec.ranks}.count(spec.global_batch()), signature.batches.least,
+                                   signature.batches.most);
+  const int64_t removed = remove_needless_masks(archive, signature, batch, [&](size_t number, int64_t size) {
+    return fixed_input(archive, signature, source, number, size);
+  });
+  if (removed > 0) {
+    add_note(notes, "masks_removed",
+             "attention runs without the export's mask in {}, since that hides nothing or only later tokens",
+             counted(removed, "place"));
+  }
+}
+
 std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, const Data& /*data*/) {
   auto [archive, signature] = open_model(spec, paths, With::weights);
   const Objective& objective = signature.objective;
@@ -89,6 +106,7 @@ std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, co
   if (trains) widen_for_training(archive.weights, notes);
   note_mode(archive.program, spec, notes);
   const Source source = source_of(signature, spec, paths);
+  remove_masks(archive, signature, source, spec, notes);
   const auto network = make_network(std::move(archive), std::move(signature), source, spec, notes);
   if (spec.target_accuracy && network->metric_name() != "accuracy")
     throw Error("--target-accuracy needs a classifier and --data with labels; drop it");

@@ -73,8 +73,6 @@ Argument typed(Argument argument, const c10::TypePtr& type) {
   return {.constant = list, .type = argument.type};
 }
 
-Argument* find_input(Node& node, std::string_view name) { return const_cast<Argument*>(node.input(name)); }
-
 }  // namespace
 
 bool is_export_check(const std::string& target) {
@@ -133,13 +131,12 @@ void free_mode(Node& node, Program& program) {
   if (statistics != nullptr && statistics->kind != Argument::Kind::slot)
     return;  // it is the same in both modes
   Argument* mode = nullptr;
-  Argument* rate = find_input(node, "dropout_p");
-  for (const char* name : {"train", "training", "use_input_stats"})
-    mode = mode ? mode : find_input(node, name);
+  Argument* rate = node.input("dropout_p");
+  for (const char* name : {"train", "training", "use_input_stats"}) mode = mode ? mode : node.input(name);
   const bool has_mode = mode != nullptr && mode->constant.isBool();
   const bool trains = has_mode && mode->constant.toBool();
   if (has_mode) (trains ? program.has_training_layers : program.has_evaluating_layers) = true;
-  if (has_mode && rate == nullptr) rate = find_input(node, is_recurrent(node) ? "dropout" : "p");
+  if (has_mode && rate == nullptr) rate = node.input(is_recurrent(node) ? "dropout" : "p");
   if (rate != nullptr && rate->constant.isDouble()) {
     rate->kind = Argument::Kind::dropout;
     if (has_mode && !trains) rate->constant = 0.0;

@@ -64,6 +64,9 @@ struct Node {
 
   /// Null if its schema has none of that name.
   const Argument* input(std::string_view argument) const;
+  Argument* input(std::string_view argument) {
+    return const_cast<Argument*>(std::as_const(*this).input(argument));
+  }
   /// In place or not.
   bool is(std::string_view base) const {
     return name.starts_with(base) && (name.size() == base.size() || name.substr(base.size()) == "_");
@@ -96,6 +99,7 @@ struct Program {
   // What its dropout, BatchNorm and recurrent layers were set to.
   bool has_training_layers = false;
   bool has_evaluating_layers = false;
+  bool from_transformers = false;  // some of its modules are that library's
 };
 
 }  // namespace bench::exported

@@ -235,6 +235,19 @@ Data load_samples(const Archive& archive, const Signature& signature, const Spec
   return data;
 }
 
+Tensor fixed_input(const Archive& archive, const Signature& signature, Source source, size_t number,
+                   int64_t batch) {
+  const Input& input = signature.inputs[number];
+  const Tensor& example = archive.examples[number];
+  if (!input.batch_dim || input.indexes || !is_mask(input) || example.is_complex() ||
+      (source != Source::synthetic && source != Source::tokens))
+    return {};
+  const Tensor samples = draw(input, example, source == Source::tokens ? 1 : signature.batches.usual,
+                              at::detail::createCPUGenerator());
+  if (!samples.equal(samples[0].expand_as(samples))) return {};
+  return samples[0].to(input.type).expand(with_rows(batch, input.shape)).movedim(0, *input.batch_dim);
+}
+
 Unpacker::Unpacker(const Archive& archive, const Signature& signature, Source source, int64_t seed) {
   const at::Generator random = at::detail::createCPUGenerator(seed + 1);
   int64_t offset = 0;

@@ -14,6 +14,10 @@ Source source_of(const Signature& signature, const Spec& spec, const Paths& path
 /// Throws Error if the data does not fit the model.
 Data load_samples(const Archive& archive, const Signature& signature, const Spec& spec, const Paths& paths);
 
+/// An input that is the same for every sample, as a mask of ones is, for a batch. Undefined for any other.
+Tensor fixed_input(const Archive& archive, const Signature& signature, Source source, size_t number,
+                   int64_t batch);
+
 /// Takes the inputs out of a batch's rows.
 class Unpacker {
  public:

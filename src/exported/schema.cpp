@@ -226,6 +226,7 @@ class ProgramReader {
       const std::vector<std::string> fields = split(entry, ',');
       if (fields.size() != 3 || fields[1].empty() || fields[1].starts_with("_empty_nn_module_stack"))
         continue;
+      program_.from_transformers = program_.from_transformers || fields[2].starts_with("transformers.");
       program_.module_types[paths.emplace_back(checked_path(fields[1]))] = split(fields[2], '.').back();
     }
     return paths;

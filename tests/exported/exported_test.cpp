@@ -53,6 +53,22 @@ TEST_F(Exported, TunedPutsItsOpsInAndTrainsAsEagerDoes) {
   EXPECT_THAT(notes_of(eager), HasSubstr("the cross-entropy of 'output[0]' over 10 classes"));
 }
 
+TEST_F(Exported, AMaskGoesOnlyWhereTheModuleWouldHaveNone) {
+  for (const auto& [hides, library, goes] : {std::tuple(Mask::nothing, "transformers", true),
+                                             {Mask::later_tokens, "transformers", true},
+                                             {Mask::later_tokens, "mine", false},
+                                             {Mask::distant_tokens, "transformers", false},
+                                             {Mask::by_input, "transformers", false}}) {
+    const Result tuned = train(exported_attention(hides, library), short_run("tuned"));
+    EXPECT_EQ(tuned.has_note("masks_removed"), goes) << static_cast<int>(hides) << notes_of(tuned);
+    EXPECT_EQ(std::ranges::count(tuned.optimisations, "blocked-attention"), goes ? 1 : 0);
+  }
+  const Result masked = train(exported_attention(Mask::later_tokens, "mine"));
+  ASSERT_EQ(masked.step_loss.size(), 9) << notes_of(masked);
+  EXPECT_THAT(train(exported_attention(Mask::later_tokens)).step_loss, near(masked.step_loss, 1e-6));
+  EXPECT_THAT(train(exported_attention(Mask::nothing)).step_loss, Not(near(masked.step_loss, 1e-4)));
+}
+
 TEST_F(Exported, AFusionIsNotMovedPastAChangeToItsInput) {
   Export graph;
   const Export::Shape shape = {Export::kBatch, 8};

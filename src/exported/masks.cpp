@@ -1,0 +1,162 @@
+#include "masks.h"
+
+#include "bench/device/failure.h"
+#include "frame.h"
+
+namespace bench::exported {
+namespace {
+
+enum class Hides { nothing, later_tokens, other };
+
+/// A mask of reals is added to the scores, and hides one with the lowest number of its type or -inf.
+Hides what_it_hides(const Tensor& mask) {
+  constexpr double kLowestHalf = -65504;
+  if (!mask.defined() || mask.dim() < 2) return Hides::other;
+  const Tensor shown = mask.is_floating_point() ? mask == 0 : mask;
+  if (shown.all().item<bool>()) return Hides::nothing;
+  if (mask.size(-1) != mask.size(-2) || mask.size(-1) == 1 ||
+      (mask.is_floating_point() && !(shown | (mask <= kLowestHalf)).all().item<bool>()))
+    return Hides::other;
+  const Tensor earlier = torch::ones({mask.size(-1), mask.size(-1)}, torch::kBool).tril();
+  return shown.equal(earlier.expand_as(shown)) ? Hides::later_tokens : Hides::other;
+}
+
+/// Works out, for one batch size, the values that depend on no weight and on nothing that differs between
+/// batches.
+class FixedValues {
+ public:
+  FixedValues(const Archive& archive, const Signature& signature, const Flow& flow, int64_t batch,
+              const FixedInput& fixed_input)
+      : program_(archive.program), flow_(flow), batch_(batch) {
+    frame_.values.resize(program_.tensors.size());
+    for (size_t i = 0; i < program_.inputs.size(); ++i) {
+      const Slot slot = program_.inputs[i].slot;
+      if (const auto dimension = signature.inputs[i].batch_dim)
+        batch_symbols_.insert(program_.tensors[slot]->sizes[*dimension].symbol);
+      if (const Tensor value = fixed_input(i, batch); value.defined()) frame_.values[slot] = value;
+    }
+    batch_symbols_.erase("");
+    for (size_t i = 0; i < program_.weights.size(); ++i) {
+      if (program_.weights[i].kind == Weight::Kind::constant)
+        frame_.values[program_.weights[i].slot] = archive.weights[i];
+    }
+  }
+
+  /// `nodes` are in the program's order.
+  void run(const std::set<size_t>& nodes) {
+    for (const size_t number : nodes) {
+      const Node& node = program_.nodes[number];
+      try {
+        node.name == "sym_size" ? read_size(node) : call(node);
+      } catch (const std::exception& error) {
+        if (is_from_allocator(error)) throw;  // of any other error, the run itself will tell
+      }
+    }
+  }
+
+  /// Undefined if it is not fixed.
+  Tensor tensor(const Argument& argument) const {
+    return is_known(argument.slot) ? frame_.tensor_of(argument) : Tensor();
+  }
+
+ private:
+  bool is_known(Slot slot) const { return !frame_.values[slot].isNone() && !flow_.is_changed(slot); }
+
+  void call(const Node& node) {
+    const bool draws = node.op && node.op->hasTag(at::Tag::nondeterministic_seeded);
+    const bool by_mode = std::ranges::count(node.inputs, Argument::Kind::training, &Argument::kind) > 0;
+    if (!draws && !by_mode && !node.region.condition &&
+        std::ranges::all_of(node.reads(), [&](Slot slot) { return is_known(slot); }))
+      frame_.call(node);
+  }
+
+  void read_size(const Node& node) {
+    const std::vector<Size>& sizes = program_.tensors.at(node.inputs.at(0).slot).value().sizes;
+    const Size& size = sizes.at(c10::maybe_wrap_dim(node.inputs.at(1).constant.toInt(), std::ssize(sizes)));
+    const bool follows_batch = std::ranges::any_of(batch_symbols_, [&](const std::string& symbol) {
+      return size.symbol.find("'" + symbol + "'") != std::string::npos;
+    });
+    if (batch_symbols_.contains(size.symbol)) {
+      frame_.values[node.results().at(0)] = batch_;
+    } else if (size.example && !follows_batch) {
+      frame_.values[node.results().at(0)] = *size.example;
+    }
+  }
+
+  const Program& program_;
+  const Flow& flow_;
+  int64_t batch_;
+  std::set<std::string> batch_symbols_;
+  Frame frame_;
+};
+
+/// The nodes that these slots come from. A size is known without its tensor.
+std::set<size_t> sources_of(const Program& program, std::set<Slot> wanted) {
+  std::set<size_t> nodes;
+  for (size_t number = program.nodes.size(); number-- > 0;) {
+    const Node& node = program.nodes[number];
+    if (std::ranges::none_of(node.results(), [&](Slot slot) { return wanted.contains(slot); })) continue;
+    nodes.insert(number);
+    if (node.name != "sym_size") std::ranges::copy(node.reads(), std::inserter(wanted, wanted.end()));
+  }
+  return nodes;
+}
+
+void remove_unread(Program& program, const Flow& flow, const std::set<size_t>& candidates) {
+  std::set<Slot> read;
+  std::vector<Node> kept;
+  for (size_t number = program.nodes.size(); number-- > 0;) {
+    Node& node = program.nodes[number];
+    const auto is_wanted = [&](Slot slot) { return read.contains(slot) || flow.is_result(slot); };
+    if (candidates.contains(number) && std::ranges::none_of(node.results(), is_wanted)) continue;
+    std::ranges::copy(node.reads(), std::inserter(read, read.end()));
+    if (node.region.condition) read.insert(*node.region.condition);
+    kept.push_back(std::move(node));
+  }
+  program.nodes.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+}
+
+}  // namespace
+
+int64_t remove_needless_masks(Archive& archive, const Signature& signature, int64_t batch,
+                              const FixedInput& fixed_input) {
+  Program& program = archive.program;
+  std::vector<Node*> masked;
+  std::map<Slot, std::set<Hides>> masks;
+  std::set<Slot> slots;
+  for (Node& node : program.nodes) {
+    if (node.name != "scaled_dot_product_attention" || node.input("attn_mask")->kind != Argument::Kind::slot)
+      continue;
+    masked.push_back(&node);
+    slots.insert(node.input("attn_mask")->slot);
+  }
+  if (masked.empty()) return 0;
+
+  // Another library's module would run with a mask that does anything, or that it was given.
+  const FixedInput none = [](size_t /*number*/, int64_t /*batch*/) { return Tensor(); };
+  const Flow flow(program);
+  const std::set<size_t> sources = sources_of(program, slots);
+  for (const int64_t size : std::set{signature.batches.least, batch}) {
+    FixedValues values(archive, signature, flow, size, program.from_transformers ? fixed_input : none);
+    values.run(sources);
+    for (const Slot slot : slots)
+      masks[slot].insert(what_it_hides(values.tensor({.kind = Argument::Kind::slot, .slot = slot})));
+  }
+
+  int64_t removed = 0;
+  std::set<Slot> needless;
+  for (Node* node : masked) {
+    const Slot slot = node->input("attn_mask")->slot;
+    // A window of one token hides nothing, so attention across the batch may differ between the sizes.
+    const Hides hidden = masks[slot].size() == 1 ? *masks[slot].begin() : Hides::other;
+    if (hidden == Hides::other || (hidden == Hides::later_tokens && !program.from_transformers)) continue;
+    *node->input("attn_mask") = {};
+    if (hidden == Hides::later_tokens) *node->input("is_causal") = {.constant = true};
+    needless.insert(slot);
+    ++removed;
+  }
+  remove_unread(program, flow, sources_of(program, needless));
+  return removed;
+}
+
+}  // namespace bench::exported
