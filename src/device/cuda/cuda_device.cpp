@@ -69,12 +69,6 @@ std::string runtime_version() {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
-std::optional<std::string> cudnn_version() {
-  if (!at::detail::getCUDAHooks().hasCuDNN()) return std::nullopt;
-  const auto version = at::detail::getCUDAHooks().versionRuntimeCuDNN();
-  return fmt::format("{}.{}.{}", version / 10000, version % 10000 / 100, version % 100);
-}
-
 Gpu describe_gpu(int index) {
   cudaDeviceProp properties{};
   C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
@@ -252,6 +246,9 @@ Libraries cuda_libraries() {
   return {{"CUDA", runtime_version()}, {"cuDNN", cudnn_version()}, {"NCCL", nccl_version()}};
 }
 
-Device* new_cuda_device(int index) { return new CudaDevice(static_cast<c10::DeviceIndex>(index)); }
+Device* new_cuda_device(int index) {
+  load_cudnn(describe_gpu(index));
+  return new CudaDevice(static_cast<c10::DeviceIndex>(index));
+}
 
 }  // namespace bench

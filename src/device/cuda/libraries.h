@@ -25,5 +25,10 @@ Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64
 std::unique_ptr<Reducer> open_nccl(Group& group, c10::cuda::CUDAStream stream);
 
 std::optional<std::string> nccl_version();
+std::optional<std::string> cudnn_version();
+
+/// Loads the whole of the cuDNN that came with LibTorch. Throws Error for a version that PyTorch would
+/// refuse.
+void load_cudnn(const Gpu& gpu);
 
 }  // namespace bench
