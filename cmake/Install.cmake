@@ -3,7 +3,7 @@
 
 set_target_properties(bench PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/bench")
 install(TARGETS bench RUNTIME DESTINATION bin)
-install(FILES README.md LICENSE DESTINATION share/doc/bench)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/bench)
 install(DIRECTORY docs DESTINATION share/doc/bench)
 install(CODE "set(PROGRAM [[$<TARGET_FILE:bench>]])")
 install(CODE "set(OBJDUMP [[${CMAKE_OBJDUMP}]])")

@@ -136,7 +136,8 @@ Model gpt2() {
           .load = load_tokens,
           .build = build<gpt::GPT2>,
           .verified = {gpt::kName.is("tiny")},
-          .footprint = gpt::footprint};
+          .footprint = gpt::footprint,
+          .large = true};
 }
 
 }  // namespace bench

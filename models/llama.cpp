@@ -173,7 +173,8 @@ Model llama() {
           .load = load_tokens,
           .build = build<rotary::Llama>,
           .verified = {rotary::kName.is("tiny")},
-          .footprint = rotary::footprint};
+          .footprint = rotary::footprint,
+          .large = true};
 }
 
 }  // namespace bench

@@ -32,7 +32,7 @@ Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
 }
 
 Tensor Mlp::forward(const Tensor& x) const {
-  const Tensor y = fused(all_, *this, ops::mlp, x, weights_, activations_[0]->kind);
+  Tensor y = fused(all_, *this, ops::mlp, x, weights_, activations_[0]->kind);
   if (!y.defined()) return layer_by_layer(x);
   show_hidden_kinks(x);
   return y;

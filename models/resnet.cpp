@@ -178,7 +178,8 @@ Model resnet50() {
           .load = load_images,
           .build = build<ResNet50>,
           .verified = {pictures::kSide.is(64)},
-          .footprint = resnet50_footprint};
+          .footprint = resnet50_footprint,
+          .large = true};
 }
 
 }  // namespace bench

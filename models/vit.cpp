@@ -159,7 +159,8 @@ Model vit() {
           .load = load_images,
           .build = build<vision::ViT>,
           .verified = {vision::kName.is("tiny"), pictures::kSide.is(48), transformer::kDepth.is(4)},
-          .footprint = vision::footprint};
+          .footprint = vision::footprint,
+          .large = true};
 }
 
 }  // namespace bench

@@ -68,7 +68,7 @@ def main() -> None:
             job = {"device": args.device, "steps": args.steps or STEPS[name]}
             python = functools.partial(in_python, models=name, archive=archive, **job)
             python()
-            job |= {"model": archive, "warmup": WARMUP, "lr": 1e-4}
+            job |= {"model": archive, "warmup": WARMUP, "lr": 1e-4, "precision": "fp32"}
             ours = {
                 engine: functools.partial(in_bench, engine=engine, **job) for engine in ("eager", "tuned")
             }

@@ -15,7 +15,7 @@ import torchvision
 from harness import BENCH, Checks, bench
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 TRAINING = "--limit 8 --warmup 0 --device cpu"
 SHORTER = {
     "train": f"{TRAINING} --epochs 1",

@@ -87,7 +87,7 @@ def check(job: Job, optimizer: str, device: str, folder: Path, checks: Checks) -
         run = bench(
             model=job.model, optimizer=optimizer, engine=engine, device=device, data="fashion",
             limit=job.limit, batch_size=job.batch_size, epochs=job.epochs, warmup=1, no_shuffle=True,
-            data_dir=folder, init=folder / "start", save=folder / "end",
+            data_dir=folder, init=folder / "start", save=folder / "end", precision="fp32",
         )  # fmt: skip
         errors = [abs(ours / theirs - 1) for ours, theirs in zip(run["step_loss"], losses, strict=True)]
         checks.at_most(f"{what}, first loss", errors[0], 1e-5)

@@ -30,7 +30,12 @@ def check(name: str, device: str, scratch: Path, checks: Checks) -> None:
     )
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
     tokens = torch.tensor(tokenizer(TEXT.read_text(), verbose=False).input_ids)
-    job = {"model": name, "device": device, "data": write_tokens(scratch / "tokens.bin", tokens)}
+    job = {
+        "model": name,
+        "device": device,
+        "precision": "fp32",
+        "data": write_tokens(scratch / "tokens.bin", tokens),
+    }
     job |= {"seq_len": 128, "batch_size": 2, "steps": 1, "no_shuffle": True}
     saved = scratch / name
     saved.mkdir()

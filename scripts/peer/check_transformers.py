@@ -83,7 +83,7 @@ class Comparison:
         shutil.copy(self.folder / self.name / "config.json", saved)
         run = bench(
             model=self.name, **SHAPE, seq_len=LENGTH, data=self.folder / "tokens.bin", no_shuffle=True,
-            init=self.folder / self.name, save=saved / "model.safetensors", **values,
+            init=self.folder / self.name, save=saved / "model.safetensors", precision="fp32", **values,
         )  # fmt: skip
         load_model(copy.deepcopy(self.start), saved / "model.safetensors")  # refuses any name that differs
         return run, transformers.AutoModelForCausalLM.from_pretrained(saved)

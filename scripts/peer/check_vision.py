@@ -79,7 +79,13 @@ def check_training(name: str, device: str, folder: Path, checks: Checks) -> None
     before, expected = start.state_dict(), trained.state_dict()
     for engine in ("eager", "tuned"):
         what = f"{name} {engine}"
-        job = FLAGS[name] | {"engine": engine, "device": device, "data": folder / name, "batch_size": BATCH}
+        job = FLAGS[name] | {
+            "engine": engine,
+            "device": device,
+            "precision": "fp32",
+            "data": folder / name,
+            "batch_size": BATCH,
+        }
         job |= {"no_shuffle": True, "warmup": 1, "init": folder / "start", "save": folder / "end"}
 
         bench(optimizer="sgd", lr=100, steps=1, **job)

@@ -17,7 +17,7 @@ BATCH, WINDOW, HIDDEN = 6, 9, 40
 
 
 def worst(ours: list[float], theirs: list[float]) -> float:
-    return max(abs(a / b - 1) for a, b in zip(ours, theirs, strict=True))
+    return max(abs(a / b - 1) if b else float("inf") for a, b in zip(ours, theirs, strict=True))
 
 
 def check_lstm(folder: Path, device: str, checks: Checks) -> None:
@@ -50,6 +50,7 @@ def check_lstm(folder: Path, device: str, checks: Checks) -> None:
         run = bench(
             model="lstm", preset="small", hidden_size=HIDDEN, num_steps=WINDOW, batch_size=BATCH, lr=0.2,
             epochs=2, engine=engine, device=device, data=folder / "text", init=folder / "start",
+            precision="fp32",
         )  # fmt: skip
         checks.at_most(
             f"lstm {engine}, losses over {len(losses)} windows", worst(run["step_loss"], losses), 1e-4
@@ -68,6 +69,7 @@ def check_script(folder: Path, device: str, checks: Checks) -> None:
         "data": "fashion",
         "data_dir": folder,
         "device": device,
+        "precision": "fp32",
         "limit": 600,
         "epochs": 1,
         "lr": 0.05,
@@ -141,6 +143,7 @@ def check_ranks(folder: Path, device: str, checks: Checks) -> None:
         "data": "fashion",
         "data_dir": folder,
         "device": device,
+        "precision": "fp32",
         "ranks": 2,
         "threads": 1,
     }

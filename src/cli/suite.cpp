@@ -24,8 +24,8 @@ Request plan_entry(const Suite& suite, const Suite::Entry& entry, const Argument
                          "--batch_size", std::to_string(entry.batch_size),
                          "--time",       fmt::format("{}", entry.time),
                          "--warmup",     std::to_string(entry.warmup)};
-  if (!suite.large)
-    arguments.emplace_back("--lr=0.01");  // well clear of divergence, which would cost the score
+  // The rate is well clear of divergence, which would cost the score.
+  if (!suite.large) arguments.insert(arguments.end(), {"--lr=0.01", "--precision=fp32"});
   arguments.insert(arguments.end(), entry.flags.begin(), entry.flags.end());
   arguments.insert(arguments.end(), chosen.begin(), chosen.end());
   Flags flags("bench suite", "", "");

@@ -60,6 +60,8 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   std::string advice = "--engine tuned";
   if (host.queued && spec.precision == "fp32") {
     advice = "--precision fp16, bf16 or tf32";
+  } else if (host.queued && spec.precision == "tf32" && !eager) {
+    advice = "--precision bf16";
   } else if (!eager) {
     advice = host.queued ? larger + ", or a faster --device"
              : spec.threads * spec.ranks < result.machine.cores

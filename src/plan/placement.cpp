@@ -94,6 +94,11 @@ std::string fastest_precision(const Placement& placement, const Host& host) {
   return placement.gpu && support_for("fp16", placement, host) == Support::native ? "fp16" : "fp32";
 }
 
+std::string usual_precision(bool large_model, const Placement& placement, const Host& host) {
+  if (placement.gpu && large_model) return fastest_precision(placement, host);
+  return support_for("tf32", placement, host) == Support::native ? "tf32" : "fp32";
+}
+
 Placement place(const Flag& device, const Host& host) {
   const std::vector<std::string> parts = split(device.text, ':');
   const std::string kind = Flag{device.name, parts[0]}.choice({{"cpu"}, {"cuda", {"gpu"}}, {"auto"}});

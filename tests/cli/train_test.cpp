@@ -1,3 +1,4 @@
+#include "bench/device/group.h"
 #include "fake.h"
 
 namespace bench::cli {
@@ -13,7 +14,7 @@ TEST_F(Cli, DefaultsAreTheContract) {
                           .data = "mnist",
                           .device = "cuda:0",
                           .engine = "eager",
-                          .precision = "fp32",
+                          .precision = "tf32",
                           .optimizer = "sgd",
                           .lr = 0.1,
                           .batch_size = 128,
@@ -101,6 +102,24 @@ TEST_F(Cli, APrecisionIsRefusedOrNotedAsTheGpuHasIt) {
   expect_refusal("--device cuda:1 --precision tf32", "the Tesla T4 has no tf32");
   EXPECT_EQ(bench("--device cuda:1 --precision bf16"), 0);
   EXPECT_THAT(err, HasSubstr("emulated"));
+}
+
+TEST_F(Cli, TheDefaultPrecisionIsWhatPeopleRunOnThatDevice) {
+  fake.gpus = {{kH100, {"Tesla T4", int64_t{15} << 30, 75}}};
+  const auto precisions = [&](const std::string& line) {
+    EXPECT_EQ(bench(line.starts_with("suite") ? line : line + " --data synthetic"), 0) << err;
+    return join(mapped(fake.requests, [](const Request& request) { return request.spec.precision; }), " ");
+  };
+  EXPECT_EQ(precisions("--model resnet,lstm,mlp,gpt2,llama,resnet50,vit"),
+            "tf32 tf32 tf32 bf16 bf16 bf16 bf16");
+  EXPECT_EQ(precisions("infer --model resnet,gpt2 --device cuda:1"), "fp32 fp16");
+  EXPECT_EQ(precisions("--model resnet,gpt2 --device cpu"), "fp32 fp32");
+  EXPECT_EQ(precisions("--model resnet,gpt2 --precision fp32"), "fp32 fp32");
+  EXPECT_EQ(precisions("--model resnet --precision auto"), "tf32");
+  EXPECT_EQ(precisions("suite --quick --repeat 1"), "fp32 fp32 fp32 fp32");
+  if (mpi_problem().empty()) {
+    EXPECT_EQ(precisions("--model resnet,gpt2 --device cuda:all"), "fp32 fp16");
+  }
 }
 
 TEST_F(Cli, AConfigFileGivesDefaultsHoweverItWasSaved) {

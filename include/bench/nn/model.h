@@ -109,6 +109,9 @@ struct Model {
   /// Throws Error for a file that it cannot use.
   BatchSizes (*batch_sizes)(const Spec& spec, const Paths& paths) = nullptr;
 
+  /// People train it in 16 bits, so on a GPU that is its default precision.
+  bool large = false;
+
   /// The Spec's preset.
   const Recipe& recipe(const Spec& spec) const {
     const auto found = std::ranges::find_if(recipes, [&](const Recipe& one) {

@@ -41,6 +41,10 @@ Support support_for(const std::string& precision, const Placement& placement, co
 /// bf16 where the device has it, else fp16 on a GPU that has that, else fp32.
 std::string fastest_precision(const Placement& placement, const Host& host);
 
+/// What people run there: fp32 on a CPU. On a GPU, 16 bits for a large model and TF32 for the others, as far
+/// as it has those.
+std::string usual_precision(bool large_model, const Placement& placement, const Host& host);
+
 std::vector<Choice> precision_choices();
 
 }  // namespace bench

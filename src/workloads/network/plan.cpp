@@ -115,7 +115,20 @@ std::vector<int64_t> rank_counts(const Flag& ranks, const Placement& placement, 
   return counts;
 }
 
+/// Of those that the ranks take. They all compute in one precision.
+Placement oldest_gpu(const Placement& placement, int64_t ranks, const Host& host) {
+  Placement oldest = placement;
+  for (int64_t rank = 1; rank < std::min(ranks, std::ssize(placement.gpus)); ++rank) {
+    const Placement other = place({"device", placement.gpus[rank]}, host);
+    if (other.gpu->capability < oldest.gpu->capability) oldest = other;
+  }
+  return oldest;
+}
+
 void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const Host& host) {
+  const std::vector<std::string> precisions = options.precision.automatic()
+                                                  ? std::vector<std::string>{"auto"}
+                                                  : options.precision.choices(precision_choices());
   std::vector<Request> placed;
   for (const Flag& device : options.device.items()) {
     const Placement placement = place(device, host);
@@ -130,13 +143,14 @@ void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const
       place_ranks(request, ranks, threads, placement, host);
     });
     vary(here, &Spec::engine, options.engine.choices(choices_of(kEngines)));
-    expand(here, options.precision.choices(precision_choices()),
-           [&](Request& request, const std::string& precision) {
-             request.spec.precision = precision;
-             check_precision(request, placement, host);
-             const std::optional<Note>& note = find_model(request.spec.model).bf16_gpu_note;
-             if (note && placement.gpu && precision == "bf16") request.notes.push_back(*note);
-           });
+    const Placement oldest = oldest_gpu(placement, std::ranges::max(counts), host);
+    expand(here, precisions, [&](Request& request, const std::string& precision) {
+      const Model& model = find_model(request.spec.model);
+      request.spec.precision = precision == "auto" ? usual_precision(model.large, oldest, host) : precision;
+      check_precision(request, oldest, host);
+      if (model.bf16_gpu_note && placement.gpu && request.spec.precision == "bf16")
+        request.notes.push_back(*model.bf16_gpu_note);
+    });
     placed.insert(placed.end(), here.begin(), here.end());
   }
   // A model's cases stay together, in the order of --model.
