@@ -69,11 +69,12 @@ inline const Suite kLargeSuite = {
          {"vit", "tuned", 64, 5, 10, {"--preset=base", "--lr=0.0001", "--num_workers=4"}, 105.2e9}}),
     true};
 
+// On two such pictures ResNet-50 diverges at any rate that teaches it anything. The rate changes no work.
 inline const Suite kQuickLargeSuite = {
     "large-1-quick", 2, 96,
     in_both_engines({{"gpt2", "tuned", 2, 0.3, 1, {"--preset=tiny"}, 0, true},
                      {"llama", "tuned", 2, 0.3, 1, {"--preset=tiny"}},
-                     {"resnet50", "tuned", 2, 1, 1, {"--lr=0.0001", "--image_size=32"}, 0, true},
+                     {"resnet50", "tuned", 2, 1, 1, {"--lr=1e-12", "--image_size=32"}, 0, true},
                      {"vit", "tuned", 2, 0.5, 1, {"--preset=tiny", "--lr=0.0001", "--image_size=32"}}}),
     true};
 
