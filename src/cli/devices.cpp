@@ -8,6 +8,7 @@
 #include "bench/io/files.h"
 #include "bench/measure/ceilings.h"
 #include "bench/plan/placement.h"
+#include "bench/published/limits.h"
 #include "bench/report/published_text.h"
 #include "bench/sweep/console.h"
 #include "bench/sweep/outputs.h"
@@ -30,6 +31,7 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
           : fmt::format("cpu: {}, {}, {}; measured with {}\n", printable(machine.cpu),
                         counted(machine.cores, "core"), bytes_text(static_cast<double>(machine.memory_bytes)),
                         counted(ceilings.threads, "thread"));
+  if (!published::is_possible(ceilings)) return text + line("rates", "withheld, since the timing is wrong");
   for (const MatrixRate& rate : ceilings.matrix) {
     const bool emulated = support_for(rate.precision, placement, host) == Support::emulated;
     text += line("matrix, " + rate.precision,
@@ -50,8 +52,11 @@ std::string all_reduce_text(const std::vector<std::string>& devices, Executor& e
       fmt::format("all-reduce over {} {} ranks", devices.size(), devices[0] == "cpu" ? "CPU" : "GPU");
   try {
     const AllReduce& sums = report.all_reduce.emplace_back(executor.all_reduce(devices));
-    return fmt::format("{}, by {}\n", title, sums.library) +
-           line("latency", report::figure(1e6 * sums.latency_s, 2, " us")) +
+    const std::string heading = fmt::format("{}, by {}\n", title, sums.library);
+    const auto& gpu = report.devices.back().machine.gpu;
+    if (devices[0] != "cpu" && gpu && sums.bytes_per_s > published::most_bytes_per_s(*gpu))
+      return heading + line("rates", "withheld, since they exceed the GPU's peak");
+    return heading + line("latency", report::figure(1e6 * sums.latency_s, 2, " us")) +
            line("bandwidth", report::rate(sums.bytes_per_s / 1e9) + " GB/s, for 32 MiB");
   } catch (const Error& error) {
     if (error.status() == Exit::interrupted) throw;
@@ -96,10 +101,18 @@ Exit devices_command(const Arguments& arguments, Context& context) {
     Ceilings& ceilings =
         report.devices.emplace_back(context.executor.ceilings(placement.device, thread_count, precisions));
     ceilings.device = placement.device;
+    const bool possible = published::is_possible(ceilings);
+    if (!possible) {
+      add_warning(
+          ceilings.notes, kExceedsPeak,
+          "a rate of {} exceeds its peak, so the timing is wrong and its ceilings are not kept; check "
+          "it with 'bench verify' and 'bench health'",
+          placement.device);
+    }
     print(text_of(ceilings, placement, host));
     try {
       for (const Note& note : ceilings.notes) print_note(context, note);
-      if (!save_ceilings(ceilings))
+      if (!save_ceilings(ceilings) && possible)
         context.err << "warning: so the ceilings of " << placement.device
                     << " may be too low, and are not kept for later runs\n";
     } catch (const Error& error) {

@@ -41,6 +41,8 @@ Score score_for(const Suite& suite, const std::string& engine, const std::vector
     score.cases.push_back(one);
     score.warnings.merge(one.warnings());
     if (one.failed()) add_once(failures, one.spec().model + " " + one.failure());
+    if (!one.speed() && one.warnings().contains(kExceedsPeak))
+      add_once(failures, one.spec().model + " exceeds the GPU's peak");
   }
   score.obstacle = listed(failures);
   if (failures.empty() && std::ssize(score.cases) == std::ranges::count_if(suite.entries, counts))
@@ -70,7 +72,7 @@ const Result& Case::typical() const {
 
 std::optional<double> speed_of(const Result& run) {
   const double speed = run.summary.samples_per_s.value_or(0);
-  const bool counts = run.finished() && !run.has_note(kPaused) && std::isfinite(speed) && speed > 0;
+  const bool counts = run.finished() && !run.timing_fault() && std::isfinite(speed) && speed > 0;
   return counts ? std::optional(speed) : std::nullopt;
 }
 
@@ -122,8 +124,7 @@ std::set<std::string> Case::warnings() const {
 
 bool Case::failed() const {
   return std::ranges::any_of(runs, [](const Result* run) {
-    return !speed_of(*run) && run->status != Status::interrupted &&
-           !(run->finished() && run->has_note(kPaused));
+    return !speed_of(*run) && run->status != Status::interrupted && !(run->finished() && run->timing_fault());
   });
 }
 

@@ -48,9 +48,11 @@ Case without_runs_of(const Case& a, Case b) {
 
 Problem problem_of(const Case& a, const Case& b, bool paired) {
   if (b.failed()) return Problem::failed_in_b;
+  if (!a.speed() && a.warnings().contains(kExceedsPeak)) return Problem::exceeds_peak_in_a;
   if (!a.speed() || (paired && a.failed()))
     return a.failed() || !a.warnings().contains(kPaused) ? Problem::failed_in_a : Problem::paused_in_a;
   if (b.speed()) return Problem::none;
+  if (b.warnings().contains(kExceedsPeak)) return Problem::exceeds_peak_in_b;
   if (b.duplicates > 0) return Problem::same_runs;
   return b.warnings().contains(kPaused) ? Problem::paused_in_b : Problem::missing_in_b;
 }

@@ -89,7 +89,7 @@ BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, 
              halvings)
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
-             run_id, ab_id, planned_runs, step_stride, kernels, date, price)
+             run_id, ab_id, planned_runs, step_stride, kernels, date, price, most_samples_per_s)
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,

@@ -9,6 +9,13 @@ bool Result::has_note(std::string_view code) const {
   return std::ranges::count(notes, code, &Note::code) > 0;
 }
 
+std::optional<std::string> Result::timing_fault() const {
+  for (const char* code : {kExceedsPeak, kPaused}) {
+    if (has_note(code)) return code;
+  }
+  return std::nullopt;
+}
+
 double Result::share_of_price() const {
   if (spec.device == "cpu" || machine.gpu_count < 1) return 1;
   return static_cast<double>(spec.ranks) / static_cast<double>(machine.gpu_count);

@@ -2,6 +2,7 @@
 // rate.
 #include "bench/core/text.h"
 #include "bench/published/figures.h"
+#include "bench/published/limits.h"
 #include "checks.h"
 
 namespace bench::health {
@@ -11,9 +12,16 @@ std::string link_text(const PcieLink& link) {
   return fmt::format("PCIe {}.0 x{} ({})", link.generation, link.width, bandwidth_text(link.bytes_per_s()));
 }
 
-HealthCheck against_link(const char* name, double bytes_per_s, const std::string& figure,
-                         const std::optional<PcieLink>& link, double least, double failed_below,
-                         const char* advice) {
+/// However a GPU is linked, nothing reaches it faster than its memory goes.
+std::optional<HealthCheck> beyond_memory(const char* name, double bytes_per_s, const DeviceStress& gpu) {
+  const double most = published::most_bytes_per_s(gpu.kind);
+  return bytes_per_s > most ? std::optional(mistimed(name, bandwidth_text(most))) : std::nullopt;
+}
+
+HealthCheck against_link(const char* name, const DeviceStress& gpu, double bytes_per_s,
+                         const std::string& figure, const std::optional<PcieLink>& link, double least,
+                         double failed_below, const char* advice) {
+  if (const auto impossible = beyond_memory(name, bytes_per_s, gpu)) return *impossible;
   if (!link)
     return judged(name, Outcome::unread, figure + ", over a link that is not known", "", "see nvidia-smi -q");
   const double share = bytes_per_s / link->bytes_per_s();
@@ -28,16 +36,32 @@ HealthCheck link_check(const DeviceStress& gpu) {
     return judged("PCIe link", Outcome::unread, "the driver does not tell", "",
                   "see nvidia-smi -q under load");
   const std::string figure = link_text(*gpu.loaded_link) + " under load";
-  if (*gpu.host_bytes_per_s > most->bytes_per_s())  // as over Grace's NVLink
+  if (*gpu.host_bytes_per_s > most->bytes_per_s() &&  // as over Grace's NVLink
+      *gpu.host_bytes_per_s <= published::kMostHostBytesPerSecond)
     return judged("PCIe link", Outcome::passed, figure + ", but copies take a faster way", "no limit from it",
                   "");
-  return judged("PCIe link", outcome_of(gpu.loaded_link->bytes_per_s() / most->bytes_per_s(), 0.99, 0.3),
-                figure, link_text(*most),
+  // The driver's highest generation allows for the host. Its widest link need not, so a narrow slot or a
+  // virtual machine would look like a fault.
+  const PcieLink wanted{most->generation, gpu.loaded_link->width};
+  const std::string narrower =
+      wanted.width < most->width ? fmt::format(", of the GPU's {} lanes", most->width) : "";
+  return judged("PCIe link", outcome_of(gpu.loaded_link->bytes_per_s() / wanted.bytes_per_s(), 0.99, 0.3),
+                figure + narrower, fmt::format("PCIe {}.0, at any width", most->generation),
                 "have its slot and riser checked; it slows loading data and several GPUs");
+}
+
+HealthCheck host_rate(const DeviceStress& gpu) {
+  constexpr const char* kName = "host to device";
+  const double bytes_per_s = *gpu.host_bytes_per_s;
+  if (bytes_per_s > published::kMostHostBytesPerSecond)
+    return mistimed(kName, bandwidth_text(published::kMostHostBytesPerSecond));
+  return against_link(kName, gpu, bytes_per_s, bandwidth_text(bytes_per_s), gpu.loaded_link, 0.5, 0.1,
+                      "a switch on the way may be slow or busy, or the host's memory on the other socket");
 }
 
 HealthCheck memory_rate(const DeviceStress& gpu) {
   constexpr double kLeast = 0.6;
+  if (const auto impossible = beyond_memory("memory rate", *gpu.memory_bytes_per_s, gpu)) return *impossible;
   const std::string ours = bandwidth_text(*gpu.memory_bytes_per_s) + " read plus written";
   const auto figure = published::figure_of(published::Kind::memory, gpu.kind);
   if (!figure) {
@@ -71,9 +95,7 @@ std::string bandwidth_text(double bytes_per_s) { return with_commas(bytes_per_s 
 Checks bandwidth_checks(const DeviceStress& gpu) {
   if (!gpu.memory_bytes_per_s) return {};
   return {bit_check("copies", gpu.copies, "that were checked"), memory_rate(gpu), link_check(gpu),
-          against_link("host to device", *gpu.host_bytes_per_s, bandwidth_text(*gpu.host_bytes_per_s),
-                       gpu.loaded_link, 0.5, 0.1,
-                       "a switch on the way may be slow or busy, or the host's memory on the other socket")};
+          host_rate(gpu)};
 }
 
 HealthCheck peer_check(const DeviceStress& gpu, const std::optional<std::string>& failure,
@@ -95,8 +117,9 @@ HealthCheck peer_check(const DeviceStress& gpu, const std::optional<std::string>
     return check;
   }
   // Without peer access, as between GeForce cards, a copy crosses two links in turn.
-  return against_link(kName, *gpu.peer_bytes_per_s, bandwidth_text(*gpu.peer_bytes_per_s) + " to " + peer,
-                      slowest_link({gpu, *other}), 0.25, 0.05, kTopology);
+  return against_link(kName, gpu, *gpu.peer_bytes_per_s,
+                      bandwidth_text(*gpu.peer_bytes_per_s) + " to " + peer, slowest_link({gpu, *other}),
+                      0.25, 0.05, kTopology);
 }
 
 HealthCheck all_reduce_check(const AllReduce& sums, const std::vector<DeviceStress>& gpus) {
@@ -104,10 +127,10 @@ HealthCheck all_reduce_check(const AllReduce& sums, const std::vector<DeviceStre
   const auto ranks = static_cast<double>(sums.ranks);
   const double each = sums.bytes_per_s * 2 * (ranks - 1) / ranks;
   HealthCheck check = against_link(
-      "all-reduce", each,
+      "all-reduce", gpus.at(0), each,
       fmt::format("{} on each link of {} GPUs, by {}", bandwidth_text(each), sums.ranks, sums.library),
       slowest_link(gpus), 0.1, 0, kTopology);
-  if (!check.expected.empty()) check.expected += ", and far more over NVLink, which is not judged";
+  if (check.expected.ends_with(")")) check.expected += ", and far more over NVLink, which is not judged";
   return check;
 }
 

@@ -17,6 +17,12 @@ inline HealthCheck judged(const char* name, Outcome outcome, const std::string& 
   return {"", name, outcome, figure, expected, outcome == Outcome::passed ? "" : advice};
 }
 
+/// For a rate beyond what the hardware allows.
+inline HealthCheck mistimed(const char* name, const std::string& limit) {
+  return judged(name, Outcome::failed, "the rate exceeds the GPU's peak, so the timing is wrong",
+                "at most " + limit, "trust none of its speeds; have its driver and its name checked");
+}
+
 /// For a figure of which more is better, as a share of what it might be.
 inline Outcome outcome_of(double share, double doubtful_below, double failed_below = 0) {
   return share < failed_below     ? Outcome::failed

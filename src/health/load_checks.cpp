@@ -1,6 +1,7 @@
 // Does it compute the right bits, and as fast as it should?
 #include "bench/core/text.h"
 #include "bench/published/figures.h"
+#include "bench/published/limits.h"
 #include "bench/stats/summary.h"
 #include "checks.h"
 
@@ -30,6 +31,11 @@ HealthCheck memory(const DeviceStress& device) {
   return check;
 }
 
+bool is_possible(const DeviceStress& gpu) {
+  return std::max(gpu.start_flops_per_s, gpu.hot_flops_per_s) <=
+         published::most_flops_per_s(gpu.kind, gpu.precision);
+}
+
 /// A sound GPU at its power limit can lose over a quarter of its clock, and a CPU its turbo.
 HealthCheck heat(const DeviceStress& device, bool is_gpu) {
   if (!device.start_flops_per_s)
@@ -55,7 +61,8 @@ std::optional<HealthCheck> siblings(const DeviceStress& device, const std::vecto
   const auto rate = is_gpu ? &DeviceStress::hot_flops_per_s : &DeviceStress::best_flops_per_s;
   std::vector<double> others;
   for (const DeviceStress& other : all) {
-    if (other.device != device.device && other.kind == device.kind && other.*rate)
+    if (other.device != device.device && other.kind == device.kind && other.*rate &&
+        (!is_gpu || is_possible(other)))
       others.push_back(*(other.*rate));
   }
   if (others.empty()) return std::nullopt;
@@ -114,6 +121,11 @@ Checks load_checks(const DeviceStress& device, const std::vector<DeviceStress>& 
   if (device.products.compared > 0) checks.push_back(products(device));
   if (device.patterns.compared > 0) checks.push_back(memory(device));
   if (!device.hot_flops_per_s) return checks;
+  if (is_gpu && !is_possible(device)) {
+    checks.push_back(
+        mistimed("published rate", flops_text(published::most_flops_per_s(device.kind, device.precision))));
+    return checks;
+  }
   checks.push_back(heat(device, is_gpu));
   if (const auto check = siblings(device, all, is_gpu)) checks.push_back(*check);
   if (is_gpu) checks.push_back(against_published(device));

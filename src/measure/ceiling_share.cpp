@@ -1,6 +1,7 @@
 #include "bench/core/text.h"
 #include "bench/measure/ceilings.h"
 #include "bench/ops/ops.h"
+#include "bench/published/limits.h"
 
 namespace bench {
 
@@ -18,7 +19,7 @@ std::optional<Ceilings> ceilings_after(Result& result, double least_flops_per_s,
   Ceilings fresh{.machine = result.machine, .threads = spec.threads};
   if (spec.ranks == 1) add_matrix_rate(fresh, device, spec.precision);  // other ranks would be in the way
   bool holds = false;
-  if (fresh.matrix.empty() || !fresh.notes.empty()) {
+  if (fresh.matrix.empty() || !fresh.notes.empty() || !published::is_possible(fresh)) {
     saved->matrix.erase(rate);
     text += "dropped; run 'bench devices' when the machine is idle";
   } else {

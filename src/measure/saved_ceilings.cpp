@@ -3,6 +3,7 @@
 #include "bench/core/json.h"
 #include "bench/io/files.h"
 #include "bench/measure/ceilings.h"
+#include "bench/published/limits.h"
 
 namespace bench {
 namespace {
@@ -17,7 +18,7 @@ io::Path path_for(const Machine& machine, int64_t threads) {
 }  // namespace
 
 bool save_ceilings(const Ceilings& ceilings) {
-  if (!ceilings.notes.empty()) return false;
+  if (!ceilings.notes.empty() || !published::is_possible(ceilings)) return false;
   const io::Path path = path_for(ceilings.machine, ceilings.threads);
   io::make_folders(path.parent_path());
   io::replace_file(path, to_json(ceilings) + "\n");
@@ -26,7 +27,8 @@ bool save_ceilings(const Ceilings& ceilings) {
 
 std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads) {
   try {
-    return from_json<Ceilings>(io::read_file(path_for(machine, threads), 1 << 20));
+    const auto saved = from_json<Ceilings>(io::read_file(path_for(machine, threads), 1 << 20));
+    return published::is_possible(saved) ? std::optional(saved) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;  // absent or damaged: `bench devices` writes it anew
   }

@@ -35,13 +35,27 @@ Figure figure_in(const Json& entry, const std::string& gpu, const std::string& s
           entry.at("recipe"), entry.at("differs")};
 }
 
+bool is_of(const Json& entry, Kind kind) {
+  return entry.at("kind") ==
+         std::array{"peak", "memory", "matrix", "sustained"}.at(static_cast<size_t>(kind));
+}
+
 }  // namespace
 
+double highest(Kind kind) {
+  double most = 0;
+  for (const Json& entry : table().at("figures")) {
+    if (!is_of(entry, kind)) continue;
+    for (const auto& [gpu, value] : entry.at("values").items())
+      most = std::max(most, figure_in(entry, gpu, gpu).value);
+  }
+  return most;
+}
+
 std::optional<Figure> figure_of(Kind kind, const std::string& gpu, const std::string& precision) {
-  const char* wanted = std::array{"peak", "memory", "matrix", "sustained"}.at(static_cast<size_t>(kind));
   const std::string name = listed_as(gpu, kind == Kind::memory ? "fp16" : precision);
   for (const Json& entry : table().at("figures")) {
-    if (entry.at("kind") == wanted && entry.at("values").contains(name)) return figure_in(entry, name, name);
+    if (is_of(entry, kind) && entry.at("values").contains(name)) return figure_in(entry, name, name);
   }
   return std::nullopt;
 }

@@ -84,7 +84,9 @@ void Console::started(const Result& header) {
   if (style_ != nullptr) print(style_->header(header));
 }
 
-void Console::progress(const Progress& progress) {
+void Console::progress(const Progress& reported) {
+  Progress progress = reported;
+  if (so_far_) progress.samples_per_s = so_far_->if_possible(progress.samples_per_s);
   warn_if_long(progress);
   if (quiet_) return;
 
@@ -124,11 +126,11 @@ void Console::epoch_ended(const Epoch& epoch) {
 
 void Console::logged(const StepLog& log) {
   clear_bar();
-
+  const Reading speed = so_far_ ? so_far_->if_possible(log.samples_per_s) : log.samples_per_s;
   context_.err << fmt::format(
       "epoch {} step {}: reader cost {:.3f} ms, batch cost {:.3f} ms, {} samples/s{}\n", log.epoch, log.step,
-      1e3 * log.reader_s, 1e3 * log.batch_s, report::rate(log.samples_per_s),
-      log.tokens_per_s ? ", " + report::rate(log.tokens_per_s) + " tokens/s" : "");
+      1e3 * log.reader_s, 1e3 * log.batch_s, report::rate(speed),
+      speed && log.tokens_per_s ? ", " + report::rate(log.tokens_per_s) + " tokens/s" : "");
 }
 
 void Console::end(const Result& result) {

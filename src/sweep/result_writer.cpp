@@ -49,7 +49,7 @@ report::ResultFile resumed(const std::string& path, const std::vector<PlannedRun
       throw refuse("it holds runs that these flags do not ask for");
     if (!run.machine.cpu.empty() && run.machine.cpu != io::cpu_name())
       throw refuse("it was measured on another machine");
-    if (run.status == Status::interrupted || run.status == Status::failed || run.has_note(kPaused))
+    if (run.status == Status::interrupted || run.status == Status::failed || run.timing_fault())
       file.remove(i);
   }
   return file;

@@ -51,6 +51,26 @@ TEST_F(LargeSuite, HasAScoreForEachEngineInWhicheverSixteenBits) {
   expect_refusal("compare @plain @t4", "never compared");
 }
 
+TEST_F(LargeSuite, AStoredRunAboveThePeakIsInNoComparisonOrRanking) {
+  const auto sound = fake.adjust;
+  const auto run_at = [&](double mfu, const std::string& name) {
+    fake.adjust = [&](Result& result) {
+      sound(result);
+      result.summary.attention = "cudnn";
+      if (result.spec.model == "gpt2") *result.summary.samples_per_s *= mfu * 989e12 / 875.7e9 / 1600;
+    };
+    bench("suite --large --label " + name + " --json @" + name);
+  };
+  run_at(0.4, "sound");
+  run_at(0.3, "slower");
+  run_at(2.76, "impossible");
+  EXPECT_EQ(bench("compare @sound @impossible --fail-slower 5%"), 2);
+  EXPECT_THAT(out, AllOf(ContainsRegex("gpt2 [^\n]* tuned [^\n]* - [^\n]*above the GPU's peak in B"),
+                         Not(ContainsRegex("\ntuned score")), HasSubstr("Gate not decided")));
+  ASSERT_EQ(bench("compare @sound @slower @impossible --format json"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("\"reason\": \"gpt2 exceeds the GPU's peak\""));
+}
+
 TEST_F(LargeSuite, ACaseThatDoesNotFitIsShownAndRaisesNoScore) {
   bench("suite --large --label big --price 9 --json @big");
   install("small", 4, 86);

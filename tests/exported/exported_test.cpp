@@ -57,7 +57,7 @@ TEST_F(Exported, AMaskGoesOnlyWhereTheModuleWouldHaveNone) {
   for (const auto& [hides, library, goes] : {std::tuple(Mask::nothing, "transformers", true),
                                              {Mask::later_tokens, "transformers", true},
                                              {Mask::later_tokens, "mine", false},
-                                             {Mask::distant_tokens, "transformers", false},
+                                             {Mask::last_queries, "transformers", false},
                                              {Mask::by_input, "transformers", false}}) {
     const Result tuned = train(exported_attention(hides, library), short_run("tuned"));
     EXPECT_EQ(tuned.has_note("masks_removed"), goes) << static_cast<int>(hides) << notes_of(tuned);

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include "bench/measure/ceilings.h"
+#include "bench/published/limits.h"
+
 namespace bench {
 namespace {
 
@@ -29,6 +32,35 @@ TEST(Mfu, IsNullWhereNoPeakIsKnown) {
     EXPECT_FALSE(on(gpu, "bf16").summary.mfu) << gpu;
   EXPECT_FALSE(on("NVIDIA H200", "fp32").summary.mfu);
   EXPECT_FALSE(on("NVIDIA H200", "bf16", {"NVIDIA H200", "something new"}).summary.mfu);
+}
+
+bool exceeds(const std::string& gpu, const std::string& precision, double teraflops, double least_share = 1) {
+  Result run = on(gpu, precision);
+  run.model.flops_per_sample = 1'000'000'000'000;
+  run.summary.samples_per_s = teraflops;
+  run.most_samples_per_s = published::most_samples_per_s(run, least_share);
+  published::warn_if_above_peak(run);
+  return run.has_note(kExceedsPeak);
+}
+
+TEST(Peaks, AllowForClocksAndAlgorithmsAndNoMore) {
+  const std::string h100 = "NVIDIA H100 80GB HBM3";
+  EXPECT_FALSE(exceeds(h100, "bf16", 989));
+  EXPECT_TRUE(exceeds(h100, "bf16", 1.2 * 989));
+  EXPECT_FALSE(exceeds(h100, "bf16", 2.76 * 989, /*least_share=*/0.25)) << "as with Winograd's convolution";
+  EXPECT_FALSE(exceeds(h100, "tf32", 495));
+  EXPECT_TRUE(exceeds(h100, "tf32", 700));
+  EXPECT_FALSE(exceeds("NVIDIA GeForce RTX 5090", "bf16", 240)) << "as users have measured";
+  EXPECT_FALSE(exceeds("something new", "bf16", 5000));
+  EXPECT_TRUE(exceeds("something new", "bf16", 50'000));
+}
+
+TEST(Peaks, AnImpossibleCeilingIsNotStored) {
+  Ceilings ceilings{.machine = {.gpu = "Tesla T4"}, .matrix = {{"fp16", 130e12}}};
+  EXPECT_FALSE(save_ceilings(ceilings));
+  EXPECT_FALSE(saved_ceilings(ceilings.machine, 1));
+  ceilings.matrix[0].flops_per_s = 43e12;
+  EXPECT_TRUE(save_ceilings(ceilings));
 }
 
 }  // namespace

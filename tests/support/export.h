@@ -191,7 +191,7 @@ inline Records exported_classifier(int64_t batch = Export::kBatch, bool training
   return graph.records({graph.linear("head", x, 784, {batch, 10})});
 }
 
-enum class Mask { nothing, later_tokens, distant_tokens, by_input };
+enum class Mask { nothing, later_tokens, last_queries, by_input };
 
 /// Attention over 16 tokens, with a mask that hides those, built as transformers builds it.
 inline Records exported_attention(Mask hides, const std::string& library = "transformers") {
@@ -199,7 +199,9 @@ inline Records exported_attention(Mask hides, const std::string& library = "tran
   const Export::Shape heads = {Export::kBatch, 2, 16, 64};
   const std::string x = graph.linear("qkv", graph.input("x", heads), 64, heads);
   const std::string places =
-      graph.call("aten.arange.default", {{"end", Export::whole(16)}}, {16}, "", Export::kLong);
+      graph.call("aten.arange.default",
+                 {{"end", Export::whole(16)}, {"device", R"({"as_device":{"type":"cpu","index":null}})"}},
+                 {16}, "", Export::kLong);
   const std::string rows = graph.call("aten.unsqueeze.default", {{"self", places}, {"dim", Export::whole(1)}},
                                       {16, 1}, "", Export::kLong);
   const auto test = [&](const char* op, const std::string& self, const std::string& other,
@@ -209,7 +211,7 @@ inline Records exported_attention(Mask hides, const std::string& library = "tran
   std::string mask;
   if (hides == Mask::nothing) mask = test("aten.ge.Scalar", rows, Export::whole(0), {16, 1});
   if (hides == Mask::later_tokens) mask = test("aten.le.Tensor", places, rows, {16, 16});
-  if (hides == Mask::distant_tokens) mask = test("aten.le.Scalar", places, Export::whole(11), {16});
+  if (hides == Mask::last_queries) mask = test("aten.le.Scalar", rows, Export::whole(11), {16, 1});
   const Export::Shape scores = {Export::kBatch, 1, 16, 16};
   mask = hides == Mask::by_input
              ? test("aten.le.Scalar", graph.input("gaps", scores), Export::whole(1), scores)

@@ -43,7 +43,7 @@ std::vector<Case> cases_of(const Runs& runs);
 
 std::vector<Spec> specs_of(const std::vector<Case>& cases);
 
-/// None for a run that does not count: one that did not finish, or was paused.
+/// None for a run that does not count: one that did not finish, or whose times are wrong.
 std::optional<double> speed_of(const Result& run);
 
 /// The same for all copies of one run, whatever file or label they have.

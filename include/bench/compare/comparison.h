@@ -28,6 +28,8 @@ enum class Problem {
   only_in_b,
   paused_in_a,
   paused_in_b,
+  exceeds_peak_in_a,
+  exceeds_peak_in_b,
   same_runs
 };
 

@@ -38,6 +38,7 @@ void add_warning(std::vector<Note>& notes, const char* code, fmt::format_string<
 
 /// The codes of notes that other code acts on.
 inline constexpr const char* kPaused = "paused";
+inline constexpr const char* kExceedsPeak = "exceeds_peak";
 inline constexpr const char* kOutputFailed = "output_failed";
 inline constexpr const char* kOutOfMemory = "out_of_memory";
 inline constexpr const char* kNotJudged = "learning_not_judged";
@@ -240,10 +241,17 @@ struct Result {
   int64_t step_stride = 1;              // the three series hold every so-manyth step
   std::optional<std::string> date;      // when it ended, as utc_now() gives it
   Reading price;                        // of the whole machine for an hour
+  Reading most_samples_per_s;           // that its GPUs and the algorithm allow
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }
   bool has_note(std::string_view code) const;
+  /// The code of the warning that says why its times are wrong, if they are.
+  std::optional<std::string> timing_fault() const;
+  /// A rate of a part of the run, or none if it is impossible.
+  Reading if_possible(Reading samples_per_s) const {
+    return most_samples_per_s && samples_per_s > most_samples_per_s ? std::nullopt : samples_per_s;
+  }
   /// Of the machine's price: a run on one of eight GPUs is charged an eighth.
   double share_of_price() const;
   Reading samples_per_price(double hourly) const;

@@ -16,7 +16,7 @@ void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& prec
 AllReduce measure_all_reduce(Device& device, Group& group);
 
 /// Ceilings are kept in the cache, for the machine, libraries and thread count that they were measured with.
-/// Those that have a note are not kept, and then this returns false.
+/// Those that have a note or are impossible are not kept, and then this returns false.
 bool save_ceilings(const Ceilings& ceilings);
 std::optional<Ceilings> saved_ceilings(const Machine& machine, int64_t threads);
 

@@ -22,6 +22,9 @@ struct Figure {
 /// card. Rates of arithmetic are for the 16-bit precisions that the GPU has.
 std::optional<Figure> figure_of(Kind kind, const std::string& gpu, const std::string& precision = "");
 
+/// The highest figure of that kind, for any GPU.
+double highest(Kind kind);
+
 /// Whether the run trained a listed model, at its listed size, in 16 bits on GPUs of one name.
 bool is_comparable(const Result& run);
 /// Empty unless it is comparable.

@@ -10,6 +10,7 @@
 #include "bench/core/text.h"
 #include "bench/core/version.h"
 #include "bench/io/limits.h"
+#include "bench/published/limits.h"
 
 namespace bench::report {
 namespace {
@@ -45,6 +46,12 @@ void check_sizes(const Spec& spec) {
     throw Error("a run's \"ranks\" or \"batch_size\" is out of range");
 }
 
+/// For a run that was stored without its limit, whose layers are not known. Kernels can skip less than half
+/// of a transformer's arithmetic or ResNet-50's, and three quarters of any other's.
+double least_flops_share(const Result& run) {
+  return run.summary.attention || run.spec.model == "resnet50" ? 0.5 : 0.25;
+}
+
 }  // namespace
 
 ResultFile::ResultFile()
@@ -74,7 +81,11 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
     file.tool_ = from_json<Tool>(json["tool"].dump());
     for (const Json& run : json["runs"]) {
       check_run(run);
-      check_sizes(file.runs_.emplace_back(from_json<Result>(file.run_texts_.emplace_back(run.dump()))).spec);
+      Result& read = file.runs_.emplace_back(from_json<Result>(file.run_texts_.emplace_back(run.dump())));
+      check_sizes(read.spec);
+      if (!read.most_samples_per_s)
+        read.most_samples_per_s = published::most_samples_per_s(read, least_flops_share(read));
+      published::warn_if_above_peak(read);
     }
     json.erase("runs");
     for (const Score& score : scores_of(file.runs_)) json.erase(key_of(score));  // json() works it out again

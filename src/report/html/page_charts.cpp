@@ -263,7 +263,10 @@ std::vector<ChartSection> chart_sections(const std::vector<Side>& sides) {
   const std::vector<Task> tasks = tasks_of(sides, cases);
   const auto section = [&](const char* name, const char* heading, void (*draw)(const Task&, Charts&)) {
     ChartSection result{name, heading};
-    for (const Task& task : tasks) {
+    for (Task task : tasks) {
+      if (draw == phases || draw == steps || draw == layers)
+        std::erase_if(task.entries, [](const Entry& entry) { return entry.run().has_note(kExceedsPeak); });
+      if (task.entries.empty()) continue;
       // A profile's steps are slowed by it, so beside other runs it shows its layers only.
       if (!task.traits().watched || draw == layers || tasks.size() == 1) draw(task, result.charts);
     }

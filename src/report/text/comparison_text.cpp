@@ -67,14 +67,16 @@ std::string gate_text(const Comparison& comparison) {
 
 std::string outcome_text(const Row& row, const std::string& a, const std::string& b) {
   if (row.judgement) return to_string(row.judgement->verdict);
-  return std::array<std::string, 8>{"",
-                                    "failed in " + a,
-                                    "failed in " + b,
-                                    "missing in " + b,
-                                    "only in " + b,
-                                    "paused in " + a,
-                                    "paused in " + b,
-                                    "the same runs"}
+  return std::array<std::string, 10>{"",
+                                     "failed in " + a,
+                                     "failed in " + b,
+                                     "missing in " + b,
+                                     "only in " + b,
+                                     "paused in " + a,
+                                     "paused in " + b,
+                                     "above the GPU's peak in " + a,
+                                     "above the GPU's peak in " + b,
+                                     "the same runs"}
       .at(static_cast<size_t>(row.problem));
 }
 
@@ -89,6 +91,10 @@ std::optional<std::string> why_undecided(const Comparison& comparison) {
     case Problem::paused_in_a:
     case Problem::paused_in_b:
       return fmt::format("{} was {}; measure it again", row->name, outcome_text(*row));
+    case Problem::exceeds_peak_in_a:
+    case Problem::exceeds_peak_in_b:
+      return fmt::format("{} was {}, so its timing is wrong; check that GPU with 'bench health'", row->name,
+                         outcome_text(*row));
     case Problem::same_runs:
       return "A and B hold the same runs; give it two measurements";
     default:

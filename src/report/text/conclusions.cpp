@@ -35,6 +35,9 @@ std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
     }
     return values;
   };
+  const bool mistimed = std::ranges::all_of(
+      rivals, [](const Case& one) { return !one.speed() && one.warnings().contains(kExceedsPeak); });
+  if (mistimed) return fmt::format("No {} case is recommended, since the timing is wrong.", model);
   std::erase_if(rivals, [&](const Case& one) {
     return !learned(one) || (target && !one.median(&Summary::time_to_target_s));
   });

@@ -55,6 +55,7 @@ void add_rows(Table& table, std::vector<LayerTime> layers, const Result& run, co
 }
 
 std::string layer_table(const Result& run, const LayerView& view, bool markdown) {
+  if (run.has_note(kExceedsPeak)) return "The layers' times are withheld, since the timing is wrong.\n";
   Table table({"layer", "type", "forward ms", "backward ms", "share", "us/sample", "FLOPs/sample", "GFLOP/s",
                "output", "parameters"},
               2);
@@ -103,7 +104,8 @@ std::string layer_tables(const std::vector<Result>& runs, const LayerView& view,
     if (!run.profile) continue;
     if (runs.size() > 1) text += "\n" + paragraph({describe(run.spec, fields)}, markdown);
     text += "\n" + layer_table(run, view, markdown);
-    if (!run.operators.empty()) text += "\n" + operator_table(run.operators, markdown);
+    if (!run.operators.empty() && !run.has_note(kExceedsPeak))
+      text += "\n" + operator_table(run.operators, markdown);
   }
   return text;
 }

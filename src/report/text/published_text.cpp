@@ -3,6 +3,7 @@
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/published/figures.h"
+#include "bench/published/limits.h"
 #include "bench/report/wording.h"
 
 namespace bench::report {
@@ -60,7 +61,7 @@ std::vector<std::string> published_lines(const std::vector<Case>& cases) {
 
 std::vector<std::string> published_lines(const Ceilings& ceilings) {
   using enum published::Kind;
-  if (!ceilings.machine.gpu) return {};
+  if (!ceilings.machine.gpu || !published::is_possible(ceilings)) return {};
   const std::string& gpu = *ceilings.machine.gpu;
   const std::string precision = published::figure_of(peak, gpu, "bf16") ? "bf16" : "fp16";
   const auto ours = std::ranges::find(ceilings.matrix, precision, &MatrixRate::precision);

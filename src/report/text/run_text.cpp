@@ -66,7 +66,7 @@ std::vector<Cell> epoch_cells(const Result& result, const Epoch& e) {
   add_time("compute s", e.compute_s, 9);
   if (spec.ranks > 1 && !spec.independent) add_time(" comm s", e.comm_s, 9);
   add_time(traits_of(spec).trains ? " epoch s" : "  pass s", e.train_s, 1);
-  const double speed = static_cast<double>(e.samples) / e.train_s;
+  const Reading speed = result.if_possible(static_cast<double>(e.samples) / e.train_s);
   cells.push_back({" samples/s", speed, rate(speed)});
   while (width_of(cells) > kTerminalColumns && cells.size() > 1)
     cells.erase(std::ranges::min_element(cells, {}, &Cell::need));
@@ -150,7 +150,8 @@ std::string untimed(const Result& result) {
                      shuffle_s ? ", shuffling " + figure(shuffle_s, 2, " s") : "");
 }
 
-std::string measurements(const Result& result) {
+/// All that follows from the times.
+std::string speeds(const Result& result) {
   const Summary& s = result.summary;
   const auto share = [&](Reading part) { return figure(100 * part.value_or(0) / *s.train_s, 1, "%"); };
   const char* samples = s.tokens_per_s ? "sequence" : "sample";
@@ -182,7 +183,6 @@ std::string measurements(const Result& result) {
     text += line("price", fmt::format("{} {}s for each unit of money, at {}", rate(s.samples_per_price),
                                       samples, price_text(result.price.value_or(NAN), result)));
   }
-  if (s.attention) text += line("attention", *s.attention);
   if (s.modelled_bytes_per_s)
     text += line("traffic",
                  rate(*s.modelled_bytes_per_s / 1e9) + " GB/s modelled, if every layer went through memory");
@@ -196,8 +196,16 @@ std::string measurements(const Result& result) {
     text += line("step", fmt::format("median {}, p95 {}", figure(s.step_ms_median, 3, " ms"),
                                      figure(s.step_ms_p95, 3, " ms")));
   }
+  return text;
+}
+
+std::string measurements(const Result& result) {
+  const Summary& s = result.summary;
+  const bool withheld = result.has_note(kExceedsPeak);
+  std::string text = withheld ? line("throughput", "withheld, since the timing is wrong") : speeds(result);
+  if (s.attention) text += line("attention", *s.attention);
   if (traits_of(result.spec).trains) text += quality(result);
-  if (const Reading target = result.spec.target_accuracy) {
+  if (const Reading target = result.spec.target_accuracy; target && !withheld) {
     text += line(fmt::format("to {:g}%", *target),
                  s.time_to_target_s ? figure(s.time_to_target_s, 2, " s of training") : "not reached");
   }
@@ -248,7 +256,7 @@ std::string machine(const Machine& m) {
 
 std::string summary(const Result& result) {
   std::string text = "\n";
-  if (result.status != Status::ok || result.has_note(kPaused)) text += line("status", outcome_of(result));
+  if (result.status != Status::ok || result.timing_fault()) text += line("status", outcome_of(result));
   if (result.summary.train_s) text += measurements(result);
   if (!result.optimisations.empty()) text += line("in effect", join(result.optimisations, ", "));
   text += telemetry(result.telemetry) + threads(result) + machine(result.machine);

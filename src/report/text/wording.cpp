@@ -48,7 +48,8 @@ std::string price_text(double price, const Result& run) {
 }
 
 std::string outcome_of(const Result& result) {
-  return result.finished() && result.has_note(kPaused) ? kPaused : to_string(result.status);
+  const auto fault = result.finished() ? result.timing_fault() : std::nullopt;
+  return fault == kExceedsPeak ? "exceeds the GPU's peak" : fault.value_or(to_string(result.status));
 }
 
 std::string MetricStyle::text(Reading value) const {

@@ -3,6 +3,7 @@
 #include "bench/measure/failure_note.h"
 #include "bench/measure/peaks.h"
 #include "bench/nn/watch.h"
+#include "bench/published/limits.h"
 #include "run.h"
 
 namespace bench {
@@ -11,18 +12,13 @@ namespace {
 /// A CPU's step of one such sample is arithmetic, and says nothing of overhead.
 constexpr int64_t kHeavySampleFlops = 5'000'000'000;
 
-/// LibTorch's operators on a CPU do all the products that are counted, or are too slow for it to matter.
-void rate_against_ceiling(const Setup& setup, Device& device, Result& result) {
-  if (result.summary.flops_per_s.value_or(0) == 0) return;
-  double least_share = 1;
-  for (const auto& [module, layer] : setup.probe.shapes) {
-    if (setup.spec.tuned() || !device.runs_host_kernels())
-      least_share -=
-          static_cast<double>(layer.avoidable_flops) / static_cast<double>(result.model.flops_per_sample);
-  }
+void rate_against_ceiling(const Run& run, const Setup& setup) {
+  Result& result = run.result;
+  if (result.summary.flops_per_s.value_or(0) == 0 || result.has_note(kExceedsPeak)) return;
+  const double least_share = least_flops_share(setup, run);
   const double least_flops_per_s =
       least_share * *result.summary.flops_per_s / static_cast<double>(setup.spec.ranks);
-  rate_arithmetic(result, ceilings_after(result, least_flops_per_s, device), least_share);
+  rate_arithmetic(result, ceilings_after(result, least_flops_per_s, run.device), least_share);
 }
 
 /// A GPU's queue holds about a thousand launches, and then the host waits for the GPU. A long step is
@@ -53,11 +49,23 @@ void find_bottleneck(const Setup& setup, const Device& device, Engine& engine, R
 
 }  // namespace
 
-void rate_work(const Setup& setup, Result& result) {
+/// LibTorch's operators on a CPU do all the products that are counted, or are too slow for it to matter.
+double least_flops_share(const Setup& setup, const Run& run) {
+  const int64_t flops = run.result.model.flops_per_sample;
+  if (flops == 0 || (!setup.spec.tuned() && run.device.runs_host_kernels())) return 1;
+  int64_t avoidable = 0;
+  for (const auto& [module, layer] : setup.probe.shapes) avoidable += layer.avoidable_flops;
+  return 1 - static_cast<double>(avoidable) / static_cast<double>(flops);
+}
+
+void rate_work(const Run& run, const Setup& setup) {
+  Result& result = run.result;
   rate_arithmetic(result, std::nullopt);
   Summary& summary = result.summary;
   if (!summary.samples_per_s) return;
   rate_against_peak(result);
+  result.most_samples_per_s = published::most_samples_per_s(result, least_flops_share(setup, run));
+  published::warn_if_above_peak(result);
   if (const auto tokens = setup.data.tokens_per_sample)
     summary.tokens_per_s = *summary.samples_per_s * static_cast<double>(*tokens);
   if (const auto bytes = setup.network->bytes_per_flop())
@@ -66,9 +74,8 @@ void rate_work(const Setup& setup, Result& result) {
 
 void diagnose(const Run& run, const Setup& setup, Engine& engine) {
   Result& result = run.result;
-  attempt(result, "no_ceiling", "the share of the ceiling",
-          [&] { rate_against_ceiling(setup, run.device, result); });
-  if (result.summary.steps > 0 && result.status != Status::diverged && !result.has_note(kPaused))
+  attempt(result, "no_ceiling", "the share of the ceiling", [&] { rate_against_ceiling(run, setup); });
+  if (result.summary.steps > 0 && result.status != Status::diverged && !result.timing_fault())
     attempt(result, "no_verdict", "the verdict", [&] { find_bottleneck(setup, run.device, engine, result); });
 }
 

@@ -8,6 +8,7 @@
 #include "bench/measure/warnings.h"
 #include "bench/nn/weights.h"
 #include "bench/ops/ops.h"
+#include "bench/published/limits.h"
 #include "run.h"
 
 namespace bench {
@@ -84,7 +85,10 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
 
   Engine engine(*setup.network, setup.data, setup.spec, run.device, run.group, setup.options);
   result.spec.warmup = engine.warmup_steps();
-  if (setup.spec.precision == "fp32") result.spec.precision = setup.network->precision();
+  const bool autocasts = setup.spec.precision == "bf16" || setup.spec.precision == "fp16";
+  if (const std::string stored = setup.network->precision(); !autocasts && stored != "fp32")
+    result.spec.precision = stored;
+  result.most_samples_per_s = published::most_samples_per_s(result, least_flops_share(setup, run));
   const Step draw =
       !paths.pictures.empty() && run.group.leads() ? prepare_pictures(run, setup, engine) : Step();
   const std::unique_ptr<Timeline> timeline = run.device.make_timeline();
@@ -122,6 +126,12 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
 
   result.optimisations = engine.optimisations();
   summary.attention = engine.attention();
+  if (summary.attention == "math" && result.machine.gpu) {
+    add_warning(
+        result.notes, "unfused_attention",
+        "attention ran on LibTorch's math backend, which is several times slower than its fused ones; "
+        "give the model heads whose size is a multiple of 8 and a contiguous mask or none, and use 16 bits");
+  }
   note_memory();
   for (const Split* split : {&setup.data.train, &setup.data.test}) {
     for (const Note& note : split->reader ? split->reader->notes() : std::vector<Note>())
@@ -134,7 +144,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   own.device = run.device_name;
   gather_ranks(result, own, run.group);
   run.group.set_timeout(INFINITY);  // what is left, each does alone
-  rate_work(setup, result);
+  rate_work(run, setup);
   run.observer.measured(result);
 
   if (!run.group.leads()) return;

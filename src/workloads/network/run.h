@@ -45,8 +45,10 @@ void foresee_length(const Run& run, const Setup& setup, const Engine& engine);
 /// Keeps a trial of --batch_size max clear of the edge of memory, for as long as what it returns lasts.
 torch::Tensor keep_memory_spare(const Run& run);
 
-/// Fills in the rates of arithmetic, tokens and bytes.
-void rate_work(const Setup& setup, Result& result);
+/// Of the FLOPs that are counted, the share that is done whatever algorithms the kernels use.
+double least_flops_share(const Setup& setup, const Run& run);
+/// Fills in the rates of arithmetic, tokens and bytes, and warns if they are impossible.
+void rate_work(const Run& run, const Setup& setup);
 /// Fills in the share of the ceiling, and the verdict. That changes the weights.
 void diagnose(const Run& run, const Setup& setup, Engine& engine);
 

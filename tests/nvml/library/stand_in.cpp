@@ -85,7 +85,10 @@ nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsig
 
 // As an idle link does, it starts slow.
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
-  return answer(__func__, device, generation, link_reads++ < 3 ? 1U : has("old_link") ? 4U : 5U);
+  return answer(__func__, device, generation,
+                link_reads++ < 3 || has("first_link") ? 1U
+                : has("old_link")                     ? 4U
+                                                      : 5U);
 }
 
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
