@@ -203,6 +203,11 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
     "regnety": from_timm("regnety_002"),
     "bert": bert(TEXT),
     "llama": llama(TEXT | {"num_key_value_heads": 2}),
+    "vit": from_transformers(
+        "ViTForImageClassification", SIZES | {"image_size": 32, "patch_size": 8, "num_labels": 3},
+        pictures(32, "pixel_values"), lambda outputs, targets: cross_entropy(outputs.logits, targets),
+        labels(classes=3),
+    ),
     "gpt2": from_transformers(
         "GPT2LMHeadModel", TEXT | {"use_cache": False}, text("input_ids"),
         lambda outputs, targets: token_loss(outputs.logits, targets), labels(16, classes=WORDS),

@@ -12,7 +12,7 @@ class Case:
     flags: dict[str, object]
     seeds: int
     least: float | None = None  # for the median of the final test metric
-    most: float | None = None
+    most: float = 0  # where there is no least
 
 
 CASES = [
@@ -22,9 +22,9 @@ CASES = [
     Case({"model": "lstm", "preset": "small"}, 3, most=118),
     Case({"model": "gpt2", "preset": "tiny"}, 3, most=1.86),
     Case({"model": "llama", "preset": "tiny"}, 3, most=1.86),
-    Case({"model": "pinn"}, 5, most=2),
-    Case({"model": "image"}, 5),
-    Case({"model": "nerf"}, 5),
+    Case({"model": "pinn"}, 5, most=0.03),
+    Case({"model": "image"}, 5, least=47),
+    Case({"model": "nerf"}, 5, least=25.5),
 ]
 
 
@@ -40,7 +40,12 @@ def main() -> None:
     checks = Checks()
     for case in CASES:
         for engine in args.engines.split(",") if case.flags["model"] in args.models.split(",") else []:
-            job = case.flags | {"engine": engine, "device": args.device, "threads": args.threads}
+            job = case.flags | {
+                "engine": engine,
+                "device": args.device,
+                "threads": args.threads,
+                "precision": "fp32",
+            }
             runs = run_for_json(bench_command(seed=f"0:{case.seeds - 1}", **job))[0]["runs"]
             values = [run["summary"]["test_metric"] for run in runs]
             stalls = sum(run["status"] == "stalled" for run in runs)
@@ -51,10 +56,8 @@ def main() -> None:
             )
             if case.least is not None:
                 checks.at_least(what, statistics.median(values), case.least)
-            elif case.most is not None:
-                checks.at_most(what, statistics.median(values), case.most)
             else:
-                print(f"     {what}: {statistics.median(values):.4g}", flush=True)
+                checks.at_most(what, statistics.median(values), case.most)
     checks.finish()
 
 

@@ -15,8 +15,14 @@ from torch import Tensor, nn
 
 STEPS = 3
 LR = 1e-3
-QUICK = "bert,llama,unet,lstm,mlp,awkward"
+QUICK = "bert,llama,vit,unet,lstm,mlp,awkward"
 TOLERANCE = 1e-4
+CHANGE_TOLERANCE = 1e-2  # of the change in the weights; with no update the error is 1
+# These magnify the rounding of tuned's other algorithms from step to step.
+SENSITIVE = {"densenet121": 5e-3, "shufflenet_v2": 5e-3}
+SENSITIVE_CHANGE_TOLERANCE = 0.25
+# transformers runs these without a mask, and an export has one.
+WITHOUT_MASKS = ("llama", "vit", "gpt2")
 # On a CPU, whose choice is fixed.
 KERNELS = {
     "unet": "norm-add-relu",
@@ -52,27 +58,34 @@ def check_training(name: str, folder: Path, device: str, checks: Checks, decompo
         for inputs, targets in batches
     ]
     job = {"model": model, "data": data, "device": device, "optimizer": "sgd", "lr": LR, "steps": STEPS}
-    job |= {"no-shuffle": True, "warmup": 1}
-    run = bench(**job, save=saved)
-    checks.at_most(f"{title}: eager's losses", farthest(run["step_loss"], expected), TOLERANCE)
+    job |= {"precision": "fp32", "no-shuffle": True, "warmup": 1}
     state = module.state_dict()
 
     def changes(weights: dict[str, Tensor], keys: list[str]) -> Tensor:
         return torch.cat([(weights[key].cpu().double() - before[key]).flatten() for key in keys])
 
-    ours = load_file(saved)
+    def follow(engine: str, tolerance: float, change_tolerance: float) -> Json:
+        run = bench(**job, engine=engine, save=saved)
+        checks.at_most(f"{title}: {engine}'s first loss", abs(run["step_loss"][0] - expected[0]), TOLERANCE)
+        checks.at_most(f"{title}: {engine}'s losses", farthest(run["step_loss"], expected), tolerance)
+        for kind, tensors in (("weights", module.named_parameters()), ("buffers", module.named_buffers())):
+            keys = [key for key, _ in tensors if key in state]
+            if keys and (change := changes(state, keys)).any():
+                error = float((changes(load_file(saved), keys) - change).norm() / change.norm())
+                checks.at_most(f"{title}: {engine}'s change in its {kind}", error, change_tolerance)
+        return run
+
+    tuned = follow(
+        "tuned",
+        SENSITIVE.get(name, TOLERANCE),
+        SENSITIVE_CHANGE_TOLERANCE if name in SENSITIVE else CHANGE_TOLERANCE,
+    )
+    print(f"     tuned ran with {', '.join(tuned['optimisations'])}")
+    run = follow("eager", TOLERANCE, CHANGE_TOLERANCE)
     counted = sum(parameter.numel() for parameter in module.parameters())
     checks.that(run["model"]["parameters"] == counted, f"{title}: {counted:,} parameters")
-    for kind, tensors in (("weights", module.named_parameters()), ("buffers", module.named_buffers())):
-        keys = [key for key, _ in tensors if key in state]
-        if keys and (change := changes(state, keys)).any():
-            error = float((changes(ours, keys) - change).norm() / change.norm())
-            checks.at_most(f"{title}: the change in its {kind}", error, 1e-2)
-    # Later steps magnify the rounding of another algorithm, so verify is the judge of tuned's gradients.
-    tuned = bench(**job, engine="tuned")
-    off = farthest(tuned["step_loss"], expected)
-    print(f"     tuned is {off:.1e} off, with {', '.join(tuned['optimisations'])}")
-    checks.at_most(f"{title}: tuned's first loss", abs(tuned["step_loss"][0] - expected[0]), TOLERANCE)
+    if title in WITHOUT_MASKS:
+        checks.that("masks_removed" in codes(run), f"{title}: attention has no mask, as in the module")
     if title in KERNELS and device == "cpu":
         checks.that(KERNELS[name] in tuned["optimisations"], f"{title}: tuned uses {KERNELS[name]}")
     verify = [BENCH, "verify", *flags(model=model, device=device, precision="fp32", engine="tuned")]
@@ -96,7 +109,7 @@ def check_commands(folder: Path, device: str, checks: Checks) -> None:
     halves = bench(**job, batch_size=BATCH // 2, accumulate=2)["step_loss"]
     checks.at_most("two accumulated halves", farthest(halves, whole), TOLERANCE)
     for precision in ("bf16", "fp16"):
-        low = bench(**job, precision=precision, engine="tuned")["step_loss"]
+        low = bench(**job | {"precision": precision}, engine="tuned")["step_loss"]
         checks.that(0 < farthest(low, whole) < 0.05, f"{precision} is near fp32, and not the same")
 
     example = ARCHITECTURES["llama"]()

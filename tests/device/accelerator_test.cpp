@@ -46,19 +46,24 @@ class AcceleratorCase : public testing::TestWithParam<Case> {};
 // Three epochs with a falling learning rate, a new order each time, and partial batches in both passes.
 TEST_P(AcceleratorCase, TrainsAndTestsWithTheCpusLosses) {
   Spec spec = small_spec(GetParam().model, GetParam().engine, GetParam().optimizer);
-  // From its first weights, two devices part ways within a step. `verify` checks its gradients and update.
-  if (spec.model == "resnet50" && !accelerator_is_simulated()) {
-    spec.lr = 1e-12;
+  const Scratch scratch;
+  Paths paths;
+  if (spec.model == "resnet50") {
+    spec.lr = 1e-3;
     spec.parameters["image_size"] = 64;
+    paths = conditioned_start(spec, scratch);
   }
   LibraryCpu cpu;
   at::globalContext().setSDPUseFlash(false);  // the simulator has only the plain attention
-  const Result expected = run_on(cpu, spec);
+  const Result expected = run_on(cpu, spec, paths);
   at::globalContext().setSDPUseFlash(true);
-  const Result result = run_on(*open_accelerator(), spec);
+  const Result result = run_on(*open_accelerator(), spec, paths);
   ASSERT_EQ(result.status, Status::ok) << notes_of(result);
   ASSERT_EQ(result.epochs.size(), 3U);
   EXPECT_THAT(result.step_loss, near(expected.step_loss, loss_tolerance(spec)));
+  if (spec.model == "resnet50") {  // each epoch has the same seven pictures
+    EXPECT_LT(expected.epochs[2].train_loss, *expected.epochs[0].train_loss - 0.5);
+  }
   for (size_t i = 0; i < 3; ++i) {
     EXPECT_NEAR(*result.epochs[i].test_loss, *expected.epochs[i].test_loss, loss_tolerance(spec));
     // From ViT's head of zeros, Adam gives classes the same logits but for that rounding.

@@ -1,4 +1,5 @@
 // The simulator is only worth having if it catches the mistakes that a GPU would punish.
+#include "bench/ops/backends.h"
 #include "support/runs.h"
 
 namespace bench {
@@ -35,6 +36,23 @@ TEST_F(Simulator, CatchesAReadBackInsideAStep) {
 TEST_F(Simulator, CatchesAnAsynchronousCopyFromUnpinnedMemory) {
   EXPECT_THAT(error_of<c10::Error>([&] { torch::ones({2}).to(device.handle(), true); }),
               HasSubstr("not pinned"));
+}
+
+TEST_F(Simulator, AutocastsWhatCudaDoes) {
+  std::vector<std::string> differing;
+  for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
+    const c10::OperatorHandle op = *c10::Dispatcher::singleton().findOp(name);
+    if (op.hasKernelForDispatchKey(c10::DispatchKey::AutocastPrivateUse1) !=
+        op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCUDA))
+      differing.push_back(name.name);
+  }
+  // CUDA has these beside the lists.
+  EXPECT_THAT(differing, testing::Each(testing::ContainsRegex("cudnn|binary_cross_entropy$|linalg_")));
+  const torch::Tensor x = on_device(torch::ones({2, 2, 2}));
+  const Autocast autocast(device.handle().type(), torch::kBFloat16);
+  const torch::Tensor product = x.bmm(x);
+  EXPECT_EQ(product.scalar_type(), torch::kBFloat16);
+  EXPECT_EQ(product.softmax(0).scalar_type(), torch::kFloat);
 }
 
 TEST_F(Simulator, ExposesALearningRateFrozenByCapture) {

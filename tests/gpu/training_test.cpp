@@ -1,6 +1,4 @@
 // Training through the GPU's kernels, and what becomes of one that is wrong or slow.
-#include <c10/util/ScopeExit.h>
-
 #include "bench/core/ranges.h"
 #include "bench/kernels/gpu_arguments.h"
 #include "bench/ops/backends.h"
@@ -46,8 +44,8 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   Spec spec = small_spec(model, engine, optimizer);
   spec.precision = precision;
   spec.epochs = 2;
-  if (model == "resnet50") {  // from its first weights any two roundings part ways within a step
-    spec.lr = 1e-12;
+  if (model == "resnet50") {
+    spec.lr = 1e-3;
     spec.parameters["image_size"] = 64;
     return spec;
   }
@@ -60,10 +58,9 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   return spec;
 }
 
-Result run_with(const char* choice, Device& device, const Spec& spec) {
-  setenv("BENCH_GPU_KERNELS", choice, /*overwrite=*/1);
-  const auto unset = c10::make_scope_exit([] { unsetenv("BENCH_GPU_KERNELS"); });
-  return run_on(device, spec);
+Result run_with(const char* choice, Device& device, const Spec& spec, const Paths& paths = {}) {
+  const ScopedVariable kernels("BENCH_GPU_KERNELS", choice);
+  return run_on(device, spec, paths);
 }
 
 /// As a share of each loss.
@@ -82,14 +79,19 @@ TEST_P(KernelTraining, FollowsEagersLosses) {
   // In fp16 eager's weight gradients overflow at the first loss scales, and it skips steps that tuned takes.
   Spec plain = kernel_spec(model, "eager", precision);
   if (precision == "fp16") plain.precision = "fp32";
-  const Result eager = run_on(*open_accelerator(), plain);
+  const Scratch scratch;
+  const Paths paths = model == "resnet50" ? conditioned_start(plain, scratch) : Paths();
+  const Result eager = run_on(*open_accelerator(), plain, paths);
   const Result tuned =
-      run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision));
+      run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision), paths);
   EXPECT_FALSE(tuned.has_note("kernel_fault")) << notes_of(tuned);
   expect_same_losses(tuned, eager,
                      precision == "bf16" || is_large(model) ? 2e-2
                      : precision == "fp16"                  ? 3e-3
                                                             : 1e-4);
+  // Whatever the tolerance, most of what the updates did to the losses must be there.
+  const Result idle = run_on(*open_accelerator(), frozen(plain), paths);
+  EXPECT_LT(loss_gap(tuned, eager), 0.25 * loss_gap(idle, eager));
   EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf(kernels)) << notes_of(tuned);
   EXPECT_THAT(tuned.optimisations, testing::IsSupersetOf({"one-pass-update", "graph-replay"}))
       << notes_of(tuned);

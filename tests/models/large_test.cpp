@@ -86,14 +86,18 @@ TEST(Accelerator, ATokenFileTooLargeToHoldIsStreamedIntoReplays) {
 }
 
 TEST(Accelerator, TransformersTrainInEveryPrecision) {
+  constexpr double kTolerance = 0.05;
   for (const char* model : {"gpt2", "llama", "vit"}) {
-    const Result exact = run_on_cpu(small_spec(model, "eager", "adamw"));
+    Spec spec = small_spec(model, "eager", "adamw");
+    if (spec.model != "vit") spec.lr = 0.1;  // the decoders' rate rises over 100 steps
+    const Result exact = run_on_cpu(spec);
+    ASSERT_GT(loss_gap(run_on_cpu(frozen(spec)), exact), 4 * kTolerance) << model;
     for (const char* precision : {"bf16", "fp16"}) {
       for (const char* engine : {"eager", "tuned"}) {
-        Spec spec = small_spec(model, engine, "adamw");
+        spec.engine = engine;
         spec.precision = precision;
         const Result result = run_on(*open_accelerator(), spec);
-        EXPECT_THAT(result.step_loss, near(exact.step_loss, 0.05))
+        EXPECT_THAT(result.step_loss, near(exact.step_loss, kTolerance))
             << model << " " << precision << " " << engine << " " << notes_of(result);
         EXPECT_NE(result.step_loss, exact.step_loss);
       }

@@ -141,7 +141,11 @@ TEST(Accelerator, ProfilesBetweenReplays) {
     const Result result = run_on(*open_accelerator(), profile_spec("lenet", engine));
     ASSERT_EQ(result.status, Status::ok) << notes_of(result);
     EXPECT_THAT(result.step_loss, near(plain.step_loss, accelerator_is_simulated() ? 0 : 1e-3));
-    EXPECT_GT(row(result.layers, "conv2").backward_s, 0);
+    // On a GPU the row may be that of a kernel, with the layers after it.
+    const auto conv2 =
+        std::ranges::find_if(result.layers, [](const auto& one) { return one.name.starts_with("conv2"); });
+    ASSERT_NE(conv2, result.layers.end());
+    EXPECT_GT(conv2->backward_s, 0);
   }
 }
 

@@ -54,6 +54,30 @@ inline Result run_on_cpu(const Spec& spec, const Paths& paths = {}) {
   return run_on(cpu, spec, paths);
 }
 
+/// From its own first weights ResNet-50 magnifies rounding so much that no two runs can be compared. This
+/// saves the calmer ones that `verify` checks it from.
+inline Paths conditioned_start(const Spec& spec, const Scratch& scratch) {
+  torch::manual_seed(spec.seed);
+  const auto network = find_model(spec.model).build(spec, {}, find_model(spec.model).load(spec, {}));
+  network->condition_weights();
+  save_weights(*network, scratch.path("start.safetensors"));
+  return {.init = scratch.path("start.safetensors")};
+}
+
+/// The largest difference between two runs' losses.
+inline double loss_gap(const Result& a, const Result& b) {
+  double gap = a.step_loss.size() == b.step_loss.size() ? 0 : INFINITY;
+  for (size_t i = 0; i < std::min(a.step_loss.size(), b.step_loss.size()); ++i)
+    gap = std::max(gap, std::abs(a.step_loss[i] - b.step_loss[i]));
+  return gap;
+}
+
+/// The same run with no update to speak of. A comparison of losses is a test only if this would fail it.
+inline Spec frozen(Spec spec) {
+  spec.lr = 1e-30;
+  return spec;
+}
+
 inline std::string notes_of(const Result& result) {
   std::string text;
   for (const Note& note : result.notes) text += note.code + ": " + note.text + "\n";

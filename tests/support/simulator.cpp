@@ -1,7 +1,6 @@
 #include "simulator.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/autocast_mode.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -357,23 +356,7 @@ TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back_to_cpu>());
 }
 
-TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFallthrough());
-}
-
-// clang-format off
-TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
-  KERNEL_PRIVATEUSEONE(conv2d, lower_precision_fp)
-  KERNEL_PRIVATEUSEONE(addmm, lower_precision_fp)
-  KERNEL_PRIVATEUSEONE(linear, lower_precision_fp)
-  KERNEL_PRIVATEUSEONE(scaled_dot_product_attention, lower_precision_fp)
-  KERNEL_PRIVATEUSEONE(layer_norm, fp32)
-  KERNEL_PRIVATEUSEONE(cross_entropy_loss, fp32)
-}
-// clang-format on
-
-SimulatedDevice::SimulatedDevice(OwnKernels kernels)
-    : kernels_(kernels) {
+SimulatedDevice::SimulatedDevice(OwnKernels kernels) : kernels_(kernels) {
   if (!accelerator_is_simulated())
     throw std::logic_error("with $BENCH_TEST_DEVICE, run only --gtest_filter=Accelerator*");
   state.graph_launches = state.timed_launches = state.timed_uploads = 0;
