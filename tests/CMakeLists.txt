@@ -54,7 +54,8 @@ target_link_libraries(torch_tests PRIVATE hwy::hwy)
 
 # The same tests of the kernels under sanitizers, and tests of what the shim then catches; .ci/run builds them.
 bench_shim(sanitized_shim -fsanitize=address)
-add_library(bench_gpu_tests OBJECT EXCLUDE_FROM_ALL gpu/kernels_test.cpp support/simulator.cpp)
+add_library(bench_gpu_tests OBJECT EXCLUDE_FROM_ALL gpu/kernels_test.cpp support/simulator.cpp
+            support/simulated_autocast.cpp)
 target_link_libraries(bench_gpu_tests PRIVATE bench_test_main)
 bench_use_torch(bench_gpu_tests)
 add_executable(sanitized_gpu_tests EXCLUDE_FROM_ALL gpu_faults/shim_test.cpp)
@@ -104,6 +105,11 @@ if(NVML_INCLUDE_DIR)
   endforeach()
 else()
   message(WARNING "nvml.h was not found, so the NVML tests are left out")
+endif()
+
+option(BENCH_DRY_GPU "Build the dry GPU and its tests; see scripts/dry-gpu" OFF)
+if(BENCH_DRY_GPU)
+  add_subdirectory(dry_gpu)
 endif()
 
 option(BENCH_FUZZ "Build the fuzzer; see scripts/fuzz" OFF)

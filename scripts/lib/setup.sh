@@ -12,7 +12,9 @@ mkdir -p "$CACHE"
 CACHE=$(cd "$CACHE" && pwd)
 # shellcheck disable=SC2034  # read by the scripts
 BUILD=$(realpath -m "${BENCH_BUILD:-$ROOT/build}")
+WHEEL_BUILD=$ROOT/build-wheel
 OLDEST_TORCH=2.10 NEWEST_TORCH=2.16
+PACK_TORCH=2.11.0 # for gpu-check's pack and the dry GPU
 
 say() { printf 'setup: %s\n' "$*" >&2; }
 die() { say "$*"; exit 1; }
@@ -99,14 +101,33 @@ renew() {
   echo "$stamp" >"$folder/.configured"
 }
 
+# configure FOLDER [CMAKE FLAGS]
+configure() {
+  "$TOOLS/cmake" -S "$ROOT" -B "$1" -G Ninja --log-level=NOTICE -DCMAKE_MAKE_PROGRAM="$TOOLS/ninja" \
+    "${CMAKE_FLAGS[@]}" "${@:2}" >&2
+}
+
+# compile FOLDER TARGETS...
+compile() {
+  "$TOOLS/cmake" --build "$1" --target "${@:2}" --parallel "$(build_jobs)" | sed -u '/^ninja: no work to do/d' >&2
+}
+
 # build FOLDER TARGET [CMAKE FLAGS]
 build() {
-  local folder=$1 target=$2
-  shift 2
-  renew "$folder" "$@"
-  [ -e "$folder/build.ninja" ] || "$TOOLS/cmake" -S "$ROOT" -B "$folder" -G Ninja --log-level=NOTICE \
-    -DCMAKE_MAKE_PROGRAM="$TOOLS/ninja" "${CMAKE_FLAGS[@]}" "$@" >&2
-  "$TOOLS/cmake" --build "$folder" --target "$target" --parallel "$(build_jobs)" | sed -u '/^ninja: no work to do/d' >&2
+  renew "$1" "${@:3}"
+  [ -e "$1/build.ninja" ] || configure "$1" "${@:3}"
+  compile "$1" "$2"
+}
+
+# wheel_build TARGETS...: builds them with GCC and the pack's PyTorch, in the wheel's folder.
+wheel_build() {
+  BENCH_TORCH=$PACK_TORCH pip_toolchain
+  renew "$WHEEL_BUILD"
+  # A wheel is built without the tests.
+  if [ ! -e "$WHEEL_BUILD/build.ninja" ] || ! grep -q '^build dry_gpu:' "$WHEEL_BUILD/build.ninja"; then
+    configure "$WHEEL_BUILD" -DBENCH_TESTS=ON -DBENCH_DRY_GPU=ON
+  fi
+  compile "$WHEEL_BUILD" "$@"
 }
 
 # wheel FOLDER [with-tests]: builds the wheel into FOLDER, and sets WHEEL. Its tools come from the cache rather than

@@ -1,0 +1,107 @@
+// Every model through the real CUDA code, at its own size.
+#include "bench/models/catalogue.h"
+#include "dry_run.h"
+
+namespace bench::cli {
+namespace {
+
+using testing::Contains;
+
+struct Expected {
+  std::string model;
+  std::string precision;             // by default, on an H100
+  std::vector<std::string> kernels;  // bench's own that the tuned step launches, beside the update
+  size_t most_launches;              // of that step
+  double most_gibibytes;             // of the tuned run
+};
+
+const std::vector<std::string> kDecoderKernels = {"add_norm_forward", "add_norm_backward", "cross_entropy"};
+const std::vector<std::string> kResNetKernels = {"batch_norm_forward", "batch_norm_backward",
+                                                 "gather_pictures"};
+
+std::vector<std::string> with(std::vector<std::string> kernels, const std::vector<std::string>& more) {
+  kernels.insert(kernels.end(), more.begin(), more.end());
+  return kernels;
+}
+
+// The limits are a few percent above what PyTorch 2.11 gives.
+const std::vector<Expected> kExpected = {
+    {"resnet", "tf32", kResNetKernels, 220, 0.8},
+    {"lenet", "tf32", {"conv_pool_forward", "conv_pool_weight_gradient", "gather_pictures"}, 45, 0.1},
+    {"lstm", "tf32", {"cross_entropy"}, 43, 0.32},
+    {"mlp", "tf32", {"mlp<", "mlp_totals"}, 11, 0.1},
+    {"deep", "tf32", {"mlp<", "mlp_totals"}, 11, 0.1},
+    {"image", "tf32", {"mlp<", "hash_grid_forward", "hash_grid_backward"}, 19, 0.1},
+    {"pinn", "tf32", {}, 670, 0.1},
+    {"nerf", "tf32", {"mlp<"}, 62, 0.1},
+    {"gpt2", "bf16", with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 435, 5.8},
+    {"llama", "bf16", with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "rope"}), 1230, 9},
+    {"resnet50", "bf16", kResNetKernels, 590, 4},
+    {"vit", "bf16", {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 420, 6.1}};
+
+class DryModels : public DryRun {
+ protected:
+  /// Trains it in both engines, and gives the tuned run.
+  Result train(const std::string& variables, const std::string& model, const std::string& flags) {
+    const std::vector<Result> both =
+        runs(variables,
+             "--model " + model + " --data synthetic --engine eager,tuned --steps 2 --warmup 1 " + flags);
+    EXPECT_THAT(both.at(1).optimisations, Contains("graph-replay"));
+    for (const std::string& kernel :
+         with(std::ranges::find(kExpected, model, &Expected::model)->kernels, {"update_weights"}))
+      EXPECT_GT(log().count("bench::gpu::" + kernel), 0) << model << " lacks " << kernel << "\n" << out;
+    for (const Result& run : both) EXPECT_NE(run.summary.attention, "math") << model;
+    return both.at(1);
+  }
+};
+
+TEST_F(DryModels, EachHasItsRow) {
+  ASSERT_EQ(bench("verify --device cpu --precision fp32 --engine eager"),
+            0);  // which lists them, and runs nothing
+  for (const Model& model : catalogue())
+    EXPECT_THAT(mapped(kExpected, &Expected::model), Contains(model.name));
+}
+
+class DryModel : public DryModels, public testing::WithParamInterface<Expected> {};
+
+TEST_P(DryModel, TrainsInBothEnginesThroughItsKernels) {
+  const Expected& expected = GetParam();
+  const Result tuned = train("", expected.model, "--limit 8192");
+  EXPECT_EQ(tuned.spec.precision, expected.precision);
+  EXPECT_LE(log().step().size(), expected.most_launches);
+  EXPECT_LE(gibibytes(tuned), expected.most_gibibytes);
+}
+
+INSTANTIATE_TEST_SUITE_P(Hopper, DryModel, testing::ValuesIn(kExpected),
+                         [](const auto& test) { return test.param.model; });
+
+using Target = std::pair<int, std::string>;  // a compute capability and a precision
+
+class DryPrecision : public DryModels, public testing::WithParamInterface<Target> {};
+
+// Between them these two take products, convolutions and attention from the libraries.
+TEST_P(DryPrecision, TrainsAConvolutionalNetworkAndADecoder) {
+  const auto& [capability, precision] = GetParam();
+  const std::string gpu = fmt::format("DRY_CC={}", capability);
+  train(gpu, "resnet", "--limit 256 --precision " + precision);
+  EXPECT_EQ(train(gpu, "gpt2", "--preset tiny --precision " + precision).spec.precision, precision);
+  const std::string type = precision == "tf32" ? "fp32" : precision;
+  EXPECT_EQ(log().count("matmul " + type), log().count("matmul "));
+  EXPECT_GT(log().count("matmul "), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Architectures, DryPrecision,
+                         testing::Values(Target(75, "fp32"), Target(80, "tf32"), Target(89, "fp16"),
+                                         Target(120, "bf16")),
+                         [](const auto& test) {
+                           return fmt::format("sm{}_{}", test.param.first, test.param.second);
+                         });
+
+TEST_F(DryModels, TheSmallNetworksTrainInSixteenBits) {
+  for (const char* model : {"lenet", "lstm", "mlp"}) train("", model, "--limit 8192 --precision bf16");
+  train("", "lstm", "--limit 8192 --precision fp16");
+  EXPECT_EQ(log().count("cudnnRNNForward"), 1);
+}
+
+}  // namespace
+}  // namespace bench::cli
