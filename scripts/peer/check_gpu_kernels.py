@@ -7,7 +7,7 @@ import argparse
 import json
 from pathlib import Path
 
-from harness import BENCH, Checks, Json, bench, run_for_json
+from harness import BENCH, Checks, Json, bench, faults_of, run_for_json
 
 # Batches are for a GPU of 40 GB.
 JOBS: list[Json] = [
@@ -38,6 +38,8 @@ def main() -> None:
     copy_rate, machine = device["memory_bytes_per_s"], device["machine"]
     if machine["gpu"] is None:
         raise SystemExit("only a GPU runs these kernels; choose another --device")
+    if "exceeds_peak" in faults_of(device):
+        raise SystemExit(1)  # bench has said why
     divisor = 1 if machine["gpu_memory_bytes"] >= 38e9 else 4 if machine["gpu_memory_bytes"] >= 11e9 else 8
 
     largest: dict[str, Json] = {}

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from check_large_speed import Runs, in_turn, ratio
-from harness import Checks, Json, bench, flags
+from check_large_speed import Runs, faults_in, in_turn, ratio
+from harness import Checks, Json, bench, faults_of, flags
 
 OURS = "bench tuned"
 UNFUSED = "bench tuned, without its kernels"
@@ -85,7 +85,7 @@ def time_bench(job: Job, steps: int, args: argparse.Namespace, kernels: str = "r
     figures = {name: summary[name] for name in ("samples_per_s", "steps", "mfu", "warmup_s")}
     return (
         figures
-        | {"memory": summary["peak_device_memory_bytes"] or 0}
+        | {"memory": summary["peak_device_memory_bytes"] or 0, "faults": faults_of(run)}
         | {name: run[name] for name in ("status", "machine", "optimisations", "notes")}
     )
 
@@ -100,6 +100,7 @@ def compare(
         contenders[UNFUSED] = lambda: time_bench(job, steps, args, "never")
     contenders |= {mode: functools.partial(time_rival, rival, steps) for mode, rival in rivals.items()}
     runs = in_turn(" ".join(flags(precision=args.precision, **job.shape)), contenders, args.rounds)
+    checks.that(not faults_in(runs, *runs), f"{name}: no run has a wrong time or a faulty kernel")
     for other in (UNFUSED, GRAPHED):
         if other in runs:
             ratio(runs, OURS, other)

@@ -1,6 +1,7 @@
 """Benchmark: GPT-2, Llama, ResNet-50, ViT and the folder loader in turn with Python PyTorch."""
 
 import argparse
+import functools
 import json
 import shutil
 import statistics
@@ -10,7 +11,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import FOR_COMPILE, Checks, Json, bench_command, default_threads, flags, run_for_json
+from harness import (
+    FIGURE,
+    FOR_COMPILE,
+    Checks,
+    Json,
+    bench_command,
+    default_threads,
+    faults_of,
+    flags,
+    run_for_json,
+)
 
 # On a CPU the batches and windows are cut to what takes seconds.
 JOBS: dict[str, dict[str, Json]] = {
@@ -29,6 +40,7 @@ JOBS: dict[str, dict[str, Json]] = {
 }
 NOISE = 0.95
 Runs = dict[str, list[Json]]
+Save = Callable[[Runs], None]
 WRITE_PICTURES = """
 import sys, torch, photos
 for number in range(64):
@@ -43,7 +55,9 @@ def in_bench(*words: str, **job: object) -> Json:
     run = output["runs"][0]
     if run["spec"]["device"].split(":")[0] != str(job["device"]).split(":")[0]:
         raise SystemExit(f"bench ran on {run['spec']['device']}, not on {job['device']}")
-    return dict(run["summary"], memory=run["summary"]["peak_device_memory_bytes"] or memory)
+    return dict(
+        run["summary"], memory=run["summary"]["peak_device_memory_bytes"] or memory, faults=faults_of(run)
+    )
 
 
 def in_pytorch(**job: object) -> Json:
@@ -53,29 +67,34 @@ def in_pytorch(**job: object) -> Json:
     return dict(output, memory=output["peak_device_memory_bytes"] or memory)
 
 
-def in_turn(title: str, contenders: dict[str, Callable[[], Json]], rounds: int) -> Runs:
+def faults_in(runs: Runs, *names: str) -> list[str]:
+    return sorted({fault for name in names for run in runs[name] for fault in run.get("faults", [])})
+
+
+def in_turn(
+    title: str, contenders: dict[str, Callable[[], Json]], rounds: int, save: Save = lambda _: None
+) -> Runs:
     print(f"\n{title}, {rounds} rounds", flush=True)
     runs: Runs = {name: [] for name in contenders}
     for number in range(rounds):
         for name in list(contenders)[:: 1 if number % 2 == 0 else -1]:
             runs[name].append(contenders[name]())
+            save(runs)
             if number == rounds - 1:  # as they come, in case a time limit ends the rest
                 mfu = runs[name][-1].get("mfu")
                 speed = statistics.median(run["samples_per_s"] for run in runs[name])
-                print(
-                    f"  {name:16} {speed:10,.3f} samples/s, "
-                    f"peak {max(run['memory'] for run in runs[name]) / 2**20:,.0f} MiB"
-                    + (f", MFU {mfu:.1%}" if mfu else ""),
-                    flush=True,
-                )
+                figures = f"{speed:10,.3f} samples/s" + (f", MFU {mfu:.1%}" if mfu else "")
+                peak = max(run["memory"] for run in runs[name]) / 2**20
+                shown = ", ".join(faults_in(runs, name)) or figures
+                print(f"{FIGURE}{name:16} {shown}, peak {peak:,.0f} MiB", flush=True)
     return runs
 
 
 def ratio(runs: Runs, ours: str, theirs: str) -> float:
     ratios = [a["samples_per_s"] / b["samples_per_s"] for a, b in zip(runs[ours], runs[theirs], strict=True)]
-    print(
-        f"  {ours} over {theirs}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-    )
+    if not faults_in(runs, ours, theirs):
+        spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+        print(f"{FIGURE}{ours} over {theirs}: {statistics.median(ratios):.2f}x{spread}")
     return float(statistics.median(ratios))
 
 
@@ -88,7 +107,7 @@ def batch_that_fits(batch_size: int, device: str) -> int:
     return batch_size if memory >= 20e9 else batch_size // 2 if memory >= 11e9 else batch_size // 4
 
 
-def compare_model(model: str, args: argparse.Namespace, checks: Checks) -> Runs:
+def compare_model(model: str, args: argparse.Namespace, checks: Checks, save: Save) -> None:
     job = JOBS[args.device.split(":")[0]][model] | {"model": model, "device": args.device}
     job |= {"precision": args.precision, "threads": args.threads}
     if args.device != "cpu":
@@ -97,22 +116,22 @@ def compare_model(model: str, args: argparse.Namespace, checks: Checks) -> Runs:
         job |= {"batch_size": 2, "warmup": 1, "steps": 1} | ({"seq_len": 32} if "seq_len" in job else {})
     contenders: dict[str, Callable[[], Json]] = {
         "bench eager": lambda: in_bench(engine="eager", **job),
-        "PyTorch": lambda: in_pytorch(setup="plain", **job),
         "bench tuned": lambda: in_bench(engine="tuned", **job),
+        "PyTorch": lambda: in_pytorch(setup="plain", **job),
     }
     if args.compile:
         contenders["torch.compile"] = lambda: in_pytorch(setup="compile", **job)
-    runs = in_turn(" ".join(flags(**job)), contenders, args.rounds)
+    runs = in_turn(" ".join(flags(**job)), contenders, args.rounds, save)
     speed = ratio(runs, "bench eager", "PyTorch")
     ratio(runs, "bench tuned", "torch.compile" if args.compile else "PyTorch")
+    checks.that(not faults_in(runs, *runs), f"{model}: no run has a wrong time or a faulty kernel")
     if not args.no_targets:
         checks.at_least(f"{model} eager over PyTorch, speed", speed, NOISE)
         ours, theirs = (max(run["memory"] for run in runs[name]) for name in ("bench eager", "PyTorch"))
         checks.at_most(f"{model} eager over PyTorch, peak memory", ours / theirs, 1)
-    return runs
 
 
-def compare_loader(args: argparse.Namespace, checks: Checks) -> Runs:
+def compare_loader(args: argparse.Namespace, checks: Checks, save: Save) -> None:
     """bench feeds a model that does next to nothing."""
     job: Json = {
         "batch_size": 64,
@@ -136,11 +155,10 @@ def compare_loader(args: argparse.Namespace, checks: Checks) -> Runs:
             "bench": lambda: in_bench("infer", model=folder / "idle.pt", data=folder, warmup=0, **job),
             "torchvision": lambda: in_pytorch(setup="loader", folder=folder, **job),
         }
-        runs = in_turn(f"JPEGs of 500 x 375 with {args.num_workers} workers", contenders, args.rounds)
+        runs = in_turn(f"JPEGs of 500 x 375 with {args.num_workers} workers", contenders, args.rounds, save)
     speed = ratio(runs, "bench", "torchvision")
     if not args.no_targets:
         checks.at_least("the folder loader over torchvision's", speed, 1.5)
-    return runs
 
 
 def main() -> None:
@@ -158,13 +176,18 @@ def main() -> None:
     args = parser.parse_args()
     args.threads = args.threads or default_threads()
     checks = Checks()
-    figures = {}
-    for model in args.models.split(","):
-        figures[model] = (
-            compare_loader(args, checks) if model == "loader" else compare_model(model, args, checks)
-        )
+    figures: dict[str, Runs] = {}
+
+    def save(model: str, runs: Runs) -> None:
+        figures[model] = runs
         if args.json:
             args.json.write_text(json.dumps(figures))
+
+    for model in args.models.split(","):
+        if model == "loader":
+            compare_loader(args, checks, functools.partial(save, model))
+        else:
+            compare_model(model, args, checks, functools.partial(save, model))
     checks.finish()
 
 

@@ -7,11 +7,13 @@ import tempfile
 from pathlib import Path
 
 from harness import (
+    FIGURE,
     FOR_COMPILE,
     TUNED_MALLOC,
     Checks,
     bench_command,
     default_threads,
+    faults_of,
     flags,
     run_for_json,
     unpack_fashion,
@@ -44,6 +46,7 @@ def run_once(contender: str, model: str, folder: Path, args: argparse.Namespace)
         return {
             "speed": summary["samples_per_s"],
             "memory": memory,
+            "faults": len(faults_of(run)),
             "other": summary["other_s"] / summary["train_s"],
         }
     script = str(Path(__file__).with_name("pytorch_train.py"))
@@ -65,6 +68,10 @@ def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) 
         f"\n{model} on {args.device} in {args.precision}, batch {args.batch_size}, {args.threads} threads, "
         f"{args.rounds} rounds"
     )
+    sound = not any(run.get("faults") for name in contenders for run in runs[name])
+    checks.that(sound, f"{model}: no run has a wrong time or a faulty kernel")
+    if not sound:
+        return
     for name in contenders:
         speeds = [run["speed"] for run in runs[name]]
         title = f"bench {name}" if name in ("eager", "tuned") else f"PyTorch {name}"
@@ -79,7 +86,7 @@ def compare(model: str, folder: Path, args: argparse.Namespace, checks: Checks) 
             ours["speed"] / theirs["speed"] for ours, theirs in zip(runs[engine], runs[setup], strict=True)
         ]
         what = f"{model} {engine} over PyTorch {setup}"
-        print(f"  {what}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
+        print(f"{FIGURE}{what}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
         if args.no_targets or setup in COMPILED:
             continue
         if args.device == "cpu" and args.batch_size == 128 and args.precision == "fp32":

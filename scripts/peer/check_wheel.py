@@ -4,51 +4,56 @@ import argparse
 import json
 import os
 import re
-import signal
 import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
+import warnings
 
-from harness import Checks, flags, unpack_fashion, use_setup_cache
+from architectures import ARCHITECTURES
+from check_pack import check_pack
+from environment import PACK_TORCH, ROOT, Environment, dry_gpu, new_environment
+from harness import Checks, Json, faults_of, flags
 
-ROOT = Path(__file__).parents[2]
 # What every Linux has. Anything else that is loaded must come from the environment.
 SYSTEM = re.compile(
     r"/(ld-linux|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|z|nss_\w+|cuda|nvidia-.*)\.so)"
 )
-Ended = subprocess.CompletedProcess[str]
 
 
-class Environment:
-    """A virtual environment with PyTorch, whose commands get an empty home and nothing of this shell's."""
+def check_on_dry_gpu(venv: Environment, checks: Checks) -> None:
+    log = venv.folder / "dry.log"
+    variables = dry_gpu() | {"DRY_LOG": str(log), "DRY_ALL": "1", "BENCH_GPU_KERNELS": "always"}
 
-    def __init__(self, folder: Path, torch: str) -> None:
-        self.folder = folder
-        self.bin = folder / "venv/bin"
-        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        self.pip("install", "--no-compile", f"torch=={torch}.*", "torchvision", "safetensors")
-        (self.site,) = (folder / "venv/lib").glob("python*/site-packages")
+    def run(**values: object) -> Json:
+        ended = venv.run("bench", *flags(device="cuda", json="-", **values), **variables)
+        sound = ended.returncode == 0 and "BROKEN" not in log.read_text()
+        checks.that(sound, f"dry GPU: {values['model']} {'' if sound else ended.stderr[-300:]}")
+        result: Json = json.loads(ended.stdout)["runs"][0]
+        return result
 
-    def pip(self, *words: str | Path) -> None:
-        subprocess.run([self.bin / "pip", "--quiet", *words], cwd=self.folder, check=True)
-
-    def variables(self) -> dict[str, str]:
-        return {"HOME": str(self.folder), "PATH": f"{self.bin}:/usr/bin:/bin"}
-
-    def run(self, *words: str | Path, **variables: str) -> Ended:
-        environment = self.variables() | variables
-        return subprocess.run(
-            words, cwd=self.folder, env=environment, capture_output=True, text=True, check=False
+    main_job = run(model="resnet", data="fashion", data_dir=venv.folder, engine="tuned", epochs=1)
+    checks.that(main_job["summary"]["samples"] == 60000, "dry GPU: it is a whole epoch of Fashion-MNIST")
+    checks.at_least("dry GPU: its graphs' replays", log.read_text().count("WORK replay"), 469 + 10)
+    checks.that(
+        "bench::gpu::batch_norm_backward" in log.read_text() and "kernel_fault" not in faults_of(main_job),
+        "dry GPU: they launch bench's kernels",
+    )
+    warnings.simplefilter("ignore")
+    for name in ("vit", "llama"):
+        ARCHITECTURES[name]().export(venv.folder / f"{name}.pt2")
+        attention = run(model=f"{name}.pt2", engine="tuned", precision="bf16", steps=2)["summary"][
+            "attention"
+        ]
+        checks.that(
+            attention in ("cudnn", "flash"), f"dry GPU: transformers' {name} has {attention} attention"
         )
 
 
 def check_installed(route: str, venv: Environment, checks: Checks) -> None:
     job = flags(data="fashion", data_dir=venv.folder, quiet=True, json="r.json")
-    ended = venv.run("bench", *job, *flags(model="resnet", device="cuda", engine="tuned", steps=20))
+    ended = venv.run("bench", *job, *flags(model="resnet", device="cuda", engine="tuned", steps=20, lr=0.01))
     checks.that(ended.returncode == 0, f"{route}: 20 steps of ResNet-18 {ended.stderr[-200:]!r}")
     run = json.loads((venv.folder / "r.json").read_text())["runs"][0]
+    checks.at_most(f"{route}: its last loss over its first", run["step_loss"][-1] / run["step_loss"][0], 0.75)
     on_gpu = run["spec"]["device"] != "cpu"
     checks.that(
         on_gpu or "NOT ON A GPU: no NVIDIA driver" in ended.stderr, f"{route}: on a GPU, or says why not"
@@ -64,7 +69,16 @@ def check_installed(route: str, venv: Environment, checks: Checks) -> None:
             ended.returncode == 0 and bool(loaded) and not foreign,
             f"{route}: {ended.stdout[:50]!r} {foreign or ''}",
         )
-    venv.run("torchrun", "--standalone", "--nproc-per-node=2", "-m", "libtorch_bench", *small)
+    venv.run(
+        "python",
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--nproc-per-node=2",
+        "-m",
+        "libtorch_bench",
+        *small,
+    )
     ranks = json.loads((venv.folder / "r.json").read_text())["runs"][0]
     checks.that(
         ranks["threads_from"] == "OMP_NUM_THREADS" and len(ranks["ranks"]) == 2, f"{route}: under torchrun"
@@ -94,6 +108,9 @@ def check_wheel(venv: Environment, torch: str, checks: Checks) -> None:
     (metadata,) = venv.site.glob("libtorch_bench-*.dist-info/METADATA")
     minor = ".".join(torch.split(".")[:2])
     checks.that(f"Requires-Dist: torch=={minor}.*\n" in metadata.read_text(), f"wheel: pins PyTorch {minor}")
+    checks.that(not list(venv.site.glob("libtorch_bench*/**/libcuda[.-]*")), "wheel: it has no dry GPU")
+    if torch == PACK_TORCH:
+        check_on_dry_gpu(venv, checks)
     check_installed("wheel", venv, checks)
 
 
@@ -102,60 +119,18 @@ def check_git(venv: Environment, _torch: str, checks: Checks) -> None:
     check_installed("git", venv, checks)
 
 
-def check_pack(venv: Environment, _torch: str, checks: Checks) -> None:
-    archive = venv.folder / "pack.tar.xz"
-    subprocess.run([ROOT / "scripts/gpu-check", "--pack", archive], check=True)
-    checks.at_most("the pack, MB", archive.stat().st_size / 1e6, 55)
-    subprocess.run(["tar", "xf", archive, "-C", venv.folder], check=True)
-    pack = venv.folder / "gpu-check-pack"
-    log = venv.folder / "gpu-results/log.txt"
-    rehearsal = [str(pack / "gpu-check"), "--device", "cpu", "--stretch", "10"]
-
-    def expect(what: str, status: int, sign: str, *words: str) -> None:
-        ended = venv.run(*rehearsal, *words)
-        said = ended.stdout + ended.stderr
-        holds = ended.returncode == status and sign in said
-        print(
-            said if not words or not holds else "",
-            log.read_text()[-8000:] if not holds else "",
-            sep="",
-            end="",
-        )
-        checks.that(holds, f"pack: {what} exits {status}")
-
-    expect("the rehearsal", 0, " 0 failed, 0 skipped")
-    expect("a stage past its limit", 1, "stopped at its limit", "--only", "verify", "--stretch", "0.001")
-    expect("a name that no stage has", 2, "no stage has", "--only", "nothing")
-    networks = pack / "peer/networks.py"
-    networks.write_text(networks.read_text().replace("momentum=0.9", "momentum=0.8"))
-    expect("a planted fault", 1, "FAIL the same training", "--only", "the same training")
-    venv.pip("uninstall", "--yes", "safetensors")
-    expect("a skipped stage", 3, "SKIP beside PyTorch: pip install safetensors", "--only", "beside")
-
-    log.unlink()
-    with subprocess.Popen(
-        [*rehearsal, "--only", "device tests"], cwd=venv.folder, env=venv.variables()
-    ) as killed:
-        while killed.poll() is None and not (log.exists() and " OK ]" in log.read_text()):
-            time.sleep(0.05)
-        killed.terminate()
-    checks.that(
-        killed.returncode == 128 + signal.SIGINT and "interrupted during device tests" in log.read_text(),
-        "pack: a stage's output is in the log while it runs, and stays when it is stopped",
-    )
-
-
 def main() -> None:
-    routes = {"wheel": check_wheel, "git": check_git, "pack": check_pack}
+    routes = {
+        "wheel": check_wheel,
+        "git": check_git,
+        "pack": lambda venv, _torch, checks: check_pack(venv, checks),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--routes", default="wheel,git,pack", help="git builds the last commit afresh")
-    parser.add_argument("--torch", default="2.11.0", help="the pack takes no other")
+    parser.add_argument("--torch", default=PACK_TORCH, help="the pack takes no other")
     args = parser.parse_args()
     checks = Checks()
-    with tempfile.TemporaryDirectory(prefix="bench wheel ") as scratch:
-        folder = unpack_fashion(Path(scratch))
-        use_setup_cache()
-        venv = Environment(folder, args.torch)
+    with new_environment(args.torch) as venv:
         for route in args.routes.split(","):
             routes[route](venv, args.torch, checks)
     checks.finish()

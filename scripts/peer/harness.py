@@ -12,6 +12,7 @@ from typing import Any
 
 BENCH = os.environ.get("BENCH_PROGRAM", "build/bench")
 Json = dict[str, Any]
+FIGURE = "=> "  # starts a line that gpu-check's summary repeats
 # What bench sets for itself. PyTorch's best set-ups get it too.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 # And what its tuned engine has, on top of that.
@@ -50,6 +51,11 @@ def bench(*words: str, **values: object) -> Json:
     """One run's result."""
     run: Json = run_for_json(bench_command(*words, **values))[0]["runs"][0]
     return run
+
+
+def faults_of(run: Json) -> list[str]:
+    """The warnings after which its speed is not the one that was wanted."""
+    return sorted({note["code"] for note in run["notes"]} & {"exceeds_peak", "paused", "kernel_fault"})
 
 
 def default_threads() -> int:

@@ -1,14 +1,20 @@
 """Runs commands in turn within one time limit, and logs them so that nothing is lost if it is killed."""
 
+import enum
 import os
 import re
-import signal
 import subprocess
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-FAILED, INCOMPLETE, INTERRUPTED = 1, 3, 130
+from harness import FIGURE
+
+CHECKED_NOTHING = re.compile(r"^0 passed, 0 failed$|^\[  PASSED  \] 0 tests", re.MULTILINE)
+LEFT_OUT = re.compile(r"^\[  SKIPPED \]", re.MULTILINE)
+# bench only warns of these, and exits 0.
+FAULTS = {"the timing is wrong": "its timing is wrong", "kernel was left out": "a kernel is faulty"}
 
 
 @dataclass(frozen=True)
@@ -17,8 +23,26 @@ class Stage:
     command: list[str]
     limit_s: float
     obstacle: str = ""  # why it cannot run here
-    not_run_if: str = ""  # a pattern for output that shows a part of it to have been skipped
     shown: bool = False  # its output is printed too
+
+
+class Status(enum.Enum):
+    PASSED = "ok  "
+    FAILED = "FAIL"
+    SKIPPED = "SKIP"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    status: Status
+    reason: str = ""
+    seconds: float = 0
+    figures: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        time_taken = f" ({self.seconds:.0f} s)" if self.seconds else ""
+        return f"{self.status.value} {self.name}{time_taken}{': ' if self.reason else ''}{self.reason}"
 
 
 def run(stage: Stage, limit_s: float, log: Path) -> str:
@@ -26,7 +50,7 @@ def run(stage: Stage, limit_s: float, log: Path) -> str:
     with (
         log.open("ab") as output,
         subprocess.Popen(
-            ["timeout", "--kill-after=3", f"{limit_s:.1f}", *stage.command],
+            ["timeout", "--kill-after=3", f"{max(limit_s, 0.1):.1f}", *stage.command],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -39,50 +63,37 @@ def run(stage: Stage, limit_s: float, log: Path) -> str:
         except KeyboardInterrupt:
             child.terminate()
             raise
-    if status != 0 and time.monotonic() - began >= limit_s:
-        return f"stopped at its limit of {limit_s:.0f} s; --stretch gives a slow machine longer"
+    if status != 0 and time.monotonic() - began >= limit_s - 0.05:
+        return f"stopped at its limit of {limit_s:.0f} s; --stretch gives longer"
     return f"status {status}" if status != 0 else ""
 
 
-def run_all(stages: list[Stage], log: Path) -> int:
-    """The exit status. Time that a stage does not use goes to the next, and each has at least its own."""
+def judge(problem: str, output: str) -> tuple[Status, str]:
+    if problem := problem or next((fault for sign, fault in FAULTS.items() if sign in output), ""):
+        return Status.FAILED, problem
+    if CHECKED_NOTHING.search(output):
+        return Status.SKIPPED, "it checked nothing"
+    return (Status.SKIPPED, "a part of it did not run") if LEFT_OUT.search(output) else (Status.PASSED, "")
 
-    def report(line: str) -> None:
-        with log.open("a") as file:
-            print(f"== {line}", file=file)
-        print(line, flush=True)
 
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
-    log.write_text("")
-    counts = {"passed": 0, "failed": 0, "skipped": 0}
+def note(log: Path, line: str) -> None:
+    with log.open("a") as file:
+        print(f"== {line}", file=file)
+
+
+def run_all(stages: list[Stage], log: Path) -> Iterator[Outcome]:
+    """Time that a stage does not use goes to the next, and each has at least its own."""
     deadline = time.monotonic()
     for stage in stages:
         deadline += stage.limit_s
         if stage.obstacle:
-            counts["skipped"] += 1
-            report(f"SKIP {stage.name}: {stage.obstacle}")
+            yield Outcome(stage.name, Status.SKIPPED, stage.obstacle)
             continue
-        with log.open("a") as file:
-            print(f"\n== {stage.name}", file=file)
+        note(log, stage.name)
         began, start = time.monotonic(), log.stat().st_size
-        try:
-            problem = run(stage, max(deadline - began, stage.limit_s), log)
-        except KeyboardInterrupt:
-            report(f"interrupted during {stage.name}")
-            return INTERRUPTED
+        problem = run(stage, max(deadline - began, stage.limit_s), log)
         output = log.read_bytes()[start:].decode(errors="replace")
         if stage.shown:
             print(output, end="")
-        title = f"{stage.name} ({time.monotonic() - began:.0f} s)"
-        if problem:
-            counts["failed"] += 1
-            report(f"FAIL {title}: {problem}")
-        elif stage.not_run_if and re.search(stage.not_run_if, output):
-            counts["skipped"] += 1
-            report(f"SKIP {title}: a part of it did not run")
-        else:
-            counts["passed"] += 1
-            report(f"ok   {title}")
-    report(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
-    return FAILED if counts["failed"] else INCOMPLETE if counts["skipped"] else 0
+        figures = tuple(line.removeprefix(FIGURE) for line in output.splitlines() if line.startswith(FIGURE))
+        yield Outcome(stage.name, *judge(problem, output), time.monotonic() - began, figures)

@@ -1,0 +1,213 @@
+"""What gpu-check runs, in the order in which we most need to know it."""
+
+import dataclasses
+import functools
+import importlib.util
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from harness import BENCH, flags
+from stages import Stage
+
+PART_S = 480  # with start-up, that is under nine minutes
+SMALL_MODELS = "resnet,lenet,lstm,mlp,deep,image,pinn,nerf"
+LARGE_MODELS = "gpt2,llama,resnet50,vit"
+LARGE_TESTS = ":".join(
+    ["Accelerator.Transformers*", *(f"Accelerator*/{model}_*" for model in LARGE_MODELS.split(","))]
+)
+KERNEL_TESTS = "Accelerator/GpuKernels*:Accelerator/KernelTraining*"
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    name: str
+    gpus: int  # that run; none in a rehearsal
+    precisions: str  # that the device has arithmetic for
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    number: int
+    name: str
+    stages: list[Stage]
+
+    def __str__(self) -> str:
+        return f"{self.number}-{self.name}"
+
+
+def can_compile() -> bool:
+    """torch.compile builds its kernels' launchers with the machine's C compiler."""
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    return bool(shutil.which("cc") and header.exists() and importlib.util.find_spec("triton"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Each stage saves its results in the folder of its part."""
+
+    device: str
+    machine: Machine
+    tests: str
+    one_gpu: bool
+    compile: bool
+    out: Path
+
+    def parts(self) -> list[Part]:
+        makers = {
+            "correctness": Plan.correctness,
+            "gpt2-resnet50": lambda plan: plan.large_models("gpt2", "resnet50"),
+            "machine": Plan.health_and_suite,
+            "kernels-and-commands": Plan.kernels_and_commands,
+            "pytorch": Plan.against_pytorch,
+            "llama-vit": lambda plan: plan.large_models("llama", "vit"),
+            "sanitizer": Plan.sanitized,
+        }
+        precisions = self.machine.precisions.split(",") if self.gpu else ["fp32"]
+        for precision in precisions if self.compile else []:
+            makers[f"compile-{precision}"] = functools.partial(Plan.compiled, precision=precision)
+        parts = []
+        for number, (name, make) in enumerate(makers.items(), 1):
+            part = Part(number, name, [])
+            part.stages.extend(make(dataclasses.replace(self, out=self.out / str(part))))
+            assert sum(stage.limit_s for stage in part.stages) <= PART_S
+            parts.append(part)
+        return parts
+
+    @property
+    def gpu(self) -> bool:
+        return self.device != "cpu"
+
+    @property
+    def half(self) -> str:
+        return "bf16" if "bf16" in self.machine.precisions else "fp16"
+
+    @property
+    def job(self) -> dict[str, object]:
+        return {"data": "fashion"} | (
+            {"model": "resnet", "time": 1} if self.gpu else {"model": "lenet", "steps": 2}
+        )
+
+    def bench(self, name: str, command: str, limit_s: float, saved: str, /, **values: object) -> Stage:
+        words = flags(**{"device": self.device, "quiet": True, "json": self.out / f"{saved}.json"} | values)
+        return Stage(name, [BENCH, command, *words], limit_s, shown=command in ("health", "suite"))
+
+    def script(self, name: str, script: str, limit_s: float, /, **values: object) -> Stage:
+        path = str(Path(__file__).with_name(f"check_{script}.py"))
+        return Stage(name, [sys.executable, "-B", path, *flags(**{"device": self.device} | values)], limit_s)
+
+    def peer(self, name: str, script: str, limit_s: float, /, **values: object) -> Stage:
+        """A script that runs PyTorch too."""
+        missing = [
+            module for module in ("torchvision", "safetensors") if not importlib.util.find_spec(module)
+        ]
+        obstacle = f"pip install {' '.join(missing)}" if missing else ""
+        return dataclasses.replace(self.script(name, script, limit_s, **values), obstacle=obstacle)
+
+    def device_tests(self, name: str, patterns: str, limit_s: float, *wrapper: str) -> Stage:
+        on_gpu = ["env", f"BENCH_TEST_DEVICE={self.device}"] if self.gpu else []
+        return Stage(name, [*on_gpu, *wrapper, self.tests, f"--gtest_filter={patterns}"], limit_s)
+
+    def verify(self, name: str, models: str, limit_s: float) -> Stage:
+        return Stage(name, [BENCH, "verify", *flags(device=self.device, model=models)], limit_s)
+
+    def correctness(self) -> list[Stage]:
+        model = "resnet" if self.gpu else "lenet"
+        return [
+            self.script("the main job", "main_job", 80, model=model, json=self.out / "main-job.json"),
+            self.verify("verify", SMALL_MODELS, 90),
+            self.verify("large models: verify", LARGE_MODELS, 80),
+            self.device_tests("device tests", f"Accelerator*-{LARGE_TESTS}:{KERNEL_TESTS}", 70),
+            self.peer("the same training as PyTorch", "parity", 60),
+            self.device_tests("kernels: device tests", KERNEL_TESTS, 100),
+        ]
+
+    def large_models(self, *models: str) -> list[Stage]:
+        compiles = self.compile or (self.gpu and can_compile())
+        job = {"precision": self.half if self.gpu else "fp32", "rounds": 1, "no_targets": True}
+        job |= ({"compile": True} if compiles else {}) | ({} if self.gpu else {"brief": True})
+        peers = "torch.compile" if compiles else "PyTorch, without torch.compile"
+        return [
+            self.peer(f"large models: {model} beside {peers}", "large_speed", PART_S / len(models),
+                      models=model, json=self.out / f"{model}.json", **job)
+            for model in models
+        ]  # fmt: skip
+
+    def health_and_suite(self) -> list[Stage]:
+        device = "cuda:all" if self.gpu and not self.one_gpu else self.device
+        quick = {} if self.gpu else {"quick": True}
+        return [
+            Stage("devices", [BENCH, "devices", *flags(json=self.out / "devices.json")], 50),
+            self.bench("health", "health", 130, "health", device=device, time=60 if self.gpu else 2),
+            self.bench(
+                "large suite", "suite", 300, "large-suite", device=device, large=True, repeat=1, **quick
+            ),
+        ]
+
+    def kernels_and_commands(self) -> list[Stage]:
+        both = "eager,tuned"
+        rates = self.script(
+            "kernels: rates",
+            "gpu_kernels",
+            150,
+            precision=self.half,
+            no_targets=True,
+            json=self.out / "kernels.json",
+        )
+        return [
+            self.bench("engines and precisions", "train", 80, "precisions", engine=both,
+                       precision=self.machine.precisions, **self.job),
+            *([dataclasses.replace(rates, shown=True)] if self.gpu else []),
+            self.bench("profile", "profile", 30, "profile", model=self.job["model"], data="fashion", depth=2,
+                       ops=True, trace=self.out / "trace.json", steps=40),
+            self.device_tests("large models: device tests", LARGE_TESTS, 90),
+            self.bench("the other models", "train", 80, "models", model="lstm,mlp,image,pinn,nerf",
+                       data="synthetic", engine=both, time=0.5),
+            self.bench("functions", "function", 50, "functions", builtin="1e3", batch_size="1,32768",
+                       time=0.2),
+        ]  # fmt: skip
+
+    def against_pytorch(self) -> list[Stage]:
+        several = [
+            self.bench("ranks", "train", 50, "ranks", device="cuda:all" if self.gpu else "cpu",
+                       ranks=f"1,{max(self.machine.gpus, 2)}", scaling="weak", engine="tuned", **self.job),
+            self.peer("two ranks as PyTorch", "workloads", 60, checks="ranks",
+                      ranks_device="cuda:0+1" if self.gpu else "cpu"),
+        ]  # fmt: skip
+        if self.machine.gpus == 1:
+            lone = "it needs two GPUs; --one-gpu leaves it out"
+            several = [dataclasses.replace(stage, obstacle=lone) for stage in several]
+        return [
+            self.beside("beside PyTorch", 90, "tf32" if "tf32" in self.machine.precisions else "fp32"),
+            *([] if self.one_gpu else several),
+            self.peer("the other models as PyTorch", "workloads", 60, checks="lstm,script"),
+            self.peer("exported models as PyTorch", "exported", 220, models="resnet18,unet,lstm,transformer"),
+        ]
+
+    def sanitized(self) -> list[Stage]:
+        """Without LibTorch's allocator, in whose large blocks an overrun would hide."""
+        sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
+        if not (self.gpu and sanitizer):
+            return []
+        options = ["--error-exitcode=1", "--report-api-errors=no", "--kernel-name=kns=5bench3gpu"]
+        return [
+            self.device_tests(f"kernels: compute-sanitizer's {tool}", "Accelerator/GpuKernels*", PART_S / 2,
+                              "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sanitizer, f"--tool={tool}", *options)
+            for tool in ("memcheck", "racecheck")
+        ]  # fmt: skip
+
+    def compiled(self, precision: str) -> list[Stage]:
+        return [self.beside(f"beside torch.compile in {precision}", PART_S, precision, compile=True)]
+
+    def beside(self, name: str, limit_s: float, precision: str, **values: object) -> Stage:
+        return self.peer(
+            name,
+            "speed",
+            limit_s,
+            models=self.job["model"],
+            precision=precision,
+            rounds=1,
+            no_targets=True,
+            **values,
+        )
