@@ -40,6 +40,9 @@ target_link_libraries(bench_torch_header PRIVATE LibTorch::CPU)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # it uses the header only where the definitions are the same
   target_link_libraries(bench_torch_header PRIVATE fmt::fmt)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # or a copy from ccache would be refused
+  target_compile_options(bench_torch_header PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+endif()
 target_precompile_headers(bench_torch_header PRIVATE <torch/torch.h> <fmt/format.h>)
 
 function(bench_use_torch target)

@@ -76,4 +76,13 @@ conda_peer() {
     say "the peer is PyTorch $minor, since torchvision is not there for $TORCH_MINOR; BENCH_SETUP=pip matches them"
 }
 
+# Every build that is configured from now on compiles through ccache.
+use_ccache() {
+  conda_env ccache 'ccache>=4.8'
+  local launcher=("$ENV_PREFIX/bin/ccache" "cache_dir=$CACHE/ccache" "base_dir=$ROOT" max_size=4G depend_mode=true
+    'sloppiness=pch_defines,time_macros') # for the precompiled header
+  CMAKE_CXX_COMPILER_LAUNCHER=$(IFS=';' && echo "${launcher[*]}")
+  export CMAKE_CXX_COMPILER_LAUNCHER
+}
+
 installed_libtorch() { basename "$ENV_PREFIX"/conda-meta/libtorch-2*.json | cut -d- -f2 | cut -d. -f1,2; }

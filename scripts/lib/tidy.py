@@ -1,6 +1,10 @@
-"""Runs clang-tidy once on each source file of the given build folders: tidy.py CLANG_TIDY FOLDER..."""
+"""Runs clang-tidy once on each source file of the given build folders: tidy.py CLANG_TIDY CACHE FOLDER...
+
+A unit that was clean is not checked again until it, a header of ours that it includes, or a setting changes.
+"""
 
 import functools
+import hashlib
 import json
 import os
 import re
@@ -10,6 +14,9 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CONFIG = ROOT / ".clang-tidy"
 
 
 @functools.cache
@@ -22,7 +29,32 @@ def usable_command(command: str, tidy: str) -> str:
     """The precompiled header halves the time, but only the version of Clang that made it can read it."""
     if version_of(shlex.split(command)[0]) == version_of(tidy):
         return command
-    return re.sub(r" -Xclang \S+", "", command)
+    # Clang would take GCC's, which lies beside the header, for its own.
+    command = re.sub(r" -Xclang \S+| -include \S+cmake_pch.hxx", "", command)
+    return f"{command} -Wno-unknown-warning-option"
+
+
+@functools.cache
+def included_by(file: Path) -> list[str]:
+    return re.findall(r'^#\s*include [<"](.*?)[>"]', file.read_text(), re.MULTILINE)
+
+
+def digest_of(unit: dict[str, str], tidy: str) -> str:
+    """Other libraries are known by their folders, which the command names and which never change."""
+    words = [word.removeprefix("-I") for word in shlex.split(unit["command"])]
+    folders = [Path(word).resolve() for word in words if word.startswith("/") and Path(word).is_dir()]
+    ours = [folder for folder in folders if folder.is_relative_to(ROOT)]
+    files = [Path(unit["file"])]
+    for file in files:  # which grows
+        for name in included_by(file):
+            found = [(folder / name).resolve() for folder in (file.parent, *ours)]
+            files += [path for path in dict.fromkeys(found) if path.is_file() and path not in files]
+    texts = [
+        version_of(tidy),
+        unit["command"].replace(unit["file"], ""),
+        *(path.read_text() for path in (CONFIG, *files)),
+    ]
+    return hashlib.sha256("\0".join(texts).replace(str(ROOT), "").encode()).hexdigest()
 
 
 def sources_of(entry: dict[str, str]) -> list[dict[str, str]]:
@@ -54,7 +86,8 @@ def merged(entries: list[dict[str, str]], folder: Path) -> list[dict[str, str]]:
 
 
 def main() -> None:
-    tidy, *folders = sys.argv[1:]
+    tidy, cache, *folders = sys.argv[1:]
+    Path(cache).mkdir(parents=True, exist_ok=True)
     entries: dict[str, dict[str, str]] = {}
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
         commands = json.loads((folder / "compile_commands.json").read_text())
@@ -67,15 +100,20 @@ def main() -> None:
         Path(database, "compile_commands.json").write_text(
             json.dumps([unit | {"command": usable_command(unit["command"], tidy)} for unit in units])
         )
-        options = ["--quiet", "-p", database, f"--config-file={Path(__file__).parents[2] / '.clang-tidy'}"]
+        options = ["--quiet", "-p", database, f"--config-file={CONFIG}"]
 
-        def is_clean(file: str) -> bool:
-            result = subprocess.run([tidy, *options, file], capture_output=True, text=True)
-            if result.returncode != 0:
+        def is_clean(unit: dict[str, str]) -> bool:
+            record = Path(cache, digest_of(unit, tidy))
+            if record.exists():
+                return True
+            result = subprocess.run([tidy, *options, unit["file"]], capture_output=True, text=True)
+            if result.returncode == 0:
+                record.touch()
+            else:
                 print(result.stdout or result.stderr, flush=True)
             return result.returncode == 0
 
-        clean = list(pool.map(is_clean, (unit["file"] for unit in units)))
+        clean = list(pool.map(is_clean, units))
     print(f"clang-tidy: {sum(clean)} of {len(clean)} units are clean")
     sys.exit(0 if clean and all(clean) else 1)
 
