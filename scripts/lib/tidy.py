@@ -1,10 +1,12 @@
 """Runs clang-tidy once on each source file of the given build folders: tidy.py CLANG_TIDY CACHE FOLDER...
 
 A unit that was clean is not checked again until it, a header of ours that it includes, or a setting changes.
+The cache remembers which were, and so does .ci/passed, to which `.ci/run --all` adds CACHE/tidy/latest.
 """
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -39,7 +41,7 @@ def included_by(file: Path) -> list[str]:
     return re.findall(r'^#\s*include [<"](.*?)[>"]', file.read_text(), re.MULTILINE)
 
 
-def digest_of(unit: dict[str, str], tidy: str) -> str:
+def digest_of(unit: dict[str, str], tidy: str, cache: str) -> str:
     """Other libraries are known by their folders, which the command names and which never change."""
     words = [word.removeprefix("-I") for word in shlex.split(unit["command"])]
     folders = [Path(word).resolve() for word in words if word.startswith("/") and Path(word).is_dir()]
@@ -54,7 +56,8 @@ def digest_of(unit: dict[str, str], tidy: str) -> str:
         unit["command"].replace(unit["file"], ""),
         *(path.read_text() for path in (CONFIG, *files)),
     ]
-    return hashlib.sha256("\0".join(texts).replace(str(ROOT), "").encode()).hexdigest()
+    anywhere = "\0".join(texts).replace(cache, "").replace(str(ROOT), "")
+    return hashlib.sha256(anywhere.encode()).hexdigest()[:16]
 
 
 def sources_of(entry: dict[str, str]) -> list[dict[str, str]]:
@@ -87,7 +90,9 @@ def merged(entries: list[dict[str, str]], folder: Path) -> list[dict[str, str]]:
 
 def main() -> None:
     tidy, cache, *folders = sys.argv[1:]
-    Path(cache).mkdir(parents=True, exist_ok=True)
+    records, committed = Path(cache, "tidy"), ROOT / ".ci/passed"
+    records.mkdir(exist_ok=True)
+    passed = committed.read_text().split() if committed.exists() else []
     entries: dict[str, dict[str, str]] = {}
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
         commands = json.loads((folder / "compile_commands.json").read_text())
@@ -103,8 +108,8 @@ def main() -> None:
         options = ["--quiet", "-p", database, f"--config-file={CONFIG}"]
 
         def is_clean(unit: dict[str, str]) -> bool:
-            record = Path(cache, digest_of(unit, tidy))
-            if record.exists():
+            record = records / digest_of(unit, tidy, cache)
+            if record.exists() or record.name in passed:
                 return True
             result = subprocess.run([tidy, *options, unit["file"]], capture_output=True, text=True)
             if result.returncode == 0:
@@ -114,6 +119,8 @@ def main() -> None:
             return result.returncode == 0
 
         clean = list(pool.map(is_clean, units))
+        lines = (f"clang-tidy {digest_of(unit, tidy, cache)}\n" for unit in itertools.compress(units, clean))
+        (records / "latest").write_text("".join(sorted(lines)))
     print(f"clang-tidy: {sum(clean)} of {len(clean)} units are clean")
     sys.exit(0 if clean and all(clean) else 1)
 
