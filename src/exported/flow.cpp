@@ -118,7 +118,7 @@ bool Flow::reach(Slot slot, std::set<Slot>& reached) const {
     if (!meta || c10::isIntegralType(meta->type, /*includeBool=*/true) || !reached.insert(at).second)
       continue;
     new_parameter = new_parameter || parameters_.contains(at);
-    const Node* maker = makers_.contains(at) ? &program_.nodes[makers_.at(at)] : nullptr;
+    const Node* maker = this->maker(at);
     if (maker != nullptr && !maker->region.no_gradients && !maker->is("detach"))
       std::ranges::copy(maker->reads(), std::back_inserter(open));
   }

@@ -13,6 +13,10 @@ class Flow {
 
   /// The nodes that read it, once for each time.
   const std::vector<size_t>& users(Slot slot) const { return users_[slot]; }
+  /// Null for an input or a weight.
+  const Node* maker(Slot slot) const {
+    return makers_.contains(slot) ? &program_.nodes[makers_.at(slot)] : nullptr;
+  }
   /// It is an output, or a buffer's next value.
   bool is_result(Slot slot) const { return results_.contains(slot); }
   /// The first slot of those that may share its memory.

@@ -356,12 +356,25 @@ class Matcher {
     add({attention}, [=](const FusedCall& call) {
       const Frame& frame = call.frame;
       const auto value = [&](const char* name) { return frame.value_of(*attention->input(name)); };
-      const Tensor queries = frame.tensor_of(attention->inputs[0]);
+      const Tensor queries = value("query").toTensor();
+      const Tensor keys = value("key").toTensor();
+      const Tensor values = value("value").toTensor();
       const c10::IValue scale = value("scale");
-      const bool usual = scale.isNone() || std::abs(scale.toDouble() * std::sqrt(queries.size(3)) - 1) < 1e-7;
-      return usual && run_for(attention, call, ops::attention, queries, frame.tensor_of(attention->inputs[1]),
-                              frame.tensor_of(attention->inputs[2]), value("is_causal").toBool(),
-                              value("dropout_p").toDouble());
+      if (!scale.isNone() && std::abs(scale.toDouble() * std::sqrt(queries.size(3)) - 1) >= 1e-7)
+        return false;
+      const bool causal = value("is_causal").toBool();
+      const double dropout = value("dropout_p").toDouble();
+      if (run_for(attention, call, ops::attention, queries, keys, values, causal, dropout)) return true;
+      if (!value("enable_gqa").toBool() || keys.size(1) != values.size(1)) return false;
+      // The reference avoids LibTorch's slow backend for shared keys, if it sees the types that will be used.
+      const auto type = autocast_type(frame.device.type());
+      const auto cast = [&](const Tensor& x) {
+        return type && x.dtype() != torch::kDouble ? x.to(*type) : x;
+      };
+      call.begin();
+      call.frame.values[result_of(*attention)] =
+          ops::attention.reference(cast(queries), cast(keys), cast(values), causal, dropout);
+      return true;
     });
   }
 

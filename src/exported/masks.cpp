@@ -102,6 +102,65 @@ std::set<size_t> sources_of(const Program& program, std::set<Slot> wanted) {
   return nodes;
 }
 
+/// The operators with which transformers copies keys or values for each head that shares them, from the
+/// last to the first. None if the argument is not such a copy.
+std::vector<const Node*> copying_of(const Program& program, const Flow& flow, const Argument& copies) {
+  std::vector<const Node*> chain;
+  const Argument* at = &copies;
+  const auto sizes = [&](const Argument& one) {
+    const bool is_tensor = one.kind == Argument::Kind::slot && program.tensors[one.slot];
+    return is_tensor ? program.tensors[one.slot]->sizes : std::vector<Size>();
+  };
+  const auto step_back = [&](std::string_view name, bool same_sizes = false) {
+    const Node* maker = sizes(*at).empty() || flow.is_changed(at->slot) ? nullptr : flow.maker(at->slot);
+    if (maker == nullptr || maker->name != name || (same_sizes && sizes(maker->inputs[0]) != sizes(*at)))
+      return false;
+    chain.push_back(maker);
+    at = maker->inputs.data();
+    return true;
+  };
+  const auto skip_whole_slices = [&] {
+    while (step_back("slice", /*same_sizes=*/true)) {
+    }
+  };
+  if (!step_back("reshape") || !step_back("expand")) return {};
+  skip_whole_slices();
+  if (!step_back("unsqueeze") || chain.back()->input("dim")->constant != c10::IValue(2)) return {};
+  skip_whole_slices();
+
+  // Only the count of heads may have changed, and only by the new dimension.
+  std::vector<Size> original = sizes(*at);
+  std::vector<Size> expanded = sizes(chain[0]->inputs[0]);
+  if (original.size() != 4 || expanded.size() != 5 || sizes(copies).size() != 4) return {};
+  expanded.erase(expanded.begin() + 2);
+  if (expanded != original) return {};
+  original[1] = sizes(copies)[1];
+  return original == sizes(copies) ? chain : std::vector<const Node*>();
+}
+
+/// Has the heads share their keys and values, where they had copies. Adds the copies' nodes to `spare`.
+void share_keys(const Program& program, const Flow& flow, Node& attention, std::set<size_t>& spare) {
+  constexpr int64_t kWidestSharedHead = 256;  // transformers copies wider ones in any case
+  const auto keys = copying_of(program, flow, *attention.input("key"));
+  const auto values = copying_of(program, flow, *attention.input("value"));
+  if (keys.empty() || values.empty() || attention.input("query")->kind != Argument::Kind::slot) return;
+  const auto sizes = [&](const Argument& one) { return program.tensors[one.slot].value().sizes; };
+  const Argument& key = keys.back()->inputs[0];
+  const Argument& value = values.back()->inputs[0];
+  const std::vector<Size> queries = sizes(*attention.input("query"));
+  if (sizes(key) != sizes(value) || sizes(key)[3].example > kWidestSharedHead || queries.size() != 4 ||
+      queries[1] != sizes(*attention.input("key"))[1])
+    return;
+  std::vector<const Node*> copying = keys;
+  copying.insert(copying.end(), values.begin(), values.end());
+  if (std::ranges::any_of(copying, [&](const Node* node) { return node->region != attention.region; }))
+    return;
+  *attention.input("key") = key;
+  *attention.input("value") = value;
+  *attention.input("enable_gqa") = {.constant = true};
+  for (const Node* node : copying) spare.insert(node - program.nodes.data());
+}
+
 void remove_unread(Program& program, const Flow& flow, const std::set<size_t>& candidates) {
   std::set<Slot> read;
   std::vector<Node> kept;
@@ -145,6 +204,7 @@ int64_t remove_needless_masks(Archive& archive, const Signature& signature, int6
 
   int64_t removed = 0;
   std::set<Slot> needless;
+  std::set<size_t> spare;
   for (Node* node : masked) {
     const Slot slot = node->input("attn_mask")->slot;
     // A window of one token hides nothing, so attention across the batch may differ between the sizes.
@@ -152,10 +212,12 @@ int64_t remove_needless_masks(Archive& archive, const Signature& signature, int6
     if (hidden == Hides::other || (hidden == Hides::later_tokens && !program.from_transformers)) continue;
     *node->input("attn_mask") = {};
     if (hidden == Hides::later_tokens) *node->input("is_causal") = {.constant = true};
+    if (program.from_transformers) share_keys(program, flow, *node, spare);
     needless.insert(slot);
     ++removed;
   }
-  remove_unread(program, flow, sources_of(program, needless));
+  spare.merge(sources_of(program, needless));
+  remove_unread(program, flow, spare);
   return removed;
 }
 

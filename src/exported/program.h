@@ -14,6 +14,8 @@ using Slot = size_t;
 struct Size {
   std::optional<int64_t> example;  // none if it depends on the data
   std::string symbol;              // if it may vary: a name, or else an expression of names
+
+  bool operator==(const Size&) const = default;
 };
 
 struct TensorMeta {

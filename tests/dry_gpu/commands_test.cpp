@@ -72,6 +72,17 @@ TEST_F(DryRun, AnExportsNeedlessMaskDoesNotCostFusedAttention) {
   }
 }
 
+TEST_F(DryRun, AnExportsGroupedKeysGetTheModulesBackend) {
+  scratch.write("mine.pt2", zipped(exported_attention(Mask::later_tokens, "transformers", /*copied_at=*/2)));
+  const auto backends = [&](const std::string& flags) {
+    return mapped(runs("", "--model mine.pt2 --engine eager,tuned --steps 3 --precision " + flags),
+                  [](const Result& run) { return run.summary.attention.value_or(""); });
+  };
+  EXPECT_THAT(backends("bf16"), testing::ElementsAre("cudnn", "cudnn"));
+  EXPECT_THAT(backends("tf32"), testing::ElementsAre("math", "efficient"))
+      << "no fused one shares float32 keys";
+}
+
 TEST_F(DryRun, AttentionThatIsNotFusedIsAWarning) {
   // No fused backend takes a mask whose last stride is 0.
   scratch.write("mine.pt2", zipped(exported_attention(Mask::last_queries)));

@@ -69,6 +69,20 @@ TEST_F(Exported, AMaskGoesOnlyWhereTheModuleWouldHaveNone) {
   EXPECT_THAT(train(exported_attention(Mask::nothing)).step_loss, Not(near(masked.step_loss, 1e-4)));
 }
 
+TEST_F(Exported, SharingGroupedKeysChangesNoLoss) {
+  std::vector<std::vector<double>> losses;
+  for (const int64_t copied_at : {2, 1}) {  // the second pairs heads and keys otherwise than sharing would
+    const Result copied = train(exported_attention(Mask::later_tokens, "mine", copied_at));
+    ASSERT_EQ(copied.step_loss.size(), 9) << notes_of(copied);
+    for (const char* engine : {"eager", "tuned"}) {
+      const Records model = exported_attention(Mask::later_tokens, "transformers", copied_at);
+      EXPECT_THAT(train(model, short_run(engine)).step_loss, near(copied.step_loss, 1e-6)) << copied_at;
+    }
+    losses.emplace_back(copied.step_loss.begin(), copied.step_loss.end());
+  }
+  EXPECT_THAT(losses[0], Not(near(losses[1], 1e-5)));
+}
+
 TEST_F(Exported, AFusionIsNotMovedPastAChangeToItsInput) {
   Export graph;
   const Export::Shape shape = {Export::kBatch, 8};

@@ -193,11 +193,23 @@ inline Records exported_classifier(int64_t batch = Export::kBatch, bool training
 
 enum class Mask { nothing, later_tokens, last_queries, by_input };
 
-/// Attention over 16 tokens, with a mask that hides those, built as transformers builds it.
-inline Records exported_attention(Mask hides, const std::string& library = "transformers") {
+/// Attention over 16 tokens, with a mask that hides those, built as transformers builds it. With `copied_at`
+/// its four heads have two keys, which are copied along that dimension: transformers does so along 2.
+inline Records exported_attention(Mask hides, const std::string& library = "transformers",
+                                  int64_t copied_at = 0) {
   Export graph;
-  const Export::Shape heads = {Export::kBatch, 2, 16, 64};
+  const Export::Shape heads = {Export::kBatch, 4, 16, 64};
   const std::string x = graph.linear("qkv", graph.input("x", heads), 64, heads);
+  std::string keys = x;
+  if (copied_at > 0) {
+    Export::Shape shape = {Export::kBatch, 2, 16, 64};
+    keys = graph.linear("kv", graph.input("context", shape), 64, shape);
+    shape.insert(shape.begin() + copied_at, 1);
+    keys = graph.call("aten.unsqueeze.default", {{"self", keys}, {"dim", Export::whole(copied_at)}}, shape);
+    shape[copied_at] = 2;
+    keys = graph.call("aten.expand.default", {{"self", keys}, {"size", Export::wholes(shape)}}, shape);
+    keys = graph.call("aten.reshape.default", {{"self", keys}, {"shape", Export::wholes(heads)}}, heads);
+  }
   const std::string places =
       graph.call("aten.arange.default",
                  {{"end", Export::whole(16)}, {"device", R"({"as_device":{"type":"cpu","index":null}})"}},
@@ -218,7 +230,7 @@ inline Records exported_attention(Mask hides, const std::string& library = "tran
              : graph.call("aten.expand.default", {{"self", mask}, {"size", Export::wholes({1, 1, 16, 16})}},
                           {1, 1, 16, 16}, "", Export::kBool);
   return graph.records({graph.call("aten.scaled_dot_product_attention.default",
-                                   {{"query", x}, {"key", x}, {"value", x}, {"attn_mask", mask}}, heads,
+                                   {{"query", x}, {"key", keys}, {"value", keys}, {"attn_mask", mask}}, heads,
                                    "attention," + library + ".Attention")});
 }
 
