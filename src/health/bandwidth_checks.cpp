@@ -37,7 +37,7 @@ HealthCheck link_check(const DeviceStress& gpu) {
                   "see nvidia-smi -q under load");
   const std::string figure = link_text(*gpu.loaded_link) + " under load";
   if (*gpu.host_bytes_per_s > most->bytes_per_s() &&  // as over Grace's NVLink
-      *gpu.host_bytes_per_s <= published::kMostHostBytesPerSecond)
+      *gpu.host_bytes_per_s <= published::most_host_bytes_per_s(gpu.kind))
     return judged("PCIe link", Outcome::passed, figure + ", but copies take a faster way", "no limit from it",
                   "");
   // The driver's highest generation allows for the host. Its widest link need not, so a narrow slot or a
@@ -53,8 +53,8 @@ HealthCheck link_check(const DeviceStress& gpu) {
 HealthCheck host_rate(const DeviceStress& gpu) {
   constexpr const char* kName = "host to device";
   const double bytes_per_s = *gpu.host_bytes_per_s;
-  if (bytes_per_s > published::kMostHostBytesPerSecond)
-    return mistimed(kName, bandwidth_text(published::kMostHostBytesPerSecond));
+  if (const double most = published::most_host_bytes_per_s(gpu.kind); bytes_per_s > most)
+    return mistimed(kName, bandwidth_text(most));
   return against_link(kName, gpu, bytes_per_s, bandwidth_text(bytes_per_s), gpu.loaded_link, 0.5, 0.1,
                       "a switch on the way may be slow or busy, or the host's memory on the other socket");
 }

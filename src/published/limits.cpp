@@ -25,6 +25,11 @@ double most_flops_per_s(const std::string& gpu, const std::string& precision) {
 /// A cache serves a part of any copy.
 double most_bytes_per_s(const std::string& gpu) { return 1.2 * limit_of(Kind::memory, gpu); }
 
+/// No listed GPU has a faster link than PCIe 6.0 x16. Any other is allowed twice what Grace's NVLink carries.
+double most_host_bytes_per_s(const std::string& gpu) {
+  return figure_of(Kind::peak, gpu, "fp16") ? 128e9 : 900e9;
+}
+
 Reading most_samples_per_s(const Result& run, double least_share) {
   const double flops = least_share * static_cast<double>(run.model.flops_per_sample);
   if (!run.machine.gpu || !(flops > 0)) return std::nullopt;
@@ -54,7 +59,7 @@ bool is_possible(const Ceilings& ceilings) {
   };
   return std::ranges::none_of(ceilings.matrix, is_too_high) &&
          ceilings.memory_bytes_per_s <= most_bytes_per_s(*gpu) &&
-         ceilings.transfer_bytes_per_s <= kMostHostBytesPerSecond;
+         ceilings.transfer_bytes_per_s <= most_host_bytes_per_s(*gpu);
 }
 
 }  // namespace bench::published

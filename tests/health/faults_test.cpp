@@ -221,7 +221,7 @@ TEST_F(Health, BandwidthIsHeldToTheLinkUnderLoad) {
   expect({.nvml_faults = "narrow_link,old_link", .host_bytes_per_s = 6.5e9}, {"PCIe link doubtful"},
          "PCIe 4.0 x4 ");
   expect({.nvml_faults = "first_link", .host_bytes_per_s = 3.2e9}, {"PCIe link failed"}, "PCIe 1.0 x16 ");
-  expect({.nvml_faults = "narrow_link", .host_bytes_per_s = 400e9}, {}, "copies take a faster way");
+  expect({.nvml_faults = "narrow_link", .host_bytes_per_s = 75e9}, {}, "copies take a faster way");
   expect({.memory_bytes_per_s = 1500e9}, {"memory rate doubtful"}, "of the 3,350 GB/s published by others");
   expect({.peer_bytes_per_s = 10e9}, {"device to device doubtful"}, "GB/s to cuda:0");
   expect({.peer_bytes_per_s = 1e9}, {"device to device failed"}, "GB/s to cuda:0");
@@ -232,7 +232,7 @@ TEST_F(Health, ARateBeyondThePeakFailsAndIsNoYardstickForTheOthers) {
   expect({.flops_per_s = 1500e12}, {"published rate failed"}, wrong);
   EXPECT_THAT(text, testing::Not(testing::ContainsRegex("1,[45].. TFLOP/s")));
   expect({.memory_bytes_per_s = 6000e9}, {"memory rate failed"}, wrong);
-  expect({.host_bytes_per_s = 2000e9}, {"host to device failed"}, wrong);
+  expect({.host_bytes_per_s = 400e9}, {"host to device failed"}, wrong);
   expect({.peer_bytes_per_s = 6000e9}, {"device to device failed"}, wrong);
   machine.cards[1] = {};
   machine.all_reduce_bytes_per_s = 6000e9;

@@ -55,6 +55,16 @@ TEST(Peaks, AllowForClocksAndAlgorithmsAndNoMore) {
   EXPECT_TRUE(exceeds("something new", "bf16", 50'000));
 }
 
+TEST(Peaks, OnlyAGpuThatMayHaveNvlinkToItsHostCanOutrunPcie) {
+  const auto possible = [](const char* gpu, double bytes_per_s) {
+    return published::is_possible({.machine = {.gpu = gpu}, .transfer_bytes_per_s = bytes_per_s});
+  };
+  EXPECT_TRUE(possible("NVIDIA H100 80GB HBM3", 55e9));
+  EXPECT_FALSE(possible("NVIDIA H100 80GB HBM3", 400e9));
+  EXPECT_TRUE(possible("NVIDIA GH200 480GB", 400e9));
+  EXPECT_FALSE(possible("NVIDIA GH200 480GB", 2000e9));
+}
+
 TEST(Peaks, AnImpossibleCeilingIsNotStored) {
   Ceilings ceilings{.machine = {.gpu = "Tesla T4"}, .matrix = {{"fp16", 130e12}}};
   EXPECT_FALSE(save_ceilings(ceilings));

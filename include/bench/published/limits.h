@@ -10,8 +10,8 @@ namespace bench::published {
 double most_flops_per_s(const std::string& gpu, const std::string& precision);
 /// Read plus written.
 double most_bytes_per_s(const std::string& gpu);
-/// Twice what Grace's NVLink carries. The driver's account of a PCIe link is no limit in a virtual machine.
-inline constexpr double kMostHostBytesPerSecond = 900e9;
+/// From the host. The driver's account of a PCIe link is no limit in a virtual machine.
+double most_host_bytes_per_s(const std::string& gpu);
 
 /// Of all the run's ranks, if an algorithm must do `least_share` of the FLOPs that are counted. None on a
 /// CPU.

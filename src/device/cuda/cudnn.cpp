@@ -56,8 +56,7 @@ void load_cudnn(const Gpu& gpu) {
   if (major_of(running) != major_of(wanted) || minor_of(running) < minor_of(wanted)) {
     throw Error(
         "this LibTorch was built for cuDNN {}, but {} is loaded; install the cuDNN that PyTorch asks for, "
-        "and "
-        "take any other out of LD_LIBRARY_PATH and LD_PRELOAD",
+        "and take any other out of LD_LIBRARY_PATH and LD_PRELOAD",
         cudnn_text(wanted), cudnn_text(running));
   }
   constexpr int64_t kFirstWithoutVolta = 91100;
