@@ -130,7 +130,8 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
     add_warning(
         result.notes, "unfused_attention",
         "attention ran on LibTorch's math backend, which is several times slower than its fused ones; "
-        "give the model heads whose size is a multiple of 8 and a contiguous mask or none, and use 16 bits");
+        "use 16 bits, heads whose size is a multiple of 8, and a contiguous mask or none (before Ampere, "
+        "grouped keys need --engine tuned)");
   }
   note_memory();
   for (const Split* split : {&setup.data.train, &setup.data.test}) {
