@@ -7,7 +7,6 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from check_gpu_speed import answer_of, time_rival
 from check_large_speed import NOISE, Runs, in_turn, ratio
 from harness import (
     BENCH,
-    FOR_COMPILE,
+    BUILDS,
     HUGE_PAGES,
     TUNED_MALLOC,
     Checks,
@@ -24,6 +23,7 @@ from harness import (
     bench_command,
     default_threads,
     flags,
+    for_compile,
     run_for_json,
 )
 
@@ -67,7 +67,6 @@ JOBS = {
 
 
 def time_bench(job: Job, engine: str, precision: str, threads: int) -> Json:
-    undropped = {"dropout": 0} if "seq_len" in job.shape else {}
     command = bench_command(
         engine=engine,
         precision=precision,
@@ -77,7 +76,6 @@ def time_bench(job: Job, engine: str, precision: str, threads: int) -> Json:
         steps=job.steps,
         warmup=2 + job.steps // 20,
         **job.shape,
-        **undropped,
     )
     output, memory = run_for_json(command)
     return {name: output["runs"][0]["summary"][name] for name in ("samples_per_s", "flops_per_s")} | {
@@ -85,10 +83,12 @@ def time_bench(job: Job, engine: str, precision: str, threads: int) -> Json:
     }
 
 
-def start_rival(job: Job, threads: int, environment: dict[str, str], **more: object) -> subprocess.Popen[str]:
+def start_rival(
+    job: Job, python: str, threads: int, environment: dict[str, str], **more: object
+) -> subprocess.Popen[str]:
     script = str(Path(__file__).with_name("pytorch_cpu.py"))
     rival = subprocess.Popen(
-        [sys.executable, "-B", script, *flags(threads=threads, **job.shape, **more)],
+        [python, "-B", script, *flags(threads=threads, **job.shape, **more)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -117,24 +117,24 @@ def compare(name: str, args: argparse.Namespace, in_bf16: bool, checks: Checks) 
         contenders[EAGER_BF16] = lambda: time_bench(job, "eager", "bf16", args.threads)
         contenders[TUNED_BF16] = lambda: time_bench(job, "tuned", "bf16", args.threads)
     contenders[TUNED] = lambda: time_bench(job, "tuned", "fp32", args.threads)
-    setups: dict[str, Json] = {"PyTorch": {}} | (
-        {} if args.no_compile else {"torch.compile": {"compile": True}}
-    )
+    setups: dict[str, tuple[str, Json]] = {build: (python, {}) for build, python in BUILDS.items()}
+    if not args.no_compile:
+        setups |= {f"{build}, compiled": (python, {"compile": True}) for build, python in BUILDS.items()}
     with contextlib.ExitStack() as stack:
-        for setup, more in setups.items():
-            rival = stack.enter_context(
-                start_rival(job, args.threads, TUNED_MALLOC | HUGE_PAGES | FOR_COMPILE, **more)
-            )
+        for setup, (python, more) in setups.items():
+            environment = TUNED_MALLOC | HUGE_PAGES | for_compile(python)
+            rival = stack.enter_context(start_rival(job, python, args.threads, environment, **more))
             contenders[setup] = functools.partial(time_rival, rival, job.steps)
         runs = in_turn(name, contenders, args.rounds)
     speed = ratio(runs, TUNED, max(setups, key=lambda setup: median_of(runs[setup], "samples_per_s")))
     if job.least_ratio:
-        checks.at_least(f"{name} over the faster PyTorch", speed, job.least_ratio)
+        checks.at_least(f"{name} over the fastest PyTorch", speed, job.least_ratio)
     if in_bf16:
         checks.at_least(f"{name} in bf16 over fp32", ratio(runs, TUNED_BF16, TUNED), job.least_gain_in_bf16)
         checks.at_least(f"{name} in bf16 over eager", ratio(runs, TUNED_BF16, EAGER_BF16), 1)
     if job.least_share:
-        with start_rival(job, args.threads, {}) as rival:  # glibc's usual settings take the least memory
+        # glibc's usual settings take the least memory.
+        with start_rival(job, BUILDS["PyTorch"], args.threads, {}) as rival:
             runs["PyTorch, usual malloc"] = [time_rival(rival, 1)]
         leanest = min(runs[setup][-1]["memory"] for setup in [*setups, "PyTorch, usual malloc"])
         checks.at_most(

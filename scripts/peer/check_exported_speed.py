@@ -3,13 +3,12 @@
 import argparse
 import functools
 import json
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from check_large_speed import NOISE, in_bench, in_turn, ratio
-from harness import TUNED_MALLOC, Checks, Json, bench, flags, run_for_json
+from harness import TUNED_MALLOC, Checks, Json, bench, run_fastest_build
 
 STEPS = {"resnet18": 20, "mobilenet_v3": 40, "unet": 100, "lstm": 500, "bert_base": 3, "llama_135m": 3}
 WARMUP = 3
@@ -44,7 +43,7 @@ def time_module(name: str, device: str, steps: int, archive: Path) -> None:
 
 
 def in_python(**job: object) -> Json:
-    output, memory = run_for_json([sys.executable, "-B", __file__, *flags(**job)], TUNED_MALLOC)
+    output, memory = run_fastest_build(Path(__file__).name, TUNED_MALLOC, **job)
     return dict(output, memory=output.get("memory") or memory)
 
 

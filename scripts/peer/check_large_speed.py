@@ -13,13 +13,13 @@ from pathlib import Path
 
 from harness import (
     FIGURE,
-    FOR_COMPILE,
     Checks,
     Json,
     bench_command,
     default_threads,
     faults_of,
     flags,
+    run_fastest_build,
     run_for_json,
 )
 
@@ -61,9 +61,7 @@ def in_bench(*words: str, **job: object) -> Json:
 
 
 def in_pytorch(**job: object) -> Json:
-    output, memory = run_for_json(
-        [sys.executable, "-B", str(Path(__file__).with_name("pytorch_large.py")), *flags(**job)], FOR_COMPILE
-    )
+    output, memory = run_fastest_build("pytorch_large.py", None, **job)
     return dict(output, memory=output["peak_device_memory_bytes"] or memory)
 
 

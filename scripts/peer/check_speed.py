@@ -2,19 +2,17 @@
 
 import argparse
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 from harness import (
     FIGURE,
-    FOR_COMPILE,
     TUNED_MALLOC,
     Checks,
     bench_command,
     default_threads,
     faults_of,
-    flags,
+    run_fastest_build,
     run_for_json,
     unpack_fashion,
 )
@@ -49,9 +47,8 @@ def run_once(contender: str, model: str, folder: Path, args: argparse.Namespace)
             "faults": len(faults_of(run)),
             "other": summary["other_s"] / summary["train_s"],
         }
-    script = str(Path(__file__).with_name("pytorch_train.py"))
-    command = [sys.executable, "-B", script, *flags(setup=contender, folder=folder, **job)]
-    output, memory = run_for_json(command, None if contender == "usual" else TUNED_MALLOC | FOR_COMPILE)
+    malloc = None if contender == "usual" else TUNED_MALLOC
+    output, memory = run_fastest_build("pytorch_train.py", malloc, setup=contender, folder=folder, **job)
     return {"speed": output["samples_per_s"], "memory": memory}
 
 

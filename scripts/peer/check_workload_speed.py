@@ -2,11 +2,9 @@
 
 import argparse
 import statistics
-import sys
 from collections.abc import Callable
-from pathlib import Path
 
-from harness import TUNED_MALLOC, Checks, Json, bench, default_threads, flags, run_for_json
+from harness import TUNED_MALLOC, Checks, Json, bench, default_threads, run_fastest_build
 
 THREADS = default_threads()
 Measure = Callable[[], float]
@@ -17,8 +15,9 @@ def ours(*words: str, **values: object) -> Measure:
 
 
 def pytorch(**values: object) -> Measure:
-    command = [sys.executable, "-B", str(Path(__file__).with_name("pytorch_workloads.py")), *flags(**values)]
-    return lambda: float(run_for_json(command, TUNED_MALLOC)[0]["samples_per_s"])
+    return lambda: float(
+        run_fastest_build("pytorch_workloads.py", TUNED_MALLOC, **values)[0]["samples_per_s"]
+    )
 
 
 class Rounds(Checks):

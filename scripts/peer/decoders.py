@@ -8,8 +8,8 @@ from torch.nn import functional
 SHARES_KEYS = torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0)
 
 
-# layers, heads, width, context
-GPT2_PRESETS = {"124m": (12, 12, 768, 1024), "mini": (6, 6, 384, 256), "tiny": (4, 4, 128, 64)}
+# layers, heads, width, context, dropout
+GPT2_PRESETS = {"124m": (12, 12, 768, 1024, 0.0), "mini": (6, 6, 384, 256, 0.2), "tiny": (4, 4, 128, 64, 0.0)}
 
 
 def heads_of(x: Tensor, size: int = 64) -> Tensor:
@@ -17,27 +17,30 @@ def heads_of(x: Tensor, size: int = 64) -> Tensor:
 
 
 class GPT2Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.size = width // heads
+        self.size, self.dropout = width // heads, nn.Dropout(dropout)
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.mix, self.project = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         queries, keys, values = (heads_of(part, self.size) for part in self.mix(self.norm1(x)).chunk(3, 2))
-        attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
-        x = x + self.project(attended.transpose(1, 2).flatten(2))
-        y: Tensor = x + self.mlp(self.norm2(x))
+        attended = functional.scaled_dot_product_attention(
+            queries, keys, values, dropout_p=self.dropout.p, is_causal=True
+        )
+        x = x + self.dropout(self.project(attended.transpose(1, 2).flatten(2)))
+        y: Tensor = x + self.dropout(self.mlp(self.norm2(x)))
         return y
 
 
 class GPT2(nn.Module):
     def __init__(self, preset: str, vocabulary: int) -> None:
         super().__init__()
-        layers, heads, width, context = GPT2_PRESETS[preset]
+        layers, heads, width, context, dropout = GPT2_PRESETS[preset]
         self.words, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
-        self.blocks = nn.Sequential(*(GPT2Block(width, heads) for _ in range(layers)), nn.LayerNorm(width))
+        blocks = (GPT2Block(width, heads, dropout) for _ in range(layers))
+        self.blocks = nn.Sequential(nn.Dropout(dropout), *blocks, nn.LayerNorm(width))
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.words(tokens) + self.positions.weight[: tokens.size(1)]

@@ -17,10 +17,17 @@ FIGURE = "=> "  # starts a line that gpu-check's summary repeats
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 # And what its tuned engine has, on top of that.
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-# conda's PyTorch has Sleef apart. Unless that is loaded, torch.compile's probe for vector instructions fails,
-# and it silently writes scalar code at half the speed.
-SLEEF = Path(sys.prefix, "lib", "libsleef.so")
-FOR_COMPILE = {"LD_PRELOAD": str(SLEEF)} if SLEEF.exists() else {}
+# The builds of PyTorch that a speed is set against. Which is the fastest depends on the CPU and the model.
+BUILDS = {"PyTorch": sys.executable}
+if "BENCH_OPENBLAS_PYTHON" in os.environ:
+    BUILDS["PyTorch on OpenBLAS"] = os.environ["BENCH_OPENBLAS_PYTHON"]
+
+
+def for_compile(python: str = sys.executable) -> dict[str, str]:
+    """conda's PyTorch has Sleef apart. Unless that is loaded, torch.compile's probe for vector instructions
+    fails, and it silently writes scalar code at half the speed."""
+    sleef = Path(python).parents[1] / "lib" / "libsleef.so"
+    return {"LD_PRELOAD": str(sleef)} if sleef.exists() else {}
 
 
 def flags(**values: object) -> list[str]:
@@ -43,12 +50,26 @@ def run_for_json(command: Sequence[str], environment: dict[str, str] | None = No
     return json.loads(output), usage.ru_maxrss * 1024
 
 
+def run_fastest_build(
+    script: str, environment: dict[str, str] | None = None, **values: object
+) -> tuple[Json, int]:
+    """Runs a script of this folder under each of the BUILDS, and gives run_for_json's answer for the fastest."""
+    words = ["-B", str(Path(__file__).with_name(script)), *flags(**values)]
+    runs = [
+        run_for_json([python, *words], for_compile(python) | (environment or {}))
+        for python in BUILDS.values()
+    ]
+    return max(runs, key=lambda run: run[0]["samples_per_s"])
+
+
 def bench_command(*words: str, **values: object) -> list[str]:
     return [BENCH, *words, *flags(**values), "--quiet", "--json", "-"]
 
 
 def bench(*words: str, **values: object) -> Json:
-    """One run's result."""
+    """One run's result. Its weights are at `save`, where bench would keep earlier ones if the loss rose."""
+    if "save" in values and values["save"] != values.get("init"):
+        Path(str(values["save"])).unlink(missing_ok=True)
     run: Json = run_for_json(bench_command(*words, **values))[0]["runs"][0]
     return run
 
