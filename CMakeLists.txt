@@ -83,8 +83,9 @@ target_include_directories(bench_kernels PRIVATE src/kernels/cpu)  # Highway inc
 target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
 include(GpuSources)
 bench_part(io src/io USES core LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
-           Iconv::Iconv PNG::PNG "${TURBOJPEG_LIBRARY}" "${UTF8PROC_LIBRARY}")
-target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}" "${UTF8PROC_INCLUDE_DIR}")
+           Iconv::Iconv PNG::PNG "${TURBOJPEG_LIBRARY}" "${LEPTONICA_LIBRARY}" "${UTF8PROC_LIBRARY}" "${RE2_LIBRARY}")
+target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}" "${LEPTONICA_INCLUDE_DIR}"
+                           "${UTF8PROC_INCLUDE_DIR}" "${RE2_INCLUDE_DIR}")
 bench_part(process src/process USES io)
 bench_part(flags src/flags USES io LIBRARIES CLI11::CLI11)
 bench_part(compare src/compare USES core stats)
@@ -145,7 +146,8 @@ else()
   bench_part(casadi src/workloads/function/no_casadi USES core)
 endif()
 bench_part(workloads src/workloads src/workloads/network src/workloads/function src/workloads/command TORCH
-           USES plan sweep profile models casadi LIBRARIES ${CMAKE_DL_LIBS})
+           USES plan sweep profile models casadi LIBRARIES ${CMAKE_DL_LIBS} "${RE2_LIBRARY}")
+target_include_directories(bench_workloads SYSTEM PRIVATE "${RE2_INCLUDE_DIR}")
 bench_part(worker src/worker TORCH USES workloads verify stress)
 bench_part(cli src/cli USES worker health)
 # The tests replace these with longer lists.

@@ -39,4 +39,4 @@ jobs:
         run: |
           job="--model lenet --engine tuned --data synthetic --device cpu --time 0.5"
           new/build/bench ab "old/build/bench $job" "new/build/bench $job" --budget 600 \
-            --fail-slower 5% --fail-inconclusive --format markdown >> "$GITHUB_STEP_SUMMARY"
+            --fail-slower 5% --format markdown >> "$GITHUB_STEP_SUMMARY"

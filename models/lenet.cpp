@@ -38,8 +38,10 @@ Model lenet() {
           .title = "LeNet",
           .aliases = {"lenet5", "lenet-5"},
           .revision = 1,
+          .recipes = {{.sgd_lr = 0.05}},  // at 0.1, one seed in six stalls on Fashion-MNIST
           .load = [](const Spec& spec, const Paths& paths) { return load_images_cropped(spec, paths, 28); },
-          .build = build<LeNet>};
+          .build = build<LeNet>,
+          .last_layer = "fc3"};
 }
 
 }  // namespace bench

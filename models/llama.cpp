@@ -1,4 +1,8 @@
-// Llama (Touvron et al. 2023) with grouped keys and tied embeddings, under the names in transformers.
+// Llama (Touvron et al. 2023) with grouped keys, under the names in transformers.
+#include <numbers>
+
+#include "bench/core/ranges.h"
+#include "config.h"
 #include "transformer.h"
 
 namespace bench {
@@ -6,17 +10,46 @@ namespace transformer::rotary {
 namespace {
 
 const auto kName = word_parameter(kPreset, {{"135m"}, {"1b"}, {"tiny"}}, "llama: 135m, 1b or tiny");
-const auto kKeyHeads = whole_parameter("num_kv_heads", 1, 1024, "llama: heads of keys and values");
-const auto kInner = whole_parameter("intermediate_size", 1, 1 << 20, "llama: units inside the MLP");
-const auto kBase = real_parameter("rope_theta", "llama: the base of the rotary positions",
-                                  [](const Flag& flag) { return flag.positive(); });
+const auto kKeyHeads = shaping(whole_parameter("num_kv_heads", 1, 1024, "llama: heads of keys and values"));
+const auto kBase = shaping(real_parameter("rope_theta", "llama: the base of the rotary positions",
+                                          [](const Flag& flag) { return flag.positive(); }));
+
+/// Llama 3.1's, which slows the long waves so that they span a longer context.
+struct RopeScaling {
+  double factor, low_frequency, high_frequency, first_context;
+
+  static std::optional<RopeScaling> from(const std::string& text) {
+    const auto numbers =
+        mapped(split(text, ':'), [](const std::string& part) { return parse_real(part).value_or(0); });
+    if (numbers.size() != 4 || std::ranges::min(numbers) <= 0 || numbers[2] <= numbers[1])
+      return std::nullopt;
+    return RopeScaling{numbers[0], numbers[1], numbers[2], numbers[3]};
+  }
+  std::string text() const {
+    return fmt::format("{}:{}:{}:{}", factor, low_frequency, high_frequency, first_context);
+  }
+
+  Tensor applied_to(const Tensor& rates) const {
+    const Tensor turns = rates * first_context / (2 * std::numbers::pi);
+    const Tensor kept = ((turns - low_frequency) / (high_frequency - low_frequency)).clamp(0, 1);
+    return rates * (kept + (1 - kept) / factor);
+  }
+};
+
+const auto kScaling = shaping(ParameterOf<std::string>{
+    {"rope_scaling", "F:L:H:N", "llama: llama3's factor, low and high frequencies, and first context",
+     [](const Flag& flag, const std::string& /*model*/) {
+       const std::optional<RopeScaling> scaling = RopeScaling::from(flag.text);
+       if (!scaling) throw flag.unfit("four numbers above 0, such as 32:1:4:8192");
+       return std::vector<Value>{scaling->text()};
+     }}});
 
 torch::nn::LinearOptions unbiased(int64_t in, int64_t out) {
   return torch::nn::LinearOptions(in, out).bias(false);
 }
 
 struct RMSNorm : AddNorm {
-  explicit RMSNorm(int64_t width) : AddNorm(width, 1e-5, /*biased=*/false) {}
+  explicit RMSNorm(const Spec& spec) : AddNorm(kWidth.of(spec), epsilon_of(spec), /*biased=*/false) {}
 };
 
 struct RoPE : torch::nn::Module, ops::UsesOps {
@@ -73,9 +106,9 @@ struct MLP : torch::nn::Module {
 
 struct Block : torch::nn::Module {
   Block(int64_t /*index*/, const Spec& spec)
-      : norm1(*this, "input_layernorm", kWidth.of(spec)),
+      : norm1(*this, "input_layernorm", spec),
         self_attn(*this, "self_attn", spec),
-        norm2(*this, "post_attention_layernorm", kWidth.of(spec)),
+        norm2(*this, "post_attention_layernorm", spec),
         mlp(*this, "mlp", spec) {}
 
   Tensor forward(Tensor x, Tensor* stream, const Tensor& turns) const {
@@ -92,7 +125,9 @@ struct Block : torch::nn::Module {
 /// The cosines and the sines, each tokens x size.
 Tensor turns_for(const Spec& spec) {
   const int64_t size = head_size(spec);
-  const Tensor rates = torch::pow(kBase.of(spec), torch::arange(0, size, 2, torch::kDouble) / -size);
+  Tensor rates = torch::pow(kBase.of(spec), torch::arange(0, size, 2, torch::kDouble) / -size);
+  if (const auto scaling = spec.parameter<std::string>(kScaling.key()))
+    rates = RopeScaling::from(*scaling)->applied_to(rates);
   const Tensor angles = torch::arange(kLength.of(spec), torch::kDouble).outer(rates).repeat({1, 2});
   return torch::stack({angles.cos(), angles.sin()}).to(torch::kFloat);
 }
@@ -101,7 +136,8 @@ struct Llama : Decoder {
   Llama(const Spec& spec, const Data& data)
       : embed_tokens(*this, "embed_tokens", data.classes, kWidth.of(spec)),
         layers(*this, "layers", "", kDepth.of(spec), spec),
-        norm(*this, "norm", kWidth.of(spec)),
+        norm(*this, "norm", spec),
+        lm_head(*this, "lm_head", spec, data.classes),
         turns(register_buffer("turns", turns_for(spec))) {
     start_weights();
   }
@@ -110,12 +146,15 @@ struct Llama : Decoder {
     Tensor stream;
     return norm(layers(embed_tokens(tokens), &stream, turns.narrow(1, 0, tokens.size(1))), &stream);
   }
-  std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const override {
-    return {lm_head, embed_tokens->weight};
+  std::pair<const Layer<OutputLayer>&, Tensor> output_layer() const override {
+    return {lm_head, lm_head->weight_or(embed_tokens->weight)};
   }
 
-  Stored stored_as(const std::string& name) const override { return {"model." + name}; }
+  Stored stored_as(const std::string& name) const override {
+    return {name.starts_with("lm_head.") ? name : "model." + name};
+  }
   std::map<std::string, std::string> tied_names() const override {
+    if (lm_head->own.defined()) return {};
     return {{"lm_head.weight", "embed_tokens.weight"}};
   }
   bool is_constant(const std::string& name) const override {
@@ -125,14 +164,14 @@ struct Llama : Decoder {
   Layer<torch::nn::EmbeddingImpl> embed_tokens;
   Layer<Stack<Block>> layers;
   Layer<RMSNorm> norm;
-  Layer<TiedLinear> lm_head{*this, "lm_head"};
+  Layer<OutputLayer> lm_head;
   Tensor turns;
 };
 
 Recipe preset(const char* name, const DecoderPreset& shared, int64_t key_heads, int64_t inner, double base) {
   Recipe recipe = decoder_recipe(kName.is(name), shared);
   recipe.parameters.insert(recipe.parameters.end(),
-                           {kKeyHeads.is(key_heads), kInner.is(inner), kBase.is(base)});
+                           {kKeyHeads.is(key_heads), kInner.is(inner), kBase.is(base), {kScaling}});
   return recipe;
 }
 
@@ -142,6 +181,40 @@ std::vector<Recipe> presets() {
   return {preset("135m", {30, 9, 576, 1024, 49152, 8, 5, 6e-4, 0}, 3, 1536, 100'000),
           preset("1b", {16, 32, 2048, 2048, 128256, 2, 1, 3e-4, 0}, 8, 8192, 500'000),
           preset("tiny", {4, 4, 128, 64, {}, 12, 2, 1e-3, 0}, 2, 352, 10'000)};
+}
+
+Values shape_in(const io::Config& file) {
+  const ConfigReader config(file, "llama");
+  const auto width = config.get<int64_t>("hidden_size", 4096);
+  const auto heads = config.get<int64_t>("num_attention_heads", 32);
+  config.require("hidden_act", {"silu", "swish"});
+  config.require("head_dim", {width / std::max<int64_t>(1, heads)});
+  for (const char* key : {"attention_bias", "mlp_bias", "rope_interleaved"}) config.require(key, {false});
+
+  // transformers 5 has one group for what older files have at the top and in rope_scaling.
+  const auto rope = [&](const std::string& key, auto absent) {
+    return config.get("rope_scaling." + key, config.get("rope_parameters." + key, config.get(key, absent)));
+  };
+  for (const std::string group : {"", "rope_parameters.", "rope_scaling."}) {
+    config.require(group + "partial_rotary_factor", {1, 1.0});
+    if (!group.empty()) config.require(group + "type", {"default", "llama3"});
+    config.require(group + "rope_type", {"default", "llama3"});
+  }
+  const RopeScaling scaling{
+      rope("factor", 0.0), rope("low_freq_factor", 0.0), rope("high_freq_factor", 0.0),
+      rope("original_max_position_embeddings", config.get("max_position_embeddings", 0.0))};
+  const bool scaled = rope("rope_type", config.get("rope_scaling.type", std::string())) == "llama3";
+
+  Values shape = config.shared(config.get("rms_norm_eps", 1e-6), /*tied_if_absent=*/false);
+  shape.insert({{kDepth.key(), config.get<int64_t>("num_hidden_layers", 32)},
+                {kWidth.key(), width},
+                {kHeads.key(), heads},
+                {kKeyHeads.key(), config.get("num_key_value_heads", heads)},
+                {kInner.key(), config.get<int64_t>("intermediate_size", 11008)},
+                {kVocabulary.key(), config.get<int64_t>("vocab_size", 32000)},
+                {kBase.key(), rope("rope_theta", 1e4)},
+                {kScaling.key(), scaled ? scaling.text() : Value()}});
+  return shape;
 }
 
 Footprint footprint(const Spec& spec) {
@@ -174,7 +247,8 @@ Model llama() {
           .build = build<rotary::Llama>,
           .verified = {rotary::kName.is("tiny")},
           .footprint = rotary::footprint,
-          .large = true};
+          .large = true,
+          .shape_in = rotary::shape_in};
 }
 
 }  // namespace bench

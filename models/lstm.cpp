@@ -6,9 +6,9 @@ namespace {
 
 const auto kSize =
     word_parameter(kPreset, {{"small"}, {"medium"}, {"large"}}, "lstm: small, medium or large");
-const auto kHidden = whole_parameter("hidden_size", 1, 65536, "Units in a layer");
+const auto kHidden = shaping(whole_parameter("hidden_size", 1, 65536, "Units in a layer"));
 const auto kWindow = whole_parameter("num_steps", 1, 65536, "lstm: words in a window");
-const auto kLayers = whole_parameter("num_layers", 1, 256, "Layers");
+const auto kLayers = shaping(whole_parameter("num_layers", 1, 256, "Layers"));
 const auto kWords = whole_parameter("vocab_size", 3, 10'000'000, "The most words or tokens to tell apart");
 const auto kDropout = real_parameter("dropout", "The share of values dropped", share_below_one);
 const auto kInitScale =

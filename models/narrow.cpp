@@ -110,7 +110,7 @@ std::vector<Default> narrow_shape(int64_t width, int64_t depth, const std::vecto
   std::vector<Choice> choices = choices_of(activations);
   if (choices.back().name == "linear") choices.back().aliases = {"none", "identity"};
   return {kMlpWidth.is(width), kMlpDepth.is(depth),
-          word_parameter("activation", choices, "MLPs: " + one_of(kActivations)).is(activations[0])};
+          shaping(word_parameter("activation", choices, "MLPs: " + one_of(kActivations))).is(activations[0])};
 }
 
 std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs) {

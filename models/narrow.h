@@ -5,8 +5,8 @@
 
 namespace bench {
 
-inline const auto kMlpWidth = whole_parameter("width", 1, 16384, "MLPs: units in a layer");
-inline const auto kMlpDepth = whole_parameter("depth", 1, 256, "MLPs: hidden layers");
+inline const auto kMlpWidth = shaping(whole_parameter("width", 1, 16384, "MLPs: units in a layer"));
+inline const auto kMlpDepth = shaping(whole_parameter("depth", 1, 256, "MLPs: hidden layers"));
 inline const std::vector<std::string> kActivations = {"relu", "sigmoid", "tanh", "linear"};
 /// Those two and --activation, which may name these. The first is its default.
 std::vector<Default> narrow_shape(int64_t width, int64_t depth,

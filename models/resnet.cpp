@@ -166,7 +166,8 @@ Model resnet() {
                        .verify_batch_size = 2,
                        .parameters = {{pictures::kSide}}}},
           .load = [](const Spec& spec, const Paths& paths) { return load_images_cropped(spec, paths, 32); },
-          .build = build<ResNet18>};
+          .build = build<ResNet18>,
+          .last_layer = "fc"};
 }
 
 Model resnet50() {
@@ -179,7 +180,8 @@ Model resnet50() {
           .build = build<ResNet50>,
           .verified = {pictures::kSide.is(64)},
           .footprint = resnet50_footprint,
-          .large = true};
+          .large = true,
+          .last_layer = "fc"};
 }
 
 }  // namespace bench

@@ -68,7 +68,9 @@ Recipe decoder_recipe(const Default& name, const DecoderPreset& preset) {
                          kHeads.is(preset.heads),
                          kWidth.is(preset.width),
                          kDropped.is(preset.dropout),
-                         {kVocabulary, small ? Value() : Value(*preset.vocabulary)}},
+                         {kVocabulary, small ? Value() : Value(*preset.vocabulary)},
+                         {kNormEpsilon},
+                         {kHead}},
           .groups = {{.takes = is_vector, .weight_decay = 0}},
           .by_step = Recipe::ByStep{100, 0.1}};
 }
@@ -77,7 +79,8 @@ Footprint decoder_footprint(const Spec& spec, const Footprint& layer) {
   const auto words = static_cast<double>(spec.parameter<int64_t>(kVocabulary.key()).value_or(0));
   const auto layers = static_cast<double>(kDepth.of(spec));
   const auto tokens = static_cast<double>(kLength.of(spec));
-  return {.parameters = layers * layer.parameters + words * static_cast<double>(kWidth.of(spec)),
+  return {.parameters = layers * layer.parameters +
+                        (is_tied(spec) ? 1 : 2) * words * static_cast<double>(kWidth.of(spec)),
           .kept = tokens * (layers * layer.kept + 2 * words),  // the logits and their gradient
           .outputs = tokens * words};
 }

@@ -5,13 +5,25 @@
 
 namespace bench::transformer {
 
-inline const auto kDepth = whole_parameter("num_layers", 1, 256, "Layers");
-inline const auto kHeads = whole_parameter("num_heads", 1, 1024, "Heads of attention");
-inline const auto kWidth = whole_parameter("hidden_size", 1, 65536, "Units in a layer");
+inline const auto kDepth = shaping(whole_parameter("num_layers", 1, 256, "Layers"));
+inline const auto kHeads = shaping(whole_parameter("num_heads", 1, 1024, "Heads of attention"));
+inline const auto kWidth = shaping(whole_parameter("hidden_size", 1, 65536, "Units in a layer"));
 inline const auto kLength = whole_parameter("seq_len", 1, 65536, "gpt2, llama: tokens in a window");
 inline const auto kVocabulary =
-    whole_parameter("vocab_size", 3, 10'000'000, "The most words or tokens to tell apart");
+    shaping(whole_parameter("vocab_size", 3, 10'000'000, "The most words or tokens to tell apart"));
 inline const auto kDropped = real_parameter("dropout", "The share of values dropped", share_below_one);
+inline const auto kInner =
+    shaping(whole_parameter("intermediate_size", 1, 1 << 20, "gpt2, llama: units inside the MLP"));
+inline const auto kNormEpsilon = shaping(real_parameter("norm_eps", "gpt2, llama: the norms' epsilon [1e-5]",
+                                                        [](const Flag& flag) { return flag.positive(); }));
+inline const auto kHead = shaping(
+    word_parameter("lm_head", {{"tied"}, {"untied"}}, "gpt2, llama: tied to the embedding, or untied"));
+
+inline constexpr double kUsualEpsilon = 1e-5;
+inline double epsilon_of(const Spec& spec) {
+  return spec.parameter<double>(kNormEpsilon.key()).value_or(kUsualEpsilon);
+}
+inline bool is_tied(const Spec& spec) { return spec.parameter<std::string>(kHead.key()) != "untied"; }
 
 /// Throws Error unless the heads divide the width.
 int64_t head_size(const Spec& spec);
@@ -67,16 +79,24 @@ struct AddNorm : torch::nn::Module, ops::UsesOps {
   Tensor weight, bias;
 };
 
-/// The output layer, whose weights are the embedding's.
-struct TiedLinear : torch::nn::Module, ops::UsesOps {
+/// The output layer. Where it is tied, it has no weights of its own.
+struct OutputLayer : torch::nn::Module, ops::UsesOps {
+  OutputLayer(const Spec& spec, int64_t words)
+      : Module(is_tied(spec) ? "TiedLinear" : "Linear"),
+        own(is_tied(spec) ? Tensor() : register_parameter("weight", torch::empty({words, kWidth.of(spec)}))) {
+  }
+
   Tensor forward(const Tensor& x, const Tensor& weight) const { return compute(ops::linear, x, weight, {}); }
+  const Tensor& weight_or(const Tensor& embedding) const { return own.defined() ? own : embedding; }
+
+  Tensor own;
 };
 
 /// From batch x window tokens to batch x window x vocabulary logits. The loss is the mean over the tokens.
 struct Decoder : Network {
   /// What the output layer is given, and that layer with its weight.
   virtual Tensor features(const Tensor& tokens) = 0;
-  virtual std::pair<const Layer<TiedLinear>&, Tensor> output_layer() const = 0;
+  virtual std::pair<const Layer<OutputLayer>&, Tensor> output_layer() const = 0;
 
   Tensor forward(Tensor tokens) final {
     return output_layer().first(features(tokens), output_layer().second);

@@ -160,7 +160,8 @@ Model vit() {
           .build = build<vision::ViT>,
           .verified = {vision::kName.is("tiny"), pictures::kSide.is(48), transformer::kDepth.is(4)},
           .footprint = vision::footprint,
-          .large = true};
+          .large = true,
+          .last_layer = "head"};
 }
 
 }  // namespace bench

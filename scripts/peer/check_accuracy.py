@@ -54,6 +54,7 @@ def main() -> None:
                 f"{spec['model']} on {spec['data']}, {engine}, {len(runs)} seeds from {min(values):.4g} to "
                 f"{max(values):.4g} of which {stalls} stalled, median {metric}"
             )
+            checks.that(stalls == 0, f"{spec['model']} on {spec['data']}, {engine}: no seed stalled")
             if case.least is not None:
                 checks.at_least(what, statistics.median(values), case.least)
             else:

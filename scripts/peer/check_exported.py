@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import shutil
 import subprocess
 import tempfile
 import warnings
@@ -133,9 +134,11 @@ def check_commands(folder: Path, device: str, checks: Checks) -> None:
     run = bench(**usual, data="fashion", engine="tuned", batch_size=64, epochs=1, limit=6400)
     checks.at_least("a classifier's accuracy on Fashion-MNIST", run["summary"]["test_metric"], 65)
     dataclasses.replace(small, module=small.module.eval()).export(folder / "small.pt2")
-    checks.that("evaluation_mode" in codes(bench(**usual, steps=1)), "evaluation mode is flagged")
+    shutil.copy(folder / "small.pt2", folder / "evaluating.pt2")
     dataclasses.replace(
-        small, module=small.module.bfloat16(), inputs=lambda: {"input": pictures()["input"].bfloat16()}
+        small,
+        module=small.module.train().bfloat16(),
+        inputs=lambda: {"input": pictures()["input"].bfloat16()},
     ).export(folder / "small.pt2")
     checks.that(
         bench("infer", **usual, steps=1)["spec"]["precision"] == "bf16", "bf16 weights infer as they are"
@@ -150,7 +153,7 @@ def check_commands(folder: Path, device: str, checks: Checks) -> None:
     damaged[len(damaged) // 4] ^= 1
     (folder / "flipped.pt2").write_bytes(damaged)
     torch.save(small.module.state_dict(), folder / "state.pt2")
-    for name, cause in (("flipped", "checksum"), ("state", "state_dict")):
+    for name, cause in (("flipped", "checksum"), ("state", "state_dict"), ("evaluating", "model.train()")):
         refused = subprocess.run(
             [BENCH, *flags(model=folder / f"{name}.pt2", device=device)],
             capture_output=True,

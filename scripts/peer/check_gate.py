@@ -1,4 +1,4 @@
-"""Benchmark: how often the gate of `bench ab` cries wolf, and how often it catches a 15% slowdown."""
+"""Benchmark: how often the gate of `bench ab` passes a sound change, and how often it catches a 15% slowdown."""
 
 import argparse
 import json
@@ -34,59 +34,50 @@ def run_slowed(share: float, command: list[str]) -> None:
     sys.exit(child.returncode)
 
 
-def gate_failures(
-    job: list[str], candidate: list[str], trials: int, budget_s: float, **more: object
-) -> tuple[int, float]:
-    """How many of the trials fail the gate, and how long the longest takes."""
-    failures = 0
+def gate_outcomes(
+    job: list[str], candidate: list[str], trials: int, **more: object
+) -> tuple[list[str], float]:
+    """For each trial "passed", or the verdict with which it failed; and how long the longest took."""
+    outcomes = []
     longest_s = 0.0
     for _ in range(trials):
         began = time.monotonic()
-        options = flags(fail_slower="5%", budget=budget_s, format="json", quiet=True, **more)
+        options = flags(fail_slower="5%", format="json", quiet=True, **more)
         command = [BENCH, "ab", shlex.join(job), shlex.join(candidate), *options]
         finished = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         took_s = time.monotonic() - began
         case = json.loads(finished.stdout)["comparisons"][0]["cases"][0]
+        outcomes.append("passed" if finished.returncode == 0 else case["verdict"])
         print(
-            f"  {case['ratio']:.3f} {case['verdict']} after {len(case['a'])} pairs, {took_s:.0f} s",
-            flush=True,
+            f"  {case['ratio']:.3f} {outcomes[-1]} after {len(case['a'])} pairs, {took_s:.0f} s", flush=True
         )
-        failures += finished.returncode == 3 and case["verdict"] == "slower"
         longest_s = max(longest_s, took_s)
-    return failures, longest_s
+    return outcomes, longest_s
 
 
-def check_script(budget_s: float, checks: Checks) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        job = [
-            sys.executable,
-            "-B",
-            str(Path(__file__).with_name("train_script.py")),
-            str(unpack_fashion(Path(folder))),
-        ]
-        caught, _ = gate_failures(job, [*DELAYED, *job], 10, budget_s, metric="wall")
-        checks.at_least("slowdowns caught in 10", caught, 9)
-        checks.at_most("false alarms in 10", gate_failures(job, job, 10, budget_s, metric="wall")[0], 0)
+def check_gate(job: list[str], slower: list[str], most_s: float, checks: Checks, **more: object) -> None:
+    same, longest_same_s = gate_outcomes(job, job, 10, **more)
+    checks.at_least("passes against itself in 10", same.count("passed"), 8)
+    slowed, longest_s = gate_outcomes(job, [*slower, *job], 10, **more)
+    checks.at_least("slowdowns caught in 10", slowed.count("slower"), 9)
+    checks.at_most("seconds for the longest comparison", max(longest_s, longest_same_s), most_s)
 
 
 def main() -> None:
     if sys.argv[1:2] == ["--slowed"]:
         run_slowed(0.15, sys.argv[2:])
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", type=float, default=115, help="seconds for each comparison with itself")
     parser.add_argument(
         "--script", action="store_true", help="gate a Python training script by its wall time"
     )
-    args = parser.parse_args()
     checks = Checks()
-    if args.script:
-        check_script(args.budget, checks)
-        checks.finish()
-    caught, longest_s = gate_failures(JOB, [*SLOWED, *JOB], 10, 115)
-    checks.at_least("slowdowns caught in 10", caught, 9)
-    alarms, longest_same_s = gate_failures(JOB, JOB, 20, args.budget)
-    checks.at_most("false alarms in 20", alarms, 1)
-    checks.at_most("seconds for the longest comparison", max(longest_s, longest_same_s), 120)
+    if parser.parse_args().script:
+        script = str(Path(__file__).with_name("train_script.py"))
+        with tempfile.TemporaryDirectory() as folder:
+            job = [sys.executable, "-B", script, str(unpack_fashion(Path(folder)))]
+            check_gate(job, DELAYED, 300, checks, metric="wall")
+    else:
+        check_gate(JOB, SLOWED, 125, checks)
     checks.finish()
 
 

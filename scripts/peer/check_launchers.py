@@ -140,6 +140,8 @@ def check_one_machine(launchers: Launchers) -> None:
         launchers.trains(name, start([*launcher, *TRAIN]))
         launchers.ends(name, launcher)
     launchers.trains("torchrun inside mpirun", start([*open_mpi, "-n", "1", *torchrun, *TRAIN]))
+    twice = ["sh", "-c", '"$@" --json /dev/null >/dev/null && "$@"', "twice"]
+    launchers.trains("torchrun, with a script that calls bench twice", start([*torchrun, *twice, *TRAIN]))
     launchers.refuses(
         "torchrun with bad input", start([*torchrun, *TRAIN, "--init", "absent"]), "cannot read"
     )

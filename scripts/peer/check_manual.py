@@ -40,7 +40,7 @@ REPLACEMENTS = {
     r"--data (mnist|ptb|shakespeare)\b": "--data synthetic",
     r"\b(old|new)/(build/)?bench": "bench",
     r"\bmpirun -n \d+( -hosts \S+)?": "mpirun -n 2",
-    r"--fail-slower 5%|--fail-inconclusive": "",
+    r"--fail-slower 5%": "",
     r"--seed \S+": "--seed 0",
     r"\$job": "--model lenet",
 }

@@ -122,6 +122,8 @@ def write_class_folders(folder: Path) -> None:
         ("CMYK", "JPEG", "jpeg"),
         ("RGBA", "PNG", "JPEG"),
         ("P", "PNG", "PNG"),
+        ("RGB", "WEBP", "webp"),
+        ("P", "BMP", "bmp"),
     ]
     for part in ("train", "val"):
         for label in ("n10", "n2", "Zebra"):
@@ -152,8 +154,8 @@ def check_folder(name: str, device: str, folder: Path, checks: Checks) -> None:
         error = abs(run["epochs"][0]["test_loss"] / loss - 1)
         checks.at_most(f"{name} {engine}, test loss on class folders", error, 1e-3)
         checks.that(
-            run["summary"]["samples"] == 15 and "damaged_pictures" not in str(run["notes"]),
-            "all 15 were trained on",
+            run["summary"]["samples"] == 21 and "damaged_pictures" not in str(run["notes"]),
+            "all 21 were trained on",
         )
 
 

@@ -35,7 +35,8 @@ def make_network(name: str) -> nn.Module:
 def make_optimizer(name: str, network: nn.Module, fused: bool | None = None) -> torch.optim.Optimizer:
     if name == "adam":
         return torch.optim.Adam(network.parameters(), lr=0.001, fused=fused)
-    return torch.optim.SGD(network.parameters(), lr=0.1, momentum=0.9, weight_decay=5e-4, fused=fused)
+    rate = 0.05 if isinstance(network, LeNet) else 0.1
+    return torch.optim.SGD(network.parameters(), lr=rate, momentum=0.9, weight_decay=5e-4, fused=fused)
 
 
 def fashion_tensors(folder: str, train: bool, limit: int | None = None) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ constexpr double kUsualTimeoutSeconds = 600;
 /// fall-back to CPU still has to be named.
 void vary_what_was_typed(const Runs& a, const Runs& b, FieldNames& vary) {
   if (cases_of(a).size() != 1 || cases_of(b).size() != 1) return;
-  const bool fell_back = a[0].has_note("cpu_fallback") || b[0].has_note("cpu_fallback");
+  const bool fell_back = a[0].has_note(kCpuFallback) || b[0].has_note(kCpuFallback);
   for (const std::string& field : unlike_fields(a[0].spec, b[0].spec)) {
     if (field != "model" && field != "data" && !field.ends_with("_digest") &&
         (field != "device" || !fell_back))
@@ -30,23 +30,24 @@ void vary_what_was_typed(const Runs& a, const Runs& b, FieldNames& vary) {
 }
 
 bool is_settled(const Comparison& comparison) {
-  const auto is_open = [](const Comparison::Row& row) {
+  const auto is_open = [&](const Comparison::Row& row) {
+    if (row.fell_back && row.gate == Gate::undecided) return false;
     if (!row.judgement) return row.problem == Problem::paused_in_a || row.problem == Problem::paused_in_b;
-    // Slower, but perhaps by less than the gate minds, is not yet an answer to the gate.
-    return row.judgement->verdict == stats::Verdict::inconclusive || row.gate == Gate::not_ruled_out;
+    // A gate wants only to know whether B is that much slower.
+    return comparison.options.fail_slower ? row.gate != Gate::passed
+                                          : row.judgement->verdict == stats::Verdict::inconclusive;
   };
   return std::ranges::count(comparison.rows, Gate::failed, &Comparison::Row::gate) > 0 ||
          std::ranges::none_of(comparison.rows, is_open);
 }
 
 /// Pairs until the verdict is clear, the budget is spent or the user interrupts. `progress` may be null.
-void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, double budget_s,
-               std::ostream* progress, std::optional<Comparison>& comparison) {
+void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, Budget budget, std::ostream* progress,
+               std::optional<Comparison>& comparison) {
   const std::string ab_id = new_id();
   double longest_s = 0;
   double spent_s = 0;  // without pauses
-  for (int64_t round = 0; !comparison || (!is_settled(*comparison) && spent_s + longest_s < budget_s);
-       ++round) {
+  for (int64_t round = 0; !comparison || (!is_settled(*comparison) && !comparison->budget_ended); ++round) {
     const double began_s = boot_s();
     PauseWatch pauses;
     std::array<Runs, 2> runs;
@@ -55,12 +56,14 @@ void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, double b
     }
     if (interrupts() > 0) return;
     if (round == 0) vary_what_was_typed(runs[0], runs[1], options.vary);
-    for (const size_t turn : {0, 1}) sides.at(turn).keep(runs.at(turn), round, ab_id);
-    comparison = compare(sides[0].side(), sides[1].side(), options);
     const double paused_s = pauses.stop();
     const double round_s = boot_s() - began_s - paused_s;
     longest_s = std::max(longest_s, round_s);
     spent_s += round_s;
+    const bool last = budget.ends_after(round + 1, spent_s, longest_s);
+    for (const size_t turn : {0, 1}) sides.at(turn).keep(runs.at(turn), round, ab_id, last);
+    comparison = compare(sides[0].side(), sides[1].side(), options);
+    comparison->pair_s = spent_s / static_cast<double>(round + 1);
     if (const auto& judgement = comparison->rows.back().judgement; judgement && progress != nullptr) {
       *progress << fmt::format("pair {} after {:.0f} s: {} {:.3f}, {}\n", round + 1, spent_s,
                                comparison->traits.inverse ? "A/B" : "B/A", judgement->ratio,
@@ -84,7 +87,8 @@ Exit ab_command(const Arguments& arguments, Context& context) {
       "metric", "WHAT", "", "For any program: wall, or a regex whose first group is the figure", {"wall"});
   const Flag& lower_is_better = flags.add_switch("lower-is-better", "Of the regex's figure, such as a time");
   const Flag& timeout = flags.add("timeout", "S", "", "Stop if a run takes longer [600 with --metric]");
-  const Flag& budget = flags.add("budget", "S", "120", "Start no pair that would end after S seconds");
+  const Flag& budget =
+      flags.add("budget", "S", "", "Start no pair that would end after S seconds [120, or 32 pairs]");
   const Flag& json_a = flags.add("json-a", "FILE", "", "Save A's runs");
   const Flag& json_b = flags.add("json-b", "FILE", "", "Save B's runs");
   const Flag& quiet = flags.add_switch("quiet", "Show no progress");
@@ -94,12 +98,12 @@ Exit ab_command(const Arguments& arguments, Context& context) {
   if (json_a.given && json_b.given && io::identity(json_a.path()) == io::identity(json_b.path()))
     throw json_b.unfit("another file than --json-a");
   const CompareOptions options = gate.compare_options();
-  const double budget_s = budget.positive();
+  const Budget allowed = budget.given ? Budget{budget.positive(), 1} : kUsualBudget;
   if (lower_is_better.on() && !metric.given)
     throw Error("--lower-is-better needs a figure; add --metric REGEX");
-  const Method method{metric.given ? std::optional(Metric(metric.text, lower_is_better.on())) : std::nullopt,
-                      timeout.optional_positive().value_or(metric.given ? kUsualTimeoutSeconds : INFINITY),
-                      context.err};
+  Method method{metric.given ? std::optional(Metric(metric.text, lower_is_better.on())) : std::nullopt,
+                timeout.optional_positive().value_or(metric.given ? kUsualTimeoutSeconds : INFINITY),
+                context.err};
   FileUses uses;
   std::array sides = {
       Contender(commands[0], method, json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
@@ -111,7 +115,7 @@ Exit ab_command(const Arguments& arguments, Context& context) {
     for (const Contender& side : sides) {
       if (method.metric && method.metric->is_wall() && interrupts() == 0) side.measure();
     }
-    run_pairs(sides, options, budget_s, quiet.on() ? nullptr : &context.err, comparison);
+    run_pairs(sides, options, allowed, quiet.on() ? nullptr : &context.err, comparison);
   } catch (const Error&) {
     if (comparison) context.err << report::render({*comparison}, "text");  // the pairs so far
     for (Contender& side : sides) side.finish(false);

@@ -9,6 +9,7 @@
 #include "bench/device/cuda.h"
 #include "bench/io/download.h"
 #include "bench/io/resources.h"
+#include "bench/io/secrets.h"
 #include "bench/workloads/function/casadi.h"
 #include "commands.h"
 
@@ -82,7 +83,7 @@ int main(const Arguments& arguments, Context& context) {
     context.err << "bench: "
                 << (remedy ? "ran out of address space; " + *remedy
                     : full ? "ran out of memory; free some, or use smaller files"
-                           : printable(error.what()))
+                           : printable(io::without_passwords(error.what())))
                 << "\n";
     const auto* known = dynamic_cast<const Error*>(&error);
     return static_cast<int>(known != nullptr ? known->status() : Exit::failed);

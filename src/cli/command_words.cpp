@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "bench/core/text.h"
+#include "bench/io/secrets.h"
 #include "bench/process/process.h"
 #include "commands.h"
 
@@ -16,7 +17,7 @@ Arguments words_of(const std::string& command) {
     throw Error(
         "'{}' is not one plain command; close its quotes, set its variables, and quote any of | "
         "& ; < > ( ) `",
-        command);
+        io::without_secrets(command));
   }
   Arguments words(expansion.we_wordv, expansion.we_wordv + expansion.we_wordc);
   wordfree(&expansion);

@@ -5,6 +5,7 @@
 
 #include "bench/core/interrupt.h"
 #include "bench/core/text.h"
+#include "bench/io/secrets.h"
 #include "bench/measure/pause.h"
 #include "commands.h"
 
@@ -15,9 +16,9 @@ bool succeeded(const Ending& ending) { return ending.status == 0 && ending.signa
 
 }  // namespace
 
-Contender::Contender(const std::string& command, const Method& method, const Flag& json, FileUses& uses,
+Contender::Contender(const std::string& command, Method& method, const Flag& json, FileUses& uses,
                      Exit failure)
-    : command_(command),
+    : command_(io::without_secrets(command)),
       method_(method),
       words_(words_of(command)),
       writer_(json.path(), uses),
@@ -77,7 +78,7 @@ Runs Contender::measure_other() const {
   try {
     result = method_.metric->result_of(done.wall_s, done.output);
   } catch (const Error& error) {
-    throw stop(done, Exit::bad_input, fmt::format("gave no figure: {}", error.what()));
+    throw stop(done, Exit::bad_input, fmt::format("gave no usable figure: {}", error.what()));
   }
   if (interrupts() > 0) return {};
   if (!result)
@@ -86,12 +87,13 @@ Runs Contender::measure_other() const {
   return {*result};
 }
 
-void Contender::keep(const Runs& runs, int64_t round, const std::string& ab_id) {
+void Contender::keep(const Runs& runs, int64_t round, const std::string& ab_id, bool last_pair) {
   for (Result run : runs) {
     if (speed_of(run) && !seen_.insert(identity_of(run)).second)
       throw Error("'{}' handed in the same run twice; give a command that measures anew", command_);
     run.repeat = round;
     run.ab_id = ab_id;
+    run.last_pair = last_pair;
     file_.add(run);
   }
   writer_.save_so_far(file_);

@@ -131,7 +131,9 @@ Exit devices_command(const Arguments& arguments, Context& context) {
   if (path == "-") {
     context.out << to_json(report) << "\n";
   } else if (json.given) {
-    io::replace_file(path, to_json(report) + "\n");
+    const bool beside = would_replace_a_gpus(path, report.devices.back().device != "cpu");
+    io::replace_file(beside ? path_beside(path, FileKind::devices, kHoldsAGpus, context.err) : io::Path(path),
+                     to_json(report) + "\n", path);
   }
   return Exit::ok;
 }

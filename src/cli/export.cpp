@@ -26,7 +26,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
     if (io::identity(mat.path()) == io::identity(files[0]))
       throw mat.unfit("another file than the one that is read");
     check_output(mat.path(), FileKind::mat);
-    report::write_mat(mat.path(), file.runs());
+    save_mat(mat.path(), file.runs(), /*finished=*/true, context.err);
   }
   if (!mat.given || format.given) context.out << report::render(file, name);
   Console console(context, /*quiet=*/true, nullptr);

@@ -16,7 +16,10 @@ const std::vector<Choice> kFormats = {{"text"}, {"markdown", {"md"}}, {"json"}};
 
 FieldNames varied_fields(const Flag& vary) {
   std::vector<Spec> specs;
-  for (const Model& model : catalogue()) specs.push_back(with_defaults({}, model.name, model.recipes[0]));
+  for (const Model& model : catalogue()) {
+    Spec& spec = specs.emplace_back();
+    for (const Default& one : model.recipes[0].parameters) spec.parameters[one.parameter.key()] = one.value;
+  }
   std::vector<Choice> fields;
   for (const Field& field : fields_of(with_keys_of({}, specs))) {
     if (field.name != "suite") fields.push_back({field.name, {replace_all(field.name, "_", "-")}});
@@ -28,7 +31,13 @@ CompareOptions GateOptions::compare_options() const {
   format.choice(kFormats);
   CompareOptions options;
   if (const auto percent = fail_slower.percentage()) options.fail_slower = *percent / 100;
-  options.fail_inconclusive = fail_inconclusive.on() || strict.on();
+  options.fail_inconclusive = !pass_inconclusive.on();
+  for (const Flag* contrary : {&fail_inconclusive, &strict}) {
+    if (pass_inconclusive.on() && contrary->on())
+      throw Error("--pass-inconclusive and --{} contradict each other; drop one", contrary->name);
+  }
+  if (pass_inconclusive.on() && !options.fail_slower)
+    throw Error("--pass-inconclusive needs a gate; add --fail-slower 5%");
   if (fail_inconclusive.on() && !options.fail_slower) options.fail_slower = stats::Rules().margin;
   options.vary = varied_fields(vary);
   return options;
@@ -47,7 +56,7 @@ Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& 
     return Exit::regression;
   for (const Comparison& comparison : comparisons) {
     if (const auto reason = report::why_undecided(comparison))
-      throw Error("the gate could not have failed, because " + *reason);
+      throw Error("the gate is not decided, because " + *reason);
   }
   const bool doubtful =
       standings.has(Outcome::failed) || standings.has(Outcome::doubtful) ||

@@ -12,15 +12,16 @@ FieldNames varied_fields(const Flag& vary);
 struct GateOptions {
   Flags& flags;
   const Flag& fail_slower =
-      flags.add("fail-slower", "P%", "", "Exit 3 if B is significantly slower, by P% or more");
-  const Flag& fail_inconclusive = flags.add_switch(
-      "fail-inconclusive", "Exit 3 unless that slowdown is ruled out [of 5%, without --fail-slower]");
+      flags.add("fail-slower", "P%", "", "Exit 3 unless B is shown to be less than P% slower");
+  const Flag& pass_inconclusive =
+      flags.add_switch("pass-inconclusive", "Exit 3 only if B is shown to be that much slower");
+  const Flag& fail_inconclusive =
+      flags.add_switch("fail-inconclusive", "The gate's default; by itself, --fail-slower 5%");
   const Flag& vary =
       flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as engine");
   const Flag& format =
       flags.add("format", "NAME", "text", "text, markdown or json", {"text", "json", "markdown"});
-  const Flag& strict =
-      flags.add_switch("strict", "Exit 1 on any warning; with --fail-slower, implies --fail-inconclusive");
+  const Flag& strict = flags.add_switch("strict", "Exit 1 on any warning");
 
   /// Checks all of the flags.
   CompareOptions compare_options() const;

@@ -4,7 +4,6 @@
 #include "bench/core/text.h"
 #include "bench/flags/flags.h"
 #include "bench/report/health_text.h"
-#include "bench/sweep/console.h"
 #include "bench/sweep/outputs.h"
 #include "commands.h"
 
@@ -13,15 +12,12 @@ namespace {
 
 constexpr double kMostSeconds = 7 * 24 * 3600;
 
-void save(const HealthReport& report, io::Path path, Context& context) {
-  if (report.interrupted && has_content(path)) {
-    const io::Path partial = partial_path(path);
-    check_output(partial, FileKind::health);
-    print_note(context, {.text = fmt::format("'{}' is kept, since this check did not finish; it goes to '{}'",
-                                             path.string(), partial.string())});
-    path = partial;
-  }
-  io::replace_file(path, to_json(report) + "\n");
+void save(const HealthReport& report, const io::Path& path, bool from_a_gpu, Context& context) {
+  const char* reason = report.interrupted && has_content(path)  ? "this check did not finish"
+                       : would_replace_a_gpus(path, from_a_gpu) ? kHoldsAGpus
+                                                                : nullptr;
+  io::replace_file(reason != nullptr ? path_beside(path, FileKind::health, reason, context.err) : path,
+                   to_json(report) + "\n", path);
 }
 
 }  // namespace
@@ -56,7 +52,7 @@ Exit health_command(const Arguments& arguments, Context& context) {
   HealthReport report = health::examine(plan, context.executor);
   report.label = label.text;
   context.out << (path == "-" ? to_json(report) + "\n" : report::health_text(report)) << std::flush;
-  if (json.given && path != "-") save(report, path, context);
+  if (json.given && path != "-") save(report, path, plan.tasks[0].device != "cpu", context);
   if (report.interrupted) return Exit::interrupted;
   const bool doubted = strict.on() && !report.names_of(Outcome::doubtful).empty();
   return doubted || !report.names_of(Outcome::failed).empty() ? Exit::failed : Exit::ok;

@@ -111,14 +111,15 @@ Exit suite_command(const Arguments& arguments, Context& context) {
   const int64_t repeats = repeat.optional_integer(1, kMaxRuns).value_or(suite.repeats);
   const Host host = this_host(context.executor);
   const Arguments chosen = {"--device=" + device.text, "--threads=" + threads.text, "--label=" + label.text};
-  const std::vector<Request> cases = suite.large ? plan_large(suite, device, threads, chosen, host, context)
-                                                 : mapped(suite.entries, [&](const auto& entry) {
-                                                     return plan_entry(suite, entry, chosen, host, context);
-                                                   });
+  std::vector<Request> cases = suite.large ? plan_large(suite, device, threads, chosen, host, context)
+                                           : mapped(suite.entries, [&](const auto& entry) {
+                                               return plan_entry(suite, entry, chosen, host, context);
+                                             });
+  for (Request& request : cases) request.device_given = device.given;
   const Request& first = cases[0];
   if (&suite == &kLargeSuite && first.spec.device == "cpu") {
     const std::string length = time_on_cpu(suite, repeats, first.spec, context.executor);
-    const bool fell_back = std::ranges::count(first.notes, "cpu_fallback", &Note::code) > 0;
+    const bool fell_back = std::ranges::count(first.notes, kCpuFallback, &Note::code) > 0;
     if (!force.on()) {
       throw Error("{}{}; add --quick to rehearse it, or --force to run it",
                   fell_back ? fmt::format("NOT ON A GPU: {}, and ", why_no_gpu(host.gpus())) : "", length);

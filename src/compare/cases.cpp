@@ -83,6 +83,10 @@ std::string identity_of(const Result& run) {
                      s.train_s.value_or(0), s.startup_s.value_or(0), s.warmup_s.value_or(0));
 }
 
+bool has_gpu_run(const Runs& runs) {
+  return std::ranges::any_of(runs, [](const Result& run) { return run.spec.device.starts_with("cuda"); });
+}
+
 bool is_cut_short(const Runs& runs) {
   return std::ranges::any_of(runs, [&](const Result& run) {
     return run.status == Status::interrupted || run.planned_runs > std::ssize(runs);

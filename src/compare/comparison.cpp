@@ -57,12 +57,39 @@ Problem problem_of(const Case& a, const Case& b, bool paired) {
   return b.warnings().contains(kPaused) ? Problem::paused_in_b : Problem::missing_in_b;
 }
 
+bool any_run(const Case& one, const auto& holds) {
+  return std::ranges::any_of(one.runs, [&](const Result* run) { return holds(*run); });
+}
+
+/// A run on the default device may fall back. Where a file does not say which it was, the other side tells.
+bool fell_back(const Case& a, const Case& b) {
+  const auto asked = [](const Result& run) { return run.has_note(kCpuFallback) && run.device_given == true; };
+  const auto unknown = [](const Result& run) { return run.has_note(kCpuFallback) && !run.device_given; };
+  return any_run(a, asked) || any_run(b, asked) || (any_run(a, unknown) && any_run(b, unknown));
+}
+
+/// A run that --steps or --time ends has no such status, so it must be far behind after about as many steps.
+bool stalled_in_b(const Case& a, const Case& b) {
+  const auto stalled = [](const Result& run) { return run.status == Status::stalled; };
+  const auto learned = [](const Result& run) { return run.summary.learned; };
+  if (any_run(a, stalled) || !any_run(a, learned)) return false;
+  if (any_run(b, stalled)) return true;
+  const double gap =
+      a.median(&Summary::train_metric).value_or(NAN) / b.median(&Summary::train_metric).value_or(NAN);
+  const auto had_time = [&](const Result& run) {
+    return 5 * run.summary.steps >= 4 * a.typical().summary.steps;
+  };
+  return !any_run(b, learned) && any_run(b, had_time) && (gap > 2 || gap < 0.5);
+}
+
 /// `b` may have no runs.
 Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, Comparison& comparison) {
   Comparison::Row row{.name = name,
                       .a = a.speeds(),
                       .b = b.speeds(),
                       .problem = problem_of(a, b, comparison.paired),
+                      .stalled_in_b = stalled_in_b(a, b),
+                      .fell_back = fell_back(a, b),
                       .warnings = a.warnings()};
   row.warnings.merge(b.warnings());
   if (row.problem == Problem::none && comparison.paired) pair_up(a, b, row);
@@ -95,12 +122,15 @@ void add_score_rows(const Side& a, const Side& b, Comparison& comparison) {
     for (const auto& [round, score] : score_b->rounds) {
       if (!comparison.paired || score_a.rounds.contains(round)) row.b.push_back(score);
     }
+    row.fell_back = std::ranges::any_of(comparison.rows, &Comparison::Row::fell_back);
     if (!row.a.empty()) comparison.rows.push_back(row);
   }
 }
 
 Gate gate_of(const Comparison::Row& row, double limit, bool baseline_cut_short) {
   if (row.problem == Problem::failed_in_b || row.problem == Problem::missing_in_b) return Gate::failed;
+  if (row.fell_back) return Gate::undecided;
+  if (row.stalled_in_b) return Gate::failed;
   if (row.problem == Problem::only_in_b && !baseline_cut_short) return Gate::passed;  // a new case
   if (!row.judgement || !row.judgement->interval) return Gate::undecided;
   if (row.judgement->slower_by(limit)) return Gate::failed;
@@ -111,7 +141,7 @@ void judge_rows(Comparison& comparison, bool baseline_cut_short) {
   const CompareOptions& options = comparison.options;
   const stats::Rules rules{
       options.candidates * std::ranges::count(comparison.rows, Problem::none, &Comparison::Row::problem),
-      comparison.margin()};
+      comparison.margin(), comparison.budget_ended};
   for (Comparison::Row& row : comparison.rows) {
     if (row.problem == Problem::none)
       row.judgement =
@@ -149,7 +179,7 @@ std::vector<Difference> differences_of(const Result& x, const Result& y) {
        {std::pair(fields_of(x.machine), fields_of(y.machine)),
         {fields_of(with_keys_of(x.spec, {y.spec})), fields_of(with_keys_of(y.spec, {x.spec}))}}) {
     for (size_t i = 0; i < a.size(); ++i) {
-      if (shown(a[i]) != shown(b[i]) && a[i].name != "host_id")
+      if (shown(a[i]) != shown(b[i]) && !a[i].name.ends_with("_id"))
         found.push_back({a[i].name, shown(a[i]), shown(b[i])});
     }
   }
@@ -170,7 +200,8 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
                         .shared = matcher.shared(cases_a[0]),
                         .traits = traits_of(cases_a[0].spec()),
                         .options = options,
-                        .paired = are_paired(a, b)};
+                        .paired = are_paired(a, b),
+                        .budget_ended = a.runs.back().last_pair};
 
   std::map<std::string, const Case*> unmatched;
   for (const Case& one : cases_b) unmatched[matcher.key(one.spec())] = &one;

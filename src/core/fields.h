@@ -60,11 +60,12 @@ void visit_fields(Is<Spec> auto& record, auto&& visit) {
   BENCH_VISIT_ALL(name, label)
 }
 
-BENCH_FIELDS(Paths, data_dir, mirror, offline, init, save, trace, model, data, pictures, label_column)
-BENCH_FIELDS(Note, code, text, doubtful)
+BENCH_FIELDS(Paths, data_dir, mirror, offline, init, save, trace, model, data, pictures, label_column,
+             token_bits)
+BENCH_FIELDS(Note, code, text, doubtful, detail)
 BENCH_FIELDS(Tool, name, version, commit)
 BENCH_FIELDS(Machine, cpu, cores, memory_bytes, os, gpu, gpu_memory_bytes, gpu_count, driver, cuda, cudnn,
-             libtorch, compiler, build_type, allocator, bench, host_id, quota_cores)
+             libtorch, compiler, build_type, allocator, bench, host_id, quota_cores, gpu_id)
 BENCH_FIELDS(ModelFacts, title, parameters, flops_per_sample, revision, metric, instructions, vocabulary)
 BENCH_FIELDS(Epoch, epoch, lr, steps, samples, complete, train_loss, train_accuracy, test_loss, test_accuracy,
              data_s, transfer_s, compute_s, other_s, train_s, test_s, comm_s, valid_loss, train_metric,
@@ -75,7 +76,7 @@ BENCH_FIELDS(Summary, samples, steps, samples_per_s, flops_per_s, ceiling_flops_
              peak_memory_bytes, peak_device_memory_bytes, tokens_per_s, modelled_bytes_per_s, comm_s,
              latency_ms_p50, latency_ms_p95, latency_ms_p99, train_metric, valid_metric, test_metric,
              slowest_rank, compile_s, max_error, mfu, peak_flops_per_s, peak_source, attention,
-             samples_per_price, figure)
+             samples_per_price, figure, padding_share)
 BENCH_FIELDS(RankResult, rank, device, hardware, samples, samples_per_s, comm_s, peak_memory_bytes)
 BENCH_FIELDS(Verdict, bound, evidence, advice)
 BENCH_FIELDS(Telemetry, source, energy_j, joules_per_sample, power_w, clock_mhz, memory_clock_mhz,
@@ -89,13 +90,14 @@ BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, 
              halvings)
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
-             run_id, ab_id, planned_runs, step_stride, kernels, date, price, most_samples_per_s)
+             run_id, ab_id, planned_runs, step_stride, kernels, date, price, most_samples_per_s, device_given,
+             last_pair)
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,
-             threads_from, timeout_s, options, trial_bytes, launched_s)
-BENCH_FIELDS(Gpu, name, memory_bytes, capability, problem)
-BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn)
+             threads_from, timeout_s, options, trial_bytes, launched_s, device_given, time_limit_s)
+BENCH_FIELDS(Gpu, name, memory_bytes, capability, problem, id)
+BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn, present)
 BENCH_FIELDS(MatrixRate, precision, flops_per_s)
 BENCH_FIELDS(Ceilings, device, machine, threads, matrix, memory_bytes_per_s, transfer_bytes_per_s, launch_s,
              notes)

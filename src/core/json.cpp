@@ -50,6 +50,9 @@ Json write(const T& value) {
   } else {
     Json object = Json::object();
     visit_fields(value, [&](const char* name, const auto& member, Role) { object[name] = write(member); });
+    if constexpr (std::same_as<T, Note>) {
+      if (value.detail.empty()) object.erase("detail");
+    }
     if constexpr (std::same_as<T, Spec>) {
       for (const auto& [name, held] : value.parameters) {
         if (!reserved_parameters().contains(name)) object[kParameterList].push_back(name);

@@ -1,6 +1,7 @@
 #include "bench/data/data.h"
 
 #include "bench/io/files.h"
+#include "order.h"
 
 namespace bench {
 
@@ -12,6 +13,31 @@ Data classified(Split train, Split test, int64_t classes) {
           .classes = classes,
           .chance = chance,
           .learned = std::min(1.5 * chance, chance + 10)};
+}
+
+Reading real_tokens_per_sample(const Data& data) {
+  if (!data.real_tokens.defined()) return data.tokens_per_sample;
+  const torch::Tensor rows = torch::arange(data.train.count()).remainder_(data.train.inputs.size(0));
+  return data.real_tokens.index_select(0, rows).mean(torch::kDouble).item<double>();
+}
+
+Reading real_tokens_per_sample(const Data& data, const Spec& spec, const std::vector<Epoch>& epochs) {
+  const Reading mean = real_tokens_per_sample(data);
+  if (!data.real_tokens.defined()) return mean;
+  double tokens = 0;
+  int64_t samples = 0;
+  for (const Epoch& epoch : epochs) {
+    samples += epoch.samples;
+    if (epoch.samples >= data.train.count() || spec.independent) {
+      tokens += *mean * static_cast<double>(epoch.samples);
+      continue;
+    }
+    const Order order(data.train, {.shuffle = spec.shuffle, .seed = spec.seed}, epoch.epoch - 1);
+    const torch::Tensor rows =
+        torch::tensor(order.samples(0, epoch.samples), torch::kLong).remainder_(data.train.inputs.size(0));
+    tokens += data.real_tokens.index_select(0, rows).sum().item<double>();
+  }
+  return samples > 0 ? tokens / static_cast<double>(samples) : mean;
 }
 
 std::string digest_of(const std::vector<torch::Tensor>& tensors) {

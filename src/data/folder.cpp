@@ -1,10 +1,16 @@
 #include "folder.h"
 
+#include <ATen/Parallel.h>
+
 #include <mutex>
 
 #include "augment.h"
+#include "bench/core/interrupt.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
+#include "bench/core/traits.h"
 #include "bench/io/class_folders.h"
+#include "bench/io/class_split.h"
 #include "bench/io/limits.h"
 #include "bench/io/picture.h"
 
@@ -16,9 +22,11 @@ class PictureReader : public Reader {
   PictureReader(io::Path folder, std::vector<io::LabelledFile> files, int64_t side, bool training)
       : folder_(std::move(folder)), files_(std::move(files)), side_(side), training_(training) {}
 
-  /// The next sound picture takes a damaged one's place, so that batches keep their size.
+  int64_t count() const { return std::ssize(files_); }
+
+  /// In training, the next sound picture takes a damaged one's place, so that batches keep their size.
   void read(int64_t row, int64_t draw, void* input, void* target) const override {
-    for (int64_t tries = 0; tries < std::min(kMostInARow, std::ssize(files_)); ++tries) {
+    for (int64_t tries = 0; tries < std::min(training_ ? kMostInARow : 1, count()); ++tries) {
       const io::LabelledFile& file = files_[(row + tries) % files_.size()];
       if (std::optional<io::Picture> picture = decoded(file.name)) {
         crop(*picture, draw, static_cast<uint8_t*>(input));
@@ -26,30 +34,51 @@ class PictureReader : public Reader {
         return;
       }
     }
-    const std::scoped_lock lock(mutex_);
     throw Error(
-        "cannot use '{}' ({}) or the pictures after it; give --data a folder of sound JPEG or PNG files",
-        files_[row].name, damaged_.at(files_[row].name));
+        "the pictures of '{}' can no longer be read ({}); check its disk, and remove those that are damaged",
+        folder_.string(), problem_of(files_[row]));
   }
   bool varies() const override { return true; }
 
-  std::vector<Note> notes() const override {
+  std::vector<std::string> damaged() const override {
     const std::scoped_lock lock(mutex_);
-    if (damaged_.empty()) return {};
-    std::vector<std::string> named;
-    for (const auto& [name, problem] : damaged_) {
-      if (named.size() < kMostNamed) named.push_back(fmt::format("'{}' ({})", name, problem));
+    return mapped(damaged_,
+                  [](const auto& one) { return printable(fmt::format("'{}' ({})", one.first, one.second)); });
+  }
+
+  /// Throws Error for a class whose first pictures are all damaged.
+  void check_classes(const std::vector<std::string>& names) const {
+    std::vector<std::vector<const io::LabelledFile*>> firsts(names.size());
+    for (const io::LabelledFile& file : files_) {
+      if (std::ssize(firsts[file.label]) < kMostInARow) firsts[file.label].push_back(&file);
     }
-    return {{"damaged_pictures",
-             fmt::format("skipped {} for the next sound one: {}{}",
-                         counted(std::ssize(damaged_), "damaged picture"), join(named, ", "),
-                         damaged_.size() > named.size() ? " and more" : ""),
-             /*doubtful=*/damaged_.size() > 1 + files_.size() / 100}};
+    at::parallel_for(0, std::ssize(names), 1, [&](int64_t begin, int64_t end) {
+      for (const auto& files : std::span(firsts).subspan(begin, end - begin)) {
+        if (files.empty() ||
+            std::ranges::any_of(files, [&](const auto* file) { return decoded(file->name).has_value(); }))
+          continue;
+        throw Error("the pictures of the class '{}' cannot be read ({}); replace them, or move it away",
+                    names[files[0]->label], problem_of(*files[0]));
+      }
+    });
+  }
+
+  /// Decodes every picture once, since a test must score no other in a damaged one's place.
+  void leave_out_damaged() {
+    at::parallel_for(0, count(), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end && interrupts() == 0; ++row) decoded(files_[row].name);
+    });
+    std::erase_if(files_, [&](const io::LabelledFile& file) { return damaged_.contains(file.name); });
+    if (files_.empty()) throw Error("no test picture of '{}' can be read; replace them", folder_.string());
   }
 
  private:
-  static constexpr std::ptrdiff_t kMostInARow = 100;
-  static constexpr size_t kMostNamed = 10;
+  static constexpr int64_t kMostInARow = 100;
+
+  std::string problem_of(const io::LabelledFile& file) const {
+    const std::scoped_lock lock(mutex_);
+    return damaged_.at(file.name);
+  }
 
   std::optional<io::Picture> decoded(const std::string& name) const {
     try {
@@ -82,20 +111,32 @@ class PictureReader : public Reader {
 
 }  // namespace
 
-Data load_class_folders(const std::string& path, int64_t side) {
+Data load_class_folders(const std::string& path, const Spec& spec, int64_t side) {
   io::ClassFolders set = io::list_class_folders(path);
   std::string hash;
-  const auto split_for = [&](std::vector<io::LabelledFile>& files, bool training) {
-    // By the names, since reading the pictures would take as long as an epoch.
-    for (const io::LabelledFile& file : files) hash = io::sha256(hash.append(file.name));
-    const int64_t count = std::ssize(files);
-    return Split{.inputs = placeholder({count, 3, side, side}, torch::kByte),
-                 .targets = placeholder({count}, torch::kLong),
+  const auto split_for = [&](const std::vector<io::LabelledFile>& all, bool training) {
+    const std::vector<int64_t> rows =
+        io::limited_rows(mapped(all, &io::LabelledFile::label), spec.limit.value_or(INT64_MAX));
+    std::vector<io::LabelledFile> files = mapped(rows, [&](int64_t row) { return all[row]; });
+    // By the names and sizes, since reading the pictures would take as long as an epoch.
+    std::vector<size_t> sizes(files.size());
+    at::parallel_for(0, std::ssize(files), 256, [&](int64_t begin, int64_t end) {
+      std::error_code unread;
+      for (int64_t i = begin; i < end; ++i)
+        sizes[i] = std::filesystem::file_size(io::Path(path) / files[i].name, unread);
+    });
+    for (size_t i = 0; i < files.size(); ++i)
+      hash = io::sha256(fmt::format("{}{} {}", hash, files[i].name, sizes[i]));
+    const auto reader = std::make_shared<PictureReader>(path, std::move(files), side, training);
+    if (training) reader->check_classes(set.classes);
+    if (!training && has_test_pass(spec)) reader->leave_out_damaged();
+    return Split{.inputs = placeholder({reader->count(), 3, side, side}, torch::kByte),
+                 .targets = placeholder({reader->count()}, torch::kLong),
                  .transform = normalise(kImageNetColours),
-                 .reader = std::make_shared<PictureReader>(path, std::move(files), side, training)};
+                 .reader = reader};
   };
   Split train = split_for(set.train, true);
-  Data data = classified(std::move(train), split_for(set.test, false), set.classes);
+  Data data = classified(std::move(train), split_for(set.test, false), std::ssize(set.classes));
   data.digest = hash.substr(0, 12);
   data.notes = std::move(set.notes);
   return data;

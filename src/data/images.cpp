@@ -3,6 +3,7 @@
 #include "bench/data/source.h"
 #include "bench/io/cifar.h"
 #include "bench/io/class_folders.h"
+#include "bench/io/class_split.h"
 #include "bench/io/datasets.h"
 #include "bench/io/idx.h"
 #include "folder.h"
@@ -54,7 +55,10 @@ Data like_imagenet(const Spec& spec, int64_t side) {
 
 Data held_images(const Spec& spec, const Paths& paths) {
   io::ImageSet set = read_set(spec, paths);
-  for (io::Images* images : {&set.train, &set.test}) images->keep_first(spec.limit.value_or(INT64_MAX));
+  if (spec.limit && !paths.data.empty()) {  // the public sets are shuffled
+    for (io::Images* images : {&set.train, &set.test})
+      images->keep(io::limited_rows(images->wide_labels(), *spec.limit));
+  }
   Data data = classified(split_of(std::move(set.train)), split_of(std::move(set.test)), set.classes);
   data.notes = std::move(set.notes);
   if (!paths.data.empty())
@@ -75,7 +79,7 @@ Data load_images_cropped(const Spec& spec, const Paths& paths, int64_t side) {
   const std::optional<int64_t> asked = spec.parameter<int64_t>(kImageSize);
   const io::Dataset* dataset = io::find_dataset(spec.data);
   const bool in_folders = io::has_class_folders(paths.data);
-  Data data = in_folders ? load_class_folders(paths.data, asked.value_or(side))
+  Data data = in_folders ? load_class_folders(paths.data, spec, asked.value_or(side))
               : dataset != nullptr && !dataset->archive.empty() ? cifar(*dataset, paths)
               : asked && spec.data == "synthetic"               ? like_imagenet(spec, *asked)
                                                                 : held_images(spec, paths);

@@ -8,11 +8,6 @@
 namespace bench {
 namespace {
 
-/// Any number would do, but not equally well for the default seed. SGD at 0.1 is at the edge of stability for
-/// LeNet on Fashion-MNIST, in PyTorch too, and under many orders rounding alone decides whether it stalls.
-/// Under this one it trains however it is rounded, so the default run does on every machine.
-constexpr int64_t kFirstOrderStream = 112;
-
 /// A Feistel network permutes the numbers of so many bits. Applied until one is below the count, it permutes
 /// those.
 uint64_t permuted(uint64_t position, uint64_t count, uint64_t key) {
@@ -31,7 +26,7 @@ uint64_t permuted(uint64_t position, uint64_t count, uint64_t key) {
 
 Order::Order(const Split& split, const FeedOptions& options, int64_t epoch) : count_(split.count()) {
   if (!options.shuffle) return;
-  Random random(options.seed, kFirstOrderStream + epoch);
+  Random random(options.seed, epoch);
   if (split.reader && count_ > kMostHeldSamples) {
     key_ = random.bits();
   } else {

@@ -1,6 +1,7 @@
 #include "bench/core/text.h"
 
 #include "bench/data/data.h"
+#include "bench/io/checkpoint.h"
 #include "bench/io/corpus.h"
 #include "bench/io/datasets.h"
 
@@ -9,15 +10,17 @@ namespace {
 
 io::Corpus corpus_of(const Spec& spec, const Paths& paths) {
   const int64_t most_words = spec.parameter<int64_t>("vocab_size").value();
-  if (!paths.data.empty()) return io::read_corpus(paths.data, most_words);
+  const std::vector<std::string> known = io::saved_vocabulary(paths.init);
+  if (!paths.data.empty()) return io::read_corpus(paths.data, most_words, known);
   const io::Dataset* dataset = io::find_dataset(spec.data);
   if (dataset == nullptr) return io::synthetic_corpus(spec.seed, most_words);
   if (dataset->files.size() == 1)
-    return io::read_corpus(io::obtain_file(*dataset, 0, paths, io::Fetch::if_missing).path, most_words);
+    return io::read_corpus(io::obtain_file(*dataset, 0, paths, io::Fetch::if_missing).path, most_words,
+                           known);
   const auto text = [&](size_t file) {
     return io::obtain_file(*dataset, file, paths, io::Fetch::if_missing).content;
   };
-  return io::tokenise(text(0), text(1), text(2), most_words);
+  return io::tokenise(text(0), text(1), text(2), most_words, known);
 }
 
 torch::Tensor stream_of(std::vector<int32_t>& tokens) {
@@ -56,7 +59,8 @@ Data load_text(const Spec& spec, const Paths& paths) {
             .classes = corpus.vocabulary,
             .chance = vocabulary,
             .learned = vocabulary / 1.5,
-            .tokens_per_sample = spec.parameter<int64_t>("num_steps")};
+            .tokens_per_sample = spec.parameter<int64_t>("num_steps"),
+            .vocabulary = std::move(corpus.words)};
   if (data.train.batch_size < std::min(spec.step_samples(), data.train.count())) {
     throw Error("'{}' is too short for a batch of {}; lower --batch_size to {}", spec.data,
                 spec.step_samples(), std::max<int64_t>(1, data.train.batch_size / spec.accumulate));

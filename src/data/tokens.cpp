@@ -3,6 +3,7 @@
 #include "bench/core/text.h"
 #include "bench/core/traits.h"
 #include "bench/data/data.h"
+#include "bench/io/checkpoint.h"
 #include "bench/io/corpus.h"
 #include "bench/io/datasets.h"
 
@@ -36,7 +37,8 @@ io::Tokens held_tokens(std::vector<int32_t> tokens) {
 
 io::TokenSet tokens_of(const Spec& spec, const Paths& paths) {
   const std::optional<int64_t> vocabulary = spec.parameter<int64_t>("vocab_size");
-  if (!paths.data.empty()) return io::read_tokens(paths.data, vocabulary);
+  const io::TokenOptions options{vocabulary, io::saved_vocabulary(paths.init), paths.token_bits};
+  if (!paths.data.empty()) return io::read_tokens(paths.data, options);
   const io::Dataset* dataset = io::find_dataset(spec.data);
   if (dataset == nullptr) {
     io::Corpus corpus = io::synthetic_corpus(spec.seed, vocabulary.value_or(kSyntheticWords));
@@ -46,7 +48,7 @@ io::TokenSet tokens_of(const Spec& spec, const Paths& paths) {
     return io::obtain_file(*dataset, file, paths, io::Fetch::if_missing).content;
   };
   const size_t last = dataset->files.size() - 1;
-  return io::byte_tokens(spec.data, text(0), last > 0 ? std::optional(text(last)) : std::nullopt, vocabulary);
+  return io::byte_tokens(spec.data, text(0), last > 0 ? std::optional(text(last)) : std::nullopt, options);
 }
 
 Split token_windows(const io::Tokens& tokens, const Spec& spec, const char* part, bool needed) {
@@ -74,9 +76,20 @@ Data load_tokens(const Spec& spec, const Paths& paths) {
             .classes = set.vocabulary,
             .chance = guessing,
             .learned = 0.9 * guessing,
-            .tokens_per_sample = spec.parameter<int64_t>("seq_len")};
+            .tokens_per_sample = spec.parameter<int64_t>("seq_len"),
+            .vocabulary = set.alphabet};
   if (!paths.data.empty()) data.digest = set.digest;
-  if (set.from_text && !paths.init.empty() && set.vocabulary > 256) {
+  if (!paths.data.empty()) {
+    const std::string tested = has_test_pass(spec) ? "the test set is " : "a test pass would take ";
+    add_note(data.notes, "test_split", "it trains on {} of {}, and {}{}", counted(set.train.count, "token"),
+             set.train_name, tested, set.test_name.empty() ? "the last tenth" : set.test_name);
+  }
+  if (set.inferred_bits > 0)
+    add_note(data.notes, "token_bits",
+             "the tokens have {} bits each, going by their values; --token-bits sets that",
+             set.inferred_bits);
+  if (!set.alphabet.empty() && !paths.init.empty() && set.vocabulary > 256 &&
+      io::saved_vocabulary(paths.init).empty()) {
     add_note(data.notes, "byte_tokens",
              "a text is read a byte a token, so weights that were trained with a tokenizer cannot make sense "
              "of it; for their own loss, give --data a .bin file of their tokens");

@@ -8,6 +8,27 @@
 
 namespace bench {
 
+namespace {
+
+/// The parameters that the first rank has in its list. Other processors may route a sample otherwise.
+std::vector<torch::Tensor> leaders_choice(const Network& network, const std::vector<torch::Tensor>& chosen,
+                                          Group& group) {
+  std::vector<torch::Tensor> parameters = network.parameters();
+  std::string marks;
+  for (const torch::Tensor& parameter : parameters)
+    marks += std::ranges::any_of(chosen, [&](const torch::Tensor& one) { return one.is_same(parameter); })
+                 ? 'y'
+                 : 'n';
+  marks = group.gather(marks)[0];
+  std::vector<torch::Tensor> leaders;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (marks.at(i) == 'y') leaders.push_back(parameters[i]);
+  }
+  return leaders;
+}
+
+}  // namespace
+
 Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& device, Group& group,
                const EngineOptions& options)
     : network_(network),
@@ -19,7 +40,8 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
   if (group.shard().ranks > 1 && options.recipe != nullptr && !spec.independent) {
     follow_leader(state_of(network).values());  // other processors may round the same draws otherwise
     reducer_ = device.open_reducer(group);
-    trainer_.exchange_through(reducer_.get());
+    trainer_.exchange_through(reducer_.get(), leaders_choice(network, options.seldom_used, group),
+                              replayed());
     trainer_.agree_on_update(group);
   }
   const auto pass = [&](const Split& split, int64_t batch_size, bool shuffle, FedPass::Work work) {

@@ -67,9 +67,20 @@ class FusedOptimizer : public Optimizer {
   void step(bool keeps_gradients) override {
     const torch::NoGradGuard no_grad;
     options_.keeps_gradients = keeps_gradients;
-    const Tensor overflowed = update_(parameters_, gradients_of(parameters_), first_moments_, second_moments_,
-                                      mapped(parameters_, ops::kept_copy), rates_, step_,
-                                      scaler_ ? scaler_->scale() : Tensor(), options_);
+    // As in PyTorch, a parameter without a gradient is left alone, and Adam does not count that step for it.
+    std::vector<size_t> together;
+    std::vector<size_t> apart;
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      if (parameters_[i].grad().defined()) {
+        (own_steps_.contains(i) ? apart : together).push_back(i);
+      } else if (options_.adam && !own_steps_.contains(i)) {
+        own_steps_[i] = step_.clone();
+      }
+    }
+    if (together.empty() && apart.empty()) return;
+    const Tensor overflowed = apart.empty()
+                                  ? update(together, step_, scaler_ ? scaler_->scale() : Tensor(), options_)
+                                  : update_apart(together, apart);
     if (scaler_) scaler_->follow(overflowed);
   }
 
@@ -87,12 +98,51 @@ class FusedOptimizer : public Optimizer {
     for (const Tensor& moment : first_moments_) moment.zero_();
     for (const Tensor& moment : second_moments_) moment.zero_();
     step_.zero_();
+    for (const auto& [number, step] : own_steps_) step.zero_();
     if (scaler_) scaler_->reset();
   }
 
   int64_t skipped_steps() const override { return scaler_ ? scaler_->skipped_steps() : 0; }
 
  private:
+  /// Of the parameters with these numbers, which are in order.
+  Tensor update(const std::vector<size_t>& numbers, const Tensor& step, const Tensor& loss_scale,
+                ops::UpdateOptions options) {
+    const auto chosen = [&](const Tensors& all) {
+      return all.empty() ? all : mapped(numbers, [&](size_t number) { return all[number]; });
+    };
+    size_t end = 0;
+    for (auto& group : options.groups) {
+      const auto first = std::ranges::lower_bound(numbers, end);
+      group.count = std::ranges::lower_bound(numbers, end += group.count) - first;
+    }
+    const Tensors parameters = chosen(parameters_);
+    return update_(parameters, gradients_of(parameters), chosen(first_moments_), chosen(second_moments_),
+                   mapped(parameters, ops::kept_copy), rates_, step, loss_scale, options);
+  }
+
+  /// An update has one count of steps, so each parameter with a count of its own gets one to itself. They are
+  /// unscaled and clipped together first, and an overflow in one is spread to all.
+  Tensor update_apart(const std::vector<size_t>& together, const std::vector<size_t>& apart) {
+    Tensors gradients;
+    for (const Tensor& parameter : parameters_) {
+      if (parameter.grad().defined()) gradients.push_back(parameter.grad());
+    }
+    Tensor overflowed = step_.new_zeros({});
+    if (scaler_) {
+      at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflowed, scaler_->scale().reciprocal());
+      at::_foreach_mul_(gradients, (1 - overflowed).reciprocal());
+    }
+    if (options_.clip)
+      at::_foreach_mul_(gradients, ops::excess(at::_foreach_norm(gradients, 2), *options_.clip).reciprocal());
+    ops::UpdateOptions unclipped = options_;
+    unclipped.clip.reset();
+    const Tensor scale = scaler_ ? step_.new_ones({}) : Tensor();
+    if (!together.empty()) update(together, step_, scale, unclipped);
+    for (const size_t number : apart) update({number}, own_steps_.at(number), scale, unclipped);
+    return overflowed;
+  }
+
   /// On one weight of each shape, and no more of it than fills the GPU: a trial holds several copies of them.
   void choose_update() {
     if (!compute_.offers(&ops::update)) return;
@@ -121,9 +171,7 @@ class FusedOptimizer : public Optimizer {
   static Tensors gradients_of(const Tensors& parameters) {
     Tensors gradients;
     for (const Tensor& parameter : parameters) {
-      // A model that routes its samples may give a parameter none in some step.
-      const Tensor& gradient = gradients.emplace_back(
-          parameter.grad().defined() ? parameter.grad() : torch::zeros_like(parameter));
+      const Tensor& gradient = gradients.emplace_back(parameter.grad());
       for (int64_t d = 0; d < parameter.dim(); ++d) {
         TORCH_CHECK(parameter.size(d) == 1 || gradient.stride(d) == parameter.stride(d),
                     "a gradient's strides differ from its parameter's");
@@ -139,6 +187,7 @@ class FusedOptimizer : public Optimizer {
   std::vector<double> lr_factors_;
   Tensors rates_;
   Tensor step_;
+  std::map<size_t, Tensor> own_steps_;  // of the parameters that have missed one of Adam's
   std::optional<LossScaler> scaler_;
 };
 

@@ -12,15 +12,18 @@ int64_t room_for(const torch::Tensor& parameter) { return (parameter.numel() + 1
 
 }  // namespace
 
-GradientExchange::GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer)
-    : reducer_(reducer) {
+GradientExchange::GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer,
+                                   bool replayed)
+    : reducer_(reducer), replayed_(replayed) {
   // Gradients come in about the reverse of the parameters' order.
   for (auto next = parameters.rbegin(); next != parameters.rend();) {
     const size_t begin = slots_.size();
     int64_t floats = 0;
     for (; next != parameters.rend() && floats < (begin == 0 ? kFirstBucketFloats : kBucketFloats); ++next)
       floats += room_for(slots_.emplace_back(Slot{*next}).parameter);
-    buckets_.push_back({slots_[begin].parameter.detach().new_zeros({floats}), slots_.size()});
+    const int64_t counts = next == parameters.rend() ? std::ssize(parameters) : 0;
+    buckets_.push_back({slots_[begin].parameter.detach().new_zeros({floats + counts}), slots_.size()});
+    users_ = buckets_.back().values.narrow(0, floats, counts).data();
 
     int64_t offset = 0;
     for (size_t i = begin; i < slots_.size(); offset += room_for(slots_[i++].parameter)) {
@@ -42,24 +45,37 @@ GradientExchange::~GradientExchange() {
   for (const Slot& slot : slots_) slot.parameter.remove_hook(slot.hook);
 }
 
-void GradientExchange::start_full_buckets() {
+void GradientExchange::start_full_buckets(const std::vector<int64_t>& lacking) {
   while (filled_ < slots_.size() && slots_[filled_].filled) ++filled_;
+  if (filled_ == slots_.size() && started_ < buckets_.size()) {
+    users_.fill_(1);
+    for (const int64_t slot : lacking) users_[slot].zero_();
+  }
   while (started_ < buckets_.size() && buckets_[started_].end <= filled_)
     reducer_.start(buckets_[started_++].values);
   reducer_.advance();
 }
 
 void GradientExchange::finish() {
+  std::vector<int64_t> lacking;
   for (Slot& slot : slots_) {
     if (std::exchange(slot.filled, true)) continue;
     slot.parameter.grad().defined() ? slot.view.copy_(slot.parameter.grad()) : slot.view.zero_();
+    if (!slot.parameter.grad().defined()) lacking.push_back(&slot - slots_.data());
   }
-  start_full_buckets();
+  start_full_buckets(lacking);
   reducer_.finish();
+  if (!replayed_) unused_.clear();
+  if (!lacking.empty() && !unused_.contains(lacking)) {
+    const torch::Tensor users = users_.cpu();
+    std::ranges::copy_if(lacking, std::back_inserter(unused_[lacking]),
+                         [&](int64_t slot) { return users[slot].item<float>() == 0; });
+  }
   for (Slot& slot : slots_) {
     slot.parameter.mutable_grad() = slot.view;
     slot.filled = false;
   }
+  for (const int64_t slot : unused_[lacking]) slots_[slot].parameter.mutable_grad().reset();
   filled_ = started_ = 0;
 }
 

@@ -50,7 +50,7 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   }
   if (autocast_ && network.compute.target().gpu_kernels) copies_.emplace(network.parameters());
   if (recipe == nullptr) return;
-  trained_ = trained_parameters(network);
+  without_gradient_ = trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
   const bool fused = spec.tuned() || autocast_ == torch::kHalf;
   const Update update = fused                          ? Update::fused
@@ -63,8 +63,14 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
 
 Trainer::~Trainer() = default;
 
-void Trainer::exchange_through(Reducer* reducer) {
-  exchange_ = reducer != nullptr ? std::make_unique<GradientExchange>(trained_, *reducer) : nullptr;
+void Trainer::exchange_through(Reducer* reducer, const std::vector<torch::Tensor>& seldom_used,
+                               bool replayed) {
+  std::vector<torch::Tensor> parameters = trained_;
+  std::ranges::stable_partition(parameters, [&](const torch::Tensor& parameter) {
+    return std::ranges::any_of(seldom_used, [&](const torch::Tensor& one) { return one.is_same(parameter); });
+  });
+  exchange_ =
+      reducer != nullptr ? std::make_unique<GradientExchange>(parameters, *reducer, replayed) : nullptr;
 }
 
 StepOutput Trainer::forward(const Batch& batch) {
@@ -116,6 +122,7 @@ StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark
     if (mark_wait) mark_wait();
   }
   announce_phase("optimizer");
+  std::erase_if(without_gradient_, [](const torch::Tensor& parameter) { return parameter.grad().defined(); });
   if (exchange_ || has_gradients_) optimizer_->step(part.keeps_results);
   return output;
 }

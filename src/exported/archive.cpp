@@ -10,6 +10,7 @@
 #include "bench/io/limits.h"
 #include "bench/io/mapped_file.h"
 #include "bench/io/model_file.h"
+#include "examples.h"
 #include "schema.h"
 
 namespace bench::exported {
@@ -152,25 +153,33 @@ std::vector<Tensor> read_weights(Zip& zip, const std::string& model, const Progr
   return weights;
 }
 
-/// They are in a file of torch.save's, whose pickle stays unread. Its records are the tensors' storages in
-/// the order of the inputs, unless some share one or are views.
+/// They are in a file of torch.save's, as views of its storages. Inputs that were one tensor stay one.
 std::vector<Tensor> read_examples(Zip& zip, const std::string& model, const Program& program) {
   const std::string name = fmt::format("data/sample_inputs/{}.pt", model);
   std::vector<Tensor> examples(program.inputs.size());
   if (!zip.has(name) || zip.size_of(name) == 0 || zip.size_of(name) > io::kMaxGraphBytes) return examples;
   const Tensor bytes = zip.read(name);
   Zip saved(text_of(bytes));
+  if (saved.size_of("data.pkl") > io::kMaxConfigBytes) return examples;
+  const std::vector<SavedTensor> views = tensors_in_pickle(text_of(saved.read("data.pkl")), examples.size());
   const auto meta = [&](size_t i) { return *program.tensors[program.inputs[i].slot]; };
+  if (views.size() != examples.size()) return examples;
   double total = 0;
   for (size_t i = 0; i < examples.size(); ++i) {
-    const std::string record = fmt::format("data/{}", i);
     total += bytes_of(meta(i));
-    if (!saved.has(record) || static_cast<double>(saved.size_of(record)) != bytes_of(meta(i)) ||
-        bytes_of(meta(i)) == 0 || total > static_cast<double>(bytes.nbytes()))
+    if (views[i].sizes != meta(i).example_shape() || total > static_cast<double>(io::kMaxGraphBytes))
       return examples;
   }
-  for (size_t i = 0; i < examples.size(); ++i)
-    examples[i] = saved.read(fmt::format("data/{}", i)).view(meta(i).type).view(meta(i).example_shape());
+  for (size_t i = 0; i < examples.size(); ++i) {
+    const auto& [storage, offset, sizes, strides] = views[i];
+    if (bytes_of(meta(i)) == 0 || saved.size_of("data/" + storage) > bytes.nbytes()) continue;
+    const size_t first = std::ranges::find(views, views[i]) - views.begin();
+    examples[i] = first < i && meta(first).type == meta(i).type ? examples[first]
+                                                                : saved.read("data/" + storage)
+                                                                      .view(meta(i).type)
+                                                                      .as_strided(sizes, strides, offset)
+                                                                      .clone(at::MemoryFormat::Contiguous);
+  }
   return examples;
 }
 

@@ -8,7 +8,8 @@ struct Archive {
   Program program;
   /// One for each of the program's weights. Those that are tied are one tensor.
   std::vector<Tensor> weights;
-  /// One for each input, where the values that it was exported with can be told; else undefined.
+  /// One for each input, where the values that it was exported with can be told; else undefined. Inputs that
+  /// were one tensor are one.
   std::vector<Tensor> examples;
 };
 

@@ -25,7 +25,7 @@ std::pair<Archive, Signature> open_model(const Spec& spec, const Paths& paths, W
   }
 }
 
-void note_inputs(const Signature& signature, const Spec& spec, std::vector<Note>& notes) {
+void note_inputs(const Signature& signature, std::vector<Note>& notes) {
   constexpr size_t kMostListed = 8;
   std::vector<std::string> inputs = mapped(signature.inputs, [](const Input& input) {
     std::vector<std::string> sizes = mapped(input.shape, [](int64_t size) { return std::to_string(size); });
@@ -41,7 +41,7 @@ void note_inputs(const Signature& signature, const Spec& spec, std::vector<Note>
   add_note(notes, "inputs", "the model takes {}{}", listed(inputs),
            signature.other_sizes_vary ? "; other sizes that may vary are the example's" : "");
   if (signature.other_sizes_vary && signature.batches.least == signature.batches.most &&
-      !spec.parameter<int64_t>(kBatchDim)) {
+      !signature.batch_is_known) {
     add_warning(
         notes, "batch_unclear",
         "dimension 0 is counted as the samples, but it is fixed and another size is not; say which is the "
@@ -49,13 +49,24 @@ void note_inputs(const Signature& signature, const Spec& spec, std::vector<Note>
   }
 }
 
-void note_mode(const Program& program, const Spec& spec, std::vector<Note>& notes) {
-  if (traits_of(spec).trains && program.has_evaluating_layers && !program.has_training_layers) {
-    add_warning(
-        notes, "evaluation_mode",
-        "the model was exported in evaluation mode, so it trains without dropout and without BatchNorm's "
-        "statistics, which is less work; export it after model.train()");
+/// Fine-tuning evaluates a frozen backbone or a frozen BatchNorm on purpose, so those layers do not count.
+bool is_in_evaluation_mode(const Archive& archive) {
+  std::set<Slot> trained;  // the weights that are, and all that depends on them
+  for (size_t i = 0; i < archive.weights.size(); ++i) {
+    if (archive.weights[i].requires_grad()) trained.insert(archive.program.weights[i].slot);
   }
+  const auto is_trained = [&](Slot slot) { return trained.contains(slot); };
+  for (const Node& node : archive.program.nodes) {
+    if (node.region.no_gradients || std::ranges::none_of(node.reads(), is_trained)) continue;
+    for (const Slot slot : node.results()) trained.insert(slot);
+    const Argument* own = node.input("weight");
+    const bool frozen = own != nullptr && !own->slots().empty() && !is_trained(own->slot);
+    if (node.evaluates && !frozen) return !archive.program.has_training_layers;
+  }
+  return false;
+}
+
+void note_mode(const Program& program, const Spec& spec, std::vector<Note>& notes) {
   if (!traits_of(spec).trains && program.has_training_layers) {
     add_note(
         notes, "training_mode",
@@ -89,6 +100,12 @@ std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, co
   const auto untrainable = [&](const char* reason) {
     return Error("'{}' cannot train, since {}; time it with 'bench infer'", spec.model, reason);
   };
+  if (trains && is_in_evaluation_mode(archive)) {
+    throw Error(
+        "'{}' was exported in evaluation mode, which leaves out some of training's work; export it after "
+        "model.train(), with any layer that is to stay in that mode frozen, or time it with 'bench infer'",
+        spec.model);
+  }
   if (trains && std::ranges::none_of(archive.weights, &Tensor::requires_grad))
     throw untrainable("it has no weights that are not frozen");
   if (trains && objective.loss == Objective::Loss::none && objective.others.empty())
@@ -101,7 +118,7 @@ std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, co
         "'{}' has sparse gradients, which bench's optimizers do not take; export it with sparse=False",
         spec.model);
   std::vector<Note> notes;
-  note_inputs(signature, spec, notes);
+  note_inputs(signature, notes);
   if (trains) add_note(notes, "loss", "the loss is {}", describe_loss(archive.program, objective));
   if (trains) widen_for_training(archive.weights, notes);
   note_mode(archive.program, spec, notes);
@@ -129,8 +146,8 @@ size_t check_archive(std::string_view bytes) {
 
 Model export_archive() {
   using namespace exported;
-  const auto batch_dim =
-      whole_parameter("batch-dim", 0, 63, "FILE.pt2: the inputs' dimension that is the batch [0]");
+  const auto batch_dim = whole_parameter(
+      "batch-dim", 0, 63, "FILE.pt2: the inputs' dimension that is the batch [by its layers, or 0]");
   const auto loss =
       word_parameter(kLoss, {{"cross-entropy", {"cross_entropy", "ce"}}, {"mse", {"squared-error"}}},
                      "FILE.pt2: cross-entropy or mse [by its outputs]");

@@ -31,8 +31,10 @@ class ExportedNetwork : public ModuleTree {
         notes_(std::move(notes)),
         unpacker_(archive_, signature_, source, spec.seed),
         has_loss_(traits_of(spec).trains),
-        classifies_((source == Source::images || source == Source::tensors) && objective().classes() > 0 &&
-                    objective().shape.size() == 1) {
+        feeds_labels_(source == Source::images && objective().labels),
+        classifies_(feeds_labels_ ? objective().logits.has_value()
+                                  : (source == Source::images || source == Source::tensors) &&
+                                        objective().classes() > 0 && objective().shape.size() == 1) {
     types_ = program().module_types;
     types_[kOwnRow] = "operators";
     for (size_t i = 0; i < program().weights.size(); ++i) {
@@ -52,28 +54,13 @@ class ExportedNetwork : public ModuleTree {
   }
   using Network::to;
 
-  Tensor forward(Tensor rows) override {
-    Frame frame;
-    frame.values.resize(program().tensors.size());
-    frame.device = rows.device();
-    frame.training = is_training();
-    frame.repeatable = repeatable_;
-    frame.exported_type = exported_type_;
-    frame.weight_type = weight_type();
-    interpreter_->run(frame, compute, rows, [&] { fill(frame, rows); });
-    for (size_t i = 0; i < program().weights.size(); ++i) {
-      const Weight& weight = program().weights[i];
-      if (weight.next && (is_training() || !weight.name.ends_with("num_batches_tracked")))
-        archive_.weights[i].detach().copy_(frame.values[*weight.next].toTensor().detach());
-    }
-    const auto output = [&](size_t number) {
-      return frame.values[program().outputs[number].slot].toTensor();
-    };
-    others_.clear();
-    for (const size_t number : has_loss_ ? objective().others : std::vector<size_t>())
-      others_.push_back(output(number));
-    const Tensor main = output(objective().output);
-    return objective().batch_dim == 0 ? main : main.movedim(objective().batch_dim, 0);
+  Tensor forward(Tensor rows) override { return run(rows, {}).first; }
+
+  std::optional<StepOutput> fused_step(const Tensor& rows, const Tensor& targets) override {
+    if (!feeds_labels_) return std::nullopt;
+    const auto [main, logits] = run(rows, targets);
+    announce_phase("loss");
+    return StepOutput{logits, loss(main, targets)};
   }
 
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
@@ -116,6 +103,37 @@ class ExportedNetwork : public ModuleTree {
     return typical_weight_.defined() ? typical_weight_.scalar_type() : exported_type_;
   }
   static Tensor widened(const Tensor& x) { return x.element_size() < 4 ? x.to(torch::kFloat) : x; }
+
+  /// The main output, and the logits if there are `labels`.
+  std::pair<Tensor, Tensor> run(const Tensor& rows, const Tensor& labels) {
+    Frame frame;
+    frame.values.resize(program().tensors.size());
+    frame.device = rows.device();
+    frame.training = is_training();
+    frame.repeatable = repeatable_;
+    frame.exported_type = exported_type_;
+    frame.weight_type = weight_type();
+    interpreter_->run(frame, compute, rows, [&] {
+      fill(frame, rows);
+      if (labels.defined())
+        frame.values[program().inputs[*objective().labels].slot] =
+            labels.to(signature_.inputs[*objective().labels].type);
+    });
+    for (size_t i = 0; i < program().weights.size(); ++i) {
+      const Weight& weight = program().weights[i];
+      if (weight.next && (is_training() || !weight.name.ends_with("num_batches_tracked")))
+        archive_.weights[i].detach().copy_(frame.values[*weight.next].toTensor().detach());
+    }
+    const auto output = [&](size_t number) {
+      return frame.values[program().outputs[number].slot].toTensor();
+    };
+    others_.clear();
+    for (const size_t number : has_loss_ ? objective().others : std::vector<size_t>())
+      others_.push_back(output(number));
+    const Tensor main = output(objective().output);
+    return {objective().batch_dim == 0 ? main : main.movedim(objective().batch_dim, 0),
+            labels.defined() && objective().logits ? output(*objective().logits) : Tensor()};
+  }
 
   void fill(Frame& frame, const Tensor& rows) const {
     for (size_t i = 0; i < program().weights.size(); ++i) {
@@ -181,6 +199,7 @@ class ExportedNetwork : public ModuleTree {
   std::vector<Note> notes_;
   Unpacker unpacker_;
   bool has_loss_;
+  bool feeds_labels_;  // the data's classes go to an input
   bool classifies_;
   Flow flow_{archive_.program};
   std::optional<std::string> waiting_operator_ = flow_.waiting_operator();

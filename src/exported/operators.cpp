@@ -126,7 +126,7 @@ bool is_recurrent(const Node& node) {
 }
 
 void free_mode(Node& node, Program& program) {
-  if (node.name == "_native_batch_norm_legit_no_training") program.has_evaluating_layers = true;
+  if (node.name == "_native_batch_norm_legit_no_training") node.evaluates = true;
   const Argument* statistics = node.input("running_mean");
   if (statistics != nullptr && statistics->kind != Argument::Kind::slot)
     return;  // it is the same in both modes
@@ -135,7 +135,7 @@ void free_mode(Node& node, Program& program) {
   for (const char* name : {"train", "training", "use_input_stats"}) mode = mode ? mode : node.input(name);
   const bool has_mode = mode != nullptr && mode->constant.isBool();
   const bool trains = has_mode && mode->constant.toBool();
-  if (has_mode) (trains ? program.has_training_layers : program.has_evaluating_layers) = true;
+  if (has_mode) (trains ? program.has_training_layers : node.evaluates) = true;
   if (has_mode && rate == nullptr) rate = node.input(is_recurrent(node) ? "dropout" : "p");
   if (rate != nullptr && rate->constant.isDouble()) {
     rate->kind = Argument::Kind::dropout;

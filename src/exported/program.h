@@ -63,6 +63,7 @@ struct Node {
   std::vector<Argument> outputs;
   Region region;
   std::vector<std::string> modules;  // the paths of those that it is in, from the outermost
+  bool evaluates = false;            // it was exported in evaluation mode
 
   /// Null if its schema has none of that name.
   const Argument* input(std::string_view argument) const;
@@ -98,10 +99,8 @@ struct Program {
   std::vector<NamedSlot> outputs;                             // likewise
   std::map<std::string, std::pair<int64_t, int64_t>> ranges;  // of the symbols
   std::map<std::string, std::string> module_types;            // by path
-  // What its dropout, BatchNorm and recurrent layers were set to.
-  bool has_training_layers = false;
-  bool has_evaluating_layers = false;
-  bool from_transformers = false;  // some of its modules are that library's
+  bool has_training_layers = false;                           // of dropout, BatchNorm and recurrent layers
+  bool from_transformers = false;                             // some of its modules are that library's
 };
 
 }  // namespace bench::exported

@@ -44,6 +44,42 @@ std::vector<int64_t> sample_shape(const TensorMeta& meta, std::optional<int64_t>
   return shape;
 }
 
+/// The sizes that a recurrent layer or attention takes for the batch and for time.
+std::optional<std::pair<Size, Size>> batch_and_time(const Program& program, const Node& node) {
+  const auto sizes_of = [&](const char* argument) {
+    const Argument* input = node.input(argument);
+    const bool known =
+        input != nullptr && input->kind == Argument::Kind::slot && program.tensors[input->slot];
+    return known ? program.tensors[input->slot]->sizes : std::vector<Size>();
+  };
+  if (const Argument* first = node.input("batch_first"); first != nullptr && first->constant.isBool()) {
+    const std::vector<Size> sizes = sizes_of("input");
+    if (sizes.size() == 3)
+      return first->constant.toBool() ? std::pair(sizes[0], sizes[1]) : std::pair(sizes[1], sizes[0]);
+  }
+  if (const std::vector<Size> sizes = sizes_of("query"); sizes.size() == 4)
+    return std::pair(sizes[0], sizes[2]);
+  // nn.MultiheadAttention projects time x batch x width, whichever it was given.
+  const bool attends =
+      !node.modules.empty() && program.module_types.at(node.modules.back()) == "MultiheadAttention";
+  if (attends && node.name == "linear" && sizes_of("input").size() == 3)
+    return std::pair(sizes_of("input")[1], sizes_of("input")[0]);
+  return std::nullopt;
+}
+
+/// 1 for a model that takes time first, as nn.LSTM and nn.Transformer do by default. None if no layer tells.
+std::optional<int64_t> batch_dimension_of(const Program& program) {
+  const std::vector<Size> sizes =
+      program.inputs.empty() ? std::vector<Size>() : program.tensors[program.inputs[0].slot]->sizes;
+  if (sizes.size() < 2 || sizes[0] == sizes[1]) return std::nullopt;
+  for (const Node& node : program.nodes) {
+    const auto taken = batch_and_time(program, node);
+    if (taken == std::pair(sizes[0], sizes[1])) return 0;
+    if (taken == std::pair(sizes[1], sizes[0])) return 1;
+  }
+  return std::nullopt;
+}
+
 /// Dim.DYNAMIC gives each input a symbol of its own, so those with the same example count as one.
 BatchAxis batch_axis(const Program& program, const Flow& flow, int64_t dimension) {
   BatchAxis axis{dimension};
@@ -161,6 +197,21 @@ Objective objective_of(const Program& program, const Flow& flow, const BatchAxis
   return objective;
 }
 
+bool is_a_class(const Input& input) {
+  return input.batch_dim && input.indexes && !input.indexes->embedding && input.shape.empty();
+}
+
+void find_labels(const Program& program, const BatchAxis& axis, Signature& signature) {
+  const auto labels = std::ranges::find_if(signature.inputs, is_a_class);
+  if (signature.objective.loss != Loss::own || labels == signature.inputs.end()) return;
+  signature.objective.labels = labels - signature.inputs.begin();
+  for (size_t i = 0; i < program.outputs.size() && !signature.objective.logits; ++i) {
+    const TensorMeta& meta = *program.tensors[program.outputs[i].slot];
+    if (meta.sizes.size() == 2 && axis.find_in(meta) == 0 && meta.sizes[1].example == labels->indexes->rows)
+      signature.objective.logits = i;
+  }
+}
+
 }  // namespace
 
 std::vector<int64_t> Objective::target_shape() const {
@@ -172,8 +223,10 @@ std::vector<int64_t> Objective::target_shape() const {
 Signature signature_of(const Program& program, const Spec& spec) {
   if (program.outputs.empty()) throw Error("returns no tensor; export a model that does");
   const Flow flow(program);
-  const BatchAxis axis = batch_axis(program, flow, spec.parameter<int64_t>(kBatchDim).value_or(0));
-  Signature signature{.batches = batch_sizes_of(program, axis)};
+  std::optional<int64_t> dimension = spec.parameter<int64_t>(kBatchDim);
+  if (!dimension) dimension = batch_dimension_of(program);
+  const BatchAxis axis = batch_axis(program, flow, dimension.value_or(0));
+  Signature signature{.batches = batch_sizes_of(program, axis), .batch_is_known = dimension.has_value()};
   double values = 0;
   const auto count = [&](const std::vector<int64_t>& shape) {
     values += std::accumulate(shape.begin(), shape.end(), 1.0, [](double all, int64_t size) {
@@ -189,19 +242,21 @@ Signature signature_of(const Program& program, const Spec& spec) {
     const bool whole = c10::isIntegralType(meta.type, /*includeBool=*/false);
     count(signature.inputs
               .emplace_back(Input{name, meta.type, sample_shape(meta, batch_dim), batch_dim,
-                                  whole ? flow.indexed_by(slot) : std::nullopt})
+                                  whole ? flow.indexed_by(slot) : std::nullopt, !flow.users(slot).empty()})
               .shape);
     signature.other_sizes_vary =
         signature.other_sizes_vary || std::ranges::any_of(meta.sizes, [&](const Size& size) {
           return !size.symbol.empty() && !axis.symbols.contains(size.symbol);
         });
   }
-  signature.first =
-      std::ranges::find_if(signature.inputs, [](const Input& input) { return input.batch_dim.has_value(); }) -
-      signature.inputs.begin();
+  const auto rank = [](const Input& input) {
+    return std::tuple(!input.batch_dim, !input.used, is_a_class(input), is_mask(input));
+  };
+  signature.first = std::ranges::min_element(signature.inputs, {}, rank) - signature.inputs.begin();
   signature.objective =
       objective_of(program, flow, axis, signature, spec.parameter<std::string>(kLoss).value_or(""));
   count(signature.objective.shape);
+  find_labels(program, axis, signature);
   return signature;
 }
 

@@ -15,9 +15,12 @@ struct Input {
   std::vector<int64_t> shape;        // of a sample, or of all of it
   std::optional<int64_t> batch_dim;  // none if all samples share it
   std::optional<Flow::Indexed> indexes;
+  bool used = true;  // of two inputs that were exported as one tensor, the graph reads only one
 
   int64_t values() const { return c10::multiply_integers(shape); }
 };
+
+inline bool is_mask(const Input& input) { return lower(input.name).find("mask") != std::string::npos; }
 
 struct Objective {
   enum class Loss { own, cross_entropy, squared_error, none };
@@ -28,6 +31,8 @@ struct Objective {
   int64_t class_dim = 0;       // in that shape
   /// Outputs whose mean square is added, since some weights would otherwise have no backward pass.
   std::vector<size_t> others;
+  /// For a classifier with its own loss: the input that takes the classes, and the output that scores them.
+  std::optional<size_t> labels, logits;
 
   int64_t classes() const { return loss == Loss::cross_entropy ? shape[class_dim] : 0; }
   std::vector<int64_t> target_shape() const;
@@ -35,9 +40,10 @@ struct Objective {
 
 struct Signature {
   std::vector<Input> inputs;
-  size_t first = 0;  // of the inputs that have the batch
+  size_t first = 0;  // of the used inputs that have the batch, masks and labels coming last
   BatchSizes batches;
   bool other_sizes_vary = false;
+  bool batch_is_known = false;  // from --batch-dim or the layers, rather than by default
   Objective objective;
 };
 

@@ -1,10 +1,13 @@
 #include "bench/health/health.h"
 
+#include <array>
+
 #include "bench/core/clock.h"
 #include "bench/core/interrupt.h"
 #include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/core/version.h"
+#include "bench/io/resources.h"
 #include "checks.h"
 
 namespace bench::health {
@@ -12,15 +15,30 @@ namespace {
 
 constexpr int64_t kMebibyte = 1 << 20;
 
-/// A driver without a GPU is a fault. So is no driver, if a GPU was asked for.
+/// A driver without a GPU is a fault. So is no driver, if a GPU is there or was asked for.
 HealthCheck no_gpu(const GpuList& found, bool asked) {
-  return judged("GPU", asked || found.driver ? Outcome::failed : Outcome::unread,
-                "NOT ON A GPU: " + found.problem, asked || found.driver ? "one that runs" : "",
+  const bool expected = asked || found.driver || found.present;
+  return judged("GPU", expected ? Outcome::failed : Outcome::unread, "NOT ON A GPU: " + found.problem,
+                expected ? "one that runs" : "",
                 "if this machine should have one, see nvidia-smi; --device cpu checks the CPU alone");
 }
 
 void add(HealthReport& report, const std::string& device, const Checks& checks) {
   for (const HealthCheck& check : checks) report.checks.emplace_back(check).device = device;
+}
+
+/// A load that a ulimit leaves no room for says nothing of the machine. The CPU's libraries crash when
+/// they get no memory.
+void refuse_a_limit(const StressTask& task, const Stress& answer) {
+  const auto remedy = io::address_space_remedy();
+  const std::string failure = lower(answer.failure.value_or(""));
+  const bool is_for_room =
+      std::ranges::any_of(std::array{"alloc", "out of memory", "address space", "temporarily unavailable"},
+                          [&](const char* words) { return failure.find(words) != std::string::npos; });
+  if (remedy && is_for_room) throw Error("the check ran out of address space; " + *remedy, Exit::failed);
+  if (remedy && task.device == "cpu" && failure.starts_with("its process ended"))
+    throw Error(fmt::format("the check did not finish: {}, perhaps at a limit; {}", *answer.failure, *remedy),
+                Exit::failed);
 }
 
 HealthCheck all_reduce(const std::vector<StressTask>& tasks, Executor& executor, HealthReport& report) {
@@ -38,7 +56,9 @@ HealthCheck all_reduce(const std::vector<StressTask>& tasks, Executor& executor,
 }  // namespace
 
 Plan plan(const Flag& device, double seconds, const Host& host) {
-  const Placement placement = place(device, host);
+  // A GPU that cannot be used is a finding here.
+  const Placement placement =
+      place(device.match({{"cuda", {"gpu"}}}) ? Flag{device.name, "auto"} : device, host);
   Plan planned;
   if (!placement.all_wanted || lower(device.text).ends_with(":all")) {
     const bool wants_gpus = !device.match({{"cpu"}});
@@ -74,6 +94,7 @@ Plan plan(const Flag& device, double seconds, const Host& host) {
 
 HealthReport examine(const Plan& plan, Executor& executor) {
   const std::vector<Stress> answers = executor.stress(plan.tasks);
+  for (size_t i = 0; i < answers.size(); ++i) refuse_a_limit(plan.tasks.at(i), answers[i]);
   HealthReport report{.tool = this_tool(), .seconds = plan.tasks.at(0).seconds, .checks = plan.checks};
   for (const Stress& answer : answers) {
     if (report.machine.cpu.empty()) report.machine = answer.machine;
@@ -86,7 +107,8 @@ HealthReport examine(const Plan& plan, Executor& executor) {
     if (answer.failure && !met_peer) {
       add(report, is_gpu ? plan.tasks[i].device : "",
           {judged("load", Outcome::failed, "it did not get to the end: " + *answer.failure, "that it does",
-                  "free the memory if that ran out; otherwise see dmesg, and do not train on it")});
+                  io::address_space_remedy().value_or("free the memory") +
+                      " if that ran out; otherwise see dmesg, and do not train on it")});
     }
     for (const DeviceStress& device : answer.devices) {
       add(report, device.device, load_checks(device, report.devices, is_gpu));

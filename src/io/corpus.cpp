@@ -1,15 +1,19 @@
 #include "bench/io/corpus.h"
 
+#include <re2/re2.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <unordered_map>
 
 #include "bench/core/error.h"
+#include "bench/core/ranges.h"
+#include "bench/core/text.h"
 #include "bench/io/limits.h"
 
 namespace bench::io {
@@ -52,9 +56,10 @@ class Lexicon {
   }
 
   /// Renumbers `corpus`, whose tokens came from read(), by how common they are in its training text.
-  Corpus ranked(Corpus corpus, int64_t max_vocabulary) {
+  Corpus ranked(Corpus corpus, int64_t max_vocabulary, const std::vector<std::string>& known) {
     const int32_t unknown = number_of(kUnknown);
-    std::vector<int64_t> counts(words_);
+    const auto given = mapped(known, [&](const std::string& word) { return number_of(word); });
+    std::vector<int64_t> counts(spellings_.size());
     for (const int32_t token : corpus.train) ++counts[token];
     const auto end = numbers_.find(kEnd);
     const int64_t lines = end != numbers_.end() ? counts[end->second] : 0;
@@ -66,11 +71,16 @@ class Lexicon {
     std::iota(words.begin(), words.end(), 0);
     std::ranges::stable_sort(words, std::greater(), [&](int32_t word) { return counts[word]; });
 
-    std::vector<int32_t> ranks(counts.size(), -1);
     int64_t others = 0;
+    std::erase_if(words, [&](int32_t word) {
+      return word != unknown && (counts[word] == 0 || ++others >= max_vocabulary);
+    });
+    if (contains(given, unknown)) words = given;
+
+    std::vector<int32_t> ranks(counts.size(), -1);
     for (const int32_t word : words) {
-      if (word == unknown || (counts[word] > 0 && ++others < max_vocabulary))
-        ranks[word] = static_cast<int32_t>(corpus.vocabulary++);
+      ranks[word] = static_cast<int32_t>(corpus.vocabulary++);
+      corpus.words.emplace_back(spellings_[word]);
     }
     for (std::vector<int32_t>* stream : {&corpus.train, &corpus.valid, &corpus.test}) {
       for (int32_t& token : *stream) token = ranks[token] < 0 ? ranks[unknown] : ranks[token];
@@ -83,20 +93,19 @@ class Lexicon {
     if (const auto known = numbers_.find(word); known != numbers_.end()) return known->second;
     std::string normal = composed(word);
     const auto [entry, is_new] = numbers_.try_emplace(
-        normal == word ? word : std::string_view(respelled_.emplace_back(std::move(normal))), words_);
-    if (is_new) ++words_;
+        normal == word ? word : std::string_view(respelled_.emplace_back(std::move(normal))),
+        static_cast<int32_t>(spellings_.size()));
+    if (is_new) spellings_.push_back(entry->first);
     return numbers_.try_emplace(word, entry->second).first->second;
   }
 
   std::unordered_map<std::string_view, int32_t> numbers_;  // by each spelling of a word
   std::deque<std::string> respelled_;                      // the keys that are not in the texts
-  int32_t words_ = 0;
+  std::vector<std::string_view> spellings_;                // by number
 };
 
 std::string read_words(const Path& path) {
-  std::string text = read_text(path, kMaxTextBytes);
-  if (text.find('\0') != std::string::npos)
-    throw Error("'{}' is not text; give --data a UTF-8 text file", path.string());
+  std::string text = read_prose(path);
   // No-break, narrow and ideographic spaces part words too.
   for (const std::string_view space : {"\u00a0", "\u202f", "\u3000"}) {
     for (size_t at = text.find(space); at != std::string::npos; at = text.find(space, at))
@@ -107,29 +116,60 @@ std::string read_words(const Path& path) {
   return text;
 }
 
-Path file_for(const std::string& part, const Path& folder) {
-  const auto files =
-      files_in(folder, [&](const std::string& name) { return name.find(part) != std::string::npos; });
+Path file_for(const char* part, const Path& folder, const std::function<bool(const std::string&)>& wanted) {
+  const auto files = files_in(folder, wanted);
   if (files.size() == 1) return files[0];
   throw Error(
-      "'{}' has {} files with '{}' in their names; give --data one text, or a folder with one file each for "
-      "train, valid and test",
+      "'{}' has {} files with '{}' in their names; give --data one text, or a folder with three whose names "
+      "differ "
+      "only in train, valid and test",
       folder.string(), files.size(), part);
 }
 
 }  // namespace
 
-Corpus tokenise(std::string_view train, std::string_view valid, std::string_view test,
-                int64_t max_vocabulary) {
+Corpus tokenise(std::string_view train, std::string_view valid, std::string_view test, int64_t max_vocabulary,
+                const std::vector<std::string>& known) {
   Lexicon lexicon;
-  return lexicon.ranked({lexicon.read(train), lexicon.read(valid), lexicon.read(test)}, max_vocabulary);
+  return lexicon.ranked({lexicon.read(train), lexicon.read(valid), lexicon.read(test)}, max_vocabulary,
+                        known);
 }
 
-Corpus read_corpus(const Path& path, int64_t max_vocabulary) {
+std::vector<std::string> names_beside(const std::string& name, const std::vector<std::string>& words) {
+  static const RE2 kTraining(R"((.*)train(?:ing)?((?:set|data)?(?:[^a-z].*)?))", RE2::Latin1);
+  std::string before;
+  std::string after;
+  if (!RE2::FullMatch(name, kTraining, &before, &after)) return {};
+  return mapped(words, [&](const std::string& word) { return before + word + after; });
+}
+
+std::string read_prose(const Path& path, const char* otherwise) {
+  std::string text = read_text(path, kMaxTextBytes, otherwise);
+  const std::string name = lower(path.filename().string());
+  const std::string_view start =
+      std::string_view(text).substr(std::min(text.find_first_not_of(" \t\n"), text.size()));
+  const bool named_so = RE2::PartialMatch(name, R"(\.(jsonl?|ndjson)(\.gz)?$)");
+  if (named_so || (start.starts_with('{') && nlohmann::json::accept(start.substr(0, start.find('\n'))))) {
+    throw Error(
+        "'{}' holds JSON records, and bench has no tokenizer for their text; give --data a plain text{}",
+        path.string(), *otherwise != 0 ? ", or a .bin file of tokens" : "");
+  }
+  return text;
+}
+
+Corpus read_corpus(const Path& path, int64_t max_vocabulary, const std::vector<std::string>& known) {
   if (is_folder(path)) {
-    const std::string train = read_words(file_for("train", path));
-    const std::string valid = read_words(file_for("valid", path));
-    return tokenise(train, valid, read_words(file_for("test", path)), max_vocabulary);
+    const Path train = file_for(
+        "train", path, [](const std::string& name) { return !names_beside(name, kTestWords).empty(); });
+    const auto beside = [&](const char* part, const std::vector<std::string>& words) {
+      const std::vector<std::string> names =
+          names_beside(replace_all(lower(train.filename().string()), ".gz", ""), words);
+      return read_words(file_for(part, path, [&](const std::string& name) {
+        return contains(names, replace_all(name, ".gz", ""));
+      }));
+    };
+    const std::string valid = beside("valid", kValidationWords);
+    return tokenise(read_words(train), valid, beside("test", kTestWords), max_vocabulary, known);
   }
   const std::string text = read_words(path);
   Lexicon lexicon;
@@ -138,7 +178,7 @@ Corpus read_corpus(const Path& path, int64_t max_vocabulary) {
   corpus.test.assign(corpus.train.end() - twentieth, corpus.train.end());
   corpus.valid.assign(corpus.train.end() - 2 * twentieth, corpus.train.end() - twentieth);
   corpus.train.resize(corpus.train.size() - 2 * twentieth);
-  return lexicon.ranked(std::move(corpus), max_vocabulary);
+  return lexicon.ranked(std::move(corpus), max_vocabulary, known);
 }
 
 }  // namespace bench::io

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bench/core/error.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/idx.h"
 #include "bench/io/images.h"
@@ -72,6 +73,17 @@ std::vector<size_t> numbered_pixels(const Cells& headings) {
   return columns;
 }
 
+using Histogram = std::map<int32_t, int64_t>;
+
+/// Labels are small numbers, or most of those up to the largest; and many classes are not nearly all one.
+bool numbers_classes(const Histogram& column, int64_t rows) {
+  constexpr int32_t kSmall = 32;
+  const int32_t largest = column.rbegin()->first;
+  const bool nearly_one =
+      std::ranges::any_of(column, [&](const auto& value) { return 10 * value.second > 9 * rows; });
+  return column.size() > 1 && (largest < kSmall || (largest < 2 * std::ssize(column) && !nearly_one));
+}
+
 class Reader {
  public:
   Reader(const std::string& name, int64_t label_column) : name_(name), label_column_(label_column) {}
@@ -95,11 +107,12 @@ class Reader {
       add_row();
     }
     if (columns_ == 0) throw Error("'{}' has no rows of numbers", name_);
-    if (!label_named_ && first_fraction_.empty() && label_looks_last(images_)) {
+    if (is_ambiguous()) {
       throw Error(
-          "in '{0}' the last column ({1}) looks like the label, and column {2} like a pixel; give "
-          "--label-column last or head that column 'label', or give --label-column {2} if it is the label",
-          name_, columns_, first_ + 1);
+          "no heading in '{}' names the label, which could be column {} or the last; give --label-column {} "
+          "or "
+          "--label-column last, or head it 'label'",
+          name_, first_ + 1, first_ == 0 ? "first" : "2");
     }
     if (first_above_one_.empty() && first_fraction_.empty()) scale_up();  // black and white
     return std::move(images_);
@@ -110,6 +123,18 @@ class Reader {
     return Error("line {} of '{}' {}", line_number_, name_, problem);
   }
 
+  bool is_ambiguous() const {
+    if (label_named_ || !first_fraction_.empty()) return false;
+    Histogram first;
+    Histogram last;
+    for (size_t row = 0; row < images_.labels.size(); ++row) {
+      ++first[images_.labels[row]];
+      ++last[static_cast<uint8_t>(images_.pixels[(row + 1) * pixels_.size() - 1])];
+    }
+    return last.size() > 1 &&
+           (numbers_classes(last, images_.count()) || !numbers_classes(first, images_.count()));
+  }
+
   /// Otherwise it is a title or the header. A header may say where the label is.
   bool starts_the_table() {
     if (cells_.size() < kLeastCells) return false;
@@ -117,11 +142,18 @@ class Reader {
     static const std::set<std::string> names = {"label",    "labels",  "class",    "classes",
                                                 "class_id", "classid", "label_id", "target",
                                                 "targets",  "y",       "digit",    "category"};
-    const auto label = std::ranges::find_if(cells_, [](auto cell) { return names.contains(lower(cell)); });
+    auto label = std::ranges::find_if(cells_, [](auto cell) { return names.contains(lower(cell)); });
     if (label == cells_.end() && 2 * numbers > std::ssize(cells_) && !counts_columns()) return true;
     if (label == cells_.end() && label_named_) return false;  // a row of units
     static const std::set<std::string> row_numbers = {"", "id", "index", "unnamed: 0"};
     first_ = row_numbers.contains(lower(cells_[0])) ? 1 : 0;
+    if (const auto numbered = numbered_pixels(cells_);
+        label == cells_.end() && numbered.size() + 1 == cells_.size() - first_) {
+      // The one heading that is not a pixel's.
+      for (label = cells_.begin() + static_cast<std::ptrdiff_t>(first_);
+           contains(numbered, static_cast<size_t>(label - cells_.begin()));)
+        ++label;
+    }
     label_named_ = label != cells_.end();
     label_ = label == cells_.end() ? first_ : label - cells_.begin();
     headings_ = cells_.size();

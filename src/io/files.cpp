@@ -22,20 +22,13 @@ Error cannot_read(const Path& path, int error) {
   return file_failure("read", path, error, "check the path", Exit::bad_input);
 }
 
-void refuse_lfs_pointer(const Path& path, std::string_view bytes) {
-  if (bytes.size() < 1024 && bytes.starts_with("version https://git-lfs.github.com/spec/")) {
-    throw Error("'{}' is a Git LFS pointer, not the file itself; run 'git lfs pull' in its repository",
-                path.string());
-  }
-}
-
 Error too_large(const Path& path, size_t max_bytes) {
   return Error("'{}' holds more than the {} bytes that such a file can; check that it is the right file",
                path.string(), with_commas(static_cast<double>(max_bytes)));
 }
 
-std::string from_utf16(const Path& path, std::string bytes, const char* encoding) {
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", encoding), iconv_close);
+std::string from_utf16(const Path& path, std::string bytes) {
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"), iconv_close);
   std::string text(bytes.size() * 2, '\0');
   char* in = bytes.data();
   char* out = text.data();
@@ -66,6 +59,13 @@ void unpack(const Path& path, const std::function<bool(std::string_view)>& take)
 }
 
 }  // namespace
+
+void refuse_lfs_pointer(const Path& path, std::string_view bytes) {
+  if (bytes.size() < 1024 && bytes.starts_with("version https://git-lfs.github.com/spec/")) {
+    throw Error("'{}' is a Git LFS pointer, not the file itself; run 'git lfs pull' in its repository",
+                path.string());
+  }
+}
 
 Error file_failure(const char* verb, const Path& path, int error, const char* remedy, Exit status) {
   if (error == EMFILE || error == ENFILE) {
@@ -117,13 +117,13 @@ std::string read_unpacked(const Path& path, size_t max_bytes) {
   return bytes;
 }
 
-// iconv and ICU tell UTF-16 only by its byte-order mark, which some programs leave out.
-std::string read_text(const Path& path, size_t max_bytes) {
+std::string read_text(const Path& path, size_t max_bytes, const char* otherwise) {
   std::string text = read_unpacked(path, max_bytes);
-  if (text.starts_with("\xff\xfe") || (text.size() > 1 && text[0] != 0 && text[1] == 0)) {
-    text = from_utf16(path, text, "UTF-16LE");
-  } else if (text.starts_with("\xfe\xff") || (text.size() > 1 && text[0] == 0 && text[1] != 0)) {
-    text = from_utf16(path, text, "UTF-16BE");
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = from_utf16(path, std::move(text));
+  if (text.find('\0') != std::string::npos) {
+    throw Error(
+        "'{}' is not text, since it has zero bytes; save it as UTF-8, or as UTF-16 with a byte-order mark{}",
+        path.string(), otherwise);
   }
   size_t kept = 0;
   for (size_t i = text.starts_with("\xef\xbb\xbf") ? 3 : 0; i < text.size(); ++i) {

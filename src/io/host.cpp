@@ -38,7 +38,13 @@ std::vector<Path> cgroups(const char* controller, const Path& root) {
     if (parts.size() < 3) continue;
     const std::vector<std::string> controllers = split(parts[1], ',');
     if (!parts[1].empty() && std::ranges::count(controllers, controller) == 0) continue;
-    Path folder = root / "sys/fs/cgroup" / parts[1];
+    // The kernel may list "cpuacct,cpu" for a folder that is named "cpu,cpuacct", or for one controller.
+    Path folder;
+    for (const std::string& name :
+         {parts[1], join({controllers.rbegin(), controllers.rend()}, ","), std::string(controller)}) {
+      folder = root / "sys/fs/cgroup" / name;
+      if (is_folder(folder)) break;
+    }
     folders.push_back(folder);
     const Path group = join({parts.begin() + 2, parts.end()}, ":");  // containerd's names hold colons
     for (const Path& level : group.relative_path()) folders.push_back(folder /= level);
@@ -95,6 +101,23 @@ std::string host_id() {
   return sha256("bench " + secret + system.nodename).substr(0, 12);
 }
 
+bool has_nvidia_gpu(const Path& root) {
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+      visible != nullptr && (trim(visible).empty() || trim(visible).starts_with('-')))
+    return false;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(root / "sys/bus/pci/devices", absent)) {
+    const bool displays = read_if_present(entry.path() / "class").starts_with("0x03");
+    if (displays && trim(read_if_present(entry.path() / "vendor")) == "0x10de") return true;
+  }
+  // A sandbox or WSL shows no bus.
+  for (const auto& entry : std::filesystem::directory_iterator(root / "dev", absent)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("nvidia") && parse_integer(name.substr(6))) return true;
+  }
+  return is_there(root / "usr/lib/wsl/lib/nvidia-smi");
+}
+
 int64_t memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 int64_t peak_resident_bytes() {
@@ -116,11 +139,12 @@ int64_t available_bytes(const Path& root) {
         available = std::min(available, *limit - std::max<int64_t>(held, 0));
     }
   }
-  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
+  for (const auto& [resource, used] : {std::pair(RLIMIT_DATA, "VmData"), {RLIMIT_AS, "VmSize"}}) {
     rlimit limit{};
     getrlimit(resource, &limit);
     if (limit.rlim_cur != RLIM_INFINITY)
-      available = std::min(available, static_cast<int64_t>(limit.rlim_cur));
+      available =
+          std::min(available, static_cast<int64_t>(limit.rlim_cur) - bytes_in("/proc/self/status", used));
   }
   return std::max<int64_t>(available, 0);
 }

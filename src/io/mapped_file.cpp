@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "bench/io/resources.h"
 
 namespace bench::io {
@@ -27,17 +25,5 @@ MappedFile::MappedFile(const Path& path) {
 }
 
 MappedFile::~MappedFile() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
-
-void MappedFile::expect_jumps() const {
-  madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_RANDOM);
-}
-
-void MappedFile::release(std::string_view part) const {
-  constexpr size_t kMostMappedAtOnce = size_t{2} << 20U;  // touching one page maps its neighbours too
-  const size_t offset = part.data() - bytes_.data();
-  const size_t begin = (offset - std::min(offset, kMostMappedAtOnce)) / kMostMappedAtOnce * kMostMappedAtOnce;
-  const size_t end = std::min(bytes_.size(), offset + part.size() + kMostMappedAtOnce);
-  madvise(const_cast<char*>(bytes_.data()) + begin, end - begin, MADV_DONTNEED);
-}
 
 }  // namespace bench::io

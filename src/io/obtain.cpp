@@ -15,13 +15,15 @@
 #include "bench/io/cifar.h"
 #include "bench/io/datasets.h"
 #include "bench/io/idx.h"
+#include "bench/io/secrets.h"
 
 namespace bench::io {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kRounds = 3;
+constexpr int kTries = 3;
+constexpr size_t kLeastProgressBytes = size_t{1} << 16U;
 
 Path download_folder(const Dataset& dataset, const Paths& paths) {
   return paths.data_dir.empty() ? cache_dir() / "data" / dataset.name : Path(paths.data_dir);
@@ -141,7 +143,20 @@ DataFile extract(const Path& archive, const Dataset& dataset, size_t index, cons
   return wanted;
 }
 
-/// Tries every mirror, and then again those whose failure may pass.
+size_t size_of(const Path& file) {
+  std::error_code absent;
+  const size_t size = fs::file_size(file, absent);
+  return absent ? 0 : size;
+}
+
+void remove_parts(const Path& folder, const std::string& name) {
+  for (const Path& file : fs::directory_iterator(folder)) {
+    if (file.extension() == ".part" && file.stem().stem() == name) unlink(file.c_str());
+  }
+}
+
+/// Tries every mirror, and then again those whose failure may pass. What has arrived of a mirror's copy is
+/// kept for the next try or the next run.
 DataFile fetch_file(const Dataset& dataset, size_t index, const Paths& paths, const DownloadLimits& limits) {
   const std::string name =
       dataset.archive.empty() ? dataset.files.at(index).name + (dataset.text ? "" : ".gz") : dataset.archive;
@@ -149,38 +164,50 @@ DataFile fetch_file(const Dataset& dataset, size_t index, const Paths& paths, co
   const auto lock = lock_folder(folder);
   if (Search again = search(dataset, index, paths); again.file) return std::move(*again.file);
 
-  const Path unchecked = folder / fmt::format(".{}.{}.part", name, getpid());
-  const auto file_at = [&](const std::string& url) {
-    replace_file(unchecked, download(url, limits));
-    if (!dataset.archive.empty()) {
-      DataFile file = extract(unchecked, dataset, index, folder);
-      unlink(unchecked.c_str());
-      return file;
-    }
-    DataFile file{folder / name, read_unpacked(unchecked, kMaxDatasetBytes)};
+  const auto checked = [&](const Path& part) {
+    if (!dataset.archive.empty()) return extract(part, dataset, index, folder);
+    DataFile file{folder / name, read_unpacked(part, kMaxDatasetBytes)};
     verify(file.content, dataset, index, name);
-    fs::rename(unchecked, file.path);
+    fs::rename(part, file.path);
     return file;
   };
-  std::vector<std::string> urls = paths.mirror.empty() ? dataset.mirrors : std::vector{paths.mirror};
-  for (std::string& url : urls) url += (url.ends_with('/') ? "" : "/") + name;
+  struct Mirror {
+    std::string url;
+    Path part;
+    int tries = 0;          // in a row that got no further
+    size_t most_bytes = 0;  // that any try has left
+  };
+  std::vector<Mirror> mirrors;
+  for (std::string url : paths.mirror.empty() ? dataset.mirrors : std::vector{paths.mirror}) {
+    url += (url.ends_with('/') ? "" : "/") + name;
+    mirrors.push_back(
+        {url, folder / fmt::format("{}.{}.part", name, sha256(without_passwords(url)).substr(0, 8))});
+  }
   std::vector<std::string> failures;
-  for (int round = 1; !urls.empty(); ++round) {
-    if (round > 1) pause_for(std::ldexp(limits.pause_s, round - 2));
-    for (const std::string& url : std::exchange(urls, {})) {
+  while (!mirrors.empty()) {
+    for (Mirror& mirror : std::exchange(mirrors, {})) {
+      const bool resumes = size_of(mirror.part) > 0;
       try {
-        return file_at(url);
+        download(mirror.url, mirror.part, limits);
+        DataFile file = checked(mirror.part);
+        remove_parts(folder, name);
+        return file;
       } catch (const Error& error) {
-        unlink(unchecked.c_str());
+        const bool may_pass = dynamic_cast<const TransientFailure*>(&error) != nullptr;
+        const size_t bytes = size_of(mirror.part);
+        if (bytes == 0 || !(may_pass || error.status() == Exit::interrupted)) unlink(mirror.part.c_str());
         if (error.status() != Exit::bad_input) throw;
-        if (round < kRounds && dynamic_cast<const TransientFailure*>(&error) != nullptr) {
-          urls.push_back(url);
+        mirror.tries = may_pass && bytes > mirror.most_bytes + kLeastProgressBytes ? 1 : mirror.tries + 1;
+        mirror.most_bytes = std::max(mirror.most_bytes, bytes);
+        if (mirror.tries < kTries && (may_pass || resumes)) {  // what was kept may have been the fault
+          mirrors.push_back(mirror);
         } else {
-          failures.push_back(
-              fmt::format("{} ({})", url, replace_all(error.what(), unchecked.string(), name)));
+          failures.push_back(fmt::format("{} ({})", without_passwords(mirror.url),
+                                         replace_all(error.what(), mirror.part.string(), name)));
         }
       }
     }
+    if (!mirrors.empty()) pause_for(std::ldexp(limits.pause_s, mirrors[0].tries - 1));
   }
   throw Error("cannot download {}; give --mirror URL or --data-dir FOLDER, or use --data synthetic",
               join(failures, " or "));

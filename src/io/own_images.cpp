@@ -1,13 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <set>
-#include <span>
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
+#include "bench/io/class_split.h"
 #include "bench/io/idx.h"
 #include "bench/io/limits.h"
 
@@ -68,7 +66,7 @@ Path training_file(const Path& folder) {
   if (files.empty()) {
     throw Error(
         "'{}' has no train-images IDX file and no train CSV; give --data one of those, or a folder with a "
-        "folder of JPEG or PNG pictures for each of two or more classes",
+        "folder of pictures for each of two or more classes",
         folder.string());
   }
   std::ranges::stable_partition(files, [](const Path& file) { return !has(plain_name(file), "labels"); });
@@ -101,41 +99,19 @@ std::optional<Images> read_test_split(const Path& train, int64_t label_column) {
   return std::nullopt;
 }
 
-using ClassCounts = std::array<int64_t, 256>;  // both formats end there
-
-ClassCounts counts_of(std::span<const int32_t> labels) {
-  ClassCounts counts{};
-  for (const int32_t label : labels) ++counts.at(label);
-  return counts;
-}
-
-/// The last sixth; or of each class, if that would leave one out, as in a file that is sorted by label.
-void hold_out(ImageSet& set, const Path& file) {
+void hold_out_of(ImageSet& set, const Path& file) {
   Images& train = set.train;
   if (train.count() < 2) throw Error("'{}' has one image, which leaves none to test on", file.string());
-  const auto sixth = [](int64_t count) { return count < 2 ? 0 : std::max<int64_t>(1, count / 6); };
-  ClassCounts to_come = counts_of(train.labels);
-  ClassCounts held = counts_of(std::span(train.labels).last(sixth(train.count())));
-  const bool covered =
-      std::ranges::equal(to_come, held, [](int64_t all, int64_t in_tail) { return all < 2 || in_tail > 0; });
-  if (!covered) std::ranges::transform(to_come, held.begin(), sixth);
-
+  const HoldOut rows = hold_out(train.wide_labels());
   const int64_t size = train.rows * train.columns;
   set.test = {train.rows, train.columns};
-  int64_t kept = 0;
-  for (int64_t row = 0; row < train.count(); ++row) {
-    const int32_t label = train.labels[row];
-    if (to_come.at(label)-- <= held.at(label)) {
-      set.test.pixels.append(train.pixels, row * size, size);
-      set.test.labels.push_back(label);
-    } else {
-      std::memmove(&train.pixels[kept * size], &train.pixels[row * size], size);
-      train.labels[kept++] = train.labels[row];
-    }
+  for (const int64_t row : rows.test) {
+    set.test.pixels.append(train.pixels, row * size, size);
+    set.test.labels.push_back(train.labels[row]);
   }
-  train.keep_first(kept);
+  train.keep(rows.train);
   add_note(set.notes, "held_out", "there is no labelled test file, so the test set is the last {} ({})",
-           covered ? "sixth" : "sixth of each class", counted(set.test.count(), "image"));
+           rows.by_class ? "sixth of each class" : "sixth", counted(set.test.count(), "image"));
 }
 
 void note_empty_classes(ImageSet& set, const std::set<int32_t>& labels) {
@@ -161,7 +137,7 @@ ImageSet read_images(const Path& path, int64_t label_column) try {
   if (std::optional<Images> test = read_test_split(file, label_column)) {
     set.test = std::move(*test);
   } else {
-    hold_out(set, file);
+    hold_out_of(set, file);
   }
   if (set.test.rows != set.train.rows || set.test.columns != set.train.columns) {
     throw Error("the images in '{}' are {}x{}, but its test images are {}x{}", file.string(), set.train.rows,

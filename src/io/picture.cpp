@@ -1,5 +1,6 @@
 #include "bench/io/picture.h"
 
+#include <leptonica/allheaders.h>
 #include <png.h>
 #include <turbojpeg.h>
 
@@ -8,6 +9,7 @@
 #include <memory>
 
 #include "bench/core/error.h"
+#include "bench/core/ranges.h"
 #include "bench/core/text.h"
 #include "bench/io/limits.h"
 
@@ -21,6 +23,24 @@ Picture blank(int64_t rows, int64_t columns, int64_t most_pixels) {
   }
   if (rows * columns > most_pixels || rows * columns <= 0) throw Error("it is truncated");
   return {rows, columns, std::string(rows * columns * 3, '\xff')};
+}
+
+constexpr size_t kPngSignatureBytes = 8;
+constexpr size_t kPngStartBytes = 33;  // the signature and the header's chunk
+/// A text chunk, with its length and checksum.
+constexpr std::string_view kOurChunk("\0\0\0\x0etEXtSoftware\0bench\x08\xa8\x0e\xba", 26);
+
+/// libpng's simple interface would apply the gamma that these give. Pillow keeps the stored values.
+std::string without_colour_chunks(const std::string& png) {
+  std::string kept = png.substr(0, kPngSignatureBytes);
+  size_t at = kept.size();
+  while (at + 8 <= png.size() && png.compare(at + 4, 4, "IDAT") != 0) {
+    const size_t size = 12 + size_t{png_get_uint_32(reinterpret_cast<png_const_bytep>(&png[at]))};
+    if (!contains(std::array{"gAMA", "iCCP", "cHRM", "cICP"}, png.substr(at + 4, 4)))
+      kept.append(png, at, size);
+    at += size;
+  }
+  return kept.append(png, std::min(at, png.size()));
 }
 
 Picture decode_png(const std::string& bytes, Look look) {
@@ -96,12 +116,44 @@ Picture decode_jpeg(const std::string& bytes, Look look) {
   return upright(std::move(picture), look == Look::as_shown ? facts.orientation : 1);
 }
 
+/// WebP, BMP, TIFF and PPM.
+Picture decode_other(const std::string& bytes, Look look) {
+  [[maybe_unused]] static const int loud = setMsgSeverity(L_SEVERITY_NONE);
+  const auto* data = reinterpret_cast<const l_uint8*>(bytes.data());
+  int format = IFF_UNKNOWN;
+  if (bytes.size() >= 12) findFileFormatBuffer(data, &format);
+  if (format != IFF_WEBP && format != IFF_BMP && format != IFF_PNM && !L_FORMAT_IS_TIFF(format))
+    throw Error(bytes.empty() ? "it is empty" : "it is no JPEG, PNG, WebP, BMP, TIFF or PPM");
+  const auto owned = [](PIX* made) {
+    if (made == nullptr) throw Error("it is damaged, truncated, or a rare kind of its format");
+    return std::shared_ptr<PIX>(made, [](PIX* pix) { pixDestroy(&pix); });
+  };
+  int rows = 0;
+  int columns = 0;
+  if (pixReadHeaderMem(data, bytes.size(), nullptr, &columns, &rows, nullptr, nullptr, nullptr) != 0)
+    owned(nullptr);
+  Picture picture = blank(rows, columns, INT64_MAX);
+  std::shared_ptr<PIX> pix = owned(pixConvertTo32(owned(pixReadMem(data, bytes.size())).get()));
+  if (look == Look::as_shown) pix = owned(pixRemoveAlpha(pix.get()));
+  // A TIFF's orientation may have exchanged them.
+  picture.rows = pixGetHeight(pix.get());
+  picture.columns = pixGetWidth(pix.get());
+  picture.rgb.resize(3 * picture.rows * picture.columns);
+  const l_uint32* words = pixGetData(pix.get());
+  for (size_t i = 0; i < picture.rgb.size(); ++i)
+    picture.rgb[i] = static_cast<char>(words[i / 3] >> (24 - 8 * (i % 3)));
+  return picture;
+}
+
 }  // namespace
 
 Picture decode_picture(const std::string& bytes, Look look) {
-  if (bytes.starts_with("\x89PNG")) return decode_png(bytes, look);
-  if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes, look);
-  throw Error(bytes.empty() ? "it is empty" : "it is neither a PNG nor a JPEG");
+  if (bytes.starts_with("\x89PNG")) return decode_png(without_colour_chunks(bytes), look);
+  return bytes.starts_with("\xff\xd8") ? decode_jpeg(bytes, look) : decode_other(bytes, look);
+}
+
+bool is_our_png(std::string_view start) {
+  return start.size() > kPngStartBytes && start.substr(kPngStartBytes).starts_with(kOurChunk);
 }
 
 Picture read_picture(const Path& path) {
@@ -124,7 +176,8 @@ void write_png(const Path& path, const Picture& picture) {
   if (png_image_write_to_memory(&image, bytes.data(), &size, 0, picture.rgb.data(), 0, nullptr) == 0)
     throw Error(Exit::failed, "cannot encode '{}': {}", path.string(),
                 static_cast<const char*>(image.message));
-  replace_file(path, std::string_view(bytes).substr(0, size));
+  bytes.resize(size);
+  replace_file(path, bytes.insert(kPngStartBytes, kOurChunk));
 }
 
 }  // namespace bench::io

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "bench/core/error.h"
 #include "bench/core/json.h"
 #include "bench/io/limits.h"
+#include "bench/io/mapped_file.h"
 
 namespace bench::io {
 namespace {
@@ -28,7 +30,7 @@ int element_bytes(const std::string& dtype) {
   return found == sizes.end() ? 0 : found->second;
 }
 
-StoredTensor read_tensor(const std::string& name, const Json& entry, std::string_view data) {
+StoredTensor read_tensor(const std::string& name, const Json& entry, std::string_view data, bool with_bytes) {
   StoredTensor tensor{entry.at("dtype").get<std::string>(), entry.at("shape").get<std::vector<int64_t>>()};
   double bytes = element_bytes(tensor.dtype);
   if (bytes == 0) throw Error("'{}' has the unsupported type {}", name, tensor.dtype);
@@ -39,13 +41,11 @@ StoredTensor read_tensor(const std::string& name, const Json& entry, std::string
   if (begin > end || static_cast<double>(end - begin) != bytes) {
     throw Error("the bytes of '{}' do not match its shape", name);
   }
-  tensor.bytes = data.substr(begin, end - begin);
+  if (with_bytes) tensor.bytes = data.substr(begin, end - begin);
   return tensor;
 }
 
-}  // namespace
-
-StoredTensors parse_safetensors(std::string_view content) {
+SafetensorsHeader parse(std::string_view content, bool with_bytes) {
   if (content.starts_with("PK\x03\x04")) throw Error("it is a torch.save archive");
   if (content.size() <= kPrefixBytes || content[kPrefixBytes] != '{')
     throw Error("it has no safetensors header");
@@ -55,60 +55,73 @@ StoredTensors parse_safetensors(std::string_view content) {
   if (header_bytes > content.size()) throw Error("it is truncated");
   if (nests_deeper(content.substr(0, header_bytes), kMaxJsonDepth))
     throw Error("its header is nested too deeply");
-  StoredTensors tensors;
+  SafetensorsHeader parsed;
   size_t total = 0;
   try {
     const Json header = Json::parse(content.substr(0, header_bytes));
     for (const auto& [name, entry] : header.items()) {
-      if (name == "__metadata__") continue;
-      tensors[name] = read_tensor(name, entry, content.substr(header_bytes));
-      total += tensors[name].bytes.size();
+      if (name == "__metadata__") {
+        for (const auto& [key, value] : entry.items()) {
+          if (value.is_string()) parsed.metadata[key] = value;
+        }
+        continue;
+      }
+      total += (parsed.tensors[name] = read_tensor(name, entry, content.substr(header_bytes), with_bytes))
+                   .bytes.size();
       if (total > content.size()) throw Error("its tensors overlap");
     }
   } catch (const Json::exception&) {
     throw Error("its header is damaged");
   }
-  return tensors;
+  return parsed;
 }
 
-Path weights_file(const Path& path) {
-  if (!is_folder(path)) return path;
-  if (is_there(path / "model.safetensors")) return path / "model.safetensors";
-  // Hugging Face's cache has it under snapshots/REVISION.
-  const std::vector<Path> files =
-      files_in(path, [](const std::string& name) { return name.ends_with(".safetensors"); }, 2);
-  if (files.size() == 1) return files[0];
-  throw Error("'{}' has {} safetensors files; give --init one that holds all the weights", path.string(),
-              files.size());
+SafetensorsHeader parse_file(const Path& path, std::string_view content, bool with_bytes) try {
+  return parse(content, with_bytes);
+} catch (const Error& error) {
+  throw Error("cannot load weights from '{}': {}; write them with --save or safetensors.torch.save_file",
+              path.string(), error.what());
+}
+
+}  // namespace
+
+StoredTensors parse_safetensors(std::string_view content) {
+  return parse(content, /*with_bytes=*/true).tensors;
 }
 
 StoredTensors read_safetensors(const Path& path) {
-  const std::string content = read_file(path, kMaxWeightBytes);
-  try {
-    return parse_safetensors(content);
-  } catch (const Error& error) {
-    throw Error("cannot load weights from '{}': {}; write them with --save or safetensors.torch.save_file",
-                path.string(), error.what());
-  }
+  return parse_file(path, read_file(path, kMaxWeightBytes), /*with_bytes=*/true).tensors;
 }
 
-void write_safetensors(const Path& path, const StoredTensors& tensors) {
-  Json header = {{"__metadata__", {{"format", "pt"}}}};
-  std::string data;
+SafetensorsHeader read_safetensors_header(const Path& path) {
+  if (is_stream(path)) return {};
+  const MappedFile file(path);
+  refuse_lfs_pointer(path, file.bytes());
+  return parse_file(path, file.bytes(), /*with_bytes=*/false);
+}
+
+void write_safetensors(const Write& write, const SafetensorsHeader& header,
+                       const std::function<void(const std::string& name)>& write_tensor) {
+  Json json = {{"__metadata__", header.metadata}};
+  json["__metadata__"]["format"] = "pt";
+  std::vector<std::string> names;
+  int64_t offset = 0;
   for (const int width : {8, 4, 2, 1}) {  // widest first keeps every tensor aligned
-    for (const auto& [name, tensor] : tensors) {
+    for (const auto& [name, tensor] : header.tensors) {
       if (element_bytes(tensor.dtype) != width) continue;
-      header[name] = {{"dtype", tensor.dtype},
-                      {"shape", tensor.shape},
-                      {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
-      data += tensor.bytes;
+      const int64_t bytes =
+          std::reduce(tensor.shape.begin(), tensor.shape.end(), int64_t{width}, std::multiplies());
+      json[names.emplace_back(name)] = {
+          {"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, offset + bytes}}};
+      offset += bytes;
     }
   }
-  std::string text = header.dump();
+  std::string text = json.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t header_bytes = text.size();
-  const std::string prefix(reinterpret_cast<const char*>(&header_bytes), kPrefixBytes);
-  replace_file(path, prefix + text + data);
+  write({reinterpret_cast<const char*>(&header_bytes), kPrefixBytes});
+  write(text);
+  for (const std::string& name : names) write_tensor(name);
 }
 
 }  // namespace bench::io

@@ -2,8 +2,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 #include <random>
 
@@ -40,24 +42,79 @@ Path sibling(const Path& path) {
   return path.parent_path() / fmt::format(".bench-{:08x}.tmp", std::random_device()());
 }
 
-/// Returns errno, or 0.
-int write_and_close(int file, std::string_view content, bool durable) {
-  if (file < 0) return errno;
-  int error = 0;
-  while (!content.empty() && error == 0) {
-    const ssize_t written = write(file, content.data(), content.size());
-    if (written >= 0) {
-      content.remove_prefix(written);
-    } else if (errno != EINTR) {
-      error = errno;
-    }
-  }
-  if (error == 0 && durable && fdatasync(file) != 0 && errno != EINVAL) error = errno;
-  if (close(file) != 0 && error == 0) error = errno;
-  return error;
+/// A hidden file for the holder of the lock on `owner`.
+Path own_file(const Path& folder, const Path& owner, const char* ending) {
+  return folder / fmt::format(".bench-{}.{}", sha256(owner.filename().string()).substr(0, 8), ending);
 }
 
-int create(const Path& path) { return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); }
+using Fill = std::function<void(const Write&)>;
+
+/// Throws std::system_error unless a system call `worked`.
+void check(bool worked) {
+  if (!worked) throw std::system_error(errno, std::generic_category());
+}
+
+void write_to(const Descriptor& file, const Fill& fill) {
+  check(file.number() >= 0);
+  fill([&](std::string_view bytes) {
+    while (!bytes.empty()) {
+      const ssize_t written = write(file.number(), bytes.data(), bytes.size());
+      check(written >= 0 || errno == EINTR);
+      bytes.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+  });
+}
+
+int create(const Path& path, mode_t mode) {
+  return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+}
+
+/// Some file systems have no permissions to set. False if it could not be given that owner.
+bool take_rights(const Descriptor& file, const Path& from, const struct stat& old) {
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  struct stat own = {};
+  fstat(file.number(), &own);
+  if ((own.st_uid != old.st_uid || own.st_gid != old.st_gid) &&
+      fchown(file.number(), old.st_uid, old.st_gid) != 0)
+    return false;
+  std::array<char, 4096> list{};
+  if (const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size()); size > 0) {
+    fsetxattr(file.number(), kAccessList, list.data(), size, 0);
+  } else {
+    fremovexattr(file.number(), kAccessList);  // the folder's default may be wider
+  }
+  fchmod(file.number(), old.st_mode);
+  return true;
+}
+
+/// The draft has the rights of `like` before it has any content.
+void write_draft(const Path& draft, const Path& like, const Fill& fill, Exit status) {
+  struct stat old = {};
+  const bool has_model = stat(like.c_str(), &old) == 0;
+  const Descriptor file(create(draft, has_model ? 0600 : 0666));
+  check(file.number() >= 0);
+  if (has_model && !take_rights(file, like, old)) {
+    throw Error(
+        status,
+        "'{}' has another owner or group, which replacing it would change; choose another name, or delete it",
+        like.string());
+  }
+  write_to(file, fill);
+  check(fdatasync(file.number()) == 0 || errno == EINVAL);
+}
+
+/// `target` is the file that `path` stands for.
+void replace(const Path& path, const Path& target, const Path& draft, const Path& like,
+             const Fill& fill) try {
+  if (const auto descriptor = descriptor_named(destination(path)))
+    return write_to(Descriptor(dup(*descriptor)), fill);  // opened anew, it would lose its position
+  if (is_stream(path)) return write_to(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), fill);
+  const ScopeExit remove([&] { unlink(draft.c_str()); });
+  write_draft(draft, is_there(target) ? target : like, fill, Exit::failed);
+  check(rename(draft.c_str(), target.c_str()) == 0);
+} catch (const std::system_error& error) {
+  throw cannot_write(path, error.code().value(), Exit::failed);
+}
 
 }  // namespace
 
@@ -78,34 +135,38 @@ void check_writable(const Path& path) {
     error = errno;
   } else if (!is_stream(path)) {
     const Path trial = sibling(destination(path));
-    error = write_and_close(create(trial), "\n", false);
-    unlink(trial.c_str());
+    const ScopeExit remove([&] { unlink(trial.c_str()); });
+    try {
+      write_draft(trial, path, [](const Write& write) { write("\n"); }, Exit::bad_input);
+    } catch (const std::system_error& failure) {
+      error = failure.code().value();
+    }
   }
   if (error != 0) throw cannot_write(path, error, Exit::bad_input);
 }
 
-void replace_file(const Path& path, std::string_view content) {
-  int error = 0;
-  if (const auto descriptor = descriptor_named(destination(path))) {
-    error = write_and_close(dup(*descriptor), content, false);  // opened anew, it would lose its position
-  } else if (is_stream(path)) {
-    error = write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), content, false);
-  } else {
-    const Path target = destination(path);
-    const Path temporary = sibling(target);
-    error = write_and_close(create(temporary), content, true);
-    if (struct stat old = {}; stat(target.c_str(), &old) == 0) chmod(temporary.c_str(), old.st_mode);
-    if (error == 0 && rename(temporary.c_str(), target.c_str()) != 0) error = errno;
-    if (error != 0) unlink(temporary.c_str());
-  }
-  if (error != 0) throw cannot_write(path, error, Exit::failed);
+void replace_file(const Path& path, std::string_view content, const Path& like) {
+  const Path target = destination(path);
+  replace(path, target, sibling(target), like, [&](const Write& write) { write(content); });
+}
+
+void stream_file(const Path& path, const Fill& fill, const Path& like) {
+  remove_draft(path, like);
+  replace(path, path, own_file(path.parent_path(), like, "part"), like, fill);
+}
+
+void remove_draft(const Path& path, const Path& like) {
+  unlink(own_file(path.parent_path(), like, "part").c_str());
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
 }
 
 WriteLock::WriteLock(const Path& path) {
   if (is_stream(path)) return;
   const Path target = identity(destination(path));
-  path_ =
-      target.parent_path() / fmt::format(".bench-{}.lock", sha256(target.filename().string()).substr(0, 8));
+  path_ = own_file(target.parent_path(), target, "lock");
   // Until the file that is locked is still the one of that name: its last holder removes it.
   for (struct stat held = {}; held.st_nlink == 0;) {
     close(file_);
@@ -126,9 +187,9 @@ WriteLock::~WriteLock() {
 }
 
 TemporaryFile::TemporaryFile() : path_(sibling(fs::temp_directory_path() / "")) {
-  if (const int error = write_and_close(create(path_), "", false)) {
+  if (const Descriptor file(create(path_, 0600)); file.number() < 0) {
     throw Error(Exit::failed, "cannot write '{}': {}; set TMPDIR to another folder", path_.string(),
-                std::strerror(error));
+                std::strerror(errno));
   }
 }
 

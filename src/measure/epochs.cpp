@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bench/core/interrupt.h"
+#include "bench/core/text.h"
 #include "bench/measure/loop.h"
 #include "bench/measure/summary.h"
 
@@ -78,13 +79,20 @@ class EpochRunner {
         break;
       }
       Epoch record = train_epoch(epoch);
-      if (result_.status == Status::ok && job_.tests()) test(record);
+      if (result_.status == Status::ok && job_.tests() && record.complete) test(record);
+      test_s_ += record.test_s.value_or(0);
       if (result_.model.metric == "accuracy") {
         record.train_accuracy = record.train_metric;
         record.test_accuracy = record.test_metric;
       }
       result_.epochs.push_back(record);
       instruments_.observer.epoch_ended(record);
+    }
+    if (result_.status == Status::ok && unspent_s() <= 0 &&
+        steps_ < spec_.epochs.value_or(0) * job_.train_pass().steps()) {
+      add_note(result_.notes, kTimeLimit,
+               "it stopped after {:g} s, since it fell back to the CPU; --device cpu runs all {}",
+               *instruments_.time_limit_s, counted(*spec_.epochs, "epoch"));
     }
     if (own_busy_s_ > 0) own_.samples_per_s = static_cast<double>(own_.samples) / own_busy_s_;
     return own_;
@@ -93,8 +101,9 @@ class EpochRunner {
  private:
   bool within_limits(int64_t more_steps, double more_s) const {
     return (!spec_.steps || steps_ + more_steps < *spec_.steps) &&
-           (!spec_.time || train_s_ + more_s < *spec_.time);
+           (!spec_.time || train_s_ + more_s < *spec_.time) && more_s < unspent_s();
   }
+  double unspent_s() const { return instruments_.time_limit_s.value_or(INFINITY) - train_s_ - test_s_; }
   bool wants_epoch(int64_t epoch) const {
     return (!spec_.epochs || epoch < *spec_.epochs) && within_limits(0, 0);
   }
@@ -201,9 +210,9 @@ class EpochRunner {
     if ((steps_ + times.steps) % instruments_.log_every != 0) return;
     const auto steps = static_cast<double>(instruments_.log_every);
     const double speed = static_cast<double>(std::exchange(logged_samples_, 0)) / log_.batch_s;
-    const std::optional<int64_t> tokens = instruments_.tokens_per_sample;
+    const Reading tokens = instruments_.tokens_per_sample;
     instruments_.observer.logged({epoch + 1, times.steps, log_.reader_s / steps, log_.batch_s / steps, speed,
-                                  tokens ? Reading(speed * static_cast<double>(*tokens)) : std::nullopt});
+                                  tokens ? Reading(speed * *tokens) : std::nullopt});
     log_ = {};
   }
 
@@ -219,6 +228,7 @@ class EpochRunner {
     if (spec_.steps) steps = std::min(steps, static_cast<double>(*spec_.steps));
     double left_s = (steps - static_cast<double>(steps_ + more_steps)) * *step_s_;
     if (job_.tests()) left_s *= 1.06;  // about what testing adds
+    left_s = std::min(left_s, unspent_s() - more_s);
     return std::max(0.0, spec_.time ? std::min(left_s, *spec_.time - train_s_ - more_s) : left_s);
   }
 
@@ -247,6 +257,7 @@ class EpochRunner {
   int64_t logged_samples_ = 0;
   int64_t steps_ = 0;  // in the epochs that have ended
   double train_s_ = 0;
+  double test_s_ = 0;
   Reading step_s_;
   double reported_s_ = timeline_.wall_s();
 };

@@ -112,21 +112,22 @@ class ShapeProbe : public Watcher, Uncopyable {
   double avoidable_ = 0;
 };
 
-void pass_through(Network& network, const Batch& sample, bool training, bool backward) {
+void pass_through(Network& network, const Batch& sample, bool backward) {
   const bool was_training = network.is_training();
   Snapshot before(network.buffers());
   const auto undo = c10::make_scope_exit([&] {
     before.restore();
     network.train(was_training);
   });
-  network.train(training);
+  network.train(backward);
   const torch::Tensor outputs = network.forward(sample.inputs);
   if (backward) network.loss(outputs, sample.targets).backward();
 }
 
 }  // namespace
 
-LayerShapes probe_shapes(Network& network, const Batch& sample, bool backward, const Batch* larger) {
+LayerShapes probe_shapes(Network& network, const Batch& sample, bool backward,
+                         std::vector<torch::Tensor>* unreached) {
   // These two would hide their products inside one operator.
   const WithoutOneDnn plain_lstm;
   const WithoutFlashAttention plain_attention;
@@ -135,22 +136,25 @@ LayerShapes probe_shapes(Network& network, const Batch& sample, bool backward, c
   {
     ShapeProbe probe(network, sample.inputs.size(0));
     const Scoped<Watcher*> watching(active_watcher, &probe);
-    pass_through(network, sample, /*training=*/backward, backward);
+    pass_through(network, sample, backward);
     facts = std::move(probe.facts);
   }
-  if (!backward) return facts;
-  const auto has_gradient = [](const torch::Tensor& parameter) { return parameter.grad().defined(); };
-  for (const bool training : {true, false}) {  // training may skip a layer at random
-    if (std::ranges::all_of(trained_parameters(network), has_gradient)) break;
-    try {
-      pass_through(network, training && larger != nullptr ? *larger : sample, training, backward);
-    } catch (const std::exception&) {
-      continue;  // its evaluation need not have gradients
-    }
+  for (const torch::Tensor& parameter :
+       backward ? trained_parameters(network) : std::vector<torch::Tensor>()) {
+    if (unreached != nullptr && !parameter.grad().defined()) unreached->push_back(parameter);
   }
-  for (torch::Tensor& parameter : network.parameters()) parameter.requires_grad_(has_gradient(parameter));
   network.zero_grad();
   return facts;
+}
+
+void spread_over_batch(LayerShapes& facts, const LayerShapes& one_more, int64_t samples, int64_t batch) {
+  for (const auto& [module, larger] : one_more) {
+    for (const auto flops : {&LayerFacts::flops_per_sample, &LayerFacts::avoidable_flops}) {
+      int64_t& own = facts[module].*flops;
+      const int64_t each = std::max<int64_t>(0, larger.*flops * (samples + 1) - own * samples);
+      own = each + (own - each) * samples / batch;
+    }
+  }
 }
 
 LayerShapes probe_windows(Network& network, const Batch& sample, bool backward) {

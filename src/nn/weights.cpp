@@ -2,7 +2,6 @@
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
-#include "bench/io/safetensors.h"
 #include "bench/nn/weights.h"
 
 namespace bench {
@@ -23,6 +22,24 @@ torch::OrderedDict<std::string, torch::Tensor> stored_state(const Network& netwo
       stored.insert(item.key(), network.stored_as(item.key()).transposed ? item->detach().t() : *item);
   }
   return stored;
+}
+
+std::pair<const char*, torch::ScalarType> saved_type(const torch::Tensor& tensor) {
+  return tensor.is_complex()          ? std::pair("C64", at::kComplexFloat)
+         : tensor.is_floating_point() ? std::pair("F32", at::kFloat)
+                                      : std::pair("I64", at::kLong);
+}
+
+void write_in_pieces(const io::Write& write, const torch::Tensor& tensor) {
+  constexpr int64_t kPieceValues = 1 << 20;
+  if (tensor.numel() > kPieceValues) {
+    if (tensor.size(0) == 1) return write_in_pieces(write, tensor[0]);
+    for (const torch::Tensor& rows : tensor.split(std::max<int64_t>(1, kPieceValues / tensor[0].numel())))
+      write_in_pieces(write, rows);
+    return;
+  }
+  const torch::Tensor host = tensor.cpu().to(saved_type(tensor).second).contiguous();
+  write({static_cast<const char*>(host.data_ptr()), host.nbytes()});
 }
 
 }  // namespace
@@ -53,8 +70,8 @@ torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network) 
   return state;
 }
 
-void load_weights(Network& network, const io::Path& path) {
-  const io::StoredTensors stored = io::read_safetensors(path);
+std::optional<int64_t> load_weights(Network& network, const io::Path& path, const std::string& last_layer) {
+  const io::StoredTensors stored = io::read_weights(path);
   const auto misfit = [&](const std::string& problem) {
     return Error(
         "the weights in '{}' do not fit this model: {}; give --init a file saved from the same --model, with "
@@ -78,31 +95,44 @@ void load_weights(Network& network, const io::Path& path) {
       throw misfit(fmt::format("'{}' is there under two names, with different values", own->second));
     }
   }
+  std::optional<int64_t> other_classes;
   for (const auto& item : state) {
     const auto found = sources.find(item.key());
     const std::string name = network.stored_as(item.key()).name;
     if (found == sources.end()) throw misfit(fmt::format("'{}' is missing", name));
-    if (item->sizes() != found->second->shape) {
-      throw misfit(fmt::format("'{}' has shape {} where {} is needed", name,
-                               c10::str(torch::IntArrayRef(found->second->shape)), c10::str(item->sizes())));
+    const torch::IntArrayRef shape = found->second->shape;
+    if (item->sizes() == shape) continue;
+    if (item.key().starts_with(last_layer + ".") && !shape.empty() &&
+        shape.slice(1) == item->sizes().slice(1)) {
+      other_classes = shape[0];
+      sources.erase(found);
+    } else {
+      throw misfit(fmt::format("'{}' has shape {} where {} is needed", name, c10::str(shape),
+                               c10::str(item->sizes())));
     }
   }
   if (stranger) throw misfit(fmt::format("the model has no '{}'", *stranger));
   const torch::NoGradGuard no_grad;
-  for (auto& item : state) item->copy_(to_tensor(*sources.at(item.key())));
+  for (const auto& [name, tensor] : sources) state[name].copy_(to_tensor(*tensor));
+  return other_classes;
 }
 
-void save_weights(const Network& network, const io::Path& path) {
-  io::StoredTensors stored;
-  for (const auto& item : stored_state(network)) {
-    const auto [name, type] = item->is_complex()          ? std::pair("C64", at::kComplexFloat)
-                              : item->is_floating_point() ? std::pair("F32", at::kFloat)
-                                                          : std::pair("I64", at::kLong);
-    const torch::Tensor host = item->detach().cpu().to(type).contiguous();
-    stored[network.stored_as(item.key()).name] = {
-        name, host.sizes().vec(), std::string(static_cast<const char*>(host.data_ptr()), host.nbytes())};
-  }
-  io::write_safetensors(path, stored);
+io::StoredTensors saved_tensors(const Network& network) {
+  io::StoredTensors tensors;
+  for (const auto& item : stored_state(network))
+    tensors[network.stored_as(item.key()).name] = {saved_type(*item).first, item->sizes().vec()};
+  return tensors;
+}
+
+void save_weights(const Network& network, const io::Path& path, const io::SavedModel& model,
+                  const io::Path& like) {
+  std::map<std::string, torch::Tensor> values;
+  for (const auto& item : stored_state(network)) values[network.stored_as(item.key()).name] = item->detach();
+  const auto fill = [&](const io::Write& write) {
+    io::write_safetensors(write, {saved_tensors(network), io::metadata_of(model)},
+                          [&](const std::string& name) { write_in_pieces(write, values.at(name)); });
+  };
+  io::stream_file(path, fill, like.empty() ? path : like);
 }
 
 }  // namespace bench

@@ -111,8 +111,14 @@ Placement place(const Flag& device, const Host& host) {
   const std::vector<size_t> usable = usable_gpus(host.gpus());
   if (!usable.empty()) return on_gpus(usable, host, /*all_wanted=*/false);
   if (kind == "auto") return {"cpu"};
+  if (host.gpus().present || !host.gpus().gpus.empty()) {
+    throw Error(
+        "this machine has an NVIDIA GPU that bench cannot use: {}; mend that, or give --device cpu to "
+        "measure the CPU",
+        why_no_gpu(host.gpus()));
+  }
   Placement fallback{"cpu"};
-  add_warning(fallback.notes, "cpu_fallback",
+  add_warning(fallback.notes, kCpuFallback,
               "NOT ON A GPU: {}. These are CPU figures; --device cpu asks for them", why_no_gpu(host.gpus()));
   return fallback;
 }

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -80,6 +81,11 @@ void abort_pmi_job(int status) {
   for (const int output : {STDOUT_FILENO, STDERR_FILENO}) wait_until_read(output);
   const std::string request = fmt::format("cmd=abort exitcode={}\n", status);
   send(static_cast<int>(*launcher), request.data(), request.size(), MSG_NOSIGNAL);
+}
+
+bool pmi_server_hung_up() {
+  pollfd server{static_cast<int>(parse_integer(variable("PMI_FD")).value_or(-1))};
+  return poll(&server, 1, /*timeout=*/0) == 1 && (server.revents & POLLHUP) != 0;
 }
 
 }  // namespace bench

@@ -97,7 +97,7 @@ void save(kineto::ProfilerResult& trace, const std::string& path) {
   const std::string text = join(lines, "\n");
   if (!trim(text).ends_with('}'))
     throw Error("Kineto did not write the whole trace; check the free space in $TMPDIR", Exit::failed);
-  io::replace_file(path, text);
+  io::replace_file(path, kTraceStart + text.substr(text.find('{') + 1));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace bench::stats {
 namespace {
 
 constexpr double kAlpha = 0.05;
+constexpr double kEarlyShare = 0.2;  // of that chance, for all the looks at pairs before the last
 constexpr int64_t kMostRepeats = 1'000'000;
 
 std::vector<double> logs(Speeds speeds) {
@@ -28,22 +29,57 @@ Verdict verdict_of(double difference, double half_width, double margin) {
   return std::abs(difference) + half_width < -std::log1p(-margin) ? Verdict::same : Verdict::inconclusive;
 }
 
-/// `half_width` gives the interval's half-width with so many more runs a side.
-Judgement judge(double difference, const std::function<double(int64_t)>& half_width, double margin) {
-  const auto verdict_with = [&](int64_t more) { return verdict_of(difference, half_width(more), margin); };
-  Judgement judgement{.ratio = std::exp(difference), .verdict = verdict_with(0)};
-  if (std::isfinite(half_width(0))) judgement.interval = around(difference, half_width(0));
-  for (int64_t more = 1; judgement.verdict == Verdict::inconclusive && more < kMostRepeats;
-       more += 1 + more / 50) {
-    if (verdict_with(more) != Verdict::inconclusive) {
-      judgement.more_repeats = more;
-      break;
-    }
+using HalfWidth = std::function<double(int64_t more_runs)>;
+
+std::optional<int64_t> fewest_more(const std::function<bool(int64_t)>& suffice) {
+  for (int64_t more = 1; more < kMostRepeats; more += 1 + more / 50) {
+    if (suffice(more)) return more;
   }
+  return std::nullopt;
+}
+
+/// `a` and `b` are means of logarithms. `foreseen` gives the half-width that more runs a side would bring.
+Judgement judge(double a, double b, double half_width, const HalfWidth& foreseen, double margin) {
+  const double difference = b - a;
+  Judgement judgement{.a = std::exp(a),
+                      .b = std::exp(b),
+                      .ratio = std::exp(difference),
+                      .verdict = verdict_of(difference, half_width, margin)};
+  if (std::isfinite(half_width)) judgement.interval = around(difference, half_width);
+  if (judgement.verdict == Verdict::inconclusive) {
+    judgement.more_repeats = fewest_more([&](int64_t more) {
+      return verdict_of(difference, foreseen(more), margin) != Verdict::inconclusive;
+    });
+  }
+  const double limit = std::log1p(-margin);
+  const double deciding = difference <= limit ? -difference : difference - limit;
+  if (half_width > deciding)
+    judgement.more_to_decide = fewest_more([&](int64_t more) { return foreseen(more) < deciding; });
   return judgement;
 }
 
-std::function<double(int64_t)> welch_half_width(Speeds a, Speeds b, const Rules& rules) {
+Judgement ratio_alone(double a, double b) {
+  return {.a = std::exp(a), .b = std::exp(b), .ratio = std::exp(b - a)};
+}
+
+// The sequential t-test. Averaged over effects (in standard deviations) drawn from N(0, 1/c), the likelihood
+// ratio of n values with sum S and sum of squares V is
+//     sqrt(c / (n + c)) * ((n + c) V / ((n + c) V - S^2)) ^ (n / 2).
+// With no effect that is a martingale whatever the variance, so by Ville's inequality the chance that it ever
+// reaches 1 / alpha is at most alpha. This is the t at which it does.
+double sequential_t(double n, double alpha) {
+  constexpr double kPrecision =
+      0.02;  // c: tuned for effects far above the noise; the last look finds the rest
+  const double weight = n + kPrecision;
+  const double bound = std::pow(weight / kPrecision / (alpha * alpha), 1 / n);
+  if (weight <= bound * kPrecision) return INFINITY;
+  return std::sqrt((n - 1) * weight * (bound - 1) / (weight - bound * kPrecision));
+}
+
+/// A fifth at each end, but the first three pairs are always kept.
+int64_t trimmed_of(int64_t pairs) { return std::max<int64_t>(0, pairs - 3) / 5; }
+
+HalfWidth welch_half_width(Speeds a, Speeds b, const Rules& rules) {
   return [=, variance_a = variance(logs(a)), variance_b = variance(logs(b))](int64_t more) {
     const auto count_a = static_cast<double>(std::ssize(a) + more);
     const auto count_b = static_cast<double>(std::ssize(b) + more);
@@ -78,9 +114,9 @@ std::optional<Interval> geometric_mean_interval(Speeds speeds) {
 }
 
 Judgement judge_independent(Speeds a, Speeds b, const Rules& rules) {
-  const double difference = mean(logs(b)) - mean(logs(a));
-  if (a.size() < 2 || b.size() < 2) return {.ratio = std::exp(difference)};
-  return judge(difference, welch_half_width(a, b, rules), rules.margin);
+  if (a.size() < 2 || b.size() < 2) return ratio_alone(mean(logs(a)), mean(logs(b)));
+  const HalfWidth half_width = welch_half_width(a, b, rules);
+  return judge(mean(logs(a)), mean(logs(b)), half_width(0), half_width, rules.margin);
 }
 
 bool are_apart(Speeds a, Speeds b, const Rules& rules) {
@@ -88,26 +124,38 @@ bool are_apart(Speeds a, Speeds b, const Rules& rules) {
          std::abs(mean(logs(b)) - mean(logs(a))) > welch_half_width(a, b, rules)(0);
 }
 
-// The sequential t-test. Averaged over effects (in standard deviations) drawn from N(0, 1/c), the likelihood
-// ratio of n pairs with sum S and sum of squares V is
-//     sqrt(c / (n + c)) * ((n + c) V / ((n + c) V - S^2)) ^ (n / 2).
-// With no effect that is a martingale whatever the variance, so by Ville's inequality the chance that it ever
-// reaches 1 / alpha is at most alpha. The interval is the set of centres for which it has not.
+// Tukey and McLaughlin's t for a trimmed mean: the spread is that of the winsorized values, and the pairs
+// that are kept give the degrees of freedom.
 Judgement judge_paired(Speeds a, Speeds b, const Rules& rules) {
-  constexpr double kPrecision = 0.5;  // c: tuned for effects somewhat larger than the noise
-  std::vector<double> differences = logs(b);
-  for (size_t i = 0; i < differences.size(); ++i) differences[i] -= std::log(a[i]);
-  if (differences.size() < 2) return {.ratio = std::exp(differences.at(0))};
+  std::vector<std::pair<double, double>> pairs;  // the difference, then A
+  for (size_t i = 0; i < a.size(); ++i) pairs.emplace_back(std::log(b[i] / a[i]), std::log(a[i]));
+  std::ranges::sort(pairs);
+  const int64_t count = std::ssize(pairs);
+  const int64_t trimmed = trimmed_of(count);
+  const auto kept = std::span(pairs).subspan(trimmed, count - 2 * trimmed);
+  const double log_a = mean(mapped(kept, [](const auto& pair) { return pair.second; }));
+  const double log_b = log_a + mean(mapped(kept, [](const auto& pair) { return pair.first; }));
+  if (count < 2) return ratio_alone(log_a, log_b);
+
+  const double winsorized = variance(mapped(pairs, [&](const auto& pair) {
+    return std::clamp(pair.first, kept.front().first, kept.back().first);
+  }));
+  const double error = std::sqrt(winsorized * static_cast<double>(count - 1) /
+                                 static_cast<double>(kept.size() * (kept.size() - 1)));
   const double alpha = kAlpha / static_cast<double>(rules.comparisons);
-  const double spread = variance(differences);
-  const auto half_width = [&](int64_t more) -> double {
-    const auto n = static_cast<double>(std::ssize(differences) + more);
-    const double weight = n + kPrecision;
-    const double bound = std::pow(weight / kPrecision / (alpha * alpha), 1 / n);
-    if (weight <= bound * kPrecision) return INFINITY;
-    return std::sqrt(spread * (n - 1) / n * weight * (bound - 1) / (weight - bound * kPrecision));
+  const auto half_width = [&](int64_t more, bool last_look) -> double {
+    const auto n = static_cast<double>(count + more - 2 * trimmed_of(count + more));
+    const double t =
+        last_look ? critical_t(n - 1, (1 - kEarlyShare) * alpha) : sequential_t(n, kEarlyShare * alpha);
+    return std::isinf(t)
+               ? t
+               : t * error * std::sqrt(static_cast<double>(count) / static_cast<double>(count + more));
   };
-  return judge(mean(differences), half_width, rules.margin);
+  Judgement judgement = judge(
+      log_a, log_b, half_width(0, rules.last_look),
+      [&](int64_t more) { return half_width(more, /*last_look=*/true); }, rules.margin);
+  judgement.trimmed = trimmed;
+  return judgement;
 }
 
 }  // namespace bench::stats

@@ -7,7 +7,11 @@
 
 #include "bench/core/error.h"
 #include "bench/core/text.h"
+#include "bench/io/checkpoint.h"
+#include "bench/io/picture.h"
+#include "bench/report/formats.h"
 #include "bench/report/result_file.h"
+#include "bench/report/wording.h"
 
 namespace bench {
 namespace {
@@ -31,29 +35,38 @@ bool is_result(const io::Path& path, const std::string& start) {
   }
 }
 
-bool is_of_kind(const io::Path& path, FileKind kind) {
+bool is_safetensors(const io::Path& path) try {
+  io::read_safetensors_header(path);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+/// Whether bench wrote it, by what it writes first in each kind of file.
+bool is_ours(const io::Path& path, FileKind kind) {
   const std::string start = start_of(path);
-  const std::string text = lower(trim(start));
-  const auto has = [&](const char* part) { return text.find(part) != std::string::npos; };
+  const auto has = [&](std::string_view part) { return start.find(part) != std::string::npos; };
   switch (kind) {
     case FileKind::result:
       return is_result(path, start);
     case FileKind::devices:
-      return text.starts_with('{') && has("\"all_reduce\"") && has("\"devices\"");
+      return trim(start).starts_with('{') && has("\"all_reduce\"") && has("\"launch_s\"");
     case FileKind::health:
       return report::is_health_report(start);
     case FileKind::weights:
-      return start.size() > 8 && start[7] == 0 && start[8] == '{';
+      return is_safetensors(path);  // the worker, which has the model, decides the rest
     case FileKind::trace:
-      return text.starts_with('{') && has("\"traceevents\"");
+      return start.starts_with(kTraceStart);
     case FileKind::mat:
-      return start.starts_with("MATLAB ");
+      return start.starts_with("MATLAB ") && has("libmatio") &&
+             (has("step_loss") || has("parallel_cpu_transfer"));
     case FileKind::page:
-      return text.starts_with("<!doctype html") || text.starts_with("<html");
+      return start.starts_with("<!doctype html>") && has("<title>bench report</title>");
     case FileKind::chart:
-      return text.starts_with("<svg");
+      return start.starts_with(R"(<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox=)") &&
+             has(R"( role="img" aria-label=)");
     case FileKind::picture:
-      return start.starts_with("\x89PNG");
+      return io::is_our_png(start);
   }
   return false;
 }
@@ -82,12 +95,14 @@ bool has_content(const io::Path& path) {
 
 void check_output(const io::Path& path, FileKind kind) {
   io::check_writable(path);
-  if (!has_content(path) || is_of_kind(path, kind)) return;
-  constexpr std::array kNames = {"a result file", "a list of devices", "safetensors weights", "a trace",
-                                 "a MAT file",    "an HTML page",      "an SVG chart",        "a PNG",
+  if (!has_content(path) || is_ours(path, kind)) return;
+  constexpr std::array kNames = {"a result file", "a list of devices", "a weights file", "a trace",
+                                 "a MAT file",    "an HTML page",      "an SVG chart",   "a PNG",
                                  "a health check"};
-  throw Error("'{}' is there already and is not {}, so it is not replaced; choose another name, or delete it",
-              path.string(), kNames.at(static_cast<size_t>(kind)));
+  throw Error(
+      "'{}' is there already and is not {} of bench's, so it is not replaced; choose another name, or delete "
+      "it",
+      path.string(), kNames.at(static_cast<size_t>(kind)));
 }
 
 void FileUses::add_input(const io::Path& path) {
@@ -107,6 +122,35 @@ io::Path partial_path(const io::Path& path, int number) {
                                           path.extension().string());
 }
 
+io::Path unused_partial_path(const io::Path& path) {
+  int number = 1;
+  while (has_content(partial_path(path, number))) ++number;
+  return partial_path(path, number);
+}
+
+bool would_replace_a_gpus(const io::Path& path, bool from_a_gpu) {
+  if (from_a_gpu || !has_content(path)) return false;
+  const std::string start = start_of(path);
+  return start.find(start.starts_with("MATLAB ") ? "cuda:" : R"("device":"cuda:)") != std::string::npos;
+}
+
+io::Path path_beside(const io::Path& path, FileKind kind, const char* reason, std::ostream& err) {
+  const io::Path partial =
+      would_replace_a_gpus(partial_path(path), false) ? unused_partial_path(path) : partial_path(path);
+  check_output(partial, kind);
+  err << report::note_line({.text = fmt::format("'{}' is kept, since {}; this goes to '{}'", path.string(),
+                                                reason, partial.string())});
+  return partial;
+}
+
+void save_mat(const io::Path& path, const std::vector<Result>& runs, bool finished, std::ostream& err) {
+  const char* reason = !finished && has_content(path)                  ? "this run did not finish"
+                       : would_replace_a_gpus(path, has_gpu_run(runs)) ? kHoldsAGpus
+                                                                       : nullptr;
+  io::replace_file(reason != nullptr ? path_beside(path, FileKind::mat, reason, err) : path,
+                   report::mat_file(runs), path);
+}
+
 FileUses files_of(const std::vector<Request>& cases, const io::Path& config) {
   const Paths& paths = cases[0].paths;
   FileUses uses;
@@ -114,6 +158,13 @@ FileUses files_of(const std::vector<Request>& cases, const io::Path& config) {
   // Training weights further, in place, is asked for in so many words.
   if (paths.init.empty() || paths.save.empty() || io::identity(paths.save) != io::identity(paths.init))
     uses.add_input(paths.init);
+  for (const io::Path& shard : paths.init.empty() ? std::vector<io::Path>() : io::shards_of(paths.init)) {
+    if (shard != paths.init) uses.add_input(shard);
+  }
+  if (!paths.save.empty() && io::is_in_hugging_face_cache(paths.save))
+    throw Error(
+        "'{}' is in the Hugging Face cache, which other programs rely on; give --save a name outside it",
+        paths.save);
   for (const Request& request : cases) {
     uses.add_input(request.paths.model);
     uses.add_input(request.paths.data);

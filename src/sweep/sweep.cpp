@@ -71,6 +71,15 @@ const Note* first_warning(const std::vector<Note>& notes) {
   return found == notes.end() ? nullptr : &*found;
 }
 
+/// A price or a score would be taken for the GPU's.
+void refuse_a_fallback(const Request& request, bool priced) {
+  const auto fallback = std::ranges::find(request.notes, kCpuFallback, &Note::code);
+  if (fallback == request.notes.end() || !request.device_given || !(priced || request.spec.suite)) return;
+  throw Error("{}, and {} would pass for a GPU's; give --device cpu to measure the CPU",
+              fallback->text.substr(0, fallback->text.find(". These")),
+              priced ? "a CPU's result with --price" : "a CPU's score");
+}
+
 Exit status_of(const Runs& runs, bool strict, Context& context) {
   if (interrupts() > 0 || std::ranges::count(runs, Status::interrupted, &Result::status) > 0)
     return Exit::interrupted;
@@ -99,6 +108,7 @@ class Sweep {
                     jobs_.size());
     }
     for (const Request& request : cases) {
+      refuse_a_fallback(request, outputs_.price.has_value());
       if (const Note* warning = options.strict.on() ? first_warning(request.notes) : nullptr) {
         throw Error("--strict refuses this run: " + warning->text, Exit::failed);
       }
@@ -107,7 +117,7 @@ class Sweep {
     uses_ = files_of(cases, options.config.path());
     uses_.add_output(outputs_.mat, FileKind::mat);
     writer_.emplace(outputs_.json, uses_);
-    if (options.resume.on()) file_ = writer_->resume(jobs_);
+    if (options.resume.on()) file_ = writer_->resume(jobs_, context.executor);
     check_data(cases);
   }
 
@@ -234,28 +244,22 @@ class Sweep {
   /// What an older MAT file is worth cannot be told, so it is taken for a finished result.
   void write_mat() {
     const bool finished = ran_to_its_end() && std::ranges::any_of(file_.runs(), [](const Result& run) {
-                            return speed_of(run).has_value();
+                            return speed_of(run) && !run.has_note(kTimeLimit);
                           });
-    const io::Path path =
-        finished || !has_content(outputs_.mat) ? io::Path(outputs_.mat) : partial_path(outputs_.mat);
-    if (path != outputs_.mat) {
-      check_output(path, FileKind::mat);
-      print_note(context_,
-                 {.text = fmt::format("'{}' is kept, since this run did not finish; it goes to '{}'",
-                                      outputs_.mat, path.string())});
-    }
-    report::write_mat(path, file_.runs());
+    save_mat(outputs_.mat, file_.runs(), finished, context_.err);
   }
 
-  const Result& add(Result result, const PlannedRun& job) {
+  /// Gives it as the terminal shows it, with the paths and details that the file leaves out.
+  Result add(Result result, const PlannedRun& job) {
     std::tie(result.case_id, result.repeat) = job.key;
     result.run_id = new_id();
     result.planned_runs = std::ssize(jobs_);
     result.date = utc_now();
     result.price = outputs_.price;
     if (result.price) result.summary.samples_per_price = result.samples_per_price(*result.price);
-    file_.add(std::move(result));
-    return file_.runs().back();
+    result.device_given = job.request->device_given;
+    file_.add(result, job.request->paths);
+    return result;
   }
 
   std::vector<PlannedRun> jobs_;

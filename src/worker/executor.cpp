@@ -29,7 +29,19 @@ auto on_device(const std::string& name, const Work& work) {
   }
 }
 
+GpuList list_gpus_in_a_worker() {
+  GpuList found;
+  const auto failure = call_workers(
+      "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); },
+      kHungSeconds);
+  throw_if_interrupted();
+  return failure
+             ? GpuList{.problem = "the search for GPUs " + to_string(*failure->ending), .driver = "not known"}
+             : found;
+}
+
 Note note_for(const WorkerFailure& failure, const Spec& spec) {
+  if (failure.ending && interrupts() > 1) return {"failed", "a second interrupt ended it"};
   if (failure.ending) return failure_note(*failure.ending, failure.rank, spec);
   const Note& note = failure.note;
   return {note.code,
@@ -59,6 +71,9 @@ Result WorkerExecutor::run(const Request& request, Observer& observer) {
   if (!failure) return result;
   if (measured) {
     const Paths& paths = request.paths;
+    for (const io::Path& path : {io::Path(paths.save), io::identity(paths.save)}) {
+      if (!paths.save.empty()) io::remove_draft(path, paths.save);
+    }
     const bool owed = request.list_operators || !(paths.save + paths.trace + paths.pictures).empty();
     result.notes.push_back(
         {owed ? kOutputFailed : "no_verdict",
@@ -76,15 +91,9 @@ Result WorkerExecutor::run(const Request& request, Observer& observer) {
 int64_t WorkerExecutor::available_bytes() const { return io::available_bytes(); }
 
 GpuList WorkerExecutor::list_gpus() {
-  if (!cuda_linked()) return bench::list_gpus();
-  GpuList found;
-  const auto failure = call_workers(
-      "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); },
-      kHungSeconds);
-  throw_if_interrupted();
-  return failure
-             ? GpuList{.problem = "the search for GPUs " + to_string(*failure->ending), .driver = "not known"}
-             : found;
+  GpuList found = cuda_linked() ? list_gpus_in_a_worker() : bench::list_gpus();
+  found.present = io::has_nvidia_gpu();
+  return found;
 }
 
 AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {

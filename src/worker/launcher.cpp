@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "bench/core/clock.h"
+#include "bench/core/interrupt.h"
 #include "bench/core/json.h"
 #include "bench/core/text.h"
 #include "bench/process/process.h"
@@ -94,6 +95,12 @@ std::unique_ptr<Group> join_ranks(const Launch& launch) {
         "this launcher started several ranks but speaks no protocol that bench does; use 'srun --mpi=pmi2', "
         "mpirun or torchrun, or start one process with --ranks");
   }
+  if (launch.launcher == Launcher::pmi && pmi_server_hung_up())
+    throw Error(
+        "this launcher lets its ranks join only one job, and they have; launch each bench command apart");
+  // Meeting the others polls for no interrupt, and there is nothing to save yet.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
+  const ScopeExit catch_again(catch_interrupts);
   if (launch.launcher == Launcher::torchrun) serve_pmi_from_torchrun(launch.place);
   std::unique_ptr<Group> group =
       join_mpi_job(launch.place.ranks, launch.launcher == Launcher::open_mpi ? Mpi::open_mpi : Mpi::mpich);

@@ -2,6 +2,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cmath>
 #include <fstream>
 
@@ -25,6 +26,16 @@ class Sender : public Observer {
   void logged(const StepLog& log) override { send_to_parent("log", to_json(log)); }
   void measured(const Result& result) override { send_to_parent("measured", to_json(result)); }
 };
+
+std::string line_from_parent() {
+  std::string line;
+  for (std::array<char, 4096> block{}; !line.ends_with('\n');) {
+    const ssize_t count = read(kParentChannel, block.data(), block.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) _exit(1);
+    line.append(block.data(), std::max<ssize_t>(count, 0));
+  }
+  return line;
+}
 
 void do_task(const std::string& task, const Request& request, Group& group) {
   if (task == "list_gpus") {
@@ -66,9 +77,9 @@ void serve(const std::vector<std::string>& arguments) {
       serve_stress(arguments.at(1));
       _exit(0);
     }
-    const auto request = from_json<Request>(arguments.at(1));
+    const auto request = from_json<Request>(line_from_parent());
     if (request.spec.ranks > 1) {
-      use_pmi_server(kSecondChannel, {parse_integer(arguments.at(2)).value(), request.spec.ranks});
+      use_pmi_server(kSecondChannel, {parse_integer(arguments.at(1)).value(), request.spec.ranks});
       stay_on_this_machine();
       group = join_mpi_job(request.spec.ranks);
     }

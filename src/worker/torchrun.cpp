@@ -19,16 +19,18 @@ namespace {
 
 constexpr std::chrono::seconds kStoreTimeout(120);
 
-/// The keys of one attempt. torchrun may start the ranks again on the same store.
+/// The keys of one call. torchrun may start the ranks again on the same store, and a script may call bench
+/// twice.
 c10::intrusive_ptr<c10d::Store> open_store(Shard place) {
   c10d::TCPStoreOptions options;
   options.port = static_cast<uint16_t>(parse_integer(variable("MASTER_PORT")).value_or(0));
   options.isServer = place.rank == 0 && variable("TORCHELASTIC_USE_AGENT_STORE") != "True";
   options.waitWorkers = false;
   options.timeout = kStoreTimeout;
-  return c10::make_intrusive<c10d::PrefixStore>(
-      "bench/" + variable("TORCHELASTIC_RESTART_COUNT"),
-      c10::make_intrusive<c10d::TCPStore>(variable("MASTER_ADDR"), options));
+  const auto store = c10::make_intrusive<c10d::TCPStore>(variable("MASTER_ADDR"), options);
+  const std::string attempt = "bench/" + variable("TORCHELASTIC_RESTART_COUNT");
+  const int64_t call = store->add(fmt::format("{}/calls/{}", attempt, place.rank), 1);
+  return c10::make_intrusive<c10d::PrefixStore>(fmt::format("{}/{}", attempt, call), store);
 }
 
 /// For one rank. It gives no map of ranks to machines, so MPICH makes one from their host names.

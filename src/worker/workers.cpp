@@ -24,8 +24,10 @@ class Workers {
       : receive_(receive), timeout_s_(request.timeout_s), pmi_(request.spec.ranks) {
     setenv("KINETO_LOG_LEVEL", "6", /*overwrite=*/0);  // or it reports each of its stages on stderr
     for (int64_t rank = 0; rank < request.spec.ranks; ++rank)
-      workers_.emplace_back(std::vector<std::string>{"/proc/self/exe", kWorkerCommand, task, to_json(request),
-                                                     std::to_string(rank)});
+      workers_.emplace_back(
+          std::vector<std::string>{"/proc/self/exe", kWorkerCommand, task, std::to_string(rank)});
+    // Every user can read a process's arguments, and a mirror may have a password.
+    for (Worker& worker : workers_) worker.process.first.send(to_json(request));
   }
 
   std::optional<WorkerFailure> wait(double limit_s) {

@@ -34,13 +34,13 @@ TEST_F(Compare, TheGateWantsASlowdownBothSureAndLarge) {
   measure("same", 100);
   EXPECT_EQ(bench("compare @a @same --fail-slower 5%"), 0);
   EXPECT_THAT(out, ContainsRegex("1.000 +0.9.. to 1.0.. +same"));
-  EXPECT_EQ(bench("compare @a @small --fail-slower 5%"), 0);
+  EXPECT_EQ(bench("compare @a @small --fail-slower 8%"), 0);
   EXPECT_THAT(out, ContainsRegex("0.960 .* slower\n"));
   EXPECT_EQ(bench("compare @a @large"), 0);
   EXPECT_EQ(bench("compare @large @a --fail-slower 5%"), 0);
   EXPECT_THAT(out, HasSubstr("faster"));
   EXPECT_EQ(bench("compare @a @small @large --fail-slower 5"), 3);
-  EXPECT_EQ(bench("compare @a @same --fail-slower 0.1%"), 0);
+  EXPECT_EQ(bench("compare @a @same --fail-slower 0.1%"), 3);
   EXPECT_THAT(out, ContainsRegex("inconclusive: about [0-9]+ more repeats"));
 }
 
@@ -110,12 +110,30 @@ TEST_F(Ab, AlternatesUntilTheVerdictIsClear) {
   measure("b", 80, "--engine tuned");
   EXPECT_EQ(bench("ab --fail-slower 5% --json-b @kept", {command("a"), command("b")}), 3) << err;
   EXPECT_THAT(out, AllOf(ContainsRegex("0.800 .* slower"), HasSubstr("engine: eager in A, tuned in B")));
-  EXPECT_EQ(io::read_file(scratch.path("turns"), 100), "abbaabba");
-  EXPECT_EQ(saved("kept").size(), 4U);
+  EXPECT_EQ(io::read_file(scratch.path("turns"), 100), "abbaab");
+  EXPECT_EQ(saved("kept").size(), 3U);
   EXPECT_EQ(bench("ab --fail-slower 5%", {command("a"), command("a")}), 0);
   EXPECT_THAT(out, HasSubstr("same"));
   EXPECT_EQ(bench("ab --budget 0.0001", {command("a"), command("b")}), 0);
   EXPECT_THAT(out, HasSubstr("inconclusive: one pair"));
+}
+
+TEST_F(Ab, AGateOnAFallBackEndsAfterOnePair) {
+  bench("--device cuda --json @a");
+  EXPECT_EQ(bench("ab --fail-slower 5%", {command("a"), command("a")}), 2);
+  EXPECT_EQ(io::read_file(scratch.path("turns"), 100), "aa");
+}
+
+TEST_F(Ab, NoFormatShowsASecret) {
+  measure("a", 100, "--repeat 1");
+  for (const std::string format : {"text", "markdown", "json"}) {
+    EXPECT_EQ(bench("ab --format " + format, {"HF_TOKEN=hunter2 " + command("a"), command("a")}), 0);
+    EXPECT_THAT(out + err, AllOf(HasSubstr("TOKEN="), Not(HasSubstr("hunter2"))));
+  }
+  for (const std::string broken : {"HF_TOKEN=hunter2 false", "HF_TOKEN=hunter2 true | true"}) {
+    EXPECT_NE(bench("ab", {broken, command("a")}), 0);
+    EXPECT_THAT(err, AllOf(HasSubstr("TOKEN="), Not(HasSubstr("hunter2"))));
+  }
 }
 
 TEST_F(Ab, RunsNoShellAndNamesWhatWentWrong) {
@@ -135,20 +153,72 @@ TEST_F(Ab, RunsNoShellAndNamesWhatWentWrong) {
   EXPECT_THAT(err, HasSubstr("--vary model"));
 }
 
-TEST_F(Compare, WhatIsNotRuledOutFailsTheGateWhenAsked) {
+TEST_F(Compare, WhatIsNotRuledOutFailsTheGateUnlessItIsLetPass) {
   measure("a", {100, 130});
   measure("quarter", {20, 35});
   measure("steady", 100);
   measure("again", 100);
-  EXPECT_EQ(bench("compare @a @quarter --fail-slower 5%"), 0);
-  EXPECT_THAT(out, AllOf(HasSubstr("inconclusive"), HasSubstr("see --fail-inconclusive")));
   for (const std::string flags :
-       {"--fail-slower 5% --fail-inconclusive", "--fail-slower 5% --strict", "--fail-inconclusive"}) {
+       {"--fail-slower 5%", "--fail-slower 5% --fail-inconclusive", "--fail-inconclusive"}) {
     EXPECT_EQ(bench("compare @a @quarter " + flags), 3) << flags;
-    EXPECT_THAT(out, HasSubstr("a slowdown of 5% is not ruled out for 1 case"));
+    EXPECT_THAT(out, HasSubstr("Gate failed: a slowdown of 5% is not ruled out for 1 case"));
     EXPECT_EQ(bench("compare @steady @again " + flags), 0) << flags;
   }
+  EXPECT_EQ(bench("compare @a @quarter --fail-slower 5% --pass-inconclusive"), 0);
+  EXPECT_THAT(out, AllOf(HasSubstr("inconclusive"), HasSubstr("is not ruled out")));
   EXPECT_EQ(bench("compare @a @quarter --strict"), 0) << "there is no gate";
+  expect_refusal("compare @a @quarter --fail-slower 5% --pass-inconclusive --strict", "contradict");
+  expect_refusal("compare @a @quarter --pass-inconclusive", "needs a gate");
+}
+
+TEST_F(Compare, AnUndecidedGateNamesAThresholdAndRepeatsThatDecideIt) {
+  measure("a", {100, 104, 96});
+  measure("b", {99, 103, 95});
+  EXPECT_EQ(bench("compare @a @b --fail-slower 5%"), 3);
+  EXPECT_THAT(out, HasSubstr("decided by --fail-slower 10%, or by about --repeat 9."));
+  EXPECT_EQ(bench("compare @a @b --fail-slower 10%"), 0);
+  EXPECT_EQ(bench("compare @a @b --fail-slower 9%"), 3);
+}
+
+TEST_F(Compare, AGateFailsIfOnlyTheBaselineLearned) {
+  measure("learned", 100);
+  fake.adjust = [](Result& result) {
+    result.status = Status::stalled;
+    result.summary.learned = false;
+  };
+  measure("stalled", 100);
+  measure("stalled-too", 100);
+  EXPECT_EQ(bench("compare @learned @stalled --fail-slower 5% --pass-inconclusive"), 3);
+  EXPECT_THAT(out, HasSubstr("Gate failed: A learned, and B stalled."));
+  EXPECT_EQ(bench("compare @stalled @stalled-too --fail-slower 5%"), 0);
+  EXPECT_EQ(bench("compare @stalled @learned --fail-slower 5%"), 0);
+  for (const auto& [name, accuracy] : {std::pair("high", 90), {"edge", 16}, {"below", 14}}) {
+    fake.adjust = [metric = accuracy](Result& result) {
+      result.summary.train_metric = metric;
+      result.summary.learned = metric > 15;
+    };
+    measure(name, 100, "--steps 400 --repeat 4");
+  }
+  EXPECT_EQ(bench("compare @high @below --fail-slower 5%"), 3);
+  EXPECT_EQ(bench("compare @edge @below --fail-slower 5%"), 0);
+}
+
+TEST_F(Compare, AGateIsNotDecidedOnTheCpuWhereAGpuWasAskedFor) {
+  for (const std::string side : {"a", "b"}) {
+    bench("--repeat 4 --device cuda --json @asked-" + side);
+    bench("--repeat 4 --json @default-" + side);
+    Runs released = saved("default-" + side);
+    for (Result& run : released) run.device_given.reset();
+    rewrite("released-" + side, released);
+  }
+  for (const auto& [files, status] : {std::pair("@asked-a @asked-b", 2),
+                                      {"@default-a @asked-b", 2},
+                                      {"@released-a @released-b", 2},
+                                      {"@default-a @default-b", 0},
+                                      {"@released-a @default-b", 0}}) {
+    EXPECT_EQ(bench(fmt::format("compare {} --fail-slower 5%", files)), status) << files;
+    EXPECT_EQ(err.find("fell back to the CPU") != std::string::npos, status == 2);
+  }
 }
 
 TEST_F(Compare, AGateWithoutABaselineExits2) {

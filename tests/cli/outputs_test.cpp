@@ -1,4 +1,5 @@
 // No output costs the user a file.
+#include "bench/io/host.h"
 #include "bench/io/picture.h"
 #include "program.h"
 
@@ -22,6 +23,9 @@ TEST_F(Outputs, AFinishedResultGivesWayOnlyToAnother) {
     EXPECT_THAT(err, AllOf(HasSubstr("r.partial.json"), HasSubstr("r.partial.mat")));
   }
   fake.adjust = [](Result& result) { result.notes = {{kPaused, "it was paused", true}}; };
+  bench(run);
+  EXPECT_EQ(content("r.json") + content("r.mat"), good);
+  fake.adjust = [](Result& result) { result.notes = {{kTimeLimit, "it stopped"}}; };
   bench(run);
   EXPECT_EQ(content("r.json") + content("r.mat"), good);
   fake.adjust = nullptr;
@@ -70,6 +74,81 @@ TEST_F(Outputs, NoneReplacesAFileOfAnotherKind) {
   EXPECT_EQ(bench("report @a.json -o @page --svg @charts"), 2);
   EXPECT_EQ(content("b.json"), before);
   EXPECT_EQ(content("data/train.csv") + content("charts/throughput-1.svg"), "1,2,3,4,5\nnotes");
+}
+
+TEST_F(Outputs, NoneReplacesAnotherProgramsFileOfItsKind) {
+  bench("--device cpu --json @a.json");
+  scratch.write("report.html", "<!doctype html><title>coverage</title>");
+  scratch.write("results.mat", "MATLAB 5.0 MAT-file, Platform: GLNXA64");
+  scratch.write("trace.json", R"({"traceEvents": []})");
+  scratch.write("pictures/image-target.png", "\x89PNG\r\n\x1a\n" + std::string(99, 'x'));
+  scratch.write("charts/throughput-1.svg", R"(<svg xmlns="http://www.w3.org/2000/svg"/>)");
+  for (const char* line :
+       {"--mat @results.mat", "profile --trace @trace.json", "--model image --pictures @pictures"})
+    expect_refusal(line, "of bench's, so it is not replaced");
+  EXPECT_EQ(shell("./bench report a.json"), 2);
+  EXPECT_EQ(bench("report @a.json -o @page --svg @charts"), 2);
+  EXPECT_THAT(content("report.html"), HasSubstr("coverage"));
+}
+
+TEST_F(Outputs, ACpusResultNeverReplacesAGpus) {
+  fake.gpus = {{{"NVIDIA H100", int64_t{80} << 30, 90}}};
+  ASSERT_EQ(bench("--json @r.json --mat @r.mat") + bench("health --json @h.json"), 0);
+  const std::string gpus = content("r.json") + content("r.mat") + content("h.json");
+  fake.gpus = {.problem = "no NVIDIA driver is installed"};
+  EXPECT_EQ(bench("--json @r.json --mat @r.mat"), 0);
+  EXPECT_THAT(err, HasSubstr("that is a GPU's and this one a CPU's"));
+  EXPECT_EQ(bench("health --json @h.json"), 0);
+  EXPECT_EQ(content("r.json") + content("r.mat") + content("h.json"), gpus);
+  EXPECT_EQ(saved("r.partial.json").at(0).spec.device, "cpu");
+}
+
+TEST_F(Outputs, ASweepIsResumedOnlyOnItsMachineAndGpu) {
+  fake.gpus = {{{"NVIDIA H100", int64_t{80} << 30, 90, "", "first"}}};
+  const auto interrupted_on = [&](const std::string& host) {
+    std::filesystem::remove(scratch.path("r"));
+    fake.adjust = [&](Result& result) {
+      result.machine = {.gpu = "NVIDIA H100", .host_id = host, .gpu_id = "first"};
+      if (fake.requests.size() == 2) result.status = Status::interrupted;
+    };
+    EXPECT_EQ(bench("--repeat 3 --json @r"), 130);
+    fake.adjust = nullptr;
+  };
+  interrupted_on("another");
+  expect_refusal("--repeat 3 --json @r --resume", "another machine");
+  interrupted_on(io::host_id());
+  fake.gpus.gpus[0].id = "second";
+  expect_refusal("--repeat 3 --json @r --resume", "GPU or driver");
+  fake.gpus.gpus[0].id = "first";
+  EXPECT_EQ(bench("--repeat 3 --json @r --resume"), 0) << err;
+}
+
+TEST_F(Outputs, OnlyTheTerminalSeesPathsAndTheNamesOfPictures) {
+  for (const std::string name : {"alice/0", "alice/1", "alice/2", "bob/0", "bob/1", "bob/2"})
+    io::write_png(scratch.write("o'brien's files/set/" + name + ".png", ""), {1, 1, "abc"});
+  scratch.write("o'brien's files/set/alice/1-passport.png", "damaged");
+  scratch.write("o'brien's files/bad.csv", "1,2\n");
+  EXPECT_EQ(
+      shell("d=\"$PWD/o'brien's files\"; ./bench --model lenet --device cpu --epochs 1 --warmup 0 --json r "
+            "--data \"$d/set,$d/bad.csv\"; ./bench report r -o page"),
+      0);
+  EXPECT_THAT(
+      out, AllOf(HasSubstr("alice/1-passport.png"), HasSubstr("'alice', 'bob'"), HasSubstr("files/bad.csv")));
+  for (const char* file : {"r", "page"}) {
+    EXPECT_THAT(content(file),
+                AllOf(HasSubstr("1 damaged picture"), HasSubstr("bad.csv"), Not(HasSubstr("alice")),
+                      Not(HasSubstr("brien")), Not(HasSubstr("bench test"))));
+  }
+}
+
+TEST_F(Outputs, AMirrorsPasswordIsInNoMessageAndNoWorkersArguments) {
+  expect_refusal("--mirror ftp://me:hunter2@localhost", "https://");
+  EXPECT_THAT(err, Not(HasSubstr("hunter2")));
+  scratch.write("c", "mirror = http://me:hunter2@127.0.0.1:1\n");
+  EXPECT_EQ(shell("$B --config c > log & await '^    2 ' log; grep -las 'hunter[2]' /proc/[0-9]*/cmdline; "
+                  "kill $!; wait"),
+            0);
+  EXPECT_THAT(out, Not(HasSubstr("/proc")));
 }
 
 TEST_F(Outputs, EachReplacesItsOwnKind) {

@@ -131,6 +131,11 @@ TEST_F(Program, ALimitThatWasHitIsNamed) {
   }
 }
 
+TEST_F(Program, HealthUnderALimitOnAddressSpaceBlamesThatAndNotTheMachine) {
+  EXPECT_EQ(shell("ulimit -s 900000; ulimit -d 800000; ./bench health --device cpu --time 0.1"), 1);
+  EXPECT_THAT(out, AllOf(HasSubstr("raise 'ulimit -d'"), Not(HasSubstr("FAILED")), Not(HasSubstr("dmesg"))));
+}
+
 TEST_F(Program, EveryKindOfInputKnowsAGitLfsPointer) {
   for (const char* name : {"x.csv", "x.pt", "x.png", "x", "set/train-images-idx3-ubyte"})
     scratch.write(name, "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12345\n");

@@ -101,7 +101,7 @@ TEST_F(Machines, BySpeedMoneyAndEnergyWithPlacesThatAreNotApart) {
   EXPECT_THAT(
       out, AllOf(testing::EndsWith(sentence + "\n"), ContainsRegex("\n2 to 3 +b +300 +297 to 303 +75%\n")));
   bench("compare @b @c @a --fail-slower 5%");
-  EXPECT_THAT(out, testing::EndsWith("slower.\n")) << "a gate's output ends with its verdict";
+  EXPECT_THAT(out, testing::EndsWith("is ruled out.\n")) << "a gate's output ends with its verdict";
 }
 
 TEST_F(Machines, PricesCanBeGivenLater) {

@@ -1,6 +1,7 @@
 // Real MPI processes.
 #include "bench/core/environment.h"
 #include "bench/device/group.h"
+#include "bench/io/picture.h"
 #include "bench/process/launch.h"
 #include "bench/process/pmi.h"
 #include "program.h"
@@ -35,8 +36,9 @@ class Ranks : public Program {
   int disturb(const std::string& command, const std::string& signal, int rank) {
     return shell(
         command +
-        " --timeout 2 --json r --label \"$PWD\" > log & job=$!; await '^    2 ' log;"
-        "ranks() { grep -lsaF -e \"$PWD\" /proc/[0-9]*/cmdline | cut -d/ -f3 | grep -vx $$; };"
+        " --timeout 2 --json r > log & job=$!; await '^    2 ' log;"
+        "ranks() { for p in /proc/[0-9]*; do [ $p/cwd -ef . ] && grep -qs bench $p/comm && echo ${p##*/}; "
+        "done; };"
         "for p in $(ranks); do [ \"$(tr '\\0' '\\n' < /proc/$p/cmdline | tail -n 1)\" = " +
         std::to_string(rank) + " ] || grep -qsaxz PMI_RANK=" + std::to_string(rank) +
         " /proc/$p/environ && victim=\"$victim $p\"; done 2>/dev/null;"
@@ -90,7 +92,7 @@ TEST_F(Ranks, AgreeOnTimeAndOnDivergence) {
 }
 
 TEST_F(Ranks, ALastBatchThatLeavesARankOneSampleIsLeftOutForBatchNorm) {
-  std::string rows;
+  std::string rows = "label,a,b,c,d\n";
   for (int row = 0; row < 8; ++row) rows += std::to_string(row % 2) + ",9,8,7," + std::to_string(row) + "\n";
   scratch.write("train.csv", rows);
   ASSERT_EQ(shell("$B --model resnet --data train.csv --ranks 2 --batch_size 4 --steps 2 --warmup 0 --lr "
@@ -99,6 +101,15 @@ TEST_F(Ranks, ALastBatchThatLeavesARankOneSampleIsLeftOutForBatchNorm) {
       << out;
   EXPECT_EQ(saved("r").at(0).summary.samples, 8);
   EXPECT_TRUE(saved("r")[0].has_note("last_batch_dropped"));
+}
+
+TEST_F(Ranks, CountTheDamagedPicturesOfAll) {
+  for (int number = 0; number < 24; ++number) {
+    const std::string path = scratch.write(fmt::format("set/{}/{:02}.png", number / 12, number), "damaged");
+    if (number != 3 && number != 6 && number != 23) io::write_png(path, {1, 1, "abc"});
+  }
+  EXPECT_EQ(shell("$B --data set --epochs 1 --no-shuffle --batch_size 10 --warmup 0 --ranks 2"), 0) << out;
+  EXPECT_THAT(out, HasSubstr("left out 3 damaged pictures"));
 }
 
 TEST_F(Ranks, IndependentOnesAddUp) {
@@ -162,6 +173,8 @@ TEST_F(Ranks, JoinALaunchersJobWhereOnlyTheFirstSpeaks) {
   for (const Result& run : saved("r")) expect_the_same_training(saved("one").at(0), run, 2e-5);
   EXPECT_EQ(shell("\"$BENCH_MPIEXEC\" -n 2 $B --init absent"), 2);
   EXPECT_THAT(out, testing::MatchesRegex("bench: cannot read[^\n]*\n"));
+  EXPECT_EQ(shell("\"$BENCH_MPIEXEC\" -n 2 sh -c '\"$@\" >/dev/null 2>&1; \"$@\"' sh $B --steps 1"), 2);
+  EXPECT_THAT(out, testing::MatchesRegex("bench: this launcher[^\n]*each bench command apart\n"));
 }
 
 class OpenMpi : public Ranks {

@@ -73,7 +73,8 @@ TEST_F(Cli, BadInputIsOneLineAndNoWork) {
   expect_refusal("profile --window 5:5", "A below B");
   expect_refusal("profile --trace @absent/t.json", "cannot write");
   expect_refusal("profile --steps 5 --window 2:6 --device cpu", "outside the run's 5 steps");
-  expect_refusal("--init @w --save @other --json @w", "two purposes");
+  std::filesystem::copy("fixtures/db04721/weights.safetensors", scratch.path("w"));
+  expect_refusal("--model mlp --init @w --save @other --json @w", "two purposes");
   expect_refusal("--mat -", "only --json");
   expect_refusal("--lr 1e39", "float32");
   expect_refusal("data", "bench data fetch");
@@ -91,9 +92,35 @@ TEST_F(Cli, FallingBackToCpuIsLoudAndLabelled) {
   EXPECT_EQ(err, "");
 
   fake.gpus = {{{"Old", 1, 35, "this LibTorch has no kernels for the Old (sm_35)"}}};
-  bench("");
-  EXPECT_THAT(err, HasSubstr("no kernels"));
+  for (const char* line : {"", "--device cuda", "suite --quick", "infer"}) expect_refusal(line, "no kernels");
+  EXPECT_EQ(bench("--device auto"), 0);
   expect_refusal("--device cuda:1", "the last GPU here is cuda:0");
+  fake.gpus = {.problem = "no NVIDIA driver is installed", .present = true};
+  expect_refusal("--device cuda", "has an NVIDIA GPU that bench cannot use: no NVIDIA driver");
+  for (const char* line : {"health", "health --device cuda"})
+    EXPECT_EQ(bench(line), 1) << "that is a finding";
+}
+
+TEST_F(Cli, AFallBackIsShortAndNeverPassesForTheGpuThatWasTyped) {
+  for (const auto& [line, limit_s] : {std::pair("--device cuda", Reading(30)),
+                                      {"", 30},
+                                      {"--epochs 3", {}},
+                                      {"--steps 5", {}},
+                                      {"--device cpu", {}},
+                                      {"--price 2", 30}}) {
+    ASSERT_EQ(bench(line), 0) << line;
+    EXPECT_EQ(fake.requests.at(0).time_limit_s, limit_s) << line;
+    EXPECT_EQ(err.find("stops after 30 s") != std::string::npos, limit_s.has_value());
+  }
+  for (const char* line :
+       {"--device cuda --price 2", "suite --quick --device cuda", "suite --large --quick --device gpu"})
+    expect_refusal(line, "would pass for a GPU's");
+  EXPECT_EQ(bench("suite --quick"), 0);
+}
+
+TEST_F(Cli, LeNetsRateIsHalfOfResNets) {
+  ASSERT_EQ(bench("--model lenet,resnet --device cpu"), 0);
+  EXPECT_EQ(std::pair(spec().lr, fake.requests.at(1).spec.lr), std::pair(0.05, 0.1));
 }
 
 TEST_F(Cli, APrecisionIsRefusedOrNotedAsTheGpuHasIt) {

@@ -50,7 +50,48 @@ TEST(Folder, ADamagedPictureIsNamedAndSkipped) {
   const Result result = run_on_cpu(folder_spec("eager"), {.data = folder.path()});
   EXPECT_EQ(result.status, Status::ok);
   EXPECT_EQ(result.summary.samples, 3 * 20);
-  EXPECT_THAT(notes_of(result), AllOf(HasSubstr("skipped 1 damaged picture"), HasSubstr("'1/05.png'")));
+  EXPECT_THAT(notes_of(result), AllOf(HasSubstr("left out 1 damaged picture"), HasSubstr("'1/05.png'")));
+}
+
+TEST(Folder, ADamagedTestPictureIsLeftOutAndNotScoredAsAnother) {
+  const Scratch folder;
+  write_classes(folder);
+  folder.write("1/21.png", "damaged");
+  const Data data = load_images(folder_spec("eager"), {.data = folder.path()});
+  EXPECT_TRUE(first_samples(data.test, data.test.count()).targets.equal(torch::tensor({0, 0, 1})));
+  for (int number = 1; number < 21; number += 2) folder.write(fmt::format("1/{:02}.png", number), "damaged");
+  EXPECT_THAT(error_of([&] { load_images(folder_spec("eager"), {.data = folder.path()}); }),
+              HasSubstr("the class '1' cannot be read"));
+}
+
+TEST(Folder, ALimitTakesFromEveryClass) {
+  const Scratch folder;
+  write_classes(folder);
+  Spec spec = folder_spec("eager");
+  spec.limit = 2;
+  std::string sorted = "label,a,b,c,d\n";
+  for (int row = 0; row < 24; ++row) sorted += fmt::format("{},1,2,3,4\n", row / 12);
+  const Scratch other;
+  for (const std::string& path : {folder.path(), other.write("sorted.csv", sorted)}) {
+    const Data data = load_images(spec, {.data = path});
+    for (const Split* split : {&data.train, &data.test})
+      EXPECT_TRUE(first_samples(*split, split->count()).targets.equal(torch::tensor({0, 1}))) << path;
+  }
+}
+
+TEST(Folder, AResizedCopyIsOtherData) {
+  const Scratch folder;
+  write_classes(folder);
+  const auto digest = [&] { return load_images(folder_spec("eager"), {.data = folder.path()}).digest; };
+  const auto before = digest();
+  EXPECT_EQ(digest(), before);
+  io::write_png(folder.path("0/00.png"), {1, 1, "abc"});
+  EXPECT_NE(digest(), before);
+}
+
+TEST(Order, IsTheSeedsOwnWithNoChosenStream) {
+  const Split split{torch::zeros({50}), torch::zeros({50})};
+  EXPECT_EQ(Order(split, {.shuffle = true, .seed = 7}, 0).samples(0, 50), Random(7, 0).permutation(50));
 }
 
 TEST(Folder, IsCroppedAnewEachEpochForTrainingOnly) {

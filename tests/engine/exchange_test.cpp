@@ -51,6 +51,20 @@ TEST(Accelerator, BucketsStartDuringBackwardAndGiveTheSum) {
   }
 }
 
+TEST(Accelerator, AParameterThatNoRankUsedIsLeftAlone) {
+  const Spec spec = small_spec("lenet", "tuned", "adamw");
+  const auto device = open_accelerator();
+  const auto network = find_model("lenet").build(spec, {}, {.classes = 10});
+  const torch::Tensor spare = network->register_parameter("spare", torch::ones({3}));
+  Twin twin;
+  Trainer trainer(*network, spec, *device, &recipe_of(spec));
+  trainer.exchange_through(&twin, {spare});
+  trainer.train({torch::rand({4, 1, 28, 28}).to(device->handle()), torch::arange(4).to(device->handle())},
+                0.5);
+  EXPECT_EQ(trainer.parameters_without_gradient(), 1);
+  EXPECT_TRUE(spare.cpu().equal(torch::ones({3})));
+}
+
 // On a GPU this is NCCL, which one GPU cannot run with two ranks.
 TEST(Accelerator, TheDevicesOwnReducerLeavesAGroupOfOneAsItWas) {
   const auto device = open_accelerator();

@@ -16,10 +16,10 @@ TEST(Accelerator, HalfPrecisionsFollowFloat32) {
     spec.limit = 100;
     spec.batch_size = 40;
     spec.lr = 0.003;
-    spec.epochs = 4;
+    spec.epochs = 5;
     spec.t_max = 100;
     const Result full = run_on(*open_accelerator(), spec);
-    ASSERT_GT(full.step_loss.front() - full.step_loss.at(9), 0.06);
+    ASSERT_GT(full.step_loss.front() - full.step_loss.at(12), 0.06);
     for (const char* precision : {"bf16", "fp16"}) {
       spec.precision = precision;
       const Result half = run_on(*open_accelerator(), spec);

@@ -1,7 +1,9 @@
+#include "../../src/exported/examples.h"
 #include "bench/exported/reader.h"
 #include "bench/verify/verify.h"
 #include "support/export.h"
 #include "support/runs.h"
+#include "support/safetensors.h"
 
 namespace bench {
 namespace {
@@ -199,14 +201,50 @@ TEST_F(Exported, ACpuFusesNoOperatorUnderAutocast) {
   EXPECT_FALSE(result.has_note("bf16_products"));
 }
 
-TEST_F(Exported, AnExportInEvaluationModeIsFlaggedOnlyWhenTrained) {
+TEST_F(Exported, AnExportInEvaluationModeIsRefusedOnlyForTraining) {
   const Records evaluating = exported_classifier(Export::kBatch, /*training=*/false);
-  EXPECT_TRUE(train(evaluating).has_note("evaluation_mode"));
-  EXPECT_FALSE(train(exported_classifier()).has_note("evaluation_mode"));
+  EXPECT_THAT(refusal(zipped(evaluating)), HasSubstr("export it after model.train()"));
   Spec spec = short_run();
   spec.command = "infer";
-  EXPECT_FALSE(train(evaluating, spec).has_note("evaluation_mode"));
+  EXPECT_EQ(train(evaluating, spec).status, Status::ok);
   EXPECT_TRUE(train(exported_classifier(), spec).has_note("training_mode"));
+}
+
+TEST_F(Exported, WorkOnTheWeightsAloneIsCountedOnceForABatch) {
+  Export graph;
+  const std::string update = graph.call(
+      "aten.matmul.default",
+      {{"self", graph.parameter("b", {16, 8})}, {"other", graph.parameter("a", {8, 16})}}, {16, 16});
+  const Records records = graph.records({graph.call(
+      "aten.linear.default", {{"input", graph.input("x", {Export::kBatch, 16})}, {"weight", update}},
+      {Export::kBatch, 16})});
+  Spec spec = short_run();
+  spec.batch_size = 8;
+  EXPECT_EQ(train(records, spec).model.flops_per_sample, 2 * 2 * 16 * 16 + 3 * 2 * 16 * 8 * 16 / 8);
+}
+
+TEST_F(Exported, ASyntheticEpochOfHugeBatchesIsShorter) {
+  Export graph;
+  const Paths paths = paths_of(
+      graph.records({graph.linear("fc", graph.input("x", {Export::kBatch, 2}), 2, {Export::kBatch, 2})}));
+  Spec spec = short_run();
+  spec.limit.reset();
+  for (const auto& [batch, steps] : {std::pair(100, 100), {1 << 18, 4}, {1 << 21, 1}}) {
+    spec.batch_size = batch;
+    EXPECT_EQ(find_model("mine.pt2").load(spec, paths).train.count(), batch * steps);
+  }
+}
+
+TEST(ExportsExamples, APickleIsOnlyFollowedAndNeverWithoutEnd) {
+  using namespace std::string_literals;
+  const std::string view = "ctorch._utils\n_rebuild_tensor_v2\n((NNX\x01\0\0\0"s +
+                           "7tQK\x05K\x02K\x03\x86K\x01M\0\x01\x86tRq\x01"s;
+  const exported::SavedTensor expected{"7", 5, {2, 3}, {1, 256}};
+  const std::string twice = "\x80\x02](" + view + "h\x01\x65.";
+  EXPECT_THAT(exported::tensors_in_pickle(twice, 2), testing::ElementsAre(expected, expected));
+  for (size_t size = 0; size < twice.size(); ++size)
+    EXPECT_TRUE(exported::tensors_in_pickle(twice.substr(0, size), 2).empty());
+  EXPECT_TRUE(exported::tensors_in_pickle("]q\x01h\x01\x61.", 2).empty()) << "a list that holds itself";
 }
 
 TEST_F(Exported, AFixedBatchHasNoPartialOne) {
@@ -243,9 +281,9 @@ TEST_F(Exported, StoredSamplesMustFit) {
   Spec spec = short_run();
   spec.data = "samples.safetensors";
   const auto run_with = [&](const torch::Tensor& tokens, const char* name) {
-    io::write_safetensors(paths.data, {{name, stored(tokens)},
-                                       {"extra", stored(torch::randn({12, 5, 3}))},
-                                       {"targets", stored(torch::ones({12, 5}, torch::kLong))}});
+    write_tensors(paths.data, {{name, stored(tokens)},
+                               {"extra", stored(torch::randn({12, 5, 3}))},
+                               {"targets", stored(torch::ones({12, 5}, torch::kLong))}});
     return run_on_cpu(spec, paths);
   };
   const torch::Tensor tokens = torch::full({12, 5}, 22);

@@ -15,7 +15,7 @@
 #include "bench/io/idx.h"
 #include "bench/io/picture.h"
 #include "bench/io/safetensors.h"
-#include "bench/io/tokens.h"
+#include "bench/io/token_file.h"
 #include "bench/process/pmi.h"
 #include "bench/report/formats.h"
 #include "bench/report/page.h"
@@ -61,8 +61,13 @@ inline std::vector<Parser> parsers() {
        }},
       {"tokens", "\x88\xd8\x34\x01\x01\0\0\0\x02"s + std::string(1015, '\0') + "wxyz",
        [](const std::string& bytes) {
-         const std::string_view tokens = io::token_bytes(bytes, "");
-         require(!tokens.empty() && tokens.size() % 2 == 0 && bytes.ends_with(tokens));
+         const io::TokenLayout layout = io::token_layout(bytes, std::ssize(bytes), "");
+         require(layout.count > 0 && layout.offset + layout.count * layout.width == std::ssize(bytes));
+       }},
+      {"npy", "\x93NUMPY\x01\0\x3b\0{'descr': '<u2', 'fortran_order': False, 'shape': (1, 2), }wxyz"s,
+       [](const std::string& bytes) {
+         const io::TokenLayout layout = io::token_layout(bytes, std::ssize(bytes), "");
+         require(layout.count > 0 && layout.offset + layout.count * layout.width == std::ssize(bytes));
        }},
       {"tar", "a"s + std::string(123, '\0') + "00000000002" + std::string(377, '\0') + "xy",
        [](const std::string& bytes) {
@@ -87,7 +92,8 @@ inline std::vector<Parser> parsers() {
       {"metric", "\x1b[1mloss 2\x1b[0m\r 50%| 1,234.5 it/s\r1.2e3 it/s\n",
        [](const std::string& bytes) {
          static const FigurePattern kPattern(R"((\S+) it/s)");
-         require(kPattern.last_figure(bytes).value_or(1) > 0 && last_lines(bytes, 2).size() <= 2);
+         const auto figure = kPattern.last_figure(bytes);
+         require((!figure || figure->value > 0) && last_lines(bytes, 2).size() <= 2);
        }},
       {"ranges", "1:64:x2,7,10:20:+5",
        [](const std::string& bytes) {

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "bench/core/environment.h"
+#include "bench/core/text.h"
 #include "bench/io/cifar.h"
 #include "bench/io/corpus.h"
 #include "bench/io/images.h"
@@ -92,7 +93,7 @@ TEST_F(Datasets, TriesMirrorsUntilOneGivesTheRightFile) {
   dataset.mirrors = {forbidden.url, portal.url, cut.url, stalled.url};
   EXPECT_THAT(error_of([&] { labels(); }),
               AllOf(HasSubstr("403"), HasSubstr("HTML page"), HasSubstr("--mirror")));
-  EXPECT_EQ(folder.files(), 0);
+  EXPECT_EQ(folder.files(), 2) << "what arrived of the two that were cut, to go on from";
 
   const LoopbackServer sound(good);
   dataset.mirrors = {portal.url, sound.url};
@@ -112,10 +113,47 @@ TEST_F(Datasets, TriesAgainOnlyWhereThatMayHelp) {
   EXPECT_EQ(absent.requests, 1);
   EXPECT_EQ(always_busy.requests, 3);
 
-  const LoopbackServer recovering(std::vector{busy, good.substr(0, good.size() - 5), good});
+  const LoopbackServer recovering(
+      std::vector{busy, good.substr(0, good.size() - 5), good});  // it ignores Range
   dataset.mirrors = {recovering.url};
   EXPECT_EQ(labels().content, kLabels);
   EXPECT_EQ(folder.files(), 1);
+}
+
+TEST_F(Datasets, ADownloadGoesOnFromWhereItBrokeOffInTheNextRunToo) {
+  const std::string body = gzipped(kLabels);
+  const std::string whole = LoopbackServer::response(body);
+  const std::string busy = LoopbackServer::response("later", "503 Service Unavailable");
+  const auto rest = [&](const std::string& bytes) {
+    return LoopbackServer::response(bytes, fmt::format("206 Partial Content\r\nContent-Range: bytes 10-{}/{}",
+                                                       body.size() - 1, body.size()));
+  };
+  const std::string start = whole.substr(0, whole.size() - body.size() + 10);
+  const LoopbackServer server(std::vector{start, busy, busy, rest(body.substr(10))});
+  paths.mirror = server.url;
+  EXPECT_THAT(error_of([&] { labels(); }), HasSubstr("503"));
+  EXPECT_EQ(labels().content, kLabels);
+  EXPECT_THAT(server.asked.at(3), HasSubstr("Range: bytes=10-"));
+  EXPECT_EQ(folder.files(), 1);
+
+  std::filesystem::remove(labels().path);
+  const LoopbackServer changed(std::vector{start, rest(std::string(body.size() - 10, 'x')), whole});
+  paths.mirror = changed.url;
+  EXPECT_EQ(labels().content, kLabels);
+  EXPECT_THAT(changed.asked.at(2), Not(HasSubstr("Range")));
+}
+
+TEST_F(Datasets, AMirrorsPasswordIsSentAndNeverShown) {
+  const LoopbackServer server(LoopbackServer::response("no", "404 Not Found"));
+  paths.mirror = replace_all(server.url, "://", "://me:hunter2@");
+  EXPECT_THAT(error_of([&] { labels(); }), AllOf(HasSubstr("://***@127.0.0.1"), Not(HasSubstr("hunter2"))));
+  EXPECT_THAT(server.asked.at(0), HasSubstr("Authorization: Basic bWU6aHVudGVyMg=="));
+}
+
+TEST(Download, AnEmptyVariableNamesNoCertificates) {
+  const ScopedVariable file("SSL_CERT_FILE", "/mine.pem");
+  const ScopedVariable empty("CURL_CA_BUNDLE", "");
+  EXPECT_EQ(certificate_bundle(), "/mine.pem");
 }
 
 TEST_F(Datasets, EverySetHasASecondMirror) {

@@ -1,7 +1,13 @@
 #include "bench/io/files.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bench/core/text.h"
 #include "bench/io/host.h"
 #include "bench/io/safetensors.h"
+#include "bench/io/secrets.h"
+#include "support/safetensors.h"
 #include "support/scratch.h"
 
 namespace bench::io {
@@ -30,6 +36,59 @@ TEST(Files, ReplacingGoesThroughLinksAndLeavesNothingBehind) {
   EXPECT_EQ(scratch.files(), 2);
 }
 
+TEST(Files, Utf16NeedsItsMark) {
+  const Scratch scratch;
+  for (const std::string& bytes : {"a\0b\0"s, "\0a\0b"s})
+    EXPECT_THAT(error_of([&] { read_text(scratch.write("f", bytes), 100); }),
+                HasSubstr("UTF-16 with a byte-order mark"));
+}
+
+TEST(Files, APrivateFileIsPrivateAndItsOwnersAtEveryMoment) {
+  namespace fs = std::filesystem;
+  const Scratch scratch;
+  const std::string path = scratch.write("mine", "old");
+  const auto rights = [](const Path& file) {
+    struct stat status = {};
+    stat(file.c_str(), &status);
+    return std::tuple(status.st_mode, status.st_uid, status.st_gid);
+  };
+  chmod(path.c_str(), 0640);
+  ASSERT_TRUE(geteuid() != 0 || chown(path.c_str(), 1234, 5678) == 0);
+  const auto before = rights(path);
+  const auto fill = [&](const Write& write) {
+    EXPECT_EQ(scratch.files(), 2);
+    for (const auto& entry : fs::directory_iterator(scratch.path())) EXPECT_EQ(rights(entry), before);
+    write("new");
+  };
+  stream_file(path, fill, path);
+  replace_file(path, "newer");
+  replace_file(scratch.path("beside"), "part", path);
+  EXPECT_EQ(rights(path), before);
+  EXPECT_EQ(rights(scratch.path("beside")), before);
+  EXPECT_EQ(std::get<0>(rights(TemporaryFile().path())) & 0777U, 0600U);
+}
+
+TEST(Secrets, ACommandIsShownWithoutThem) {
+  for (const auto& [command, shown] : std::vector<std::pair<std::string, std::string>>{
+           {"HF_TOKEN=abc python a.py", "HF_TOKEN=*** python a.py"},
+           {"OMP_NUM_THREADS=2 https_proxy='a b' X= run", "OMP_NUM_THREADS=2 https_proxy=*** X= run"},
+           {"env DB_URL=\"x y\" CUDA_VISIBLE_DEVICES=0,1 run", "env DB_URL=*** CUDA_VISIBLE_DEVICES=0,1 run"},
+           {"sh -c 'WANDB=abc run' lr=0.1", "sh -c 'WANDB=*** run' lr=0.1"},
+           {"docker run -e 'MY_KEY=a b' image", "docker run -e 'MY_KEY=***' image"},
+           {"run --token abc --api-key=def hub.password=ghi --max-tokens 5 --tokenizer x",
+            "run --token *** --api-key=*** hub.password=*** --max-tokens 5 --tokenizer x"},
+           {"bench --mirror https://me:p/w@d@host/x", "bench --mirror https://***@host/x"},
+           {"run -H 'Authorization: Bearer abc' hf_0123456789abcdefgh",
+            "run -H 'Authorization: Bearer ***' ***"},
+           {"srun --export=ALL,WANDB_API_KEY=abc run", "srun --export=ALL,WANDB_API_KEY=*** run"},
+           {"run --args model=m,token=abc +wandb.api_key=def",
+            "run --args model=m,token=*** +wandb.api_key=***"},
+           {R"(run 'https://host/d?sig=abc' -H 'X-API-Key: def' '{"token": "ghi"}')",
+            R"(run 'https://host/d?***' -H 'X-API-Key: ***' '{"token": "***"}')"},
+           {"old/bench --model lenet --time 1", "old/bench --model lenet --time 1"}})
+    EXPECT_EQ(without_secrets(command), shown);
+}
+
 TEST(Files, UnwritablePlacesAreNamed) {
   const Scratch scratch;
   EXPECT_THAT(error_of([&] { check_writable(scratch.path("absent/f")); }), HasSubstr("No such file"));
@@ -48,9 +107,26 @@ TEST(Host, TheTightestCgroupQuotaCounts) {
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(quota_cores(root.path()), 0.5);
+  root.write("proc/self/cgroup", "3:cpuacct,cpu:/docker/1\n");
+  EXPECT_EQ(quota_cores(root.path()), 0.5);
   root.write("proc/self/cgroup", "0::/pods.slice:cri-containerd:1\n");
   root.write("sys/fs/cgroup/pods.slice:cri-containerd:1/cpu.max", "300000 100000\n");
   EXPECT_EQ(quota_cores(root.path()), 3);
+}
+
+TEST(Host, AGpuIsSeenWithoutItsDriverUnlessItIsHidden) {
+  const ScopedVariable shown("CUDA_VISIBLE_DEVICES", "0");
+  const Scratch root;
+  root.write("dev/nvidiactl", "");
+  root.write("sys/bus/pci/devices/a/vendor", "0x10de\n");
+  root.write("sys/bus/pci/devices/a/class", "0x020000\n");
+  EXPECT_FALSE(has_nvidia_gpu(root.path()));
+  root.write("sys/bus/pci/devices/a/class", "0x030200\n");
+  EXPECT_TRUE(has_nvidia_gpu(root.path()));
+  for (const char* none : {"", "-1"}) {
+    const ScopedVariable hidden("CUDA_VISIBLE_DEVICES", none);
+    EXPECT_FALSE(has_nvidia_gpu(root.path()));
+  }
 }
 
 TEST(Host, StolenTimeAndMemoryErrorsAreRead) {
@@ -70,14 +146,14 @@ TEST(Host, StolenTimeAndMemoryErrorsAreRead) {
 
 TEST(Safetensors, EveryTruncationIsRefused) {
   const Scratch scratch;
-  write_safetensors(scratch.path("w"), {{"a", {"F32", {2}, "12345678"}}, {"n", {"I64", {}, "abcdefgh"}}});
+  write_tensors(scratch.path("w"), {{"a", {"F32", {2}, "12345678"}}, {"n", {"I64", {}, "abcdefgh"}}});
   EXPECT_EQ(read_safetensors(scratch.path("w")).at("a").bytes, "12345678");
   const std::string whole = read_file(scratch.path("w"), 1000);
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_THAT(error_of([&] { read_safetensors(scratch.write("cut", whole.substr(0, size))); }),
                 HasSubstr("cannot load"));
   }
-  write_safetensors(scratch.path("w"), {{"a", {"F32", {1 << 30, 1 << 30}, "1234"}}});
+  scratch.write("w", replace_all(whole, "[2]", "[3]"));
   EXPECT_THAT(error_of([&] { read_safetensors(scratch.path("w")); }), HasSubstr("do not match its shape"));
 }
 

@@ -38,6 +38,7 @@ class LoopbackServer {
       for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0; close(client)) {
         std::array<char, 4096> request{};
         if (recv(client, request.data(), request.size(), 0) <= 0) continue;
+        asked.emplace_back(request.data());
         const std::string& bytes = replies[std::min<size_t>(requests++, replies.size() - 1)];
         std::this_thread::sleep_for(std::chrono::milliseconds(50));  // long enough for clients to overlap
         send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL);
@@ -55,6 +56,7 @@ class LoopbackServer {
 
   std::string url;
   std::atomic<int> requests{0};
+  std::vector<std::string> asked;  // for when the client has finished
 
  private:
   int socket_;

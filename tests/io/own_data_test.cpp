@@ -60,7 +60,7 @@ TEST(OwnImages, CsvGivesTheSameHoweverItWasSaved) {
 
 TEST(OwnImages, ACsvsTestFileIsUsedIfItHasLabels) {
   const Scratch folder;
-  folder.write("Train.csv", "1,1,1,1,1\n0,2,2,2,2\n");
+  folder.write("Train.csv", "label,a,b,c,d\n1,1,1,1,1\n0,2,2,2,2\n");
   folder.write("Test.csv", "4,97,97,97,97\n");
   EXPECT_EQ(read_images(folder.path()).test.pixels, "aaaa");
   folder.write("Test.csv", "a,b,c,d\n97,97,97,97\n");
@@ -77,7 +77,8 @@ TEST(OwnImages, ABadCsvNamesTheLineAndTheCause) {
                                     {"1,2,3,4,256\n", "0 to 255"},
                                     {"1,2,3,4,5,6\n", "6 values"},
                                     {"1,2,3,4\n", "no label"},
-                                    {"0,2,3,4,1\n0,2,3,4,2\n", "the label first"},
+                                    {"0,2,3,4,1\n0,2,3,4,2\n", "--label-column last"},
+                                    {"0,2,3,4,1\n0,2,3,4,1\n", "the label first"},
                                     {"#N/A,2,3,4,5\n", "'#N/A' in column 1"},
                                     {"<html>", "HTML page"}}) {
     const Scratch folder;
@@ -94,7 +95,7 @@ std::string table(const std::vector<int64_t>& labels, bool label_last, int64_t c
   for (const int64_t label : labels) {
     std::vector<std::string> cells = {std::to_string(random.below(corner))};
     for (int64_t pixel = 1; pixel < 16; ++pixel)
-      cells.push_back(std::to_string(random.below(4) + (pixel == label + 2 ? 200 : 0)));
+      cells.push_back(std::to_string(random.below(4) + (pixel == label + 2 || pixel == 15 ? 200 : 0)));
     cells.insert(label_last ? cells.end() : cells.begin(), std::to_string(label));
     text += join(cells, ",") + "\n";
   }
@@ -118,7 +119,7 @@ TEST(OwnImages, ALabelInTheLastColumnIsNeverTakenForAPixel) {
     const ImageSet clean = read_images(folder.write("first.csv", table(labels_in_turn(), false, corner)));
     const std::string rows = table(labels_in_turn(), true, corner);
     EXPECT_THAT(error_of([&] { read_images(folder.write("last.csv", rows)); }),
-                AllOf(HasSubstr("last column (17) looks like the label"), HasSubstr("--label-column last")));
+                AllOf(HasSubstr("could be column 1 or the last"), HasSubstr("--label-column last")));
     for (const int64_t column : {-1, 17})
       EXPECT_EQ(all_of(read_images(folder.path("last.csv"), column)), all_of(clean));
     for (const std::string heading : {"label\n", "Category\n", "class_id\n"})
@@ -130,7 +131,17 @@ TEST(OwnImages, ALabelInTheLastColumnIsNeverTakenForAPixel) {
   std::vector<int64_t> two_digits = labels_in_turn();
   for (int64_t& label : two_digits) label = label < 5 ? 3 : 8;
   EXPECT_THAT(error_of([&] { read_images(folder.write("last.csv", table(two_digits, true))); }),
-              HasSubstr("looks like the label"));
+              HasSubstr("could be column 1 or the last"));
+}
+
+TEST(OwnImages, WhereEitherEndCouldBeTheLabelOnlyAHeadingOrTheFlagDecides) {
+  const Scratch folder;
+  const std::string rows = "1,97,98,99,0\n0,97,98,99,2\n";
+  EXPECT_THAT(error_of([&] { read_images(folder.write("x.csv", rows)); }),
+              HasSubstr("give --label-column first or --label-column last"));
+  EXPECT_THAT(read_images(folder.path("x.csv"), 1).train.labels, ElementsAre(1));
+  EXPECT_THAT(read_images(folder.write("x.csv", "sign,p1,p2,p3,p4\n" + rows)).train.labels, ElementsAre(1));
+  EXPECT_THAT(read_images(folder.write("x.csv", "p1,p2,p3,p4,sign\n" + rows)).train.labels, ElementsAre(0));
 }
 
 TEST(OwnImages, TheHeldOutRowsCoverEveryClass) {
@@ -192,13 +203,13 @@ TEST(OwnImages, NestedFoldersKeepTheirTestFile) {
                                     {"training.csv", "test.csv"}}) {
     const Scratch folder;
     folder.write(test, "1,97,97,97,97\n");
-    for (const std::string& path : {folder.write(train, "1,1,1,1,1\n0,2,2,2,2\n"), folder.path()})
+    for (const std::string& path : {folder.write(train, "1,1,1,1,1\n0,2,2,2,1\n"), folder.path()})
       EXPECT_EQ(read_images(path).test.pixels, "aaaa") << train;
   }
   const Scratch folder;
   for (const char* name : {"a/train.csv", "b/train.csv"}) folder.write(name, "1,1,1,1,1\n0,2,2,2,2\n");
   EXPECT_THAT(error_of([&] { read_images(folder.path()); }), HasSubstr("several sets"));
-  folder.write("train.csv", "1,97,97,97,97\n0,2,2,2,2\n");
+  folder.write("train.csv", "1,97,97,97,97\n0,2,2,2,97\n");
   EXPECT_EQ(read_images(folder.path()).train.pixels, "aaaa") << "the top level wins";
 }
 
@@ -211,6 +222,14 @@ TEST(Corpus, NumbersWordsByHowCommonTheyAreAndCapsThem) {
   EXPECT_THAT(capped.train, ElementsAre(2, 0, 1, 0, 2, 0, 1));
   EXPECT_EQ(capped.vocabulary, 3);
   EXPECT_THAT(tokenise("<unk> <unk> a", "z", "", 100).valid, ElementsAre(0, 2));
+}
+
+TEST(Corpus, KeepsTheNumbersThatWeightsLearned) {
+  const Corpus first = tokenise("b a a", "", "", 100);
+  const Corpus later = tokenise("b b new a", "", "", 100, first.words);
+  EXPECT_THAT(first.words, ElementsAre("a", "b", "<eos>", "<unk>"));
+  EXPECT_THAT(later.train, ElementsAre(1, 1, 3, 0, 2));
+  EXPECT_EQ(later.vocabulary, 4);
 }
 
 TEST(Corpus, AWordIsTheSameHoweverItsAccentsWereTyped) {

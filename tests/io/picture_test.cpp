@@ -45,6 +45,28 @@ TEST(Picture, ReadsPngAndJpegAndRefusesTheRest) {
       HasSubstr("it is truncated"));
 }
 
+TEST(Picture, APngKeepsItsStoredValuesWhateverItsGamma) {
+  const Scratch folder;
+  write_png(folder.path("p"), {1, 1, "\x10\x40\x80"});
+  std::string png = read_file(folder.path("p"), 9999);
+  png.replace(png.find("sRGB") - 4, 13, "\0\0\0\x04gAMA\0\x01\x86\xa0\x31\xe8\x96\x5f"s);  // linear
+  for (const Look look : {Look::as_shown, Look::as_stored})
+    EXPECT_EQ(decode_picture(png, look).rgb, "\x10\x40\x80");
+}
+
+TEST(Picture, ReadsWebpBmpAndPpm) {
+  const std::string webp =
+      "RIFF\60\0\0\0WEBPVP\70L\44\0\0\0\57\1\0\0\0\17\100\220m\33\332v\323\23d\333\206\266\235\364\4\331\266\241mG\375\374\307\377\333\240\2\21\375\17"s;
+  const std::string bmp =
+      "BM\76\0\0\0\0\0\0\0\66\0\0\0\50\0\0\0\2\0\0\0\1\0\0\0\1\0\30\0\0\0\0\0\10\0\0\0\304\16\0\0\304\16\0\0\0\0\0\0\0\0\0\0cbafed\0\0"s;
+  for (const std::string& bytes : {webp, bmp, "P6\n2 1\n255\nabcdef"s}) {
+    const Picture picture = decode_picture(bytes, Look::as_stored);
+    EXPECT_EQ(std::pair(picture.columns, picture.rgb), std::pair(int64_t{2}, "abcdef"s));
+    EXPECT_THAT(error_of([&] { decode_picture(bytes.substr(0, bytes.size() - 5), Look::as_stored); }),
+                HasSubstr("truncated"));
+  }
+}
+
 TEST(Picture, AJpegIsTurnedAsItsExifSays) {
   const Scratch folder;
   Picture stored{2, 3};

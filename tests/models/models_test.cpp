@@ -1,6 +1,7 @@
 #include "bench/core/json.h"
 #include "bench/data/data.h"
 #include "bench/io/picture.h"
+#include "bench/io/safetensors.h"
 #include "bench/nn/network.h"
 #include "support/runs.h"
 
@@ -121,8 +122,7 @@ TEST(Accelerator, InfersEveryModelWithoutTrainingIt) {
       save_weights(*model.build(spec, {}, model.load(spec, {})), scratch.path("before"));
       const Result result =
           run_on(*open_accelerator(), spec, {.init = scratch.path("before"), .save = scratch.path("after")});
-      EXPECT_TRUE(io::read_file(scratch.path("after"), SIZE_MAX) ==
-                  io::read_file(scratch.path("before"), SIZE_MAX))
+      EXPECT_TRUE(io::read_safetensors(scratch.path("after")) == io::read_safetensors(scratch.path("before")))
           << model.name << " changed a weight or a buffer";
       std::filesystem::remove(scratch.path("after"));
       ASSERT_EQ(result.status, Status::ok) << model.name << " " << notes_of(result);

@@ -66,7 +66,7 @@ TEST(ResultFile, HoldsNoHomePath) {
   const ScopedVariable home("HOME", "/home/ada");
   ResultFile file;
   file.add({.notes = {{"failed", "cannot write '/home/ada/w'"}}});
-  EXPECT_THAT(file.json(), HasSubstr("'~/w'"));
+  EXPECT_THAT(file.json(), HasSubstr("write 'w'"));
 }
 
 TEST(Summaries, AreTheRunsWithoutTheirSeries) {

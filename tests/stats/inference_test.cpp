@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <numeric>
 
@@ -40,10 +41,36 @@ TEST(SciPy, MeansAndQuantiles) {  // gmean, ttest_1samp(log a).confidence_interv
   EXPECT_NEAR(quantile(kB, 0.95), 8733, 1e-9);
 }
 
-TEST(SciPy, SequentialInterval) {  // where nct.pdf, integrated over the effect by quad, is 20 times t.pdf
+// The sequential interval ends where nct.pdf, integrated over the effect by quad, is 100 times t.pdf.
+TEST(SciPy, SequentialInterval) {
   const Judgement judgement =
-      judge_paired(Values{100, 104, 97, 101, 99, 103, 96, 102}, Values{91, 97, 85, 93, 88, 96, 89, 90}, {});
-  expect_interval(judgement.interval, 0.8751647787409459, 0.943122175838705);
+      judge_paired(Values{100, 104, 97, 101, 99, 103, 96}, Values{91, 97, 85, 93, 88, 96, 89}, {});
+  expect_interval(judgement.interval, 0.8563455012693914, 0.9719266654770171);
+}
+
+TEST(SciPy, TrimmedMeanAtTheLastLook) {  // trim_mean, and ttest_ind(differences, zeros, trim=0.16) at 96%
+  const Values a(13, 100);
+  const Values b = {91, 97, 85, 93, 88, 96, 89, 90, 40, 94, 180, 92, 95};
+  const Judgement judgement = judge_paired(a, b, {.last_look = true});
+  EXPECT_EQ(judgement.trimmed, 2);
+  EXPECT_NEAR(judgement.ratio, 0.9196374997579936, 1e-12);
+  EXPECT_NEAR(judgement.b / judgement.a, judgement.ratio, 1e-12);
+  expect_interval(judgement.interval, 0.8880468324410216, 0.9523519481922164);
+}
+
+TEST(Pairs, AFewDisturbedRunsDoNotWidenTheInterval) {
+  Values a(20, 100);
+  Values b(20);
+  for (size_t i = 0; i < b.size(); ++i) b[i] = 99 + 0.1 * static_cast<double>(i);
+  const Interval calm = judge_paired(a, b, {}).interval.value();
+  b[0] = 30;
+  b[1] = 50;
+  a[19] = 20;
+  expect_interval(judge_paired(a, b, {}).interval, calm.low, calm.high);
+}
+
+TEST(Pairs, AGrossSlowdownShowsAfterThree) {
+  EXPECT_EQ(judge_paired(Values{100, 104, 96}, Values{7.5, 7.7, 7.9}, {}).verdict, Verdict::slower);
 }
 
 TEST(Verdicts, AllFourAndNoIntervalFromOneRun) {
@@ -117,27 +144,34 @@ TEST(FalseAlarms, CompareRaisesAtMostOneInTwentyHoweverManyCases) {
   }
 }
 
-/// Of 1000 sessions that look after every one of up to 60 pairs, while the machine drifts.
-int sessions_that_find_a_difference(double true_ratio, bool disturbed) {
+/// Of 1000 sessions that look after every one of 32 pairs while the machine drifts, and end at one that
+/// `holds`.
+int sessions_where(const std::function<bool(const Judgement&)>& holds, double true_ratio, bool disturbed) {
+  constexpr size_t kPairs = 32;
   Machine machine{disturbed};
   int found = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     Values a;
     Values b;
-    for (double level = 1; a.size() < 60 && (a.empty() || !differs(judge_paired(a, b, {.margin = 0.9})));
-         level *= machine.run()) {
+    bool held = false;
+    for (double level = 1; a.size() < kPairs && !held; level *= machine.run()) {
       a.push_back(level * machine.run());
       b.push_back(level * machine.run() * true_ratio);
+      held = holds(judge_paired(a, b, {.margin = 0.9, .last_look = a.size() == kPairs}));
     }
-    found += differs(judge_paired(a, b, {})) ? 1 : 0;
+    found += held ? 1 : 0;
   }
   return found;
 }
 
 TEST(FalseAlarms, LookingAfterEveryPairDoesNotInflateThem) {
   for (const bool disturbed : {false, true}) {
-    EXPECT_LE(sessions_that_find_a_difference(1, disturbed), 50);
-    EXPECT_GE(sessions_that_find_a_difference(0.85, disturbed), 990);
+    const auto passes = [](const Judgement& judgement) {
+      return judgement.interval && judgement.interval->low > 0.95;
+    };
+    EXPECT_LE(sessions_where(differs, 1, disturbed), 50);
+    EXPECT_GE(sessions_where(differs, 0.85, disturbed), 990);
+    EXPECT_LE(sessions_where(passes, 0.95, disturbed), 50) << "a slowdown by the margin";
   }
 }
 

@@ -80,7 +80,7 @@ inline Spec frozen(Spec spec) {
 
 inline std::string notes_of(const Result& result) {
   std::string text;
-  for (const Note& note : result.notes) text += note.code + ": " + note.text + "\n";
+  for (const Note& note : result.notes) text += note.code + ": " + note.text + " " + note.detail + "\n";
   return text;
 }
 

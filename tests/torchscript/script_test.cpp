@@ -5,6 +5,7 @@
 
 #include "bench/io/safetensors.h"
 #include "support/runs.h"
+#include "support/safetensors.h"
 #include "support/slow_steps.h"
 
 namespace bench {
@@ -92,9 +93,11 @@ TEST_F(Script, ShapesThatDoNotFitAreOneLine) {
                            {.model = scratch.write("x.pt", "text")});
               }),
               HasSubstr("is not a TorchScript model"));
-  EXPECT_THAT(
-      error_of([&] { run_on_cpu(small_spec(), {.data = scratch.write("x.csv", "1,1,1,1,1\n0,2,2,2,2\n")}); }),
-      HasSubstr("which are 1x2x2"));
+  EXPECT_THAT(error_of([&] {
+                run_on_cpu(small_spec(),
+                           {.data = scratch.write("x.csv", "label,a,b,c,d\n1,1,1,1,1\n0,2,2,2,2\n")});
+              }),
+              HasSubstr("which are 1x2x2"));
 }
 
 /// Models of 1x28x28 images with a `weight` and an `aux` that each give the ten classes from `rows`.
@@ -172,6 +175,37 @@ TEST_F(AcceleratorScript, WhatOnlySomeBatchesUseIsTrained) {
   }
 }
 
+TEST_F(AcceleratorScript, AStepLeavesAloneWhatHadNoGradientAsEagerDoes) {
+  spec.limit = 129;  // only the last batch, of one, uses `aux`
+  for (const char* optimizer : {"sgd", "adamw"}) {
+    spec.optimizer = optimizer;
+    spec.lr = 0.01;
+    spec.engine = "eager";
+    const Result eager =
+        train("y = rows.mm(self.weight)\n  if x.size(0) == 1:\n    y = y + rows.mm(self.aux)\n  return y");
+    const torch::Tensor expected = to_tensor(io::read_safetensors(paths.save).at("aux"));
+    spec.engine = "tuned";
+    Device cpu;
+    for (const auto& accelerator = open_accelerator(); Device* device : {&cpu, accelerator.get()}) {
+      std::filesystem::remove(paths.save);
+      EXPECT_THAT(run_on(*device, spec, paths).step_loss, near(eager.step_loss, 1e-3)) << optimizer;
+      const torch::Tensor trained = to_tensor(io::read_safetensors(paths.save).at("aux"));
+      EXPECT_LT(((trained - expected).norm() / expected.norm()).item<double>(), 1e-3) << optimizer;
+    }
+  }
+}
+
+TEST_F(AcceleratorScript, WhatNoProbeReachesIsTrainedToo) {
+  spec.limit = 100;
+  spec.batch_size = 100;
+  train(plain);
+  const std::string untouched = io::read_safetensors(paths.save).at("aux").bytes;
+  const Result result =
+      train("y = rows.mm(self.weight)\n  if x.size(0) > 90:\n    y = y + rows.mm(self.aux)\n  return y");
+  EXPECT_NE(io::read_safetensors(paths.save).at("aux").bytes, untouched);
+  EXPECT_FALSE(result.has_note("unused_parameters"));
+}
+
 TEST_F(AcceleratorScript, AFixedBatchRunsOrIsNamed) {
   const Result result = train("return x.view(32, 784).mm(self.weight)");
   EXPECT_EQ(result.summary.samples, 3 * 128) << notes_of(result);
@@ -231,9 +265,9 @@ TEST_F(AcceleratorScript, WeightsLoadWithPrefixesTiesAndAnyType) {
                                                   {"", "twin", "F8_E4M3", 1},
                                                   {"", "twin", "U64", 8}}) {
     const std::string start = prefix;
-    io::write_safetensors(paths.init, {{start + tied, zeros},
-                                       {start + "aux", zeros},
-                                       {start + "mask", {type, {784}, std::string(784 * width, 0)}}});
+    write_tensors(paths.init, {{start + tied, zeros},
+                               {start + "aux", zeros},
+                               {start + "mask", {type, {784}, std::string(784 * width, 0)}}});
     EXPECT_THAT(run_on_cpu(spec, paths).step_loss, testing::Each(testing::DoubleNear(std::log(10), 1e-6)))
         << type;
   }

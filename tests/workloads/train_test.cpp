@@ -2,6 +2,7 @@
 #include "bench/io/safetensors.h"
 #include "bench/measure/loop.h"
 #include "support/runs.h"
+#include "support/safetensors.h"
 
 namespace bench {
 namespace {
@@ -37,8 +38,8 @@ TEST(Run, RepeatsExactlyWhateverTheWorkersAndTheWarmUp) {
 
 TEST(Run, FollowsTheCosineAndWeighsTheLastBatchByItsSize) {
   const Result result = run_on_cpu(small_spec());
-  EXPECT_DOUBLE_EQ(result.epochs.at(1).lr, 0.0375);
-  EXPECT_DOUBLE_EQ(result.epochs.at(2).lr, 0.0125);
+  EXPECT_DOUBLE_EQ(result.epochs.at(1).lr, 0.01875);
+  EXPECT_DOUBLE_EQ(result.epochs.at(2).lr, 0.00625);
   const std::vector<double>& loss = result.step_loss;
   EXPECT_NEAR(*result.epochs[0].train_loss,
               (32 * (loss[0] + loss[1] + loss[2] + loss[3]) + 2 * loss[4]) / 130, 1e-12);
@@ -122,6 +123,21 @@ TEST(Run, OutOfMemoryNamesTheBatchSize) {
   }
 }
 
+TEST(Run, ALimitOnTimeEndsItInOrderAndSaysSo) {
+  const auto limited_to = [](double seconds) {
+    Observer nobody;
+    Group alone;
+    Device cpu;
+    return run({.spec = small_spec(), .time_limit_s = seconds}, alone, nobody, &cpu);
+  };
+  const Result cut = limited_to(1e-9);
+  EXPECT_EQ(std::tuple(cut.status, cut.summary.steps, cut.has_note(kTimeLimit)),
+            std::tuple(Status::ok, 1, true));
+  const Result whole = limited_to(1e9);
+  EXPECT_TRUE(whole.epochs.at(2).test_loss);
+  EXPECT_FALSE(whole.has_note(kTimeLimit));
+}
+
 TEST(Run, RefusesWeightsThatDoNotFit) {
   const Scratch scratch;
   const std::string path = scratch.path("w");
@@ -131,10 +147,10 @@ TEST(Run, RefusesWeightsThatDoNotFit) {
               HasSubstr("'conv1.weight' has shape [6, 1, 5, 5] where [64, 1, 3, 3]"));
   io::StoredTensors tensors = io::read_safetensors(path);
   tensors["extra"] = tensors["fc3.bias"];
-  io::write_safetensors(path, tensors);
+  write_tensors(path, tensors);
   EXPECT_THAT(refusal(small_spec()), HasSubstr("the model has no 'extra'"));
   tensors.erase("fc3.bias");
-  io::write_safetensors(path, tensors);
+  write_tensors(path, tensors);
   EXPECT_THAT(refusal(small_spec()), HasSubstr("'fc3.bias' is missing"));
 }
 
@@ -151,7 +167,7 @@ TEST(Run, LeNetLearnsRealData) {
 
 TEST(Run, ResNetTrainsOnImagesThatShrinkToOnePixel) {
   const Scratch scratch;
-  std::string rows;
+  std::string rows = "label,a,b,c,d\n";
   for (int row = 0; row < 6; ++row) rows += std::to_string(row % 2) + ",9,8,7," + std::to_string(row) + "\n";
   for (const char* engine : {"eager", "tuned"}) {
     Spec spec = small_spec("resnet", engine);

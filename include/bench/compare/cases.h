@@ -49,6 +49,8 @@ std::optional<double> speed_of(const Result& run);
 /// The same for all copies of one run, whatever file or label they have.
 std::string identity_of(const Result& run);
 
+bool has_gpu_run(const Runs& runs);
+
 /// The command that made these runs was stopped before its end.
 bool is_cut_short(const Runs& runs);
 

@@ -15,7 +15,7 @@ struct Side {
 struct CompareOptions {
   FieldNames vary;                    // fields that may differ between matched cases
   std::optional<double> fail_slower;  // as a fraction of A's speed
-  bool fail_inconclusive = false;     // a slowdown that is not ruled out fails the gate too
+  bool fail_inconclusive = true;      // a slowdown that is not ruled out fails the gate too
   int64_t candidates = 1;             // how many sides are set against this baseline
 };
 
@@ -42,6 +42,8 @@ struct Comparison {
     std::vector<double> a, b;  // speeds
     std::optional<stats::Judgement> judgement;
     Problem problem = Problem::none;
+    bool stalled_in_b = false;  // where A learned
+    bool fell_back = false;     // to the CPU, though a GPU was asked for
     Gate gate = Gate::passed;
     std::set<std::string> warnings;  // of either side
   };
@@ -54,7 +56,9 @@ struct Comparison {
   std::vector<std::string> warnings;     // why the figures or the gate are doubtful
   FieldNames unlike;                     // if no case matched: the fields that keep the nearest two apart
   CompareOptions options;
-  bool paired = false;  // by one `bench ab`: runs with the same `repeat` were made together
+  bool paired = false;        // by one `bench ab`: runs with the same `repeat` were made together
+  bool budget_ended = false;  // of that `ab`
+  Reading pair_s;             // known to that `ab` alone
 
   bool fails_gate(const Row& row) const {
     return row.gate == Gate::failed || (row.gate == Gate::not_ruled_out && options.fail_inconclusive);

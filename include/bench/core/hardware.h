@@ -9,8 +9,9 @@ namespace bench {
 struct Gpu {
   std::string name;
   int64_t memory_bytes = 0;
-  int64_t capability = 0;  // 90 for compute capability 9.0
-  std::string problem;     // why it cannot be used; empty if it can
+  int64_t capability = 0;         // 90 for compute capability 9.0
+  std::string problem;            // why it cannot be used; empty if it can
+  std::optional<std::string> id;  // as in Machine
 };
 
 struct GpuList {
@@ -19,6 +20,7 @@ struct GpuList {
   std::optional<std::string> driver;
   std::optional<std::string> cuda;
   std::optional<std::string> cudnn;
+  bool present = false;  // the machine has one that was not hidden on purpose, even if none is listed
 };
 
 struct MatrixRate {

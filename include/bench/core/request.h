@@ -16,6 +16,7 @@ struct Paths {
   std::string data;          // the user's own
   std::string pictures;      // a folder
   int64_t label_column = 0;  // of a CSV, from 1; -1 for the last, and 0 to go by its header
+  int64_t token_bits = 0;    // of a file of bare tokens; 0 to go by its values
 };
 
 /// All that a fresh process needs to run a case.
@@ -35,6 +36,8 @@ struct Request {
   /// memory unless its device has its own.
   std::optional<int64_t> trial_bytes;
   double launched_s = 0;  // steady_s() when the process was started
+  bool device_given = false;
+  Reading time_limit_s;  // for training and testing together, where the Spec's length was not asked for
 };
 
 }  // namespace bench

@@ -23,6 +23,7 @@ struct Note {
   std::string code;
   std::string text;
   bool doubtful = false;  // the timings or their label may mislead; --strict fails on it
+  std::string detail;     // for stderr alone, such as the names of the user's files; it is never saved
 };
 
 template <class... Parts>
@@ -43,6 +44,8 @@ inline constexpr const char* kOutputFailed = "output_failed";
 inline constexpr const char* kOutOfMemory = "out_of_memory";
 inline constexpr const char* kNotJudged = "learning_not_judged";
 inline constexpr const char* kLongRun = "long_run";
+inline constexpr const char* kCpuFallback = "cpu_fallback";
+inline constexpr const char* kTimeLimit = "time_limit";
 
 struct Tool {
   std::string name;
@@ -68,6 +71,7 @@ struct Machine {
   std::string bench;                   // version and commit of the build that ran this case
   std::optional<std::string> host_id;  // a hash, the same for all runs on one host
   Reading quota_cores;                 // where the cgroup allows less CPU time than the cores have
+  std::optional<std::string> gpu_id;   // a hash of the GPU's UUID
 };
 
 struct ModelFacts {
@@ -147,7 +151,8 @@ struct Summary {
   std::optional<std::string> peak_source;
   std::optional<std::string> attention;  // the backend that ran
   Reading samples_per_price;
-  Reading figure;  // of `bench ab --metric`
+  Reading figure;         // of `bench ab --metric`
+  Reading padding_share;  // of the tokens, which a mask hides and tokens_per_s leaves out
 };
 
 struct RankResult {
@@ -205,6 +210,9 @@ struct Profile {
   bool host_bound = false;  // the rows show how long the host took to queue each layer
 };
 
+/// Marks a trace as bench's.
+inline constexpr const char* kTraceStart = R"({"writer": "bench",)";
+
 /// For one traced step.
 struct Operator {
   std::string name;
@@ -242,6 +250,8 @@ struct Result {
   std::optional<std::string> date;      // when it ended, as utc_now() gives it
   Reading price;                        // of the whole machine for an hour
   Reading most_samples_per_s;           // that its GPUs and the algorithm allow
+  std::optional<bool> device_given;     // by --device, rather than by default
+  bool last_pair = false;               // of an `ab` whose budget ended with it
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }

@@ -23,4 +23,15 @@ class Scoped : Uncopyable {
   T previous_;
 };
 
+/// Calls a function at the end of the scope.
+template <class Function>
+class ScopeExit : Uncopyable {
+ public:
+  explicit ScopeExit(Function function) : function_(std::move(function)) {}
+  ~ScopeExit() { function_(); }
+
+ private:
+  Function function_;
+};
+
 }  // namespace bench

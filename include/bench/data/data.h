@@ -25,8 +25,8 @@ class Reader {
   virtual void read(int64_t row, int64_t draw, void* input, void* target) const = 0;
   /// Whether the draw matters, or reading is part of what is measured.
   virtual bool varies() const { return false; }
-  /// Of what it has met so far.
-  virtual std::vector<Note> notes() const { return {}; }
+  /// A line for each file that it has left out so far, with what is wrong.
+  virtual std::vector<std::string> damaged() const { return {}; }
 };
 
 /// Dense tensors on the CPU with a row for each sample. Inputs that are bytes are pixels, and are fed as
@@ -64,8 +64,15 @@ struct Data {
   std::optional<std::string> digest;  // of the user's own
   std::vector<Note> notes;
   std::optional<int64_t> tokens_per_sample;
-  int64_t channels = 1;  // of images
+  int64_t channels = 1;                 // of images
+  std::vector<std::string> vocabulary;  // of a text: its bytes or words, by their numbers
+  torch::Tensor real_tokens;            // for each training row, where a mask hides the others
 };
+
+/// The mean over the training split, without padding. None for data that is not tokens.
+Reading real_tokens_per_sample(const Data& data);
+/// The same over the samples that these epochs took.
+Reading real_tokens_per_sample(const Data& data, const Spec& spec, const std::vector<Epoch>& epochs);
 
 /// A tensor of a Split that has a Reader.
 inline torch::Tensor placeholder(torch::IntArrayRef shape, torch::ScalarType type) {

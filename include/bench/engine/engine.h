@@ -18,6 +18,7 @@ struct EngineOptions {
   bool watched = false;            // some steps will run outside their graph
   Layout layout = Layout::channels_last;
   std::optional<ops::Selection> selection;  // in place of selection_for()
+  std::vector<torch::Tensor> seldom_used;   // parameters whose gradients an exchange should not wait for
 };
 
 /// Trains and tests a network as a Spec says. Eager and tuned differ only in the parts that this puts
@@ -44,6 +45,7 @@ class Engine : public Job {
   std::vector<std::string> optimisations() const;
   bool replayed() const { return spec_.tuned() && device_.replays() && !network_.waiting_operator(); }
   const std::optional<std::string>& attention() const { return trainer_.attention(); }
+  int64_t parameters_without_gradient() const { return trainer_.parameters_without_gradient(); }
   int64_t skipped_steps() const { return trainer_.skipped_steps(); }
 
   /// In place of a run: warms up, and gives the device's best time for a whole batch. The network learns

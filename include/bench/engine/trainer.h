@@ -33,8 +33,10 @@ class Trainer {
           Layout layout = Layout::channels_last, const std::optional<ops::Selection>& selection = {});
   ~Trainer();
 
-  /// From now on gradients are summed over ranks by `reducer`, or with null no longer.
-  void exchange_through(Reducer* reducer);
+  /// From now on gradients are summed over ranks by `reducer`, or with null no longer. Those that are
+  /// `seldom_used` are sent last. Steps that are `replayed` read nothing from the device.
+  void exchange_through(Reducer* reducer, const std::vector<torch::Tensor>& seldom_used = {},
+                        bool replayed = false);
 
   /// Forward, backward and update. The parameters keep their gradients. `share` is this rank's part of the
   /// whole step. Gradients add up over a step's parts, and only the last one exchanges them and updates.
@@ -50,6 +52,8 @@ class Trainer {
 
   /// How many updates loss scaling has skipped. Where it is in use, this reads from the device.
   int64_t skipped_steps() const;
+  /// In any step so far. A step leaves those without one as they are.
+  int64_t parameters_without_gradient() const { return std::ssize(without_gradient_); }
   /// What has really been in effect.
   std::set<std::string> optimisations() const;
   /// The backend of LibTorch's attention that ran in the first forward pass, if one did.
@@ -65,6 +69,7 @@ class Trainer {
   bool caches_casts_;
 
   std::vector<torch::Tensor> trained_;
+  std::vector<torch::Tensor> without_gradient_;
   std::optional<ops::WeightCopies> copies_;
   std::unique_ptr<Optimizer> optimizer_;  // none for inference
   std::unique_ptr<GradientExchange> exchange_;

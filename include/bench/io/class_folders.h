@@ -13,15 +13,15 @@ struct LabelledFile {
 
 struct ClassFolders {
   std::vector<LabelledFile> train, test;
-  int64_t classes = 0;
+  std::vector<std::string> classes;  // their names, by their labels
   std::vector<Note> notes;
 };
 
-/// Whether two or more folders in it, or in its `train` folder, have pictures. It lists few files.
+/// Whether it is laid out as such a set, be that sound or not. It lists few files.
 bool has_class_folders(const Path& path);
 
-/// Without a `val` or `test` folder of classes, the last sixth of each class is held out. Opens no picture.
-/// Throws Error.
+/// Without a `val` or `test` folder of classes, the last sixth of each class is held out. Follows links, and
+/// opens no picture. Throws Error for a class that it cannot read, or if it cannot tell classes from splits.
 ClassFolders list_class_folders(const Path& path);
 
 }  // namespace bench::io

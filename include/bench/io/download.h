@@ -4,6 +4,7 @@
 
 #include "bench/core/error.h"
 #include "bench/core/version.h"
+#include "bench/io/files.h"
 #include "bench/io/limits.h"
 
 namespace bench::io {
@@ -20,8 +21,13 @@ class TransientFailure : public Error {
   using Error::Error;
 };
 
-/// The body at an http, https or file URL, with progress on stderr. Throws Error with the reason.
-std::string download(const std::string& url, const DownloadLimits& limits);
+/// The file of certificates to trust; empty for libcurl's own.
+std::string certificate_bundle();
+
+/// Completes `file` with the body at an http, https or file URL, with progress on stderr. It starts over if
+/// the server cannot go on from what the file holds. Throws Error with the reason, and leaves what has
+/// arrived.
+void download(const std::string& url, const Path& file, const DownloadLimits& limits);
 
 /// Those that fetch and check files.
 Libraries libraries();

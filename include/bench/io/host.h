@@ -16,6 +16,9 @@ std::vector<std::string> cpu_features();
 std::string os_name();
 /// A hash of the host's name and its secret id. Each container has its own.
 std::string host_id();
+
+/// With or without a driver, unless CUDA_VISIBLE_DEVICES hides them all.
+bool has_nvidia_gpu(const Path& root = "/");
 int64_t memory_bytes();
 int64_t peak_resident_bytes();
 /// What processes can still take without swapping, within the machine and this process's cgroups.

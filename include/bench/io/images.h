@@ -1,7 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "bench/core/result.h"
@@ -21,9 +21,16 @@ struct Images {
   int64_t channels = 1;
 
   int64_t count() const { return static_cast<int64_t>(labels.size()); }
-  void keep_first(int64_t samples) {
-    labels.resize(std::min(samples, count()));
-    pixels.resize(count() * channels * rows * columns);
+  std::vector<int64_t> wide_labels() const { return {labels.begin(), labels.end()}; }
+  /// Leaves only these rows, which are in order.
+  void keep(const std::vector<int64_t>& kept) {
+    const int64_t size = channels * rows * columns;
+    for (int64_t to = 0; to < std::ssize(kept); ++to) {
+      std::memmove(&pixels[to * size], &pixels[kept[to] * size], size);
+      labels[to] = labels[kept[to]];
+    }
+    labels.resize(kept.size());
+    pixels.resize(kept.size() * size);
   }
 };
 
@@ -48,9 +55,5 @@ ImageSet read_images(const Path& path, int64_t label_column = 0);
 /// labels gives none.
 std::optional<Images> parse_csv_images(std::string_view text, const std::string& name,
                                        int64_t label_column = 0);
-
-/// For rows that were read with the label first: whether the last "pixel" is far more like one. A label tells
-/// pictures apart, and a corner's pixel hardly does.
-bool label_looks_last(const Images& images);
 
 }  // namespace bench::io

@@ -17,6 +17,7 @@ inline constexpr size_t kMaxDatasetBytes = size_t{256}
 inline constexpr size_t kMaxFunctionBytes = size_t{1} << 30U;
 inline constexpr size_t kMaxResultBytes = size_t{1} << 30U;
 inline constexpr size_t kMaxConfigBytes = size_t{1} << 20U;
+inline constexpr size_t kMaxIndexBytes = size_t{64} << 20U;  // of a model's shards
 inline constexpr int kMaxJsonDepth = 100;
 inline constexpr size_t kMaxKeptSteps = 100'000;  // in each of a result's series
 

@@ -12,10 +12,6 @@ class MappedFile : Uncopyable {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
-  /// From now on, using a part does not read ahead of it.
-  void expect_jumps() const;
-  /// Gives back the pages around a part. They stay in the kernel's cache, and may be used again.
-  void release(std::string_view part) const;
 
  private:
   std::string_view bytes_;

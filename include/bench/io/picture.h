@@ -19,11 +19,13 @@ enum class Look {
   as_stored,  // as torchvision has it, without either
 };
 
-/// A PNG or a JPEG, whatever it is called. Throws Error with the bare cause.
+/// A JPEG, PNG, WebP, BMP, TIFF or PPM, whatever it is called. Throws Error with the bare cause.
 Picture decode_picture(const std::string& bytes, Look look);
 /// As shown. Throws Error.
 Picture read_picture(const Path& path);
 void write_png(const Path& path, const Picture& picture);
+/// Whether write_png() wrote the file that starts so.
+bool is_our_png(std::string_view start);
 
 /// What a JPEG's markers say and TurboJPEG does not pass on. One tag is not worth an EXIF library.
 struct JpegFacts {

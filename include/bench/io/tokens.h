@@ -1,4 +1,4 @@
-// Streams of tokens for language models: texts, a byte a token, and files of uint16.
+// Streams of tokens for language models: texts, a byte a token, and files of token ids.
 #pragma once
 
 #include <cstdint>
@@ -23,24 +23,27 @@ struct TokenSet {
   Tokens test;
   int64_t vocabulary = 0;
   std::string digest;
-  bool from_text = false;
+  std::vector<std::string> alphabet;  // of a text: its bytes, by their numbers
+  std::string train_name, test_name;  // of their files; the second is empty for the last tenth
+  int64_t inferred_bits = 0;          // where their values alone told that tokens have more than 16
 };
 
-/// How many tokens of a file are checked when it is opened. The rest are checked as they are read.
-inline constexpr int64_t kScannedTokens = int64_t{1} << 27U;
+struct TokenOptions {
+  std::optional<int64_t> vocabulary;  // without one, the least that holds the tokens
+  std::vector<std::string> alphabet;  // that weights were trained with
+  int64_t bits = 0;                   // as in Paths
+  /// How many tokens are checked when the files are opened. The rest are checked as they are read.
+  int64_t scanned = int64_t{1} << 27U;
+};
 
-// Without a test part, the last tenth is that. Without a `vocabulary` it is the least that holds the tokens.
-// All throw Error.
+// Without a test part, the last tenth is that. Both throw Error.
 
-/// The distinct bytes are numbered in their order.
+/// Bytes that are not in the options' alphabet are numbered after it, in their order.
 TokenSet byte_tokens(const std::string& name, std::string train, std::optional<std::string> test,
-                     std::optional<int64_t> vocabulary);
+                     const TokenOptions& options);
 
-/// A token file, which is mapped, or a text; or a folder with one that is named for training. The test part
-/// is the file beside it that has test or val where its name has train.
-TokenSet read_tokens(const Path& path, std::optional<int64_t> vocabulary, int64_t scanned = kScannedTokens);
-
-/// What follows llm.c's header, if there is one. Throws Error unless that can be uint16 tokens.
-std::string_view token_bytes(std::string_view file, const std::string& name);
+/// A token file or a text; or a folder with one that is named for training, or with numbered shards. The test
+/// part is beside it, and has test or val where its name has train.
+TokenSet read_tokens(const Path& path, const TokenOptions& options);
 
 }  // namespace bench::io

@@ -55,7 +55,8 @@ struct Instruments {
   Observer& observer;
   Group& group;
   int64_t log_every = 0;
-  std::optional<int64_t> tokens_per_sample;
+  Reading tokens_per_sample;
+  Reading time_limit_s;  // as in Request
 };
 
 /// Warms the job up and records how long that took.

@@ -9,6 +9,9 @@
 
 namespace bench {
 
+namespace io {
+struct Config;
+}
 class Network;
 struct Data;
 
@@ -111,6 +114,10 @@ struct Model {
 
   /// People train it in 16 bits, so on a GPU that is its default precision.
   bool large = false;
+  /// Of a classifier. --init leaves it new if the weights are for other classes.
+  std::string last_layer;
+  /// Its parameters as Hugging Face's config.json has them. Throws Error for a setting that it cannot honour.
+  Values (*shape_in)(const io::Config& config) = nullptr;
 
   /// The Spec's preset.
   const Recipe& recipe(const Spec& spec) const {

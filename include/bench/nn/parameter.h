@@ -16,6 +16,7 @@ struct Parameter {
   std::function<std::vector<Value>(const Flag& given, const std::string& model)> read;
   std::vector<std::string> words;  // for a shell to complete
   bool makes_data = false;         // giving it stands for --data synthetic
+  bool shapes = false;             // weights are for one value of it, which --save keeps and --init sets
 
   std::string key() const { return replace_all(flag, "-", "_"); }
 };
@@ -31,6 +32,12 @@ struct ParameterOf : Parameter {
   Default is(Type value) const { return {*this, std::move(value)}; }
 };
 
+template <class Type>
+ParameterOf<Type> shaping(ParameterOf<Type> parameter) {
+  parameter.shapes = true;
+  return parameter;
+}
+
 ParameterOf<int64_t> whole_parameter(const std::string& flag, int64_t least, int64_t most,
                                      const std::string& help);
 /// It takes one value, which `read` checks.
@@ -42,5 +49,7 @@ double share_below_one(const Flag& flag);
 ParameterOf<std::string> word_parameter(const std::string& flag, const std::vector<Choice>& choices,
                                         const std::string& help);
 inline constexpr const char* kPreset = "preset";
+/// The rows of a table of positions, which no window may exceed.
+inline constexpr const char* kPositionsKey = "n_positions";
 
 }  // namespace bench

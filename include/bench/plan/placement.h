@@ -30,7 +30,7 @@ struct Placement {
 inline const std::vector<std::string> kDeviceWords = {"cpu", "cuda", "auto"};
 inline const std::vector<std::string> kEngines = {"eager", "tuned"};
 
-/// Resolves one value of --device.
+/// Resolves one value of --device. "cuda" falls back to the CPU only on a machine without an NVIDIA GPU.
 Placement place(const Flag& device, const Host& host);
 
 std::string why_no_gpu(const GpuList& found);

@@ -33,4 +33,7 @@ void stay_on_this_machine();
 /// it wins a race.
 void abort_pmi_job(int status);
 
+/// mpirun and srun hang up on a rank once one program of it has left the job.
+bool pmi_server_hung_up();
+
 }  // namespace bench

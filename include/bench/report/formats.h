@@ -30,6 +30,6 @@ std::string comparisons_json(const std::vector<Comparison>& comparisons, const S
 
 /// A level 5 MAT file with one struct array, `runs`, shaped like the JSON's; or the variables of
 /// the workload's own view.
-void write_mat(const io::Path& path, const Runs& runs);
+std::string mat_file(const Runs& runs);
 
 }  // namespace bench::report

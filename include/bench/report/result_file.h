@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bench/core/health.h"
+#include "bench/core/request.h"
 #include "bench/io/files.h"
 
 namespace bench::report {
@@ -25,7 +26,8 @@ class ResultFile {
   const Tool& tool() const { return tool_; }
   const std::vector<Result>& runs() const { return runs_; }
 
-  void add(Result result);
+  /// Its notes lose their details, and the folders of the paths that they quote.
+  void add(Result result, const Paths& paths = {});
   void remove(size_t index);
   std::string json() const;
 

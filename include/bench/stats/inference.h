@@ -26,14 +26,18 @@ std::string to_string(Verdict verdict);
 struct Rules {
   int64_t comparisons = 1;  // that share the 5% chance of a false alarm (Bonferroni)
   double margin = 0.05;     // the loss of speed that "same" rules out
+  bool last_look = false;   // for pairs: their number has reached a limit that was set beforehand
 };
 
 struct Judgement {
-  double ratio = 1;  // B's geometric mean over A's
+  double a = 1, b = 1;  // the geometric means of the runs that count
+  double ratio = 1;     // B's over A's
+  int64_t trimmed = 0;  // the pairs that are left out at each end
   std::optional<Interval> interval;
   Verdict verdict = Verdict::inconclusive;
-  /// Runs a side that would settle an inconclusive verdict, if the ratio and the spread stayed as they are.
-  std::optional<int64_t> more_repeats;
+  /// More runs a side that would do so, if the ratio and the spread stayed as they are:
+  std::optional<int64_t> more_repeats;    // settle an inconclusive verdict
+  std::optional<int64_t> more_to_decide;  // show a slowdown by the margin, or rule it out
 
   bool slower_by(double fraction) const { return verdict == Verdict::slower && ratio <= 1 - fraction; }
 };
@@ -47,8 +51,9 @@ bool are_apart(Speeds a, Speeds b, const Rules& rules);
 /// Student's t that a share `alpha` of draws exceed in size.
 double critical_t(double degrees, double alpha);
 
-/// For runs made in pairs. The interval holds at every number of pairs at once, so it may be looked at after
-/// each, and the runs stopped whenever it suits.
+/// For runs made in pairs, by the trimmed mean of their ratios, so that a few disturbed runs neither move nor
+/// widen it. The interval holds at every number of pairs at once, so it may be looked at after each, and the
+/// runs stopped whenever it suits. At the last look it is narrower.
 Judgement judge_paired(Speeds a, Speeds b, const Rules& rules);
 
 }  // namespace bench::stats

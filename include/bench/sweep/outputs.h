@@ -1,6 +1,7 @@
 // Keeps what a command writes from costing the user a file.
 #pragma once
 
+#include <iosfwd>
 #include <list>
 #include <set>
 
@@ -11,7 +12,7 @@ namespace bench {
 
 enum class FileKind { result, devices, weights, trace, mat, page, chart, picture, health };
 
-/// Throws Error unless `path` can be written, and holds nothing or a file of this kind.
+/// Throws Error unless `path` can be written, and holds nothing or a file of this kind that bench wrote.
 void check_output(const io::Path& path, FileKind kind);
 
 /// The files of one command. Its outputs stay locked for as long as this lasts.
@@ -32,6 +33,18 @@ FileUses files_of(const std::vector<Request>& cases, const io::Path& config);
 
 /// Where an output goes that must not replace `path`: "r.partial.json" for "r.json", then "r.partial-2.json".
 io::Path partial_path(const io::Path& path, int number = 1);
+
+/// The first of those that holds nothing.
+io::Path unused_partial_path(const io::Path& path);
+/// The first of them, after check_output() and a note with the `reason`.
+io::Path path_beside(const io::Path& path, FileKind kind, const char* reason, std::ostream& err);
+
+/// For a list of devices, a health check or a MAT file. A CPU's result never replaces a GPU's.
+bool would_replace_a_gpus(const io::Path& path, bool from_a_gpu);
+inline constexpr const char* kHoldsAGpus = "it holds a GPU's result";
+
+/// Beside the file that is there, if that is worth more.
+void save_mat(const io::Path& path, const std::vector<Result>& runs, bool finished, std::ostream& err);
 
 bool has_content(const io::Path& path);
 

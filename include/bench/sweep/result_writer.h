@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/core/executor.h"
 #include "bench/report/result_file.h"
 #include "bench/sweep/outputs.h"
 
@@ -13,7 +14,8 @@ struct PlannedRun {
 };
 
 /// Saves runs as they come. A finished result gives way only to another, so until the new runs are as good as
-/// those in the file they go to partial_path(). A stream gets them once, at the end.
+/// those in the file they go to partial_path(). So do a CPU's, if it holds a GPU's. A stream gets them once,
+/// at the end.
 class ResultWriter {
  public:
   /// With an empty path it does nothing. Throws Error for a file that it may not write.
@@ -21,7 +23,7 @@ class ResultWriter {
 
   /// Of the files with a part of this sweep, the one that got furthest. A whole one is from a time before
   /// that. The runs to come include all that count of that file's, so they may replace it. Throws Error.
-  report::ResultFile resume(const std::vector<PlannedRun>& jobs);
+  report::ResultFile resume(const std::vector<PlannedRun>& jobs, Executor& executor);
 
   /// These two throw Error.
   void save_so_far(const report::ResultFile& file);
@@ -38,6 +40,7 @@ class ResultWriter {
 
   io::Path path_;
   Worth old_worth_ = Worth::nothing;
+  bool old_is_a_gpus_ = false;
   io::Path partial_;  // once it holds these runs
 };
 

@@ -12,6 +12,7 @@
 #include "bench/core/error.h"
 #include "bench/device/cuda.h"
 #include "bench/device/failure.h"
+#include "bench/io/files.h"
 #include "libraries.h"
 
 namespace bench {
@@ -73,7 +74,8 @@ Gpu describe_gpu(int index) {
   cudaDeviceProp properties{};
   C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
   return {properties.name, static_cast<int64_t>(properties.totalGlobalMem),
-          properties.major * 10 + properties.minor};
+          properties.major * 10 + properties.minor, "",
+          io::sha256({properties.uuid.bytes, sizeof properties.uuid.bytes}).substr(0, 12)};
 }
 
 c10::cuda::CUDAStream side_stream(c10::DeviceIndex index) {
@@ -177,6 +179,7 @@ class CudaDevice : public Device {
   void describe(Machine& machine) const override {
     const Gpu gpu = describe_gpu(index_);
     machine.gpu = gpu.name;
+    machine.gpu_id = gpu.id;
     machine.gpu_memory_bytes = gpu.memory_bytes;
     machine.gpu_count = static_cast<unsigned char>(c10::cuda::device_count());
     machine.driver = driver_version();

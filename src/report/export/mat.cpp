@@ -110,17 +110,19 @@ Members variables_of(const Runs& runs) {
 
 }  // namespace
 
-void write_mat(const io::Path& path, const Runs& runs) {
+std::string mat_file(const Runs& runs) {
   const auto variables =
       mapped(variables_of(runs), [](const auto& one) { return to_matio(one, one.name.c_str()); });
   const io::TemporaryFile draft;  // matio writes only to a file, and not atomically
-  mat_t* file = Mat_CreateVer(draft.path().c_str(), nullptr, MAT_FT_MAT5);
+  const std::string header = fmt::format("MATLAB 5.0 MAT-file, written by bench with libmatio, from {}",
+                                         has_gpu_run(runs) ? "cuda:N" : "a CPU");
+  mat_t* file = Mat_CreateVer(draft.path().c_str(), header.c_str(), MAT_FT_MAT5);
   if (file == nullptr) throw failure();
   const bool written = std::ranges::all_of(variables, [&](const Variable& variable) {
     return Mat_VarWrite(file, variable.get(), MAT_COMPRESSION_NONE) == 0;
   });
   if (Mat_Close(file) != 0 || !written) throw failure();
-  io::replace_file(path, io::read_file(draft.path(), SIZE_MAX));
+  return io::read_file(draft.path(), SIZE_MAX);
 }
 
 }  // namespace bench::report

@@ -10,6 +10,7 @@
 #include "bench/core/text.h"
 #include "bench/core/version.h"
 #include "bench/io/limits.h"
+#include "bench/io/secrets.h"
 #include "bench/published/limits.h"
 
 namespace bench::report {
@@ -44,6 +45,18 @@ std::string key_of(const Score& score) { return replace_all(score.name(), " ", "
 void check_sizes(const Spec& spec) {
   if (spec.ranks < 1 || spec.ranks > INT32_MAX || spec.batch_size < 1 || spec.batch_size > INT32_MAX)
     throw Error("a run's \"ranks\" or \"batch_size\" is out of range");
+}
+
+/// An error's text may quote a path, and a file must be safe to share. The paths that are known come first,
+/// since they may hold quotes and spaces.
+std::string without_paths(std::string text, const Paths& paths) {
+  for (const std::string& path :
+       {paths.data, paths.model, paths.init, paths.save, paths.trace, paths.pictures, paths.data_dir}) {
+    const io::Path plain = path.substr(0, path.find_last_not_of('/') + 1);
+    const std::string folder = plain.parent_path();
+    if (folder.size() > 1) text = replace_all(text, folder + "/", "");
+  }
+  return io::without_folders(io::without_passwords(text));
 }
 
 /// For a run that was stored without its limit, whose layers are not known. Kernels can skip less than half
@@ -97,12 +110,8 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
   }
 }
 
-void ResultFile::add(Result result) {
-  // An error's text may quote a path, and a file must be safe to share.
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && std::string_view(home).size() > 1) {
-    for (Note& note : result.notes) note.text = replace_all(note.text, home, "~");
-  }
+void ResultFile::add(Result result, const Paths& paths) {
+  for (Note& note : result.notes) note = {note.code, without_paths(note.text, paths), note.doubtful};
   run_texts_.push_back(to_json(result));
   runs_.push_back(std::move(result));
 }

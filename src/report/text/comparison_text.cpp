@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "bench/core/text.h"
 #include "bench/report/comparison_text.h"
@@ -11,9 +12,12 @@ namespace {
 
 using Row = Comparison::Row;
 
-Reading centre(const std::vector<double>& speeds, const Traits& traits) {
-  if (speeds.empty()) return std::nullopt;
-  return traits.inverse ? 1 / stats::geometric_mean(speeds) : stats::geometric_mean(speeds);
+/// With a judgement, of the runs that its ratio is from.
+std::string centre(const std::vector<double>& speeds, const Row& row, double stats::Judgement::* side,
+                   const Traits& traits) {
+  if (speeds.empty()) return rate(std::nullopt);
+  const double speed = row.judgement ? *row.judgement.*side : stats::geometric_mean(speeds);
+  return rate(traits.inverse ? 1 / speed : speed);
 }
 
 std::string verdict_text(const Row& row, const Comparison& comparison) {
@@ -38,7 +42,8 @@ Table table_of(const Comparison& comparison) {
       /*last_is_text=*/true);
   for (const Row& row : comparison.rows) {
     const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
-    table.add({row.name, rate(centre(row.a, traits)), rate(centre(row.b, traits)),
+    table.add({row.name, centre(row.a, row, &stats::Judgement::a, traits),
+               centre(row.b, row, &stats::Judgement::b, traits),
                fmt::format("{}+{}", row.a.size(), row.b.size()),
                row.judgement ? figure(row.judgement->ratio, 3) : "-",
                interval ? fmt::format("{:.3f} to {:.3f}", interval->low, interval->high) : "no interval",
@@ -48,19 +53,45 @@ Table table_of(const Comparison& comparison) {
   return table;
 }
 
+/// What the rows that are not ruled out do rule out, and what would have decided them.
+std::string ways_to_decide(const Comparison& comparison) {
+  double lowest = 1;
+  double runs = 0;
+  for (const Row& row : comparison.rows) {
+    if (row.gate != Gate::not_ruled_out) continue;
+    lowest = std::min(lowest, row.judgement->interval->low);
+    const auto more = row.judgement->more_to_decide;
+    runs =
+        std::max(runs, more ? static_cast<double>(std::min(row.a.size(), row.b.size()) + *more) : INFINITY);
+  }
+  const double percent = std::floor(100 * (1 - lowest)) + 1;
+  std::vector<std::string> ways;
+  if (percent < 100) ways.push_back(fmt::format("--fail-slower {:.0f}%", percent));
+  if (std::isfinite(runs)) {
+    ways.push_back(!comparison.paired ? fmt::format("about --repeat {:.0f}", runs)
+                   : comparison.pair_s
+                       ? fmt::format("about --budget {:.0f}", std::ceil((runs + 1) * *comparison.pair_s))
+                       : fmt::format("about {:.0f} pairs", runs));
+  }
+  return ways.empty() ? "" : fmt::format(" It would have been decided by {}.", join(ways, ", or by "));
+}
+
 std::string gate_text(const Comparison& comparison) {
   const double percent = 100 * *comparison.options.fail_slower;
   const auto open = std::ranges::count(comparison.rows, Gate::not_ruled_out, &Row::gate);
+  if (std::ranges::any_of(comparison.rows,
+                          [](const Row& row) { return row.stalled_in_b && row.gate == Gate::failed; }))
+    return "Gate failed: A learned, and B stalled.";
   if (std::ranges::count(comparison.rows, Gate::failed, &Row::gate) > 0)
     return fmt::format("Gate failed: a case is at least {:g}% slower, failed or missing.", percent);
   if (comparison.fails_gate()) {
-    return fmt::format("Gate failed: a slowdown of {:g}% is not ruled out for {}; raise {}.", percent,
-                       counted(open, "case"), comparison.paired ? "--budget" : "--repeat");
+    return fmt::format("Gate failed: a slowdown of {:g}% is not ruled out for {}.{}", percent,
+                       counted(open, "case"), ways_to_decide(comparison));
   }
   if (const auto reason = why_undecided(comparison)) return "Gate not decided: " + *reason + ".";
-  return fmt::format(
-      "Gate passed: no case is shown to be {:g}% slower{}.", percent,
-      open == 0 ? "" : fmt::format(", though that is not ruled out for {} (see --fail-inconclusive)", open));
+  if (open == 0) return fmt::format("Gate passed: a slowdown of {:g}% is ruled out.", percent);
+  return fmt::format("Gate passed under --pass-inconclusive: a slowdown of {:g}% is not ruled out for {}.{}",
+                     percent, counted(open, "case"), ways_to_decide(comparison));
 }
 
 }  // namespace
@@ -83,6 +114,10 @@ std::string outcome_text(const Row& row, const std::string& a, const std::string
 std::optional<std::string> why_undecided(const Comparison& comparison) {
   const auto row = std::ranges::find(comparison.rows, Gate::undecided, &Row::gate);
   if (row == comparison.rows.end()) return std::nullopt;
+  if (row->fell_back) {
+    return fmt::format("{} fell back to the CPU; run it where there is a GPU, or with --device cpu",
+                       row->name);
+  }
   switch (row->problem) {
     case Problem::failed_in_a:
     case Problem::only_in_b:
@@ -98,6 +133,9 @@ std::optional<std::string> why_undecided(const Comparison& comparison) {
     case Problem::same_runs:
       return "A and B hold the same runs; give it two measurements";
     default:
+      if (comparison.pair_s)
+        return fmt::format("one pair gives no interval; give a --budget of {:.0f} or more, or none",
+                           std::ceil(6 * *comparison.pair_s));
       return fmt::format("there are too few runs; {}", comparison.paired
                                                            ? "raise --budget or shorten the runs"
                                                            : "measure both sides with --repeat 5");
@@ -116,6 +154,11 @@ std::string comparison_text(const Comparison& comparison, bool markdown) {
   std::vector<std::string> lines;
   if (!comparison.unlike.empty()) {
     lines.push_back("No case matches: " + unlike_text(comparison.unlike) + ".");
+  }
+  if (const auto& judgement = comparison.rows.back().judgement; judgement && judgement->trimmed > 0) {
+    lines.push_back(
+        fmt::format("The figures leave out the {} with the highest ratios, and as many with the lowest.",
+                    counted(judgement->trimmed, "pair")));
   }
   for (const std::string& difference : comparison.differences) lines.push_back("differs in " + difference);
   for (const std::string& warning : comparison.warnings) lines.push_back("warning: " + warning);

@@ -159,6 +159,9 @@ std::string speeds(const Result& result) {
       line("throughput", fmt::format("{} {}s/s{} ({} in {})", rate(s.samples_per_s), samples,
                                      s.tokens_per_s ? ", " + rate(s.tokens_per_s) + " tokens/s" : "",
                                      counted(s.samples, samples), figure(s.train_s, 2, " s")));
+  if (s.padding_share > 0)
+    text +=
+        line("padding", figure(100 * *s.padding_share, 1, "%") + " of the tokens, which tokens/s leaves out");
   if (s.latency_ms_p50) {
     text +=
         line("latency", fmt::format("p50 {}, p95 {}, p99 {} for a batch", figure(s.latency_ms_p50, 3, " ms"),

@@ -74,7 +74,7 @@ Severity severity_of(const Note& note) {
 
 std::string note_line(const Note& note) {
   return std::array{"note: ", "warning: ", "error: "}.at(static_cast<size_t>(severity_of(note))) +
-         printable(note.text) + "\n";
+         printable(note.detail.empty() ? note.text : note.text + ": " + note.detail) + "\n";
 }
 
 }  // namespace bench::report

@@ -29,12 +29,27 @@ Metric::Metric(const std::string& text, bool lower_is_better) {
   spec_.time.reset();
 }
 
-std::optional<Result> Metric::result_of(double wall_s, std::string_view output) const {
-  const Reading figure = pattern_ ? pattern_->last_figure(output) : wall_s;
-  if (!figure) return std::nullopt;
+void Metric::check_unit(const Figure& figure) {
+  constexpr double kSuspectGain = 100;
+  constexpr const char* kRemedy = "have both print one unit beside the figure, or use --metric wall";
+  if (!first_) first_ = figure;
+  if (figure.unit != first_->unit)
+    throw Error("the unit differs between '{}' and '{}'; {}", first_->match, figure.match, kRemedy);
+  const double gain = traits_of(spec_).inverse ? first_->value / figure.value : figure.value / first_->value;
+  if (figure.unit.empty() && gain >= kSuspectGain) {
+    throw Error("a gain of {:.0f} times, from '{}' to '{}', suggests a change of unit; {}", gain,
+                first_->match, figure.match, kRemedy);
+  }
+}
+
+std::optional<Result> Metric::result_of(double wall_s, std::string_view output) {
+  const std::optional<Figure> found = pattern_ ? pattern_->last_figure(output) : Figure{wall_s};
+  if (!found) return std::nullopt;
+  if (pattern_) check_unit(*found);
+  const double figure = found->value;
   Result result{.spec = spec_, .machine = describe_host(), .run_id = new_id(), .date = utc_now()};
   result.summary.figure = figure;
-  result.summary.samples_per_s = traits_of(spec_).inverse ? 1 / *figure : *figure;
+  result.summary.samples_per_s = traits_of(spec_).inverse ? 1 / figure : figure;
   result.summary.train_s = wall_s;
   return result;
 }

@@ -144,6 +144,7 @@ Exit function_command(const Arguments& arguments, Context& context) {
     request.spec.device = needs_gpu(method) || method == "tensor" ? placement.device : "cpu";
     if (method.starts_with("serial")) request.spec.threads = 1;
     request.notes = placement.notes;
+    request.device_given = options.device.given;
   });
   return run_sweep(distinct(cases), repeats, output, context);
 }

@@ -66,8 +66,10 @@ void rate_work(const Run& run, const Setup& setup) {
   rate_against_peak(result);
   result.most_samples_per_s = published::most_samples_per_s(result, least_flops_share(setup, run));
   published::warn_if_above_peak(result);
-  if (const auto tokens = setup.data.tokens_per_sample)
-    summary.tokens_per_s = *summary.samples_per_s * static_cast<double>(*tokens);
+  if (const Reading tokens = real_tokens_per_sample(setup.data, setup.spec, result.epochs)) {
+    summary.tokens_per_s = *summary.samples_per_s * *tokens;
+    summary.padding_share = 1 - *tokens / static_cast<double>(*setup.data.tokens_per_sample);
+  }
   if (const auto bytes = setup.network->bytes_per_flop())
     summary.modelled_bytes_per_s = *summary.flops_per_s * *bytes;
 }

@@ -30,7 +30,7 @@ void foresee_length(const Run& run, const Setup& setup, const Engine& engine) {
   if (setup.model.footprint == nullptr || run.request.trial_bytes || !run.group.leads()) return;
   const auto count = static_cast<double>(setup.data.train.count());
   const double step = std::min(count, static_cast<double>(spec.step_samples()));
-  double samples = spec.time ? step : INFINITY;  // a step is never cut short
+  double samples = spec.time || run.request.time_limit_s ? step : INFINITY;  // a step is never cut short
   if (spec.epochs) samples = std::min(samples, static_cast<double>(*spec.epochs) * count);
   if (spec.steps) samples = std::min(samples, static_cast<double>(*spec.steps) * step);
   const auto warmup = static_cast<double>(engine.warmup_steps());

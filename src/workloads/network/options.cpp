@@ -58,7 +58,8 @@ Paths DataOptions::paths() const {
               offline.on() || !off.contains(lower(variable("BENCH_OFFLINE")))};
   const std::string scheme = lower(paths.mirror.substr(0, paths.mirror.find("://")));
   if (mirror.given && scheme != "http" && scheme != "https" && scheme != "file") {
-    throw mirror.unfit("a URL that starts with https://, http:// or file://");
+    throw Error(
+        "--mirror must be a URL that starts with https://, http:// or file://");  // it may hold a password
   }
   return paths;
 }

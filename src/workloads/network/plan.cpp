@@ -8,8 +8,8 @@
 #include "bench/core/text.h"
 #include "bench/core/traits.h"
 #include "bench/device/group.h"
+#include "bench/io/checkpoint.h"
 #include "bench/io/class_folders.h"
-#include "bench/io/safetensors.h"
 #include "bench/models/catalogue.h"
 #include "bench/plan/expand.h"
 #include "bench/workloads/network/size.h"
@@ -24,6 +24,7 @@ constexpr int64_t kGpuWarmup = 20;
 
 constexpr int64_t kMostRanks = 256;
 constexpr double kInferSeconds = 3;
+constexpr double kFallbackSeconds = 30;          // a recipe for a GPU can take a CPU all day
 constexpr int64_t kMostSeed = int64_t{1} << 53;  // JSON readers keep no more bits
 constexpr double kModelsLr = 0;                  // until the optimizer is known
 
@@ -43,6 +44,8 @@ Request common_request(const CaseOptions& options, const Paths& paths, const std
     const auto end = column.match({{"first"}, {"last", {"-1"}}});
     request.paths.label_column = end ? (end == "first" ? 1 : -1) : column.integer(1, kMost);
   }
+  if (options.token_bits.given)
+    request.paths.token_bits = *parse_integer(options.token_bits.choice({{"16"}, {"32"}, {"64"}}));
   Spec& spec = request.spec;
   spec.scaling = options.scaling.choice({{"strong"}, {"weak"}});
   spec.independent = options.independent.on();
@@ -139,6 +142,13 @@ void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const
     expand(here, counts, [&](Request& request, int64_t ranks) {
       request.spec.device = placement.device;
       request.notes = placement.notes;
+      request.device_given = options.device.given;
+      if (std::ranges::count(placement.notes, kCpuFallback, &Note::code) > 0 && !request.spec.steps &&
+          !request.spec.time && !options.epochs.given) {
+        request.time_limit_s = kFallbackSeconds;
+        request.notes[0].text +=
+            fmt::format(". With no --epochs, --steps or --time, it stops after {:g} s", kFallbackSeconds);
+      }
       request.share_cores = host.launched_ranks && options.threads.automatic();
       place_ranks(request, ranks, threads, placement, host);
     });

@@ -132,6 +132,7 @@ void plan_models(std::vector<Request>& cases, const CaseOptions& options, const 
     const char* file = own_models()[0].recipes[0].find(key) ? "a TorchScript file" : "a torch.export archive";
     throw not_for(*flag, cases[0].spec, takers.empty() ? file : one_of(takers));
   }
+  adopt_shape(cases, options);
   if (options.data.given) expand(cases, items_or_path(options.data), choose_data);
   for (Request& request : cases) settle_image_size(request, options);
   const auto has_own_images = [](const Request& request) {
@@ -141,6 +142,11 @@ void plan_models(std::vector<Request>& cases, const CaseOptions& options, const 
   };
   if (options.label_column.given && std::ranges::none_of(cases, has_own_images))
     throw Error("--label-column is for a CSV of images; give one as --data, or drop it");
+  if (options.token_bits.given && std::ranges::none_of(cases, [](const Request& request) {
+        const Reads reads = find_model(request.spec.model).reads;
+        return !request.paths.data.empty() && (reads == Reads::tokens || reads == Reads::anything);
+      }))
+    throw Error("--token-bits is for a file of tokens; give one as --data, or drop it");
   for (const Request& request : cases) {
     const Parameter* maker = data_maker(find_model(request.spec.model), request.spec);
     if (maker != nullptr && request.spec.data != "synthetic")

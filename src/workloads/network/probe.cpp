@@ -4,23 +4,22 @@
 #include "bench/core/text.h"
 #include "bench/data/feed.h"
 #include "bench/device/failure.h"
-#include "bench/nn/weights.h"
 #include "run.h"
 
 namespace bench {
 namespace {
 
-constexpr int64_t kMostProbedSamples = 64;  // on the CPU, whatever the run's device
-
 struct Trial {
   std::optional<LayerShapes> shapes;
   std::string problem;
+  std::vector<torch::Tensor> unreached;
 };
 
-Trial try_batch(Network& network, const Split& split, int64_t samples, bool training,
-                const Batch* larger = nullptr) {
+Trial try_batch(Network& network, const Split& split, int64_t samples, bool training) {
   try {
-    return {probe_shapes(network, first_samples(split, samples), training, larger)};
+    Trial trial;
+    trial.shapes = probe_shapes(network, first_samples(split, samples), training, &trial.unreached);
+    return trial;
   } catch (const std::exception& error) {
     if (is_out_of_memory(error)) throw;
     return {std::nullopt, failure_text(error)};
@@ -47,16 +46,13 @@ void drop_last(Split& split, int64_t batch, const char* part, const std::string&
 NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::vector<Note>& notes) {
   if (network.takes_any_length())
     return {probe_windows(network, {data.train.inputs, data.train.targets}, traits_of(spec).trains)};
-  const int64_t trained_before = std::ssize(trained_parameters(network));
   const std::optional<int64_t> fixed = network.fixed_batch();
   const int64_t batch = spec.global_batch();
   int64_t least = fixed.value_or(network.least_batch());
-  const Batch larger =
-      first_samples(data.train, fixed.value_or(std::min({batch, data.train.count(), kMostProbedSamples})));
-  Trial trial = try_batch(network, data.train, least, traits_of(spec).trains, &larger);
+  Trial trial = try_batch(network, data.train, least, traits_of(spec).trains);
   const std::string with_one = trial.problem;
   if (!trial.shapes && !fixed && least == 1 && data.train.count() > 1)
-    trial = try_batch(network, data.train, least = 2, traits_of(spec).trains, &larger);
+    trial = try_batch(network, data.train, least = 2, traits_of(spec).trains);
   if (!trial.shapes) {
     if (const auto remedy = network.remedy())
       throw Error("'{}' does not run: {}; {}", spec.model, trial.problem, *remedy);
@@ -64,9 +60,13 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
                 spec.model, spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()),
                 trial.problem);
   }
-  if (const int64_t unused = trained_before - std::ssize(trained_parameters(network)); unused > 0)
-    add_note(notes, "unused_parameters", "the loss does not depend on {}, which training leaves alone",
-             counted(unused, "parameter tensor"));
+  const int64_t own_batch = Shard{0, spec.ranks}.count(batch);
+  if (&find_model(spec.model) >= own_models().data()) {  // the built-in ones have no work but their samples'
+    const Trial one_more = !fixed && own_batch > least
+                               ? try_batch(network, data.train, least + 1, traits_of(spec).trains)
+                               : Trial();
+    if (one_more.shapes) spread_over_batch(*trial.shapes, *one_more.shapes, least, own_batch);
+  }
 
   const char* part = traits_of(spec).trains ? "training" : "inference";
   if (fixed || network.least_batch() > 1) {
@@ -85,7 +85,7 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
       drop_last(data.test, data.test.batch_size, "test", reason, notes);
     }
   }
-  return {std::move(*trial.shapes), least};
+  return {std::move(*trial.shapes), least, std::move(trial.unreached)};
 }
 
 }  // namespace bench

@@ -6,7 +6,6 @@
 #include "bench/measure/pause.h"
 #include "bench/measure/summary.h"
 #include "bench/measure/warnings.h"
-#include "bench/nn/weights.h"
 #include "bench/ops/ops.h"
 #include "bench/published/limits.h"
 #include "run.h"
@@ -33,6 +32,10 @@ void note_what_was_left_out(const Engine& engine, const Network& network, Result
         {"steps_skipped",
          fmt::format("fp16 loss scaling skipped {} of {}", skipped, counted(steps, "update")),
          skipped * 10 > steps});
+  }
+  if (const int64_t unused = steps > 0 ? engine.parameters_without_gradient() : 0; unused > 0) {
+    add_note(result.notes, "unused_parameters", "training left alone {} that had no gradient in any step",
+             counted(unused, "parameter tensor"));
   }
   result.kernels = network.compute.trials();
   note_kernels(result);
@@ -63,12 +66,24 @@ void note_float32(const Network& network, Result& result) {
            names.empty() ? "" : "; all in fp32: " + join(std::vector(names.begin(), names.end()), ", "));
 }
 
-void save(const Network& network, const std::string& path, Result& result) {
-  if (result.status == Status::diverged || result.epochs.empty()) {
-    add_note(result.notes, "not_saved", "there are no trained weights to keep, so --save wrote nothing");
-  } else {
-    attempt(result, kOutputFailed, "the weights", [&] { save_weights(network, path); });
+/// Of all ranks.
+void note_damaged_pictures(const Data& data, Group& group, Result& result) {
+  constexpr std::ptrdiff_t kMostNamed = 10;
+  if (!data.train.reader || !data.train.reader->varies()) return;
+  std::set<std::string> damaged;
+  for (const Split* split : {&data.train, &data.test}) {
+    for (const std::string& lines : group.gather(join(split->reader->damaged(), "\n"))) {
+      for (const std::string& line : bench::split(lines, '\n')) damaged.insert(line);
+    }
   }
+  damaged.erase("");
+  if (damaged.empty()) return;
+  const std::vector named(damaged.begin(),
+                          std::next(damaged.begin(), std::min(std::ssize(damaged), kMostNamed)));
+  result.notes.push_back(
+      {"damaged_pictures", "left out " + counted(std::ssize(damaged), "damaged picture"),
+       /*doubtful=*/std::ssize(damaged) > 1 + (data.train.count() + data.test.count()) / 100,
+       join(named, ", ") + (damaged.size() > named.size() ? " and more" : "")});
 }
 
 }  // namespace
@@ -96,8 +111,13 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   summary.startup_s = steady_s() - run.request.launched_s - *summary.load_s - racing_s;
   foresee_length(run, setup, engine);
   run.observer.started(result);
-  const Instruments instruments{
-      *timeline, monitor, run.observer, run.group, run.request.log_every, setup.data.tokens_per_sample};
+  const Instruments instruments{*timeline,
+                                monitor,
+                                run.observer,
+                                run.group,
+                                run.request.log_every,
+                                real_tokens_per_sample(setup.data),
+                                run.request.time_limit_s};
   // Warm-up has no loader, whose queue a trial must have room for too.
   if (run.request.trial_bytes && run.device.handle().is_cpu()) {
     engine.train_pass().begin(0);
@@ -134,10 +154,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
         "grouped keys need --engine tuned)");
   }
   note_memory();
-  for (const Split* split : {&setup.data.train, &setup.data.test}) {
-    for (const Note& note : split->reader ? split->reader->notes() : std::vector<Note>())
-      result.notes.push_back(note);
-  }
+  note_damaged_pictures(setup.data, run.group, result);
   monitor.report(result);
   judge_learning(result, setup.data.chance, setup.data.learned);
   note_what_was_left_out(engine, *setup.network, result);
@@ -149,7 +166,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   run.observer.measured(result);
 
   if (!run.group.leads()) return;
-  if (!paths.save.empty()) save(*setup.network, paths.save, result);
+  if (!paths.save.empty()) save_trained(setup, paths.save, result);
   if (draw) attempt(result, kOutputFailed, "the pictures", draw);
   diagnose(run, setup, engine);
 }

@@ -11,7 +11,8 @@ namespace bench {
 
 struct NetworkProbe {
   LayerShapes shapes;
-  int64_t least_batch = 1;  // on one rank
+  int64_t least_batch = 1;               // on one rank
+  std::vector<torch::Tensor> unreached;  // parameters to which those samples gave no gradient
 };
 
 /// Tries the network as the run will use it, on as few samples as it takes, and leaves out of `data` each
@@ -32,7 +33,13 @@ struct Setup {
   std::shared_ptr<Network> network;
   NetworkProbe probe;
   EngineOptions options;
+  double largest_first_weight = 0;  // only for --save
 };
+
+/// Throws Error if --save would replace weights that are not bench's, --init's or this model's.
+void prepare_saving(Setup& setup, const Paths& paths);
+/// Only a run that ended well replaces the file. Any other's weights go beside it.
+void save_trained(const Setup& setup, const io::Path& save, Result& result);
 
 /// Has the weights copied aside, on the device, before the steps that --picture-steps names. What it returns
 /// writes what the network drew at those steps and at its last, and what it should draw. That changes the

@@ -67,6 +67,7 @@ Setup::Setup(const Run& run)
     load(*this, run);
     build(run, run.result.notes);
     describe_model(*this, run);
+    if (!run.request.paths.save.empty() && run.group.leads()) prepare_saving(*this, run.request.paths);
   } catch (const Error& error) {
     if (spec.ranks == 1 || error.status() != Exit::bad_input) throw;
     problem = error.what();
@@ -83,9 +84,15 @@ void Setup::build(const Run& run, std::vector<Note>& notes) {
   network.reset();
   torch::manual_seed(spec.seed);
   network = model.build(spec, run.request.paths, data);
-  if (!run.request.paths.init.empty()) load_weights(*network, run.request.paths.init);
+  const std::string& init = run.request.paths.init;
+  if (const auto others = init.empty() ? std::nullopt : load_weights(*network, init, model.last_layer)) {
+    add_note(notes, "new_last_layer",
+             "the weights are for {} and the data has {}, so the last layer, {}, is new",
+             counted(*others, "class", "classes"), data.classes, model.last_layer);
+  }
   for (const Note& note : network->notes()) notes.push_back(note);
   probe = probe_network(*network, data, spec, notes);
+  options.seldom_used = probe.unreached;
   if (!run.group.leads()) torch::manual_seed(spec.seed + run.group.shard().rank);  // dropout of its own
 }
 

@@ -16,10 +16,14 @@ class Metric {
   Metric(const std::string& text, bool lower_is_better);
 
   bool is_wall() const { return !pattern_; }
-  /// None if the output has no match. Throws Error for a match that is no figure.
-  std::optional<Result> result_of(double wall_s, std::string_view output) const;
+  /// None if the output has no match. Throws Error for a match that is no figure, or is in another unit than
+  /// the first, which is the baseline's.
+  std::optional<Result> result_of(double wall_s, std::string_view output);
 
  private:
+  void check_unit(const Figure& figure);
+
+  std::optional<Figure> first_;
   std::optional<FigurePattern> pattern_;
   Spec spec_;
 };

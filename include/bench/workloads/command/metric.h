@@ -11,6 +11,12 @@ namespace bench {
 /// The last lines that are not blank, as a terminal would part them and without their colours.
 std::vector<std::string> last_lines(std::string_view output, size_t count);
 
+struct Figure {
+  double value = 0;
+  std::string unit;   // the words beside it that may be one; empty if there are none
+  std::string match;  // to show, with the unit
+};
+
 /// Finds a figure in a command's output.
 class FigurePattern {
  public:
@@ -18,7 +24,7 @@ class FigurePattern {
   explicit FigurePattern(const std::string& text);
 
   /// The first group of the last match, if there is one. Throws Error unless that is all of a number above 0.
-  std::optional<double> last_figure(std::string_view output) const;
+  std::optional<Figure> last_figure(std::string_view output) const;
 
  private:
   struct Compiled;

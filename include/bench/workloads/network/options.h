@@ -41,14 +41,16 @@ struct CaseOptions {
   const Flag& threads =
       flags.add("threads", "LIST", "", "Compute threads of a rank [OMP_NUM_THREADS, or its cores]");
   const Flag& num_workers = flags.add("num_workers", "LIST", "2", "The loader's threads");
-  const Flag& label_column = flags.add("label-column", "N", "",
-                                       "Of a CSV: first, last, or a number from 1 [by its header, or first]");
+  const Flag& label_column =
+      flags.add("label-column", "N", "", "Of a CSV: first, last, or a number from 1 [by its header]");
+  const Flag& token_bits = flags.add(
+      "token-bits", "N", "", "Of a file of bare tokens: 16, 32 or 64 [by its values]", {"16", "32", "64"});
 
   bool length_section = flags.section("For how long");
   const Flag& epochs = flags.add("epochs", "N", "", "Epochs [the model's, or what --steps or --time take]");
   const Flag& steps = flags.add("steps", "N", "", "Stop after N timed steps; no test pass");
   const Flag& time = flags.add("time", "S", "", "Stop after S timed seconds; no test pass");
-  const Flag& limit = flags.add("limit", "N", "", "Use only the first N samples of each split");
+  const Flag& limit = flags.add("limit", "N", "", "Use only N samples of each split, from every class");
   const Flag& warmup = flags.add("warmup", "N", "auto", "Untimed steps first, which are then undone");
   const Flag& repeat = flags.add("repeat", "N", "1", "Runs of each case, each in a fresh process");
 

@@ -23,6 +23,9 @@ const Parameter* data_maker(const Model& model, const Spec& spec);
 /// The parameter named `exempt` is not refused where no model takes it, since the command has a use for it.
 void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& exempt);
 
+/// Gives each case the shape of --init's weights, where they or their config.json tell it.
+void adopt_shape(std::vector<Request>& cases, const CaseOptions& options);
+
 /// One Request for each distinct case, with every default resolved. Does no work, and throws Error for
 /// whatever cannot work.
 std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,

@@ -1,0 +1,101 @@
+// What --save may replace, and with what.
+#include <cmath>
+
+#include "bench/core/text.h"
+#include "bench/measure/failure_note.h"
+#include "bench/nn/weights.h"
+#include "bench/stats/summary.h"
+#include "bench/sweep/outputs.h"
+#include "run.h"
+
+namespace bench {
+namespace {
+
+/// NaN if one is.
+double largest_weight(const Network& network) {
+  double largest = 0;
+  for (const torch::Tensor& parameter : network.parameters()) {
+    if (parameter.numel() == 0 || parameter.is_complex()) continue;
+    const auto [least, most] = torch::aminmax(parameter.detach());
+    const auto size = torch::maximum(-least, most).item<double>();
+    if (std::isnan(size)) return size;
+    largest = std::max(largest, size);
+  }
+  return largest;
+}
+
+/// The first loss is that of the weights as they were. The bounds leave room for a batch's luck.
+bool loss_exploded(const Result& result) {
+  const std::vector<double>& losses = result.step_loss;
+  if (losses.empty()) return false;
+  const double first = losses[0];
+  const double end = stats::mean(std::span(losses).last(std::max<size_t>(1, losses.size() / 10)));
+  const double rise = std::max(std::abs(first) / 2, 0.25);
+  const bool has_no_scale = result.model.metric != "accuracy" && first > 0;
+  return end > first + rise || (has_no_scale && end > 10 * first) ||
+         (!result.summary.learned && std::ranges::max(losses) > first + 4 * rise);
+}
+
+/// Why the run's weights are not to replace others, if they are not.
+std::optional<std::string> flaw_of(const Setup& setup, const Result& result) {
+  constexpr double kMostGrowth = 100;  // no loss shows what the last update did
+  if (result.status == Status::interrupted) return "was interrupted";
+  if (result.status != Status::ok) return to_string(result.status);
+  if (result.has_note(kTimeLimit)) return "was stopped early";
+  const bool had_time = result.summary.steps >= 100 || result.epochs.size() > 3;
+  if (loss_exploded(result)) return "exploded";
+  if (had_time && !result.summary.learned && !std::isnan(setup.data.chance) && setup.spec.data != "synthetic")
+    return "learned nothing";
+  const bool sound =
+      largest_weight(*setup.network) <= kMostGrowth * std::max(1.0, setup.largest_first_weight);
+  return sound ? std::nullopt : std::optional("exploded");
+}
+
+io::SavedModel description_of(const Setup& setup) {
+  io::SavedModel saved{.model = setup.model.name, .vocabulary = setup.data.vocabulary};
+  for (const Default& one : setup.model.recipe(setup.spec).parameters) {
+    const auto found = setup.spec.parameters.find(one.parameter.key());
+    if (one.parameter.shapes && found != setup.spec.parameters.end()) saved.shape.insert(*found);
+  }
+  if (setup.model.reads == Reads::tokens) saved.shape["vocab_size"] = setup.data.classes;
+  // GPT-2's table of positions is as long as the preset or the window, whichever is longer.
+  if (const auto tensors = saved_tensors(*setup.network);
+      setup.model.recipes[0].find(kPositionsKey) != nullptr)
+    saved.shape[kPositionsKey] = tensors.at("transformer.wpe.weight").shape[0];
+  return saved;
+}
+
+}  // namespace
+
+void prepare_saving(Setup& setup, const Paths& paths) {
+  setup.largest_first_weight = largest_weight(*setup.network);
+  if (!has_content(paths.save) || io::saved_model(paths.save)) return;
+  if (!paths.init.empty() && io::identity(paths.init) == io::identity(paths.save)) return;
+  const auto alike = [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.dtype == b.second.dtype && a.second.shape == b.second.shape;
+  };
+  if (std::ranges::equal(io::read_safetensors_header(paths.save).tensors, saved_tensors(*setup.network),
+                         alike))
+    return;
+  throw Error(
+      "'{}' holds other tensors than this model's, and bench did not write it, so it is not replaced; "
+      "choose another name, or delete it",
+      paths.save);
+}
+
+void save_trained(const Setup& setup, const io::Path& save, Result& result) {
+  if (result.status == Status::diverged || result.epochs.empty())
+    return add_note(result.notes, "not_saved",
+                    "there are no trained weights to keep, so --save wrote nothing");
+  attempt(result, kOutputFailed, "the weights", [&] {
+    const std::optional<std::string> flaw = has_content(save) ? flaw_of(setup, result) : std::nullopt;
+    const io::Path path = flaw ? unused_partial_path(save) : io::save_target(save);
+    save_weights(*setup.network, path, description_of(setup), save);
+    if (flaw) {
+      add_note(result.notes, "saved_beside", "'{}' is kept, since this run {}; its weights are in '{}'",
+               save.string(), *flaw, path.string());
+    }
+  });
+}
+
+}  // namespace bench
