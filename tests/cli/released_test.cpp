@@ -1,6 +1,10 @@
-// What the release at commit db04721 wrote or told users to write, as it stands in tests/fixtures.
+// What the releases at commits db04721 and f568279 wrote or told users to write, as it stands in
+// tests/fixtures.
+#include <nlohmann/json.hpp>
+
 #include "bench/core/json.h"
 #include "bench/report/formats.h"
+#include "bench/report/result_file.h"
 #include "program.h"
 
 namespace bench::cli {
@@ -11,7 +15,10 @@ using testing::Pointwise;
 
 class Released : public Program {
  protected:
-  void SetUp() override { std::filesystem::copy("fixtures/db04721", scratch.path()); }
+  void SetUp() override {
+    for (const char* release : {"fixtures/db04721", "fixtures/f568279"})
+      std::filesystem::copy(release, scratch.path());
+  }
 };
 
 TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
@@ -25,7 +32,12 @@ TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
                                    {"function", 4},
                                    {"suite", 8},
                                    {"ab-a", 3},
-                                   {"ab-b", 3}}) {
+                                   {"ab-b", 3},
+                                   {"gpt2", 1},
+                                   {"llama", 1},
+                                   {"command-a", 4},
+                                   {"command-b", 4},
+                                   {"large-suite", 20}}) {
     const std::string file = name + std::string(".json");
     SCOPED_TRACE(file);
     ASSERT_EQ(std::ssize(saved(file)), runs);
@@ -43,6 +55,41 @@ TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
   EXPECT_NEAR(scores_of(saved("suite.json")).at(0).value, 3499.486900323418, 1e-9);
   const auto devices = from_json<DeviceReport>(io::read_file(scratch.path("devices.json"), 1 << 20));
   EXPECT_GT(devices.devices.at(0).matrix.at(0).flops_per_s, 1e9);
+}
+
+// The release wrote this file from the tests' scripted GPU, so its speeds are no machine's.
+TEST_F(Released, ItsLargeSuiteKeepsItsScores) {
+  const Runs runs = saved("large-suite.json");
+  std::map<std::string, double> scores;
+  for (const Score& score : scores_of(runs)) scores[score.suite + " " + score.engine] = score.value;
+  EXPECT_THAT(scores,
+              testing::ElementsAre(testing::Pair("large-1 eager", DoubleNear(566.3752970678519, 1e-9)),
+                                   testing::Pair("large-1 tuned", DoubleNear(1132.750594135704, 1e-9))));
+}
+
+TEST_F(Released, ItsHealthFileOpensWhole) {
+  const std::string text = io::read_file(scratch.path("health.json"), 1 << 20);
+  using nlohmann::json;
+  for (const json& change :
+       json::diff(json::parse(text), json::parse(to_json(report::health_from_text(text, "health.json")))))
+    EXPECT_EQ(change["op"], "add") << change;
+  EXPECT_EQ(bench("report @health.json @gpt2.json -o @page"), 0) << err;
+}
+
+TEST_F(Released, ItsDecodersWeightsGiveTheSameLossesAndCanBeSavedOver) {
+  for (const auto& [model, more] :
+       {std::pair("gpt2", ""), {"llama", "--intermediate_size 8 --num_kv_heads 1"}}) {
+    ASSERT_EQ(shell(fmt::format(
+                  "./bench --model {0} --preset tiny --hidden_size 8 --num_heads 2 --num_layers 1 {1} "
+                  "--seq_len 8 --batch_size 4 --data text.txt --device cpu --no-shuffle --warmup 0 "
+                  "--steps 3 --init {0}.safetensors --save {0}.safetensors --json now && "
+                  "./bench compare {0}.json now",
+                  model, more)),
+              0)
+        << out;
+    EXPECT_THAT(saved("now").at(0).step_loss,
+                Pointwise(DoubleNear(1e-5), saved(model + std::string(".json")).at(0).step_loss));
+  }
 }
 
 TEST_F(Released, ItsConfigAndWeightsGiveTheSameTraining) {
