@@ -192,7 +192,7 @@ Values shape_in(const io::Config& file) {
   for (const char* key : {"attention_bias", "mlp_bias", "rope_interleaved"}) config.require(key, {false});
 
   // transformers 5 has one group for what older files have at the top and in rope_scaling.
-  const auto rope = [&](const std::string& key, auto absent) {
+  const auto rope = [&](const std::string& key, const auto& absent) {
     return config.get("rope_scaling." + key, config.get("rope_parameters." + key, config.get(key, absent)));
   };
   for (const std::string group : {"", "rope_parameters.", "rope_scaling."}) {

@@ -87,7 +87,7 @@ struct OutputLayer : torch::nn::Module, ops::UsesOps {
   }
 
   Tensor forward(const Tensor& x, const Tensor& weight) const { return compute(ops::linear, x, weight, {}); }
-  const Tensor& weight_or(const Tensor& embedding) const { return own.defined() ? own : embedding; }
+  Tensor weight_or(const Tensor& embedding) const { return own.defined() ? own : embedding; }
 
   Tensor own;
 };

@@ -1,4 +1,4 @@
-"""Benchmark: how often the gate of `bench ab` passes a sound change, and how often it catches a 15% slowdown."""
+"""Benchmark: how often the gate of `bench ab` passes a sound change, and catches a 15% slowdown."""
 
 import argparse
 import json

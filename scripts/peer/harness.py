@@ -53,7 +53,7 @@ def run_for_json(command: Sequence[str], environment: dict[str, str] | None = No
 def run_fastest_build(
     script: str, environment: dict[str, str] | None = None, **values: object
 ) -> tuple[Json, int]:
-    """Runs a script of this folder under each of the BUILDS, and gives run_for_json's answer for the fastest."""
+    """Runs a script of this folder under each of the BUILDS, and gives the fastest run and its memory."""
     words = ["-B", str(Path(__file__).with_name(script)), *flags(**values)]
     runs = [
         run_for_json([python, *words], for_compile(python) | (environment or {}))

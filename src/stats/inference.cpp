@@ -128,6 +128,7 @@ bool are_apart(Speeds a, Speeds b, const Rules& rules) {
 // that are kept give the degrees of freedom.
 Judgement judge_paired(Speeds a, Speeds b, const Rules& rules) {
   std::vector<std::pair<double, double>> pairs;  // the difference, then A
+  pairs.reserve(a.size());
   for (size_t i = 0; i < a.size(); ++i) pairs.emplace_back(std::log(b[i] / a[i]), std::log(a[i]));
   std::ranges::sort(pairs);
   const int64_t count = std::ssize(pairs);

@@ -53,8 +53,8 @@ std::string without_paths(std::string text, const Paths& paths) {
   for (const std::string& path :
        {paths.data, paths.model, paths.init, paths.save, paths.trace, paths.pictures, paths.data_dir}) {
     const io::Path plain = path.substr(0, path.find_last_not_of('/') + 1);
-    const std::string folder = plain.parent_path();
-    if (folder.size() > 1) text = replace_all(text, folder + "/", "");
+    std::string folder = plain.parent_path();
+    if (folder.size() > 1) text = replace_all(text, folder.append("/"), "");
   }
   return io::without_folders(io::without_passwords(text));
 }

@@ -175,7 +175,7 @@ std::optional<Figure> FigurePattern::last_figure(std::string_view output) const 
     }
     if (last[0].empty()) continue;
     const Match match = match_in(line.text, last[0], last[1]);
-    const Figure figure = figure_of(match);
+    Figure figure = figure_of(match);
     check_not_stale(figure, line.text.substr(match.end).append(output.substr(line_end)));
     return figure;
   }
