@@ -150,6 +150,9 @@ bench_part(workloads src/workloads src/workloads/network src/workloads/function 
 target_include_directories(bench_workloads SYSTEM PRIVATE "${RE2_INCLUDE_DIR}")
 bench_part(worker src/worker TORCH USES workloads verify stress)
 bench_part(cli src/cli USES worker health)
+foreach(part cli flags health plan published sweep)  # no time is spent in these, and the wheel is to be small
+  target_compile_options(bench_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()
 # The tests replace these with longer lists.
 set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workloads/catalogue.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -39,6 +39,7 @@ def write_files(folder: Path) -> None:
     for name, content in contents.items():
         (folder / name).write_bytes(content)
     with (folder / "sparse.bin").open("wb") as file:
+        file.write((2).to_bytes(8, "little") + b"{}")  # a header, so that as weights its size is the fault
         file.truncate(9 << 30)
 
 

@@ -57,12 +57,12 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     with_tests = "with-tests" in (config_settings or {})
-    minor, cuda, tools, library_folders, jobs, *flags = pip_route()
+    minor, cuda, tools, zip_tools, library_folders, jobs, *flags = pip_route()
     os.environ.update(
         BENCH_WHEEL_TORCH=f"{minor} {cuda}",
         CMAKE_EXECUTABLE=f"{tools}/cmake",
         CMAKE_BUILD_PARALLEL_LEVEL=jobs,
-        PATH=f"{tools}:{os.environ['PATH']}",
+        PATH=f"{tools}:{zip_tools}:{os.environ['PATH']}",
     )
     settings: dict[str, str | list[str]] = {
         "build-dir": "build-wheel",
@@ -73,12 +73,24 @@ def build_wheel(
         plain = Path(scratch, build.build_wheel(scratch, settings))
         excluded = [word for name in PYTORCHS_LIBRARIES for word in ("--exclude", name)]
         subprocess.run(
-            [sys.executable, "-m", "auditwheel", "repair", *excluded, "-w", f"{scratch}/repaired", plain],
+            [
+                sys.executable,
+                "-m",
+                "auditwheel",
+                "repair",
+                "--strip",
+                *excluded,
+                "-w",
+                f"{scratch}/repaired",
+                plain,
+            ],
             env=os.environ | {"AUDITWHEEL_LD_LIBRARY_PATH": library_folders},
             stdout=sys.stderr,
             check=True,
         )
         (repaired,) = Path(scratch, "repaired").iterdir()
+        if shutil.which("advzip"):  # 4% smaller than by zlib
+            subprocess.run(["advzip", "--recompress", "--shrink-normal", "--quiet", repaired], check=True)
         shutil.copy(repaired, wheel_directory)
     return repaired.name
 
