@@ -50,7 +50,7 @@ CASES = [
     ("--model image --data huge.png", "above the limit"),
     ("--model image --data hollow.png", "is truncated"),
     ("--model image --data sparse.bin", "holds more than"),
-    ("--model lenet --data synthetic --init sparse.bin", "holds more than"),
+    ("--model lenet --data synthetic --init sparse.bin", "has over 8.00 GiB"),
     ("--model lenet --data synthetic --init nested.safetensors", "nested too deeply"),
     ("--model lenet --data synthetic --init hollow.safetensors", "is truncated"),
     ("--model sparse.bin --input-shape 4", "holds more than"),
