@@ -66,6 +66,14 @@ std::optional<int64_t> uniform(const Argument* argument) {
                                                                                     : std::nullopt;
 }
 
+/// Of a max-pool, whose stride is its size unless it is given.
+bool has_window(const Node& pool, int64_t size, int64_t stride, int64_t padding) {
+  const c10::IValue& strides = pool.input("stride")->constant;
+  return uniform(pool.input("kernel_size")) == size && uniform(pool.input("padding")) == padding &&
+         uniform(pool.input("dilation")) == 1 && equals(pool.input("ceil_mode"), 0) && strides.isIntList() &&
+         (strides.toListRef().empty() ? size : uniform(pool.input("stride"))) == stride;
+}
+
 /// The CPU's 3 x 3 convolution transforms its weights at every step, and works in tiles of 4 x 4. On fewer
 /// pixels than this, LibTorch's is faster.
 bool is_too_small_for_tiles(const Tensor& x, const Tensor& weight) {
@@ -84,6 +92,7 @@ class Matcher {
       if (!node.op || node.outputs.empty() || node.outputs[0].kind != Argument::Kind::slot) continue;
       const size_t first = fusions_.size();
       if (node.name == "conv2d") match_convolution(&node);
+      if (node.name == "max_pool2d") match_max_pool(&node);
       if (node.name == "linear") match_linear(&node), match_mlp(&node);
       if (node.name == "add_") match_batch_norm(&node);
       if (node.name == "add") match_norm(&node, result_of(node));
@@ -170,11 +179,15 @@ class Matcher {
     const Node* relu = after(conv, "relu");
     const Node* pool = after(relu, "max_pool2d");
     // The op keeps its result for the backward pass.
-    if (pool != nullptr && !flow_.is_changed(result_of(*pool)) && uniform(pool->input("kernel_size")) == 2 &&
-        uniform(pool->input("padding")) == 0 && uniform(pool->input("dilation")) == 1 &&
-        equals(pool->input("ceil_mode"), 0) && pool->input("stride")->constant.isIntList() &&
-        (pool->input("stride")->constant.toListRef().empty() || uniform(pool->input("stride")) == 2))
+    if (pool != nullptr && !flow_.is_changed(result_of(*pool)) && has_window(*pool, 2, 2, 0))
       add({conv, relu, pool}, attempt(pool, &ops::conv_relu_pool));
+  }
+
+  void match_max_pool(const Node* pool) {
+    if (!gives_one(*pool) || !has_window(*pool, 3, 2, 1)) return;
+    add({pool}, [=](const FusedCall& call) {
+      return run_for(pool, call, ops::max_pool_3x3, call.frame.tensor_of(pool->inputs[0]));
+    });
   }
 
   void match_linear(const Node* linear) {

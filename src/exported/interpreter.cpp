@@ -150,7 +150,11 @@ void Interpreter::run(Frame& frame, const ops::Selection& compute, const Tensor&
     try {
       const InRegion region(node.region, frame.device);
       const auto fused = std::ranges::find_if(first.fusions, [&](const auto& offer) {
-        return wanted && offer.first->attempt({frame, compute, [&] { trail.move_to(offer.second); }});
+        const auto begin = [&] {
+          trail.move_to(offer.second);
+          trail.before(first.kink, node, frame);
+        };
+        return wanted && offer.first->attempt({frame, compute, begin});
       });
       if (fused != first.fusions.end()) {
         done = fused->first->nodes.size();

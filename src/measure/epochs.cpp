@@ -112,8 +112,11 @@ class EpochRunner {
     PassControl control{.group = &in_step_, .one_at_a_time = !job_.learns(), .hooks = hooks_};
     control.step_flops = static_cast<double>(result_.model.flops_per_sample) *
                          static_cast<double>(pass.size_of(0)) / static_cast<double>(spec_.ranks);
+    // Not by the steps that are queued, which on a GPU are far ahead.
+    control.steps_finished = [&](int64_t steps, double seconds) {
+      step_s_ = (train_s_ + seconds) / static_cast<double>(steps_ + steps);
+    };
     control.keep_going = [&](int64_t steps, double elapsed_s) {
-      step_s_ = (train_s_ + elapsed_s) / static_cast<double>(steps_ + steps);
       report({job_.learns() ? "train" : "infer", epoch + 1, steps,
               std::min(pass.steps(), spec_.steps.value_or(INT64_MAX) - steps_)},
              steps, elapsed_s);
@@ -124,6 +127,7 @@ class EpochRunner {
     instruments_.monitor.start();
     PassTimes times = measure_pass(pass, epoch, timeline_, control);
     instruments_.monitor.stop();
+    control.steps_finished(times.steps, times.wall_s);
     return times;
   }
 

@@ -72,7 +72,8 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
   timeline.synchronize();
   if (together) control.group->any(false);  // start at one moment
   const double began_s = timeline.wall_s();
-  StepTimer timer(pass, timeline, control, timeline.mark());
+  const Timeline::Mark began = timeline.mark();
+  StepTimer timer(pass, timeline, control, began);
   pass.begin(epoch);
   for (bool going = true; going && std::ssize(steps) < pass.steps(); steps.push_back(marks)) {
     const int64_t step = std::ssize(steps);
@@ -93,6 +94,8 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
         timeline.wait_for(*posted);
         going = std::isfinite(pass.posted_loss());
         if (control.step_timed) timer.settle(std::span(steps).first(step - depth));
+        if (control.steps_finished)
+          control.steps_finished(step + 1 - depth, timeline.seconds(began, *posted));
       }
       pass.post_loss(step);
       posted = timeline.mark();

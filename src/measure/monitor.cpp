@@ -14,6 +14,8 @@ constexpr std::chrono::milliseconds kPeriod(250);
 
 /// Energy counters move only every 20 to 100 ms.
 constexpr double kLeastSecondsPerPass = 1;
+/// In all, so that one period more or less is at most 2.5%.
+constexpr double kLeastPeriods = 40;
 
 Reading quantile_of(const std::vector<SensorReading>& readings, Reading SensorReading::* member,
                     double fraction) {
@@ -78,7 +80,9 @@ void Monitor::report(Result& result) const {
                .memory_clock_mhz = quantile_of(under_load_, &SensorReading::memory_clock_mhz, 0.5),
                .temperature_c = quantile_of(under_load_, &SensorReading::temperature_c, 1)};
   if (train_s < 2) telemetry.power_w.reset();  // it may be a mean over the last second, idle time and all
-  if (energy_j_ > 0.0 && train_s >= kLeastSecondsPerPass * static_cast<double>(result.epochs.size())) {
+  const double least_s = std::max(kLeastSecondsPerPass * static_cast<double>(result.epochs.size()),
+                                  kLeastPeriods * sensor_->energy_period_s());
+  if (energy_j_ > 0.0 && train_s >= least_s) {
     telemetry.energy_j = energy_j_;
     telemetry.joules_per_sample = *energy_j_ / static_cast<double>(result.summary.samples);
     telemetry.power_w = *energy_j_ / train_s;

@@ -18,10 +18,10 @@ std::optional<std::pair<int64_t, int64_t>> stride_and_padding(const Conv2d& conv
   return usual ? std::optional(std::pair(options.stride()->at(0), (*padding)->at(0))) : std::nullopt;
 }
 
-bool halves(const MaxPool2d& pool) {
+bool has_window(const MaxPool2d& pool, int64_t size, int64_t stride, int64_t padding) {
   const auto& options = pool.options;
-  return all_are(options.kernel_size(), 2) && all_are(options.stride(), 2) && all_are(options.padding(), 0) &&
-         all_are(options.dilation(), 1) && !options.ceil_mode();
+  return all_are(options.kernel_size(), size) && all_are(options.stride(), stride) &&
+         all_are(options.padding(), padding) && all_are(options.dilation(), 1) && !options.ceil_mode();
 }
 
 bool is_usual(const BatchNorm2d& norm, const Tensor& x) {
@@ -64,6 +64,10 @@ Tensor BatchNorm2d::forward(const Tensor& x) {
   return compute(ops::batch_norm, x, state_of(*this), {}, options_of(*this, /*relu=*/false));
 }
 
+Tensor MaxPool2d::forward(const Tensor& x) {
+  return has_window(*this, 3, 2, 1) ? compute(ops::max_pool_3x3, x) : MaxPool2dImpl::forward(x);
+}
+
 Tensor Flatten::forward(const Tensor& x) {
   const bool usual = x.dim() == 4 && options.start_dim() == 1 && options.end_dim() == -1;
   return usual ? compute(ops::flatten_pictures, x) : FlattenImpl::forward(x);
@@ -72,7 +76,7 @@ Tensor Flatten::forward(const Tensor& x) {
 Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<ReLU>& relu,
              const Layer<MaxPool2d>& pool) {
   const auto usual = stride_and_padding(*conv);
-  if (!usual || !halves(*pool)) return pool(relu(conv(x)));
+  if (!usual || !has_window(*pool, 2, 2, 0)) return pool(relu(conv(x)));
   const Tensor y = fused({conv.get(), relu.get(), pool.get()}, *conv, ops::conv_relu_pool, x, conv->weight,
                          conv->bias, usual->first, usual->second);
   return y.defined() ? y : pool(relu(conv(x)));

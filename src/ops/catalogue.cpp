@@ -42,6 +42,7 @@ const std::vector<Implementation>& implementations() {
       BENCH_ENTRY(Implementation, gpu_rope),
       BENCH_ENTRY(Implementation, gpu_norm_add_relu),
       BENCH_ENTRY(Implementation, gpu_conv_relu_pool),
+      BENCH_ENTRY(Implementation, gpu_max_pool),
       BENCH_ENTRY(Implementation, gpu_gather_pictures),
       BENCH_ENTRY(Implementation, gpu_whole_mlp),
       BENCH_ENTRY(Implementation, gpu_mlp_regression),

@@ -57,5 +57,8 @@ Tensor Augmentation::operator()(const Tensor& pictures, const Tensor& draws) con
 const decltype(gather_pictures) gather_pictures = {plain_gather, batches_of_pictures};
 const decltype(flatten_pictures) flatten_pictures = {[](const Tensor& x) { return x.flatten(1); },
                                                      [] { return Examples<Tensor>{{drawn({3, 19, 5, 4})}}; }};
+const decltype(max_pool_3x3) max_pool_3x3 = {
+    [](const Tensor& x) { return torch::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1); },
+    [] { return Examples<Tensor>{{drawn_product({3, 19, 5, 4})}, {drawn_product({2, 16, 6, 7})}}; }};
 
 }  // namespace bench::ops

@@ -36,7 +36,7 @@ const std::vector<Expected> kExpected = {
     {"nerf", "tf32", {"mlp<"}, 62, 0.1},
     {"gpt2", "bf16", with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 435, 5.8},
     {"llama", "bf16", with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "rope"}), 1230, 9},
-    {"resnet50", "bf16", kResNetKernels, 590, 4},
+    {"resnet50", "bf16", with(kResNetKernels, {"max_pool_forward", "max_pool_backward"}), 590, 4},
     {"vit", "bf16", {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 420, 6.1}};
 
 class DryModels : public DryRun {

@@ -32,17 +32,21 @@ TEST(Accelerator, HalfPrecisionsFollowFloat32) {
 }
 
 TEST(Accelerator, LossScalingSkipsOverflowsInsideAGraph) {
-  for (const char* optimizer : {"sgd", "adam"}) {
+  for (const auto& [optimizer, kernels] :
+       {std::pair("sgd", OwnKernels::no), std::pair("sgd", OwnKernels::yes),
+        std::pair("adam", OwnKernels::no), std::pair("adam", OwnKernels::yes)}) {
     Spec spec = small_spec("lenet", "tuned", optimizer);
     spec.precision = "fp16";
     configure_process(spec);
-    const auto device = open_accelerator();
+    const auto device = open_accelerator(kernels);
     torch::manual_seed(0);
     const auto network = find_model("lenet").build(spec, {}, {.classes = 10});
+    // Weights this large overflow the activations' gradients until the scale has halved several times.
+    // Those are in fp16 even under bench's kernels, which keep the weights' gradients in float32.
+    network->named_parameters()["fc3.weight"].detach().mul_(300);
     Trainer trainer(*network, spec, *device, &recipe_of(spec));
     const torch::Tensor bias = network->named_parameters()["fc3.bias"].detach();
-    // Inputs this large overflow the first layers' gradients until the scale has halved several times.
-    const Batch batch{(300 * torch::rand({2, 1, 28, 28})).to(device->handle()),
+    const Batch batch{torch::rand({2, 1, 28, 28}).to(device->handle()),
                       torch::arange(2).to(device->handle())};
     trainer.set_lr(0);
     for (int64_t i = 0; i < Device::kRehearsals; ++i) trainer.train(batch);

@@ -133,6 +133,14 @@ TEST_P(GpuKernels, ConvolutionAndPool) {
   }
 }
 
+TEST_P(GpuKernels, MaxPool) {
+  for (int shape = 0; shape < kShapes; ++shape) {
+    const Tensor x = typed({batch(shape, 5), size(40), shape == 1 ? 1 : between(2, 12), between(1, 12)});
+    // After a ReLU many values are equal, and the gradient must go to the one that LibTorch picks.
+    expect_right(max_pool_3x3, laid_out(shape % 2 == 0 ? (x - 1).relu() : x - 1, true));
+  }
+}
+
 TEST_P(GpuKernels, Pictures) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t count = batch(shape, 9);

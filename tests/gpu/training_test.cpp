@@ -26,7 +26,7 @@ std::vector<KernelCase> kernel_cases() {
           {"llama", "fp16", {"add-norm", "swiglu", "rope", "chunked-loss", "linear"}},
           {"vit", "fp32", {"add-norm", "bias-gelu", "gather-pictures"}},
           {"resnet", "fp32", {"norm-add-relu", "gather-pictures"}},
-          {"resnet50", "fp32", {"norm-add-relu", "gather-pictures"}},
+          {"resnet50", "fp32", {"norm-add-relu", "max-pool", "gather-pictures"}},
           {"lenet", "fp32", {"conv-relu-pool", "gather-pictures"}},
           {"lenet", "bf16", {"conv-relu-pool", "linear-relu"}},
           {"lstm", "fp32", {"fused-loss"}},

@@ -210,6 +210,25 @@ TEST(Telemetry, RaplAddsPackagesAcrossAWrapAndOnlyWhileTraining) {
   EXPECT_FALSE(result.telemetry.energy_j) << "too short for the counter's resolution";
 }
 
+TEST(Telemetry, ACounterThatMovesTenTimesASecondNeedsFourSeconds) {
+  struct Coarse : Sensor {
+    std::string name() const override { return "NVML"; }
+    double energy_period_s() const override { return 0.1; }
+    SensorReading read() override { return {.energy_j = std::exchange(joules, 2800)}; }
+    double joules = 0;
+  };
+  Monitor monitor(std::make_unique<Coarse>());
+  monitor.start();
+  monitor.stop();
+  Result result = steady_result();
+  result.summary.train_s = 3.9;
+  monitor.report(result);
+  EXPECT_FALSE(result.telemetry.energy_j);
+  result.summary.train_s = 4;
+  monitor.report(result);
+  EXPECT_EQ(result.telemetry.power_w, 700);
+}
+
 TEST(Telemetry, ThrottlingUnderLoadIsAWarningAndAStuckCounterIsNull) {
   struct Hot : Sensor {
     explicit Hot(std::atomic<int>& count) : reads(count) {}

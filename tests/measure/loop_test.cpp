@@ -150,6 +150,33 @@ TEST(Loop, ADelayInTheRealLoaderIsDataTimeAndNotComputeTime) {
   }
 }
 
+template <class Steps>
+struct FakeJob : Job {
+  void warm_up(const std::function<bool()>& /*after_step*/) override {}
+  double schedule(int64_t /*epoch*/) override { return 0; }
+  Pass& train_pass() override { return pass; }
+  std::vector<Pass*> test_passes() override { return {}; }
+  double metric(double loss, double /*score*/) const override { return loss; }
+  FakeTimeline timeline;
+  Steps pass{timeline};
+};
+
+TEST(Loop, ProgressShowsTheDevicesSpeedWhileTheHostIsAhead) {
+  struct SlowPass : FakePass {
+    explicit SlowPass(FakeTimeline& fake) : FakePass(fake, 0, 0, 2) {}
+  };
+  struct Speeds : Observer {
+    void progress(const Progress& progress) override { shown.push_back(progress.samples_per_s); }
+    std::vector<Reading> shown;
+  } speeds;
+  FakeJob<SlowPass> job;
+  Monitor monitor;
+  Group alone;
+  Result result{.spec = {.batch_size = 10, .steps = 40}};
+  run_epochs(job, {job.timeline, monitor, speeds, alone}, result);
+  EXPECT_THAT(speeds.shown, testing::AllOf(testing::SizeIs(testing::Gt(4)), testing::Each(5.0)));
+}
+
 TEST(Loop, TheSeriesOfALongRunStayWithinTheLimit) {
   struct LongPass : FakePass {
     explicit LongPass(FakeTimeline& fake) : FakePass(fake, 0, 0, 1) {}
@@ -160,15 +187,7 @@ TEST(Loop, TheSeriesOfALongRunStayWithinTheLimit) {
     }
     double done = 0;
   };
-  struct LongJob : Job {
-    void warm_up(const std::function<bool()>& /*after_step*/) override {}
-    double schedule(int64_t /*epoch*/) override { return 0; }
-    Pass& train_pass() override { return pass; }
-    std::vector<Pass*> test_passes() override { return {}; }
-    double metric(double loss, double /*score*/) const override { return loss; }
-    FakeTimeline timeline;
-    LongPass pass{timeline};
-  } job;
+  FakeJob<LongPass> job;
   Monitor monitor;
   Observer nobody;
   Group alone;

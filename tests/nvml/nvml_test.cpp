@@ -17,6 +17,7 @@ class Nvml : public testing::Test {
 TEST_F(Nvml, ReadsEverythingInItsUnit) {
   const SensorReading reading = open()->read();
   EXPECT_EQ(reading.energy_j, 5e6);
+  EXPECT_EQ(open()->energy_period_s(), 0.1);
   EXPECT_DOUBLE_EQ(*reading.power_w, 350.5);
   EXPECT_EQ(reading.clock_mhz, 1980);
   EXPECT_EQ(reading.memory_clock_mhz, 2619);

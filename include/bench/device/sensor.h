@@ -23,6 +23,8 @@ class Sensor {
   virtual ~Sensor() = default;
   virtual std::string name() const = 0;
   virtual SensorReading read() = 0;
+  /// The most by which its count of energy is out of date.
+  virtual double energy_period_s() const { return 0; }
   virtual GpuCondition condition() { return {}; }
 };
 

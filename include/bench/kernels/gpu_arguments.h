@@ -146,6 +146,16 @@ struct ConvPool {
   float* partials;  // of the weights' gradient, then the bias's
 };
 
+/// Of channels-last images.
+struct MaxPool {
+  Images input, output;
+  const void* x;
+  void* y;
+  unsigned* winners;  // for each pack of y, four bits a value: which of the nine was largest
+  const void* dy;
+  void* dx;
+};
+
 struct HashGrid {
   Index points;
   int levels, entries;

@@ -30,6 +30,8 @@
   BENCH_IN_EACH_TYPE(X, conv_pool_forward)         \
   BENCH_IN_EACH_TYPE(X, conv_pool_input_gradient)  \
   BENCH_IN_EACH_TYPE(X, conv_pool_weight_gradient) \
+  BENCH_IN_EACH_TYPE(X, max_pool_forward)          \
+  BENCH_IN_EACH_TYPE(X, max_pool_backward)         \
   X(hash_grid_forward<float>)                      \
   X(hash_grid_backward<float>)                     \
   BENCH_IN_EACH_TYPE(X, mlp, 16)                   \

@@ -43,6 +43,8 @@ struct PassControl {
   StepHooks* hooks = nullptr;
   /// This rank's. Of heavy steps, fewer are queued.
   double step_flops = 0;
+  /// Hears now and then how many steps the device has finished, and how long it took for them.
+  std::function<void(int64_t steps, double seconds)> steps_finished;
 };
 
 /// The one measuring loop. It ends early when told to, or soon after a loss that is not finite.

@@ -11,7 +11,6 @@ namespace bench {
 
 using torch::Tensor;
 using torch::nn::Conv2dOptions;
-using MaxPool2d = torch::nn::MaxPool2dImpl;
 using AveragePool2d = torch::nn::AdaptiveAvgPool2dImpl;
 
 // LibTorch's modules, computed as ops wherever their options are the usual ones.
@@ -28,6 +27,11 @@ struct Linear : torch::nn::LinearImpl, ops::UsesOps {
 
 struct BatchNorm2d : torch::nn::BatchNorm2dImpl, ops::UsesOps {
   using BatchNorm2dImpl::BatchNorm2dImpl;
+  Tensor forward(const Tensor& x);
+};
+
+struct MaxPool2d : torch::nn::MaxPool2dImpl, ops::UsesOps {
+  using MaxPool2dImpl::MaxPool2dImpl;
   Tensor forward(const Tensor& x);
 };
 

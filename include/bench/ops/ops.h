@@ -37,6 +37,9 @@ extern const Op<Tensor, Tensor, Tensor, Tensor, Augmentation, bool> gather_pictu
 /// A row for each, channel after channel.
 extern const Op<Tensor, Tensor> flatten_pictures;
 
+/// ResNet's: the maximum of each 3 x 3, at a stride of 2, with a padding of 1.
+extern const Op<Tensor, Tensor> max_pool_3x3;
+
 /// x, weight, bias, stride, padding.
 extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv2d;
 /// The same, then ReLU and the maximum of each 2 x 2.

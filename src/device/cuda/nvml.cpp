@@ -38,6 +38,7 @@ class Nvml : public Sensor, Uncopyable {
 
   bool found() const { return found_; }
   std::string name() const override { return "NVML"; }
+  double energy_period_s() const override { return 0.1; }
 
   SensorReading read() override {
     return {.energy_j = value<unsigned long long>(1e-3, BENCH_NVML(nvmlDeviceGetTotalEnergyConsumption)),

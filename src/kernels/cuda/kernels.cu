@@ -5,6 +5,7 @@
 #include "conv_pool.cuh"
 #include "cross_entropy.cuh"
 #include "hash_grid.cuh"
+#include "max_pool.cuh"
 #include "mlp.cuh"
 #include "pictures.cuh"
 #include "rope.cuh"

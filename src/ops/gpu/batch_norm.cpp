@@ -3,8 +3,6 @@
 namespace bench::ops {
 namespace {
 
-constexpr auto kChannelsLast = torch::MemoryFormat::ChannelsLast;
-
 /// The batch's mean and variance, which also move the running ones as BatchNorm does.
 Tensors batch_moments(const Tensor& x, const Tensors& state, double momentum) {
   const ColumnGrid channels(x, x.size(1));

@@ -9,7 +9,7 @@ constexpr int64_t kMostImageValues = 1 << 30;
 
 bool are_images(const Tensor& x) {
   return x.dim() == 4 && x.numel() > 0 && x.numel() / x.size(0) <= kMostImageValues &&
-         (x.is_contiguous() || x.is_contiguous(torch::MemoryFormat::ChannelsLast));
+         (x.is_contiguous() || x.is_contiguous(kChannelsLast));
 }
 
 Tensor gather_batch(const Tensor& pixels, const Tensor& samples, const Tensor& draws,
@@ -17,7 +17,7 @@ Tensor gather_batch(const Tensor& pixels, const Tensor& samples, const Tensor& d
   const int64_t count = samples.defined() ? samples.numel() : pixels.size(0);
   Tensor y = at::empty({count, pixels.size(1), pixels.size(2), pixels.size(3)},
                        pixels.options().dtype(torch::kFloat),
-                       channels_last ? torch::MemoryFormat::ChannelsLast : torch::MemoryFormat::Contiguous);
+                       channels_last ? kChannelsLast : torch::MemoryFormat::Contiguous);
   if (count == 0) return y;
   Launch launch(y, "gather_pictures");
   gpu::GatherPictures arguments{

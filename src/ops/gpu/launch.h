@@ -8,6 +8,8 @@
 
 namespace bench::ops {
 
+inline constexpr auto kChannelsLast = torch::MemoryFormat::ChannelsLast;
+
 template <class Op>
 Implementation on_gpu(const Op& op, std::string name, typename Op::Run run,
                       typename Op::Fits fits = nullptr) {

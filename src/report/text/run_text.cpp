@@ -235,7 +235,7 @@ std::string telemetry(const Telemetry& t) {
   std::vector<std::string> parts;
   if (t.energy_j)
     parts.push_back(
-        fmt::format("{} J, {:.3g} mJ a sample", rate(t.energy_j), 1e3 * t.joules_per_sample.value_or(NAN)));
+        fmt::format("{} J, {} mJ a sample", rate(t.energy_j), rate(1e3 * t.joules_per_sample.value_or(NAN))));
   if (t.power_w) parts.push_back(figure(t.power_w, 0, " W"));
   if (t.clock_mhz) parts.push_back(figure(t.clock_mhz, 0, " MHz"));
   if (t.temperature_c) parts.push_back("at most " + figure(t.temperature_c, 0, " C"));
