@@ -42,7 +42,8 @@ include(example.cmake)
 function(bench_shim name)
   add_library(bench_${name} STATIC EXCLUDE_FROM_ALL shim/fibres.cpp shim/kernels.cpp)
   target_include_directories(bench_${name} PUBLIC ../src/kernels/cuda)
-  target_compile_options(bench_${name} PUBLIC ${ARGN} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
+  target_compile_options(bench_${name} PUBLIC ${ARGN} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
+                         $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)  # the pragmas are for NVRTC
   target_link_options(bench_${name} PUBLIC ${ARGN})
   target_link_libraries(bench_${name} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
@@ -67,7 +68,8 @@ if(TARGET Optional::CasADi)
   target_compile_options(bench_random_function PRIVATE -O0)
   target_sources(torch_tests PRIVATE workloads/function/methods_test.cpp)
   target_link_libraries(torch_tests PRIVATE bench_random_function ${CMAKE_DL_LIBS})
-  set_target_properties(torch_tests PROPERTIES ENABLE_EXPORTS ON)  # generated code calls back for erfinv
+  # Generated code calls back for erfinv. Nothing else is exported, which keeps gpu-check's pack small.
+  target_link_options(torch_tests PRIVATE LINKER:--export-dynamic-symbol=_Z6erfinvd,--gc-sections)
   if(TARGET LibTorch::CUDA)
     bench_tests(cuda FOLDERS cuda USES workloads random_function)
   endif()
