@@ -128,11 +128,15 @@ void verify_step(Network& network, Network& reference, Network* shaken, const Sp
     choices.watch_modules(reference);
   }
   if (compute.target().gpu_kernels) {
-    // A GPU's kernels hide some of these choices, but they round where the eager engine does.
+    // A GPU's kernels hide some of these choices, but they round where the eager engine does, except that
+    // they never use TF32.
     Spec eager = spec;
     eager.engine = "eager";
+    if (spec.precision == "tf32") eager.precision = "fp32";
+    configure_process(eager);
     const Scoped<Watcher*> watching(active_watcher, &choices);
     Trainer(network, eager, device, nullptr).test({batch.inputs});
+    configure_process(spec);
   }
   Trainer trainer(network, spec, device, &recipe, layout, compute);
   StepOutput output;

@@ -199,6 +199,20 @@ TEST(SimulatedKernels, ResNet50sGradientsAndUpdateAreRight) {
   EXPECT_TRUE(result.holds()) << result.gradients.where << " is off by " << result.gradients.error;
 }
 
+TEST(Accelerator, VerifiesInTf32TheKernelsThatKeepAllOfFloat32) {
+  const auto device = open_accelerator(OwnKernels::yes);
+  for (const char* model : {"mlp", "deep", "nerf"}) {
+    Spec spec = verification_spec(find_model(model), "sgd");
+    spec.engine = "tuned";
+    spec.precision = "tf32";
+    spec.threads = 2;
+    const Verification result = verify(find_model(model), spec, *device);
+    configure_process(small_spec());
+    EXPECT_TRUE(result.holds()) << model;
+    EXPECT_LT(result.gradients.error, 2e-4) << model << " in " << result.gradients.where;
+  }
+}
+
 TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {
   SimulatedDevice device(OwnKernels::yes);
   device.intercept_kernels(

@@ -84,6 +84,15 @@ Tensor for_cpu_kernel(const Tensor& tensor, const c10::OperatorHandle& op) {
   return tensor.clone();  // a kernel takes a host scalar by value
 }
 
+/// Where TF32 is allowed, cuBLAS rounds a product's operands to 11 bits.
+void round_to_tf32(const std::string& name, torch::jit::Stack& arguments) {
+  if ((name != "aten::mm" && name != "aten::addmm") || !at::globalContext().allowTF32CuBLAS()) return;
+  for (c10::IValue& operand : std::span(arguments).subspan(name == "aten::mm" ? 0 : 1, 2)) {
+    if (operand.toTensor().scalar_type() == torch::kFloat)
+      operand = ((operand.toTensor().view(torch::kInt) + 0x1000) & ~0x1fff).view(torch::kFloat);
+  }
+}
+
 void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, schema.arguments().size());
@@ -106,6 +115,7 @@ void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       const bool first = arguments[1].toTensor().is_contiguous();
       state.charged_s += state.convolution_s[first ? Layout::channels_first : Layout::channels_last];
     }
+    round_to_tf32(op.schema().name(), results);
     op.callBoxed(results);
     if (state.on_result && !results.empty() && results[0].isTensor())
       state.on_result(op.schema().name(), results[0].toTensor());
