@@ -109,18 +109,18 @@ class Plan:
         on_gpu = ["env", f"BENCH_TEST_DEVICE={self.device}"] if self.gpu else []
         return Stage(name, [*on_gpu, *wrapper, self.tests, f"--gtest_filter={patterns}"], limit_s)
 
-    def verify(self, name: str, models: str, limit_s: float) -> Stage:
-        return Stage(name, [BENCH, "verify", *flags(device=self.device, model=models)], limit_s)
+    def verify(self, name: str, models: str, limit_s: float, **values: object) -> Stage:
+        return Stage(name, [BENCH, "verify", *flags(device=self.device, model=models, **values)], limit_s)
 
     def correctness(self) -> list[Stage]:
         model = "resnet" if self.gpu else "lenet"
         return [
-            self.script("the main job", "main_job", 80, model=model, json=self.out / "main-job.json"),
-            self.verify("verify", SMALL_MODELS, 90),
-            self.verify("large models: verify", LARGE_MODELS, 80),
-            self.device_tests("device tests", f"Accelerator*-{LARGE_TESTS}:{KERNEL_TESTS}", 70),
-            self.peer("the same training as PyTorch", "parity", 60),
-            self.device_tests("kernels: device tests", KERNEL_TESTS, 100),
+            self.script("the main job", "main_job", 45, model=model, json=self.out / "main-job.json"),
+            self.verify("verify", SMALL_MODELS, 165),
+            self.verify("large models: verify, tuned", LARGE_MODELS, 35, engine="tuned", precision=self.half),
+            self.device_tests("device tests", f"Accelerator*-{LARGE_TESTS}:{KERNEL_TESTS}", 100),
+            self.peer("the same training as PyTorch", "parity", 55),
+            self.device_tests("kernels: device tests", KERNEL_TESTS, 80),
         ]
 
     def large_models(self, *models: str) -> list[Stage]:
@@ -150,7 +150,7 @@ class Plan:
         rates = self.script(
             "kernels: rates",
             "gpu_kernels",
-            150,
+            110,
             precision=self.half,
             no_targets=True,
             json=self.out / "kernels.json",
@@ -159,12 +159,13 @@ class Plan:
             self.bench("engines and precisions", "train", 80, "precisions", engine=both,
                        precision=self.machine.precisions, **self.job),
             *([dataclasses.replace(rates, shown=True)] if self.gpu else []),
-            self.bench("profile", "profile", 30, "profile", model=self.job["model"], data="fashion", depth=2,
+            self.bench("profile", "profile", 20, "profile", model=self.job["model"], data="fashion", depth=2,
                        ops=True, trace=self.out / "trace.json", steps=40),
-            self.device_tests("large models: device tests", LARGE_TESTS, 90),
-            self.bench("the other models", "train", 80, "models", model="lstm,mlp,image,pinn,nerf",
+            self.verify("large models: verify", LARGE_MODELS, 120),
+            self.device_tests("large models: device tests", LARGE_TESTS, 70),
+            self.bench("the other models", "train", 50, "models", model="lstm,mlp,image,pinn,nerf",
                        data="synthetic", engine=both, time=0.5),
-            self.bench("functions", "function", 50, "functions", builtin="1e3", batch_size="1,32768",
+            self.bench("functions", "function", 30, "functions", builtin="1e3", batch_size="1,32768",
                        time=0.2),
         ]  # fmt: skip
 
