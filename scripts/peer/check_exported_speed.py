@@ -3,12 +3,14 @@
 import argparse
 import functools
 import json
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from check_large_speed import NOISE, in_bench, in_turn, ratio
-from harness import TUNED_MALLOC, Checks, Json, bench, run_fastest_build
+from harness import TUNED_MALLOC, Checks, Json, bench, flags, run_fastest_build
 
 STEPS = {"resnet18": 20, "mobilenet_v3": 40, "unet": 100, "lstm": 500, "bert_base": 3, "llama_135m": 3}
 WARMUP = 3
@@ -25,7 +27,6 @@ def time_module(name: str, device: str, steps: int, archive: Path) -> None:
     example.without_dropout()
     if not archive.exists():
         example.export(archive)
-        print("{}")
         return
     optimizer = torch.optim.AdamW(example.module.to(device).parameters(), 1e-4)
     inputs = {key: one.to(device) for key, one in example.inputs().items()}
@@ -66,7 +67,7 @@ def main() -> None:
             archive = Path(folder, f"{name}.pt2")
             job = {"device": args.device, "steps": args.steps or STEPS[name]}
             python = functools.partial(in_python, models=name, archive=archive, **job)
-            python()
+            subprocess.run([sys.executable, "-B", __file__, *flags(models=name, archive=archive)], check=True)
             job |= {"model": archive, "warmup": WARMUP, "lr": 1e-4, "precision": "fp32"}
             ours = {
                 engine: functools.partial(in_bench, engine=engine, **job) for engine in ("eager", "tuned")
