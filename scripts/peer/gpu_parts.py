@@ -115,8 +115,8 @@ class Plan:
     def correctness(self) -> list[Stage]:
         model = "resnet" if self.gpu else "lenet"
         return [
-            self.script("the main job", "main_job", 45, model=model, json=self.out / "main-job.json"),
-            self.verify("verify", SMALL_MODELS, 165),
+            self.script("the main job", "main_job", 80, model=model, json=self.out / "main-job.json"),
+            self.verify("verify", SMALL_MODELS, 130),
             self.verify("large models: verify, tuned", LARGE_MODELS, 35, engine="tuned", precision=self.half),
             self.device_tests("device tests", f"Accelerator*-{LARGE_TESTS}:{KERNEL_TESTS}", 100),
             self.peer("the same training as PyTorch", "parity", 55),
