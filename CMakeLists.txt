@@ -22,7 +22,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^1
 endif()
 # RPATH rather than RUNPATH: it holds for libraries' own dependencies, and LD_LIBRARY_PATH cannot swap LibTorch.
 add_link_options(LINKER:--disable-new-dtags LINKER:--as-needed LINKER:--allow-shlib-undefined)
-include_directories(include)
+include_directories(include src)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(LibTorch 2.10 REQUIRED)
@@ -65,52 +65,46 @@ function(bench_part name)
   endif()
 endfunction()
 
-# Each part uses only parts above it.
-bench_part(core src/core LIBRARIES nlohmann_json::nlohmann_json)
-target_link_libraries(bench_core PUBLIC fmt::fmt)  # its headers format messages
-target_include_directories(bench_core SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
-bench_part(stats src/stats)
-target_include_directories(bench_stats SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
-bench_part(published src/published USES core LIBRARIES nlohmann_json::nlohmann_json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/published/figures.json)
-file(READ src/published/figures.json figures)
+# In the order of docs/architecture.md. A folder is several parts where some of it needs no LibTorch, or is optional.
+bench_part(base src/base src/base/files src/base/flags src/base/process src/base/stats
+           LIBRARIES CLI11::CLI11 ZLIB::ZLIB OpenSSL::Crypto Iconv::Iconv Library::utf8proc Library::re2)
+target_link_libraries(bench_base PUBLIC fmt::fmt)  # its headers format messages
+target_include_directories(bench_base SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
+
+bench_part(results src/results src/results/compare src/results/formats src/results/html src/results/published
+           src/results/text USES base LIBRARIES nlohmann_json::nlohmann_json Library::matio)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/results/published/figures.json)
+file(READ src/results/published/figures.json figures)
 file(CONFIGURE OUTPUT published/published_figures.h @ONLY CONTENT [[
 inline constexpr const char* kFiguresJson = R"json(@figures@)json";
 ]])
-target_include_directories(bench_published SYSTEM PRIVATE "${PROJECT_BINARY_DIR}/published")
-bench_part(kernels src/kernels/cpu LIBRARIES hwy::hwy)
-target_include_directories(bench_kernels PRIVATE src/kernels/cpu)  # Highway includes each file again for each target
+target_include_directories(bench_results SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}" "${PROJECT_BINARY_DIR}/published")
+
+bench_part(ops src/ops src/ops/device TORCH USES results)
+
+bench_part(kernels src/backends/cpu/kernels LIBRARIES hwy::hwy)
+target_include_directories(bench_kernels PRIVATE src/backends/cpu/kernels)  # Highway includes a file for each target
 target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
 include(GpuSources)
-bench_part(io src/io USES core LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
-           Iconv::Iconv PNG::PNG "${TURBOJPEG_LIBRARY}" "${LEPTONICA_LIBRARY}" "${UTF8PROC_LIBRARY}" "${RE2_LIBRARY}")
-target_include_directories(bench_io SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}" "${LEPTONICA_INCLUDE_DIR}"
-                           "${UTF8PROC_INCLUDE_DIR}" "${RE2_INCLUDE_DIR}")
-bench_part(process src/process USES io)
-bench_part(flags src/flags USES io LIBRARIES CLI11::CLI11)
-bench_part(compare src/compare USES core stats)
-bench_part(report src/report/text src/report/export src/report/html USES compare io published
-           LIBRARIES nlohmann_json::nlohmann_json "${MATIO_LIBRARY}")
-target_include_directories(bench_report SYSTEM PRIVATE "${MATIO_INCLUDE_DIR}")
 if(TARGET LibTorch::CUDA)
-  bench_part(cuda src/device/cuda TORCH USES core io gpu_sources LIBRARIES LibTorch::CUDA ${CMAKE_DL_LIBS})
+  bench_part(cuda src/backends/cuda/runtime TORCH USES ops gpu_sources LIBRARIES LibTorch::CUDA ${CMAKE_DL_LIBS})
   if(TARGET LibTorch::NCCL)
-    target_sources(bench_cuda PRIVATE src/device/cuda/nccl/nccl_reducer.cpp)
+    target_sources(bench_cuda PRIVATE src/backends/ranks/nccl/nccl_reducer.cpp)
     target_link_libraries(bench_cuda PRIVATE LibTorch::NCCL)
   else()
-    target_sources(bench_cuda PRIVATE src/device/cuda/no_nccl/no_nccl.cpp)
+    target_sources(bench_cuda PRIVATE src/backends/ranks/no_nccl/no_nccl.cpp)
   endif()
 else()
-  bench_part(cuda src/device/no_cuda USES core)
+  bench_part(cuda src/backends/cuda/no_cuda USES base)
 endif()
 if(TARGET Optional::MPI)
-  bench_part(mpi src/device/mpi USES core LIBRARIES Optional::MPI ${CMAKE_DL_LIBS})
-  add_library(bench_mpi_module MODULE src/device/mpi/module/mpi_group.cpp)
+  bench_part(mpi src/backends/ranks/mpi USES base LIBRARIES Optional::MPI ${CMAKE_DL_LIBS})
+  add_library(bench_mpi_module MODULE src/backends/ranks/mpi/module/mpi_group.cpp)
   target_link_libraries(bench_mpi_module PRIVATE Optional::MPI fmt::fmt Threads::Threads)
   list(APPEND mpi_modules bench_mpi_module)
   if(OpenMPI_INCLUDE_DIR)
     # The same code for Open MPI's binary interface. It links no MPI: the launcher's own is loaded before it.
-    add_library(bench_open_mpi_module MODULE src/device/mpi/module/mpi_group.cpp)
+    add_library(bench_open_mpi_module MODULE src/backends/ranks/mpi/module/mpi_group.cpp)
     target_include_directories(bench_open_mpi_module PRIVATE "${OpenMPI_INCLUDE_DIR}")
     target_compile_definitions(bench_open_mpi_module PRIVATE OMPI_SKIP_MPICXX)
     target_link_libraries(bench_open_mpi_module PRIVATE fmt::fmt Threads::Threads)
@@ -120,39 +114,39 @@ if(TARGET Optional::MPI)
   add_dependencies(bench_mpi ${mpi_modules})
   list(APPEND CMAKE_BUILD_RPATH "${PROJECT_BINARY_DIR}")
 else()
-  bench_part(mpi src/device/no_mpi USES core)
+  bench_part(mpi src/backends/ranks/no_mpi USES base)
 endif()
-bench_part(device src/device TORCH USES core io cuda mpi kernels)
-if(TARGET LibTorch::CUDA)
-  target_link_libraries(bench_cuda INTERFACE bench_device)  # the two are one part, and call each other
-endif()
-bench_part(ops src/ops src/ops/cpu src/ops/gpu TORCH USES device kernels)
-bench_part(data src/data TORCH USES io device ops)
-bench_part(nn src/nn TORCH USES data ops flags)
-bench_part(torchscript src/torchscript TORCH USES nn)
-bench_part(exported src/exported TORCH USES nn LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
-bench_part(models models TORCH USES nn torchscript exported)
-bench_part(engine src/engine TORCH USES nn)
-bench_part(measure src/measure TORCH USES engine process stats published)
-bench_part(profile src/profile TORCH USES measure)
-bench_part(verify src/verify TORCH USES engine)
-bench_part(stress src/stress TORCH USES device stats)
-bench_part(plan src/plan USES flags)
-bench_part(health src/health USES plan published stats)
-bench_part(sweep src/sweep USES flags report measure)
+bench_part(backends src/backends src/backends/cpu src/backends/cpu/ops src/backends/cuda/ops TORCH
+           USES ops kernels cuda mpi)
+target_link_libraries(bench_ops INTERFACE bench_backends)  # its catalogue names their implementations
+
+bench_part(readers src/data/readers USES results LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl
+           OpenSSL::Crypto PNG::PNG Library::turbojpeg Library::leptonica Library::utf8proc Library::re2)
+bench_part(data src/data TORCH USES readers backends)
+
+bench_part(training src/training src/training/adaptations src/training/engine TORCH USES data)
+bench_part(importers src/training/importers src/training/importers/exported src/training/importers/torchscript TORCH
+           USES training LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
+bench_part(models models TORCH USES importers)
+bench_part(measure src/measure src/measure/profile src/measure/verify TORCH USES training)
+
+bench_part(sweep src/workloads/sweep USES measure)
+bench_part(health src/workloads/health USES sweep)
 if(TARGET Optional::CasADi)
-  bench_part(casadi src/workloads/function/casadi USES io kernels LIBRARIES Optional::CasADi)
+  bench_part(casadi src/workloads/casadi/library USES base kernels LIBRARIES Optional::CasADi)
 else()
-  bench_part(casadi src/workloads/function/no_casadi USES core)
+  bench_part(casadi src/workloads/casadi/no_library USES base)
 endif()
-bench_part(workloads src/workloads src/workloads/network src/workloads/function src/workloads/command TORCH
-           USES plan sweep profile models casadi LIBRARIES ${CMAKE_DL_LIBS} "${RE2_LIBRARY}")
-target_include_directories(bench_workloads SYSTEM PRIVATE "${RE2_INCLUDE_DIR}")
-bench_part(worker src/worker TORCH USES workloads verify stress)
+bench_part(workloads src/workloads src/workloads/casadi src/workloads/command src/workloads/network TORCH
+           USES sweep models casadi LIBRARIES ${CMAKE_DL_LIBS} Library::re2)
+
+bench_part(worker src/cli/worker src/workloads/health/loads TORCH USES workloads)
 bench_part(cli src/cli USES worker health)
-foreach(part cli flags health plan published sweep)  # no time is spent in these, and the wheel is to be small
-  target_compile_options(bench_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
-endforeach()
+
+# No time is spent in these, and the wheel is to be small.
+file(GLOB sources src/base/flags/*.cpp src/results/published/*.cpp src/workloads/sweep/*.cpp
+     src/workloads/health/*.cpp src/cli/*.cpp)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # The tests replace these with longer lists.
 set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workloads/catalogue.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -160,8 +154,8 @@ set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workl
 add_custom_target(bench_commit BYPRODUCTS commit.h VERBATIM COMMENT "Reading the commit"
   COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${PROJECT_BINARY_DIR}/commit.h"
           -P "${PROJECT_SOURCE_DIR}/cmake/Commit.cmake")
-add_dependencies(bench_core bench_commit)
-set_source_files_properties(src/core/version.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}"
+add_dependencies(bench_results bench_commit)
+set_source_files_properties(src/results/version.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}"
   COMPILE_DEFINITIONS "BENCH_VERSION=\"${PROJECT_VERSION}\";BENCH_BUILD_TYPE=\"$<CONFIG>\"")
 
 add_executable(bench src/main.cpp)

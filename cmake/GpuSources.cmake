@@ -1,15 +1,16 @@
 # bench_gpu_sources: the text of the GPU's kernels, for NVRTC.
 
-file(GLOB gpu_sources CONFIGURE_DEPENDS src/kernels/cuda/*.cu src/kernels/cuda/*.cuh)
+file(GLOB gpu_sources CONFIGURE_DEPENDS src/backends/cuda/kernels/*.cu src/backends/cuda/kernels/*.cuh
+     src/backends/cuda/kernels/gpu_arguments.h)
 set(gpu_files "")
-foreach(path IN LISTS gpu_sources ITEMS "${PROJECT_SOURCE_DIR}/include/bench/kernels/gpu_arguments.h")
+foreach(path IN LISTS gpu_sources)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
   file(READ "${path}" text)
-  string(REGEX REPLACE "^.*/(src/kernels/cuda|include)/" "" name "${path}")
+  cmake_path(GET path FILENAME name)
   string(APPEND gpu_files "{\"${name}\", R\"source(${text})source\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT gpu_sources.cpp @ONLY CONTENT [[
-#include "bench/kernels/gpu_catalogue.h"
+#include "backends/cuda/kernels/gpu_catalogue.h"
 const std::vector<bench::gpu::SourceFile>& bench::gpu::source_files() {
   static const std::vector<SourceFile> files = {@gpu_files@};
   return files;

@@ -1,4 +1,4 @@
-#include "bench/core/catalogue.h"
+#include "bench/base/catalogue.h"
 
 #include "bench/models/catalogue.h"
 

@@ -1,7 +1,7 @@
 #include "config.h"
 
-#include "bench/core/json.h"
-#include "bench/core/ranges.h"
+#include "bench/base/ranges.h"
+#include "results/json.h"
 
 namespace bench::transformer {
 

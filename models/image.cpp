@@ -1,6 +1,6 @@
 // A picture as a function from (x, y) to colour, on the multiresolution hash grid of Müller et al. (2022).
-#include "bench/io/picture.h"
-#include "narrow.h"
+#include "data/readers/picture.h"
+#include "mlp_network.h"
 
 namespace bench {
 namespace {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "bench/data/data.h"
-#include "bench/io/images.h"
+#include "bench/data/images.h"
 #include "bench/models/catalogue.h"
-#include "bench/nn/layers.h"
-#include "bench/nn/weights.h"
+#include "bench/training/layers.h"
+#include "training/weights.h"
 
 namespace bench {
 

@@ -1,7 +1,7 @@
 // Llama (Touvron et al. 2023) with grouped keys, under the names in transformers.
 #include <numbers>
 
-#include "bench/core/ranges.h"
+#include "bench/base/ranges.h"
 #include "config.h"
 #include "transformer.h"
 

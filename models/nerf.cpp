@@ -2,7 +2,7 @@
 // ray.
 #include <numbers>
 
-#include "narrow.h"
+#include "mlp_network.h"
 
 namespace bench {
 namespace {

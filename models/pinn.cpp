@@ -5,7 +5,7 @@
 
 #include <numbers>
 
-#include "narrow.h"
+#include "mlp_network.h"
 
 namespace bench {
 namespace {

@@ -3,9 +3,9 @@
 #include <csignal>
 #include <iostream>
 
-#include "bench/cli/cli.h"
-#include "bench/core/interrupt.h"
-#include "bench/worker/launcher.h"
+#include "base/interrupt.h"
+#include "cli/cli.h"
+#include "cli/worker/launcher.h"
 
 int main(int argc, char** argv) {
   bench::catch_interrupts();

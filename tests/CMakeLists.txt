@@ -29,9 +29,8 @@ function(bench_tests name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
 endfunction()
 
-bench_tests(plain FOLDERS core stats io USES stats io)
-target_link_libraries(plain_tests PRIVATE ZLIB::ZLIB "${TURBOJPEG_LIBRARY}")
-target_include_directories(plain_tests SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}")
+bench_tests(plain FOLDERS core stats io USES readers)
+target_link_libraries(plain_tests PRIVATE ZLIB::ZLIB Library::turbojpeg)
 bench_tests(cli FOLDERS cli report fuzz USES cli)
 target_link_libraries(cli_tests PRIVATE nlohmann_json::nlohmann_json)
 add_dependencies(cli_tests bench bench_with_example)
@@ -41,7 +40,7 @@ include(example.cmake)
 # bench_shim(NAME options...): the GPU's kernels, compiled for the host.
 function(bench_shim name)
   add_library(bench_${name} STATIC EXCLUDE_FROM_ALL shim/fibres.cpp shim/kernels.cpp)
-  target_include_directories(bench_${name} PUBLIC ../src/kernels/cuda)
+  target_include_directories(bench_${name} PUBLIC ../src/backends/cuda/kernels)
   target_compile_options(bench_${name} PUBLIC ${ARGN} PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas
                          $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)  # the pragmas are for NVRTC
   target_link_options(bench_${name} PUBLIC ${ARGN})
@@ -76,16 +75,16 @@ if(TARGET Optional::CasADi)
 endif()
 bench_tests(kernels FOLDERS kernels OPTIMISED USES kernels)
 target_link_libraries(kernels_tests PRIVATE hwy::hwy)
-target_include_directories(kernels_tests PRIVATE ../src/kernels/cpu)
+target_include_directories(kernels_tests PRIVATE ../src/backends/cpu/kernels)
 
 add_test(NAME setup COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh")
 
 # NVML's code needs only NVML's header, so a build without CUDA can test it too.
 find_path(NVML_INCLUDE_DIR nvml.h HINTS ${CUDA_nvml_h} PATH_SUFFIXES "targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include")
 if(NVML_INCLUDE_DIR)
-  add_library(bench_nvml STATIC ../src/device/cuda/nvml.cpp)
-  target_link_libraries(bench_nvml PRIVATE bench_core ${CMAKE_DL_LIBS})
-  bench_tests(nvml FOLDERS nvml USES nvml core)
+  add_library(bench_nvml STATIC ../src/backends/cuda/runtime/nvml.cpp)
+  target_link_libraries(bench_nvml PRIVATE bench_results ${CMAKE_DL_LIBS})
+  bench_tests(nvml FOLDERS nvml USES nvml results)
   # `bench health`, on the simulated accelerator with the stand-in for its sensor.
   target_sources(torch_tests PRIVATE health/faults_test.cpp)
   target_link_libraries(torch_tests PRIVATE bench_health)

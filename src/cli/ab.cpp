@@ -5,12 +5,12 @@
 #include <cmath>
 #include <ostream>
 
-#include "bench/core/interrupt.h"
-#include "bench/core/text.h"
-#include "bench/measure/pause.h"
+#include "base/interrupt.h"
+#include "bench/base/text.h"
 #include "commands.h"
 #include "contender.h"
 #include "gate.h"
+#include "measure/pause.h"
 
 namespace bench::cli {
 namespace {

@@ -4,14 +4,14 @@
 #include <array>
 #include <ostream>
 
-#include "bench/core/text.h"
-#include "bench/core/version.h"
-#include "bench/device/cuda.h"
-#include "bench/io/download.h"
-#include "bench/io/resources.h"
-#include "bench/io/secrets.h"
-#include "bench/workloads/function/casadi.h"
+#include "backends/cuda/cuda.h"
+#include "base/files/secrets.h"
+#include "base/resources.h"
+#include "bench/base/text.h"
 #include "commands.h"
+#include "data/readers/download.h"
+#include "results/version.h"
+#include "workloads/casadi/casadi.h"
 
 namespace bench::cli {
 namespace {

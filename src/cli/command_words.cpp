@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <regex>
 
-#include "bench/core/text.h"
-#include "bench/io/secrets.h"
-#include "bench/process/process.h"
+#include "base/files/secrets.h"
+#include "base/process/process.h"
+#include "bench/base/text.h"
 #include "commands.h"
 
 namespace bench::cli {

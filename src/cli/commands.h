@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/cli/cli.h"
 #include "bench/workloads/workload.h"
+#include "cli.h"
 
 namespace bench::cli {
 

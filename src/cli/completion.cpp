@@ -4,8 +4,8 @@
 #include <map>
 #include <sstream>
 
-#include "bench/core/text.h"
-#include "bench/flags/flags.h"
+#include "bench/base/flags.h"
+#include "bench/base/text.h"
 #include "commands.h"
 
 namespace bench::cli {

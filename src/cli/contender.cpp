@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <ostream>
 
-#include "bench/core/interrupt.h"
-#include "bench/core/text.h"
-#include "bench/io/secrets.h"
-#include "bench/measure/pause.h"
+#include "base/files/secrets.h"
+#include "base/interrupt.h"
+#include "bench/base/text.h"
 #include "commands.h"
+#include "measure/pause.h"
 
 namespace bench::cli {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "bench/compare/comparison.h"
-#include "bench/flags/flags.h"
-#include "bench/process/process.h"
-#include "bench/sweep/result_writer.h"
-#include "bench/workloads/command/command.h"
+#include "base/process/process.h"
+#include "bench/base/flags.h"
+#include "results/compare/comparison.h"
+#include "workloads/command/command.h"
+#include "workloads/sweep/result_writer.h"
 
 namespace bench::cli {
 

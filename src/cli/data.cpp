@@ -2,10 +2,10 @@
 
 #include <ostream>
 
-#include "bench/core/text.h"
-#include "bench/io/datasets.h"
-#include "bench/workloads/network/plan.h"
+#include "bench/base/text.h"
 #include "commands.h"
+#include "results/published/datasets.h"
+#include "workloads/network/plan.h"
 
 namespace bench::cli {
 

@@ -2,17 +2,17 @@
 
 #include <ostream>
 
-#include "bench/core/json.h"
-#include "bench/core/text.h"
-#include "bench/flags/flags.h"
-#include "bench/io/files.h"
-#include "bench/measure/ceilings.h"
-#include "bench/plan/placement.h"
-#include "bench/published/limits.h"
-#include "bench/report/published_text.h"
-#include "bench/sweep/console.h"
-#include "bench/sweep/outputs.h"
+#include "bench/base/files.h"
+#include "bench/base/flags.h"
+#include "bench/base/text.h"
 #include "commands.h"
+#include "measure/ceilings.h"
+#include "results/json.h"
+#include "results/published/limits.h"
+#include "results/text/published_text.h"
+#include "workloads/sweep/console.h"
+#include "workloads/sweep/outputs.h"
+#include "workloads/sweep/placement.h"
 
 namespace bench::cli {
 namespace {

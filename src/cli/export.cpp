@@ -1,11 +1,11 @@
 #include <ostream>
 
-#include "bench/core/text.h"
-#include "bench/flags/flags.h"
-#include "bench/report/formats.h"
-#include "bench/sweep/console.h"
-#include "bench/sweep/outputs.h"
+#include "bench/base/flags.h"
+#include "bench/base/text.h"
 #include "commands.h"
+#include "results/formats/formats.h"
+#include "workloads/sweep/console.h"
+#include "workloads/sweep/outputs.h"
 
 namespace bench::cli {
 

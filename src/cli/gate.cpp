@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ostream>
 
-#include "bench/core/text.h"
+#include "bench/base/text.h"
 #include "bench/models/catalogue.h"
-#include "bench/report/comparison_text.h"
+#include "results/text/comparison_text.h"
 
 namespace bench::cli {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bench/flags/flags.h"
-#include "bench/report/formats.h"
+#include "bench/base/flags.h"
 #include "bench/sweep/context.h"
+#include "results/formats/formats.h"
 
 namespace bench::cli {
 

@@ -1,11 +1,11 @@
-#include "bench/health/health.h"
+#include "workloads/health/health.h"
 
-#include "bench/core/json.h"
-#include "bench/core/text.h"
-#include "bench/flags/flags.h"
-#include "bench/report/health_text.h"
-#include "bench/sweep/outputs.h"
+#include "bench/base/flags.h"
+#include "bench/base/text.h"
 #include "commands.h"
+#include "results/json.h"
+#include "results/text/health_text.h"
+#include "workloads/sweep/outputs.h"
 
 namespace bench::cli {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <ostream>
 
-#include "bench/core/text.h"
-#include "bench/report/page.h"
-#include "bench/sweep/outputs.h"
+#include "bench/base/text.h"
 #include "commands.h"
 #include "gate.h"
+#include "results/html/page.h"
 #include "saved_files.h"
+#include "workloads/sweep/outputs.h"
 
 namespace bench::cli {
 

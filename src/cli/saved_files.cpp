@@ -1,9 +1,9 @@
 #include "saved_files.h"
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/io/limits.h"
-#include "bench/report/result_file.h"
+#include "base/files/limits.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "results/formats/result_file.h"
 
 namespace bench::cli {
 namespace {

@@ -1,8 +1,8 @@
 // The files that `compare` and `report` are given.
 #pragma once
 
-#include "bench/compare/machines.h"
-#include "bench/flags/flags.h"
+#include "bench/base/flags.h"
+#include "results/compare/machines.h"
 
 namespace bench::cli {
 

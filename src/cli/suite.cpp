@@ -1,15 +1,15 @@
-#include "bench/core/suite.h"
+#include "results/suite.h"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
-#include "bench/core/ranges.h"
+#include "bench/base/ranges.h"
 #include "bench/device/group.h"
-#include "bench/sweep/console.h"
 #include "bench/sweep/sweep.h"
-#include "bench/workloads/network/plan.h"
 #include "commands.h"
+#include "workloads/network/plan.h"
+#include "workloads/sweep/console.h"
 
 namespace bench::cli {
 namespace {

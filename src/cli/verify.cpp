@@ -2,15 +2,15 @@
 
 #include <ostream>
 
-#include "bench/core/interrupt.h"
-#include "bench/core/text.h"
-#include "bench/io/model_file.h"
+#include "base/interrupt.h"
+#include "bench/base/text.h"
 #include "bench/models/catalogue.h"
 #include "bench/plan/expand.h"
-#include "bench/sweep/console.h"
-#include "bench/verify/verify.h"
-#include "bench/workloads/network/plan.h"
 #include "commands.h"
+#include "data/readers/model_file.h"
+#include "measure/verify/verify.h"
+#include "workloads/network/plan.h"
+#include "workloads/sweep/console.h"
 
 namespace bench::cli {
 namespace {

@@ -1,9 +1,9 @@
 // What is done to pictures on their way to a network, as torchvision's transforms do it.
 #pragma once
 
-#include "bench/core/random.h"
-#include "bench/data/feed.h"
+#include "base/random.h"
 #include "bench/ops/ops.h"
+#include "feed.h"
 
 namespace bench {
 

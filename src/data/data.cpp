@@ -1,6 +1,6 @@
 #include "bench/data/data.h"
 
-#include "bench/io/files.h"
+#include "bench/base/files.h"
 #include "order.h"
 
 namespace bench {

@@ -5,14 +5,14 @@
 #include <mutex>
 
 #include "augment.h"
-#include "bench/core/interrupt.h"
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/core/traits.h"
-#include "bench/io/class_folders.h"
-#include "bench/io/class_split.h"
-#include "bench/io/limits.h"
-#include "bench/io/picture.h"
+#include "base/files/limits.h"
+#include "base/interrupt.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "bench/results/traits.h"
+#include "data/readers/class_folders.h"
+#include "data/readers/class_split.h"
+#include "data/readers/picture.h"
 
 namespace bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <ATen/Parallel.h>
 #include <omp.h>
 
-#include "bench/core/scoped.h"
+#include "bench/base/scoped.h"
 #include "order.h"
 
 namespace bench {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <span>
 
-#include "bench/data/feed.h"
+#include "feed.h"
 
 namespace bench {
 

@@ -1,12 +1,12 @@
 #include "augment.h"
 #include "bench/data/data.h"
 #include "bench/data/source.h"
-#include "bench/io/cifar.h"
-#include "bench/io/class_folders.h"
-#include "bench/io/class_split.h"
-#include "bench/io/datasets.h"
-#include "bench/io/idx.h"
+#include "data/readers/cifar.h"
+#include "data/readers/class_folders.h"
+#include "data/readers/class_split.h"
+#include "data/readers/idx.h"
 #include "folder.h"
+#include "results/published/datasets.h"
 
 namespace bench {
 namespace {

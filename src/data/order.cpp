@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "bench/core/random.h"
-#include "bench/core/ranges.h"
+#include "base/random.h"
+#include "bench/base/ranges.h"
 
 namespace bench {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "bench/data/feed.h"
+#include "feed.h"
 
 namespace bench {
 

@@ -1,7 +1,7 @@
 #include "bench/data/source.h"
 
-#include "bench/io/datasets.h"
-#include "bench/io/images.h"
+#include "bench/data/images.h"
+#include "results/published/datasets.h"
 
 namespace bench {
 

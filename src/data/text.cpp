@@ -1,9 +1,9 @@
-#include "bench/core/text.h"
+#include "bench/base/text.h"
 
 #include "bench/data/data.h"
-#include "bench/io/checkpoint.h"
-#include "bench/io/corpus.h"
-#include "bench/io/datasets.h"
+#include "data/readers/checkpoint.h"
+#include "data/readers/corpus.h"
+#include "results/published/datasets.h"
 
 namespace bench {
 namespace {

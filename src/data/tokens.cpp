@@ -1,11 +1,11 @@
-#include "bench/io/tokens.h"
+#include "data/readers/tokens.h"
 
-#include "bench/core/text.h"
-#include "bench/core/traits.h"
+#include "bench/base/text.h"
 #include "bench/data/data.h"
-#include "bench/io/checkpoint.h"
-#include "bench/io/corpus.h"
-#include "bench/io/datasets.h"
+#include "bench/results/traits.h"
+#include "data/readers/checkpoint.h"
+#include "data/readers/corpus.h"
+#include "results/published/datasets.h"
 
 namespace bench {
 namespace {

@@ -1,10 +1,10 @@
-#include "bench/measure/bottleneck.h"
+#include "bottleneck.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "bench/core/ranges.h"
+#include "bench/base/ranges.h"
 
 namespace bench {
 namespace {

@@ -1,8 +1,8 @@
-#include "bench/core/interrupt.h"
+#include "base/interrupt.h"
 #include "bench/measure/loop.h"
-#include "bench/measure/pause.h"
-#include "bench/measure/summary.h"
-#include "bench/measure/warnings.h"
+#include "pause.h"
+#include "summary.h"
+#include "warnings.h"
 
 namespace bench {
 namespace {

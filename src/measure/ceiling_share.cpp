@@ -1,7 +1,7 @@
-#include "bench/core/text.h"
-#include "bench/measure/ceilings.h"
+#include "bench/base/text.h"
 #include "bench/ops/ops.h"
-#include "bench/published/limits.h"
+#include "ceilings.h"
+#include "results/published/limits.h"
 
 namespace bench {
 

@@ -1,14 +1,14 @@
-#include "bench/measure/ceilings.h"
+#include "ceilings.h"
 
 #include <algorithm>
 
-#include "bench/core/interrupt.h"
+#include "base/interrupt.h"
+#include "base/stats/summary.h"
 #include "bench/device/device.h"
 #include "bench/measure/monitor.h"
-#include "bench/measure/warnings.h"
-#include "bench/ops/backends.h"
 #include "bench/ops/ops.h"
-#include "bench/stats/summary.h"
+#include "ops/torch_settings.h"
+#include "warnings.h"
 
 namespace bench {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <utility>
 
-#include "bench/core/interrupt.h"
-#include "bench/core/text.h"
+#include "base/interrupt.h"
+#include "bench/base/text.h"
 #include "bench/measure/loop.h"
-#include "bench/measure/summary.h"
+#include "summary.h"
 
 namespace bench {
 namespace {

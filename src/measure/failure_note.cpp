@@ -1,12 +1,12 @@
-#include "bench/measure/failure_note.h"
+#include "failure_note.h"
 
 #include <fmt/format.h>
 
 #include <csignal>
 
-#include "bench/device/failure.h"
+#include "base/resources.h"
 #include "bench/device/group.h"
-#include "bench/io/resources.h"
+#include "ops/device/failure.h"
 
 namespace bench {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "bench/measure/warnings.h"
+#include "warnings.h"
 
 namespace bench {
 

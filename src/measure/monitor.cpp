@@ -4,8 +4,8 @@
 #include <mutex>
 #include <set>
 
-#include "bench/core/text.h"
-#include "bench/stats/summary.h"
+#include "base/stats/summary.h"
+#include "bench/base/text.h"
 
 namespace bench {
 namespace {

@@ -1,11 +1,11 @@
-#include "bench/measure/pause.h"
+#include "pause.h"
 
 #include <condition_variable>
 #include <ctime>
 #include <mutex>
 #include <utility>
 
-#include "bench/core/interrupt.h"
+#include "base/interrupt.h"
 
 namespace bench {
 namespace {

@@ -1,8 +1,8 @@
-#include "bench/measure/peaks.h"
+#include "peaks.h"
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/published/figures.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "results/published/figures.h"
 
 namespace bench {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "bench/core/json.h"
-#include "bench/measure/summary.h"
+#include "results/json.h"
+#include "summary.h"
 
 namespace bench {
 

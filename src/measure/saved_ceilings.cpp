@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "bench/core/json.h"
-#include "bench/io/files.h"
-#include "bench/measure/ceilings.h"
-#include "bench/published/limits.h"
+#include "bench/base/files.h"
+#include "ceilings.h"
+#include "results/json.h"
+#include "results/published/limits.h"
 
 namespace bench {
 namespace {

@@ -1,9 +1,9 @@
-#include "bench/stats/summary.h"
+#include "base/stats/summary.h"
 
 #include <algorithm>
 
-#include "bench/io/limits.h"
-#include "bench/measure/summary.h"
+#include "base/files/limits.h"
+#include "summary.h"
 
 namespace bench {
 

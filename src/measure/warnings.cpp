@@ -1,12 +1,12 @@
-#include "bench/measure/warnings.h"
+#include "warnings.h"
 
 #include <cmath>
 #include <map>
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/measure/summary.h"
-#include "bench/stats/summary.h"
+#include "base/stats/summary.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "summary.h"
 
 namespace bench {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <torch/autograd.h>
 
-#include "bench/ops/backends.h"
 #include "bench/ops/ops.h"
+#include "torch_settings.h"
 
 namespace bench::ops {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/ops/op.h"
-#include "bench/ops/weight_copies.h"
+#include "weight_copies.h"
 
 namespace bench::ops {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/ops/backends.h"
 #include "bench/ops/op.h"
+#include "torch_settings.h"
 
 namespace bench::ops {
 

@@ -4,8 +4,8 @@
 #include <ATen/autocast_mode.h>
 #include <torch/nn/functional.h>
 
-#include "bench/ops/backends.h"
 #include "examples.h"
+#include "torch_settings.h"
 
 namespace bench::ops {
 namespace {

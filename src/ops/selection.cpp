@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/device/kernel_runner.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "ops/device/kernel_runner.h"
 #include "trial.h"
 
 namespace bench::ops {

@@ -1,10 +1,10 @@
 #include "trial.h"
 
-#include "bench/core/clock.h"
-#include "bench/device/failure.h"
-#include "bench/device/kernel_runner.h"
-#include "bench/ops/backends.h"
+#include "bench/base/clock.h"
 #include "check.h"
+#include "ops/device/failure.h"
+#include "ops/device/kernel_runner.h"
+#include "torch_settings.h"
 
 namespace bench::ops {
 namespace {

@@ -1,6 +1,6 @@
-#include "bench/ops/update.h"
+#include "update.h"
 
-#include "bench/core/ranges.h"
+#include "bench/base/ranges.h"
 #include "examples.h"
 
 namespace bench::ops {

@@ -1,4 +1,4 @@
-#include "bench/ops/weight_copies.h"
+#include "weight_copies.h"
 
 #include <map>
 #include <mutex>

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "bench/core/catalogue.h"
-#include "bench/workloads/command/command.h"
+#include "bench/base/catalogue.h"
 #include "bench/workloads/workload.h"
+#include "workloads/command/command.h"
 
 namespace bench {
 

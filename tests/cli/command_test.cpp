@@ -1,7 +1,7 @@
 // The user's own command under `bench ab --metric`.
-#include "../../src/cli/contender.h"
-#include "bench/workloads/command/metric.h"
+#include "cli/contender.h"
 #include "program.h"
+#include "workloads/command/metric.h"
 
 namespace bench::cli {
 namespace {

@@ -1,6 +1,6 @@
 // compare, ab and their gate.
-#include "bench/compare/cases.h"
 #include "fake.h"
+#include "results/compare/cases.h"
 
 namespace bench::cli {
 namespace {

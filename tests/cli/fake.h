@@ -2,10 +2,10 @@
 
 #include <sstream>
 
-#include "bench/cli/cli.h"
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/report/result_file.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "cli/cli.h"
+#include "results/formats/result_file.h"
 #include "support/scratch.h"
 
 namespace bench::cli {

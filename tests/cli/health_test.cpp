@@ -1,7 +1,7 @@
 // The command. tests/health plants a GPU's faults.
-#include "bench/core/json.h"
-#include "bench/io/host.h"
+#include "base/host.h"
 #include "program.h"
+#include "results/json.h"
 
 namespace bench::cli {
 namespace {

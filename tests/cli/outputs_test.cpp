@@ -1,6 +1,6 @@
 // No output costs the user a file.
-#include "bench/io/host.h"
-#include "bench/io/picture.h"
+#include "base/host.h"
+#include "data/readers/picture.h"
 #include "program.h"
 
 namespace bench::cli {

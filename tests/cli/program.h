@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/core/clock.h"
-#include "bench/process/process.h"
+#include "base/process/process.h"
+#include "bench/base/clock.h"
 #include "fake.h"
 
 namespace bench::cli {

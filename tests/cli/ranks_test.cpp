@@ -1,9 +1,9 @@
 // Real MPI processes.
-#include "bench/core/environment.h"
+#include "base/environment.h"
+#include "base/process/launch.h"
+#include "base/process/pmi.h"
 #include "bench/device/group.h"
-#include "bench/io/picture.h"
-#include "bench/process/launch.h"
-#include "bench/process/pmi.h"
+#include "data/readers/picture.h"
 #include "program.h"
 
 namespace bench::cli {

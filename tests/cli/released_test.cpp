@@ -2,10 +2,10 @@
 // tests/fixtures.
 #include <nlohmann/json.hpp>
 
-#include "bench/core/json.h"
-#include "bench/report/formats.h"
-#include "bench/report/result_file.h"
 #include "program.h"
+#include "results/formats/formats.h"
+#include "results/formats/result_file.h"
+#include "results/json.h"
 
 namespace bench::cli {
 namespace {

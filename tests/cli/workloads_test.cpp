@@ -1,7 +1,7 @@
 // Planning and printing for the models' own flags, inference, ranks and functions.
 #include "bench/device/group.h"
-#include "bench/workloads/function/casadi.h"
 #include "program.h"
+#include "workloads/casadi/casadi.h"
 
 namespace bench::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "bench/core/json.h"
-#include "bench/core/random.h"
-#include "bench/core/text.h"
+#include "base/random.h"
+#include "bench/base/text.h"
+#include "results/json.h"
 #include "support/scratch.h"
 
 namespace bench {

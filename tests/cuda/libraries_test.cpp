@@ -1,12 +1,12 @@
 // What can be shown of NVRTC and NCCL without a GPU.
 #include <future>
 
-#include "bench/device/cuda.h"
-#include "bench/io/files.h"
-#include "bench/kernels/gpu_catalogue.h"
-#include "bench/workloads/function/casadi.h"
-#include "bench/workloads/function/cuda_source.h"
+#include "backends/cuda/cuda.h"
+#include "backends/cuda/kernels/gpu_catalogue.h"
+#include "bench/base/files.h"
 #include "support/scratch.h"
+#include "workloads/casadi/casadi.h"
+#include "workloads/casadi/cuda_source.h"
 #include "workloads/function/random/random_function.h"
 
 namespace bench::function {

@@ -1,4 +1,4 @@
-#include "bench/data/feed.h"
+#include "data/feed.h"
 
 #include "support/runs.h"
 

@@ -1,7 +1,7 @@
 // Class folders and CIFAR's augmentation.
-#include "../../src/data/augment.h"
-#include "../../src/data/order.h"
-#include "bench/io/picture.h"
+#include "data/augment.h"
+#include "data/order.h"
+#include "data/readers/picture.h"
 #include "support/runs.h"
 
 namespace bench {

@@ -2,9 +2,9 @@
 // one.
 #include <torch/csrc/jit/api/module.h>
 
-#include "bench/engine/engine.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"
+#include "training/engine/engine.h"
 
 namespace bench {
 namespace {

@@ -1,8 +1,8 @@
-#include "bench/device/failure.h"
+#include "ops/device/failure.h"
 
 #include <ATen/ops/empty.h>
 
-#include "bench/core/error.h"
+#include "bench/base/error.h"
 #include "support/scratch.h"
 
 namespace bench {

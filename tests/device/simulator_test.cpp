@@ -1,5 +1,5 @@
 // The simulator is only worth having if it catches the mistakes that a GPU would punish.
-#include "bench/ops/backends.h"
+#include "ops/torch_settings.h"
 #include "support/runs.h"
 
 namespace bench {

@@ -19,5 +19,5 @@ set_tests_properties(dry_gpu PROPERTIES ENVIRONMENT "${halves};GTEST_SHARD_INDEX
 set_tests_properties(dry_gpu_2 PROPERTIES ENVIRONMENT "${halves};GTEST_SHARD_INDEX=1" COST 1 TIMEOUT 900)
 
 list(APPEND environment "LD_PRELOAD=$<TARGET_FILE:dry_gpu>" DRY_GPUS=2)
-bench_tests(dry_gpu_rules FOLDERS rules TORCH USES device)
+bench_tests(dry_gpu_rules FOLDERS rules TORCH USES backends)
 add_dependencies(dry_gpu_rules_tests dry_gpu)

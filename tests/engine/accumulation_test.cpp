@@ -1,5 +1,5 @@
-#include "bench/engine/trainer.h"
 #include "support/runs.h"
+#include "training/engine/trainer.h"
 
 namespace bench {
 namespace {

@@ -1,7 +1,7 @@
 // The buckets on the simulated accelerator. Real ranks are in tests/cli/ranks_test.cpp.
-#include "bench/engine/trainer.h"
-#include "bench/nn/watch.h"
+#include "bench/training/watch.h"
 #include "support/runs.h"
+#include "training/engine/trainer.h"
 
 namespace bench {
 namespace {

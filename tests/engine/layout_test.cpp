@@ -1,4 +1,4 @@
-#include "bench/verify/verify.h"
+#include "measure/verify/verify.h"
 #include "support/runs.h"
 
 namespace bench {

@@ -1,10 +1,10 @@
 #include <ATen/autocast_mode.h>
 #include <c10/util/ScopeExit.h>
 
-#include "bench/engine/trainer.h"
-#include "bench/kernels/kernels.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"
+#include "training/engine/trainer.h"
 
 namespace bench {
 namespace {

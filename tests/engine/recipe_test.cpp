@@ -1,6 +1,6 @@
-#include "bench/engine/engine.h"
 #include "bench/measure/loop.h"
 #include "support/runs.h"
+#include "training/engine/engine.h"
 
 namespace bench {
 namespace {

@@ -1,9 +1,9 @@
-#include "../../src/exported/examples.h"
-#include "bench/exported/reader.h"
-#include "bench/verify/verify.h"
+#include "measure/verify/verify.h"
 #include "support/export.h"
 #include "support/runs.h"
 #include "support/safetensors.h"
+#include "training/importers/exported/examples.h"
+#include "training/importers/exported/reader.h"
 
 namespace bench {
 namespace {

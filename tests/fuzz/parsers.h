@@ -5,21 +5,21 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "../../src/flags/config_file.h"
 #include "../support/export.h"
-#include "bench/core/text.h"
-#include "bench/exported/reader.h"
-#include "bench/flags/flag.h"
-#include "bench/io/cifar.h"
-#include "bench/io/corpus.h"
-#include "bench/io/idx.h"
-#include "bench/io/picture.h"
-#include "bench/io/safetensors.h"
-#include "bench/io/token_file.h"
-#include "bench/process/pmi.h"
-#include "bench/report/formats.h"
-#include "bench/report/page.h"
-#include "bench/workloads/command/metric.h"
+#include "base/flags/config_file.h"
+#include "base/process/pmi.h"
+#include "bench/base/flag.h"
+#include "bench/base/text.h"
+#include "data/readers/cifar.h"
+#include "data/readers/corpus.h"
+#include "data/readers/idx.h"
+#include "data/readers/picture.h"
+#include "data/readers/safetensors.h"
+#include "data/readers/token_file.h"
+#include "results/formats/formats.h"
+#include "results/html/page.h"
+#include "training/importers/exported/reader.h"
+#include "workloads/command/metric.h"
 
 namespace bench::fuzz {
 

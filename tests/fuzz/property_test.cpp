@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "bench/core/random.h"
+#include "base/random.h"
 #include "parsers.h"
 
 namespace bench::fuzz {

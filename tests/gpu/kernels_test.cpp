@@ -5,7 +5,7 @@
 #include <random>
 
 #include "bench/ops/ops.h"
-#include "bench/ops/update.h"
+#include "ops/update.h"
 #include "support/simulator.h"
 
 namespace bench::ops {

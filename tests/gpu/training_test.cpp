@@ -1,11 +1,11 @@
 // Training through the GPU's kernels, and what becomes of one that is wrong or slow.
-#include "bench/core/ranges.h"
-#include "bench/kernels/gpu_arguments.h"
-#include "bench/ops/backends.h"
+#include "backends/cuda/kernels/gpu_arguments.h"
+#include "bench/base/ranges.h"
 #include "bench/ops/ops.h"
-#include "bench/ops/update.h"
-#include "bench/ops/weight_copies.h"
-#include "bench/verify/verify.h"
+#include "measure/verify/verify.h"
+#include "ops/torch_settings.h"
+#include "ops/update.h"
+#include "ops/weight_copies.h"
 #include "support/runs.h"
 
 namespace bench {

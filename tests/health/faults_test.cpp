@@ -3,14 +3,14 @@
 
 #include <random>
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/health/health.h"
-#include "bench/report/health_text.h"
-#include "bench/stress/stress.h"
-#include "bench/worker/worker.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "cli/worker/worker.h"
 #include "nvml_stand_in.h"
+#include "results/text/health_text.h"
 #include "support/simulator.h"
+#include "workloads/health/health.h"
+#include "workloads/health/loads/stress.h"
 
 namespace bench {
 namespace {

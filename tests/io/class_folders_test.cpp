@@ -1,8 +1,8 @@
-#include "bench/io/class_folders.h"
+#include "data/readers/class_folders.h"
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
-#include "bench/io/class_split.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "data/readers/class_split.h"
 #include "support/scratch.h"
 
 namespace bench::io {

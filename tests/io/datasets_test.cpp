@@ -1,12 +1,12 @@
-#include "bench/io/datasets.h"
+#include "results/published/datasets.h"
 
 #include <future>
 
-#include "bench/core/environment.h"
-#include "bench/core/text.h"
-#include "bench/io/cifar.h"
-#include "bench/io/corpus.h"
-#include "bench/io/images.h"
+#include "base/environment.h"
+#include "bench/base/text.h"
+#include "bench/data/images.h"
+#include "data/readers/cifar.h"
+#include "data/readers/corpus.h"
 #include "gzip.h"
 #include "loopback_server.h"
 

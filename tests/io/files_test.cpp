@@ -1,12 +1,12 @@
-#include "bench/io/files.h"
+#include "bench/base/files.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bench/core/text.h"
-#include "bench/io/host.h"
-#include "bench/io/safetensors.h"
-#include "bench/io/secrets.h"
+#include "base/files/secrets.h"
+#include "base/host.h"
+#include "bench/base/text.h"
+#include "data/readers/safetensors.h"
 #include "support/safetensors.h"
 #include "support/scratch.h"
 

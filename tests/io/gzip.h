@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-#include "bench/io/files.h"
+#include "bench/base/files.h"
 #include "support/scratch.h"
 
 namespace bench::io {

@@ -1,8 +1,8 @@
 // The user's own images and text, as people save them.
-#include "bench/core/random.h"
-#include "bench/core/text.h"
-#include "bench/io/corpus.h"
-#include "bench/io/images.h"
+#include "base/random.h"
+#include "bench/base/text.h"
+#include "bench/data/images.h"
+#include "data/readers/corpus.h"
 #include "gzip.h"
 
 namespace bench::io {

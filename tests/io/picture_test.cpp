@@ -1,4 +1,4 @@
-#include "bench/io/picture.h"
+#include "data/readers/picture.h"
 
 #include <turbojpeg.h>
 

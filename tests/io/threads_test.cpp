@@ -1,4 +1,4 @@
-#include "bench/io/host.h"
+#include "base/host.h"
 #include "support/scratch.h"
 
 namespace bench::io {

@@ -1,9 +1,9 @@
-#include "bench/io/tokens.h"
+#include "data/readers/tokens.h"
 
 #include <numeric>
 
-#include "bench/io/corpus.h"
-#include "bench/io/host.h"
+#include "base/host.h"
+#include "data/readers/corpus.h"
 #include "support/scratch.h"
 
 namespace bench::io {

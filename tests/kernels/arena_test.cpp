@@ -1,4 +1,4 @@
-#include "bench/kernels/arena.h"
+#include "backends/cpu/kernels/arena.h"
 
 #include <gtest/gtest.h>
 

@@ -9,7 +9,7 @@
 #include <random>
 #include <thread>
 
-#include "bench/kernels/kernels.h"
+#include "backends/cpu/kernels/kernels.h"
 
 namespace bench::kernels {
 

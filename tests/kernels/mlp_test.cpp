@@ -1,6 +1,6 @@
-#include "bench/kernels/mlp.h"
+#include "backends/cpu/kernels/mlp.h"
 
-#include "bench/kernels/hash_grid.h"
+#include "backends/cpu/kernels/hash_grid.h"
 #include "fixture.h"
 
 namespace bench::kernels {

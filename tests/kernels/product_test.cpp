@@ -1,4 +1,4 @@
-#include "product.h"
+#include "backends/cpu/kernels/product.h"
 
 #include "fixture.h"
 

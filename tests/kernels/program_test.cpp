@@ -1,4 +1,4 @@
-#include "bench/kernels/program.h"
+#include "backends/cpu/kernels/program.h"
 
 #include "fixture.h"
 

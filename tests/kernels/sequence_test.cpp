@@ -1,4 +1,4 @@
-#include "bench/kernels/sequence.h"
+#include "backends/cpu/kernels/sequence.h"
 
 #include <numeric>
 

@@ -1,4 +1,4 @@
-#include "bench/kernels/transformer.h"
+#include "backends/cpu/kernels/transformer.h"
 
 #include <numbers>
 #include <numeric>

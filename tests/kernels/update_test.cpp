@@ -1,4 +1,4 @@
-#include "bench/kernels/update.h"
+#include "backends/cpu/kernels/update.h"
 
 #include "fixture.h"
 

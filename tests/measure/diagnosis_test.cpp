@@ -1,9 +1,9 @@
 // Verdicts, warnings, ceilings and telemetry.
-#include "bench/measure/bottleneck.h"
-#include "bench/measure/ceilings.h"
 #include "bench/measure/monitor.h"
-#include "bench/measure/pause.h"
-#include "bench/measure/warnings.h"
+#include "measure/bottleneck.h"
+#include "measure/ceilings.h"
+#include "measure/pause.h"
+#include "measure/warnings.h"
 #include "support/runs.h"
 #include "support/slow_steps.h"
 

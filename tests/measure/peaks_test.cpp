@@ -1,9 +1,9 @@
-#include "bench/measure/peaks.h"
+#include "measure/peaks.h"
 
 #include <gmock/gmock.h>
 
-#include "bench/measure/ceilings.h"
-#include "bench/published/limits.h"
+#include "measure/ceilings.h"
+#include "results/published/limits.h"
 
 namespace bench {
 namespace {

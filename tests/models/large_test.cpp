@@ -1,6 +1,6 @@
 // GPT-2, Llama, ResNet-50 and ViT. scripts/measure holds them to transformers and torchvision.
-#include "bench/data/feed.h"
-#include "bench/nn/network.h"
+#include "bench/training/network.h"
+#include "data/feed.h"
 #include "support/runs.h"
 
 namespace bench {

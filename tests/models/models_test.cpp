@@ -1,8 +1,8 @@
-#include "bench/core/json.h"
 #include "bench/data/data.h"
-#include "bench/io/picture.h"
-#include "bench/io/safetensors.h"
-#include "bench/nn/network.h"
+#include "bench/training/network.h"
+#include "data/readers/picture.h"
+#include "data/readers/safetensors.h"
+#include "results/json.h"
 #include "support/runs.h"
 
 namespace bench {

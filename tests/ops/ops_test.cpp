@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "bench/ops/backends.h"
+#include "ops/torch_settings.h"
 #include "support/runs.h"
 
 namespace bench::ops {

@@ -1,10 +1,10 @@
-#include "bench/profile/profile.h"
+#include "measure/profile/profile.h"
 
-#include "bench/engine/engine.h"
-#include "bench/io/images.h"
+#include "bench/data/images.h"
 #include "bench/measure/loop.h"
-#include "bench/nn/layers.h"
+#include "bench/training/layers.h"
 #include "support/runs.h"
+#include "training/engine/engine.h"
 
 namespace bench {
 namespace {

@@ -1,8 +1,8 @@
-#include "bench/report/result_file.h"
+#include "results/formats/result_file.h"
 
-#include "bench/core/json.h"
-#include "bench/core/text.h"
-#include "bench/report/formats.h"
+#include "bench/base/text.h"
+#include "results/formats/formats.h"
+#include "results/json.h"
 #include "support/scratch.h"
 
 namespace bench::report {

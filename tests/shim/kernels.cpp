@@ -1,7 +1,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "bench/kernels/gpu_catalogue.h"
+#include "backends/cuda/kernels/gpu_catalogue.h"
 #include "builtins.h"
 #include "kernels.cu"  // NOLINT(bugprone-suspicious-include)
 #include "shim.h"

@@ -1,4 +1,4 @@
-#include "bench/stats/change_points.h"
+#include "base/stats/change_points.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "bench/stats/inference.h"
+#include "base/stats/inference.h"
 
 #include <gtest/gtest.h>
 
@@ -8,8 +8,8 @@
 #include <numbers>
 #include <numeric>
 
-#include "bench/core/random.h"
-#include "bench/stats/summary.h"
+#include "base/random.h"
+#include "base/stats/summary.h"
 
 namespace bench::stats {
 namespace {

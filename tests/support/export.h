@@ -7,8 +7,8 @@
 #include <cmath>
 #include <map>
 
-#include "bench/core/ranges.h"
-#include "bench/core/text.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
 
 namespace bench {
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "bench/core/environment.h"
-#include "bench/core/traits.h"
-#include "bench/measure/summary.h"
-#include "bench/measure/warnings.h"
+#include "base/environment.h"
 #include "bench/models/catalogue.h"
-#include "bench/nn/weights.h"
-#include "bench/worker/worker.h"
+#include "bench/results/traits.h"
+#include "cli/worker/worker.h"
+#include "measure/summary.h"
+#include "measure/warnings.h"
 #include "support/scratch.h"
 #include "support/simulator.h"
+#include "training/weights.h"
 
 namespace bench {
 

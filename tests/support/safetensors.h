@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/io/safetensors.h"
+#include "data/readers/safetensors.h"
 
 namespace bench {
 

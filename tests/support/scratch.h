@@ -7,7 +7,7 @@
 #include <fstream>
 #include <optional>
 
-#include "bench/core/error.h"
+#include "bench/base/error.h"
 
 namespace bench {
 

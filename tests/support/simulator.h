@@ -3,7 +3,7 @@
 #include <torch/torch.h>
 
 #include "bench/device/device.h"
-#include "bench/device/kernel_runner.h"
+#include "ops/device/kernel_runner.h"
 
 namespace bench {
 

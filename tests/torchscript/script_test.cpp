@@ -3,7 +3,7 @@
 #include <torch/jit.h>
 #include <torch/script.h>
 
-#include "bench/io/safetensors.h"
+#include "data/readers/safetensors.h"
 #include "support/runs.h"
 #include "support/safetensors.h"
 #include "support/slow_steps.h"

@@ -1,9 +1,9 @@
-#include "bench/verify/verify.h"
+#include "measure/verify/verify.h"
 
-#include "bench/engine/trainer.h"
-#include "bench/nn/watch.h"
 #include "bench/ops/ops.h"
+#include "bench/training/watch.h"
 #include "support/runs.h"
+#include "training/engine/trainer.h"
 
 namespace bench {
 namespace {

@@ -1,6 +1,6 @@
-#include "bench/io/datasets.h"
-#include "bench/io/safetensors.h"
 #include "bench/measure/loop.h"
+#include "data/readers/safetensors.h"
+#include "results/published/datasets.h"
 #include "support/runs.h"
 #include "support/safetensors.h"
 

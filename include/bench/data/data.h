@@ -2,8 +2,8 @@
 
 #include <torch/types.h>
 
-#include "bench/core/request.h"
-#include "bench/io/images.h"
+#include "bench/data/images.h"
+#include "bench/results/request.h"
 
 namespace bench {
 

@@ -1,7 +1,7 @@
 // What is known of a source before it is read.
 #pragma once
 
-#include "bench/core/spec.h"
+#include "bench/results/spec.h"
 
 namespace bench {
 

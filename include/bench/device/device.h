@@ -5,10 +5,10 @@
 #include <functional>
 #include <memory>
 
-#include "bench/core/result.h"
 #include "bench/device/group.h"
 #include "bench/device/sensor.h"
 #include "bench/device/timeline.h"
+#include "bench/results/result.h"
 
 namespace bench {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "bench/core/error.h"
-#include "bench/core/shard.h"
+#include "bench/base/error.h"
+#include "bench/base/shard.h"
 
 namespace bench {
 

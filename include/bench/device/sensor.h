@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "bench/core/health.h"
-#include "bench/io/files.h"
+#include "bench/base/files.h"
+#include "results/health.h"
 
 namespace bench {
 

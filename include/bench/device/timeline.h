@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "bench/core/clock.h"
+#include "bench/base/clock.h"
 
 namespace bench {
 

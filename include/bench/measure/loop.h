@@ -1,10 +1,10 @@
 #pragma once
 
-#include "bench/core/observer.h"
 #include "bench/device/group.h"
 #include "bench/device/timeline.h"
-#include "bench/engine/job.h"
 #include "bench/measure/monitor.h"
+#include "bench/results/observer.h"
+#include "bench/training/job.h"
 
 namespace bench {
 

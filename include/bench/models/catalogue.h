@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "bench/nn/model.h"
+#include "bench/training/model.h"
 
 namespace bench {
 

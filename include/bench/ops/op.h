@@ -5,8 +5,8 @@
 #include <functional>
 #include <set>
 
-#include "bench/core/check.h"
-#include "bench/core/kernel_trial.h"
+#include "bench/results/check.h"
+#include "bench/results/kernel_trial.h"
 
 namespace bench::ops {
 

@@ -1,7 +1,7 @@
 // The ops that networks are written with.
 #pragma once
 
-#include "bench/kernels/mlp.h"
+#include "backends/cpu/kernels/mlp.h"
 #include "bench/ops/op.h"
 
 namespace bench::ops {

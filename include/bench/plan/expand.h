@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/core/request.h"
-#include "bench/flags/flag.h"
+#include "bench/base/flag.h"
+#include "bench/results/request.h"
 
 namespace bench {
 

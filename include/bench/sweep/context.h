@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "bench/core/executor.h"
-#include "bench/flags/flag.h"
+#include "bench/base/flag.h"
+#include "workloads/sweep/executor.h"
 
 namespace bench {
 

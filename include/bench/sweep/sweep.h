@@ -1,9 +1,9 @@
 #pragma once
 
-#include "bench/core/text.h"
-#include "bench/flags/flags.h"
-#include "bench/report/formats.h"
+#include "bench/base/flags.h"
+#include "bench/base/text.h"
 #include "bench/sweep/context.h"
+#include "results/formats/formats.h"
 
 namespace bench {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/core/traits.h"
+#include "bench/results/traits.h"
 #include "bench/sweep/context.h"
 
 namespace bench {

@@ -1,7 +1,7 @@
-#include "bench/workloads/command/command.h"
+#include "command.h"
 
-#include "bench/core/clock.h"
-#include "bench/core/text.h"
+#include "bench/base/clock.h"
+#include "bench/base/text.h"
 #include "bench/device/device.h"
 #include "bench/workloads/workload.h"
 

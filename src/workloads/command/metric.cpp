@@ -1,4 +1,4 @@
-#include "bench/workloads/command/metric.h"
+#include "metric.h"
 
 #include <re2/re2.h>
 
@@ -6,10 +6,10 @@
 #include <array>
 #include <cmath>
 
-#include "bench/core/clock.h"
-#include "bench/core/error.h"
-#include "bench/core/interrupt.h"
-#include "bench/core/text.h"
+#include "base/interrupt.h"
+#include "bench/base/clock.h"
+#include "bench/base/error.h"
+#include "bench/base/text.h"
 
 namespace bench {
 namespace {

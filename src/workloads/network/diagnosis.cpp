@@ -1,9 +1,9 @@
-#include "bench/measure/bottleneck.h"
-#include "bench/measure/ceilings.h"
-#include "bench/measure/failure_note.h"
-#include "bench/measure/peaks.h"
-#include "bench/nn/watch.h"
-#include "bench/published/limits.h"
+#include "bench/training/watch.h"
+#include "measure/bottleneck.h"
+#include "measure/ceilings.h"
+#include "measure/failure_note.h"
+#include "measure/peaks.h"
+#include "results/published/limits.h"
 #include "run.h"
 
 namespace bench {

@@ -1,8 +1,8 @@
-#include "bench/workloads/network/options.h"
+#include "options.h"
 
-#include "bench/core/environment.h"
-#include "bench/core/ranges.h"
-#include "bench/io/datasets.h"
+#include "base/environment.h"
+#include "bench/base/ranges.h"
+#include "results/published/datasets.h"
 
 namespace bench {
 

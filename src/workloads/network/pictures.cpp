@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "bench/core/ranges.h"
-#include "bench/io/picture.h"
+#include "bench/base/ranges.h"
+#include "data/readers/picture.h"
 #include "run.h"
 
 namespace bench {

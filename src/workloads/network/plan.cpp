@@ -1,18 +1,18 @@
-#include "bench/workloads/network/plan.h"
+#include "plan.h"
 
 #include <fmt/format.h>
 
 #include <filesystem>
 #include <map>
 
-#include "bench/core/text.h"
-#include "bench/core/traits.h"
+#include "bench/base/text.h"
 #include "bench/device/group.h"
-#include "bench/io/checkpoint.h"
-#include "bench/io/class_folders.h"
 #include "bench/models/catalogue.h"
 #include "bench/plan/expand.h"
-#include "bench/workloads/network/size.h"
+#include "bench/results/traits.h"
+#include "data/readers/checkpoint.h"
+#include "data/readers/class_folders.h"
+#include "size.h"
 
 namespace bench {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "bench/core/text.h"
-#include "bench/io/class_folders.h"
-#include "bench/io/mapped_file.h"
-#include "bench/io/model_file.h"
+#include "base/files/mapped_file.h"
+#include "bench/base/text.h"
 #include "bench/plan/expand.h"
-#include "bench/workloads/network/plan.h"
+#include "data/readers/class_folders.h"
+#include "data/readers/model_file.h"
+#include "plan.h"
 
 namespace bench {
 namespace {

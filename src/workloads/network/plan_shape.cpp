@@ -1,7 +1,7 @@
 // The part of planning that --init decides: the shape of the model that its weights are for.
-#include "bench/core/json.h"
-#include "bench/io/checkpoint.h"
-#include "bench/workloads/network/plan.h"
+#include "data/readers/checkpoint.h"
+#include "plan.h"
+#include "results/json.h"
 
 namespace bench {
 namespace {

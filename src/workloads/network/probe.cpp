@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "bench/core/error.h"
-#include "bench/core/text.h"
-#include "bench/data/feed.h"
-#include "bench/device/failure.h"
+#include "bench/base/error.h"
+#include "bench/base/text.h"
+#include "data/feed.h"
+#include "ops/device/failure.h"
 #include "run.h"
 
 namespace bench {

@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
-#include "bench/core/text.h"
-#include "bench/kernels/kernels.h"
-#include "bench/measure/failure_note.h"
-#include "bench/measure/pause.h"
-#include "bench/measure/summary.h"
-#include "bench/measure/warnings.h"
+#include "backends/cpu/kernels/kernels.h"
+#include "bench/base/text.h"
 #include "bench/ops/ops.h"
-#include "bench/published/limits.h"
+#include "measure/failure_note.h"
+#include "measure/pause.h"
+#include "measure/summary.h"
+#include "measure/warnings.h"
+#include "results/published/limits.h"
 #include "run.h"
 
 namespace bench {

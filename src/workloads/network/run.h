@@ -1,11 +1,11 @@
 // What the workloads that run a network share in the worker.
 #pragma once
 
-#include "bench/engine/engine.h"
 #include "bench/measure/loop.h"
 #include "bench/models/catalogue.h"
-#include "bench/nn/shape_probe.h"
 #include "bench/workloads/workload.h"
+#include "training/engine/engine.h"
+#include "training/shape_probe.h"
 
 namespace bench {
 

@@ -1,12 +1,12 @@
 // What --save may replace, and with what.
 #include <cmath>
 
-#include "bench/core/text.h"
-#include "bench/measure/failure_note.h"
-#include "bench/nn/weights.h"
-#include "bench/stats/summary.h"
-#include "bench/sweep/outputs.h"
+#include "base/stats/summary.h"
+#include "bench/base/text.h"
+#include "measure/failure_note.h"
 #include "run.h"
+#include "training/weights.h"
+#include "workloads/sweep/outputs.h"
 
 namespace bench {
 namespace {

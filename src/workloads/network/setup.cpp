@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "bench/core/text.h"
-#include "bench/nn/weights.h"
-#include "bench/workloads/network/plan.h"
+#include "bench/base/text.h"
+#include "plan.h"
 #include "run.h"
+#include "training/weights.h"
 
 namespace bench {
 namespace {

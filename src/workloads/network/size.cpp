@@ -1,10 +1,10 @@
-#include "bench/workloads/network/size.h"
+#include "size.h"
 
 #include <utility>
 
-#include "bench/core/shard.h"
-#include "bench/core/traits.h"
+#include "bench/base/shard.h"
 #include "bench/models/catalogue.h"
+#include "bench/results/traits.h"
 
 namespace bench {
 namespace {

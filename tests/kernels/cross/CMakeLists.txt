@@ -12,9 +12,9 @@ target_include_directories(gtest SYSTEM PUBLIC "${GTEST_SOURCE}/include" PRIVATE
 target_compile_options(gtest PRIVATE -w)
 
 cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../../..")
-file(GLOB sources CONFIGURE_DEPENDS "${root}/src/kernels/cpu/*.cpp" "${root}/tests/kernels/*.cpp")
+file(GLOB sources CONFIGURE_DEPENDS "${root}/src/backends/cpu/kernels/*.cpp" "${root}/tests/kernels/*.cpp")
 add_executable(kernels_tests ${sources})
-target_include_directories(kernels_tests PRIVATE "${root}/include" "${root}/src/kernels/cpu")
+target_include_directories(kernels_tests PRIVATE "${root}/include" "${root}/src" "${root}/src/backends/cpu/kernels")
 target_compile_options(kernels_tests PRIVATE -O2 -fno-trapping-math -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 target_link_libraries(kernels_tests PRIVATE hwy::hwy gtest Threads::Threads)
 target_link_options(kernels_tests PRIVATE LINKER:--allow-shlib-undefined)

@@ -1,13 +1,13 @@
-#include "bench/workloads/function/methods.h"
+#include "workloads/casadi/methods.h"
 
 #include <dlfcn.h>
 
-#include "bench/core/random.h"
-#include "bench/process/c_compiler.h"
-#include "bench/process/process.h"
-#include "bench/workloads/function/cuda_source.h"
+#include "base/process/process.h"
+#include "base/random.h"
 #include "random/random_function.h"
 #include "support/runs.h"
+#include "workloads/casadi/c_compiler.h"
+#include "workloads/casadi/cuda_source.h"
 
 /// For the CUDA source as host code.
 double erfinv(double value) { return bench::kernels::erfinv(value); }

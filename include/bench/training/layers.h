@@ -1,0 +1,124 @@
+// What networks are written with: LibTorch's modules, held so that a profile can see them.
+#pragma once
+
+#include <torch/nn.h>
+
+#include "bench/ops/ops.h"
+#include "bench/training/network.h"
+#include "bench/training/watch.h"
+
+namespace bench {
+
+using torch::Tensor;
+using torch::nn::Conv2dOptions;
+using AveragePool2d = torch::nn::AdaptiveAvgPool2dImpl;
+
+// LibTorch's modules, computed as ops wherever their options are the usual ones.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): forward is not virtual in LibTorch
+struct Conv2d : torch::nn::Conv2dImpl, ops::UsesOps {
+  using Conv2dImpl::Conv2dImpl;
+  Tensor forward(const Tensor& x);
+};
+
+struct Linear : torch::nn::LinearImpl, ops::UsesOps {
+  using LinearImpl::LinearImpl;
+  Tensor forward(const Tensor& x);
+};
+
+struct BatchNorm2d : torch::nn::BatchNorm2dImpl, ops::UsesOps {
+  using BatchNorm2dImpl::BatchNorm2dImpl;
+  Tensor forward(const Tensor& x);
+};
+
+struct MaxPool2d : torch::nn::MaxPool2dImpl, ops::UsesOps {
+  using MaxPool2dImpl::MaxPool2dImpl;
+  Tensor forward(const Tensor& x);
+};
+
+struct Flatten : torch::nn::FlattenImpl, ops::UsesOps {
+  using FlattenImpl::FlattenImpl;
+  Tensor forward(const Tensor& x);
+};
+
+struct LayerNorm : torch::nn::LayerNormImpl, ops::UsesOps {
+  LayerNorm(int64_t width, double epsilon)
+      : LayerNormImpl(torch::nn::LayerNormOptions({width}).eps(epsilon)) {}
+  Tensor forward(const Tensor& x) { return compute(ops::layer_norm, x, weight, bias, options.eps()); }
+};
+
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
+/// In place, as in torchvision.
+struct ReLU : torch::nn::Module {
+  Tensor forward(const Tensor& x) { return x.relu_(); }
+};
+
+/// A residual connection's sum, in place.
+struct Add : torch::nn::Module {
+  Tensor forward(const Tensor& x, const Tensor& shortcut) { return x.add_(shortcut); }
+};
+
+/// A child module of `parent`, called like a function.
+template <class Module>
+class Layer {
+ public:
+  template <class... Arguments>
+  Layer(torch::nn::Module& parent, const std::string& name, Arguments&&... arguments)
+      : module_(
+            parent.register_module(name, std::make_shared<Module>(std::forward<Arguments>(arguments)...))) {}
+
+  template <class... More>
+  Tensor operator()(const Tensor& x, const More&... more) const {
+    return watched({get()}, x, [&] { return module_->forward(x, more...); });
+  }
+
+  Module* get() const { return module_.get(); }
+  Module& operator*() const { return *module_; }
+  Module* operator->() const { return get(); }
+
+ private:
+  std::shared_ptr<Module> module_;
+};
+
+/// Runs `modules` as one row of the profile, if `user` has an implementation of the op that they amount to.
+/// Otherwise the result is undefined, and they are to run one by one, which is that op's reference.
+template <class Op, class... More>
+Tensor fused(Modules modules, const ops::UsesOps& user, const Op& op, const Tensor& x, const More&... more) {
+  const auto run = user.compute.find(op, x, more...);
+  return run != nullptr ? watched(modules, x, [&] { return run(x, more...); }) : Tensor();
+}
+
+/// Child modules that run in turn, named by their numbers after `prefix`.
+template <class Block>
+struct Stack : torch::nn::Module {
+  /// Each is made from its number and the arguments.
+  template <class... Arguments>
+  Stack(const std::string& prefix, int64_t count, const Arguments&... arguments) {
+    for (int64_t index = 0; index < count; ++index)
+      layers.emplace_back(*this, prefix + std::to_string(index), index, arguments...);
+  }
+
+  template <class... More>
+  Tensor forward(Tensor x, const More&... more) const {
+    for (const auto& layer : layers) x = layer(x, more...);
+    return x;
+  }
+
+  std::vector<Layer<Block>> layers;
+};
+
+// chain() applies layers in turn. These are the runs of layers that the tuned engine may fuse.
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<ReLU>& relu,
+             const Layer<MaxPool2d>& pool);
+Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<ReLU>& relu);
+Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<ReLU>& relu);
+Tensor chain(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& add, const Tensor& shortcut,
+             const Layer<ReLU>& relu);
+// The same after a convolution, which can sum BatchNorm's moments on its way.
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm);
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<ReLU>& relu);
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<Add>& add, const Tensor& shortcut, const Layer<ReLU>& relu);
+
+}  // namespace bench

@@ -1,0 +1,36 @@
+// A bias-free MLP in one kernel: a block of the batch goes through all layers, and back, while it is in
+// cache.
+#pragma once
+
+#include <vector>
+
+#include "kernels.h"
+
+namespace bench::kernels {
+
+enum class Activation { linear, relu, sigmoid, tanh };
+
+struct Mlp {
+  int64_t batch;
+  std::vector<int64_t> widths;        // the input's, each hidden layer's, and the output's
+  std::vector<const float*> weights;  // each out x in
+  Activation activation;              // after every layer but the last
+  Precision precision = Precision::fp32;
+};
+
+struct MlpGradients {
+  float* x;  // may be null
+  std::vector<float*> weights;
+};
+
+void mlp_forward(const Pool& pool, const Mlp& mlp, const float* x, float* y);
+
+/// Works the activations out again, which costs less than fetching them from memory would.
+void mlp_backward(const Pool& pool, const Mlp& mlp, const float* x, const float* dy,
+                  const MlpGradients& gradients);
+
+/// The outputs, their mean squared error against `targets`, and that error's gradients, in one pass.
+double mlp_regress(const Pool& pool, const Mlp& mlp, const float* x, const float* targets, float* y,
+                   const MlpGradients& gradients);
+
+}  // namespace bench::kernels

@@ -1,0 +1,86 @@
+// What the autograd functions around the CPU's kernels share.
+#pragma once
+
+#include <ATen/record_function.h>
+
+#include "backends/cpu/pool.h"
+#include "ops/autograd.h"
+
+// Names the rest of a scope in traces and lists of operators.
+#define BENCH_TRACED(name) RECORD_FUNCTION("bench::" name, c10::ArrayRef<const c10::IValue>())
+
+namespace bench::ops {
+
+/// The kernels need one of the instruction sets that they were built for, and have no fp16.
+template <class Op>
+Implementation on_cpu(const Op& op, std::vector<std::string> names, typename Op::Run run,
+                      typename Op::Fits fits) {
+  names.push_back(kernels::simd_target());
+  const auto runs_on = [](const Target& target) {
+    return target.host_kernels && target.autocast != torch::kHalf && !kernels::simd_target().empty();
+  };
+  Implementation one = implement(op, std::move(names), runs_on, run, fits);
+  one.once_differentiable = true;
+  return one;
+}
+
+inline Implementation without_gradients(Implementation one) {
+  one.once_differentiable = false;
+  return one;
+}
+
+inline Implementation in_float32(Implementation one) {
+  one.multiplies_in_float32 = true;
+  return one;
+}
+
+/// Of the products. Autocast is off in the backward pass, so a function keeps this.
+inline kernels::Precision product_precision() {
+  return autocast_type(torch::kCPU) == torch::kBFloat16 ? kernels::Precision::bf16 : kernels::Precision::fp32;
+}
+inline void keep_precision(AutogradContext* context) {
+  context->saved_data["precision"] = static_cast<int64_t>(product_precision());
+}
+inline kernels::Precision kept_precision(AutogradContext* context) {
+  return static_cast<kernels::Precision>(context->saved_data["precision"].toInt());
+}
+
+/// AMX multiplies bf16 several times as fast as vectors do, which in all but small products outweighs what
+/// fusing saves.
+inline bool is_for_amx(int64_t multiply_adds) {
+  constexpr int64_t kLeast = 1 << 24;
+  return kernels::bf16_unit() == kernels::Bf16Unit::tiles && multiply_adds >= kLeast &&
+         product_precision() == kernels::Precision::bf16;
+}
+
+/// A kernel that only passes over its input leaves one in bf16 to LibTorch, and saves converting it.
+inline bool is_float32(const Tensor& x) {
+  return x.defined() && x.numel() > 0 && x.scalar_type() == torch::kFloat;
+}
+/// One that multiplies takes those too.
+inline bool is_factor(const Tensor& x) {
+  return is_float32(x) || (x.defined() && x.numel() > 0 && x.scalar_type() == torch::kBFloat16 &&
+                           product_precision() == kernels::Precision::bf16);
+}
+
+inline float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
+inline float* floats(const std::optional<Tensor>& tensor) { return tensor ? floats(*tensor) : nullptr; }
+
+inline Tensor widened(const Tensor& x) { return x.scalar_type() == torch::kFloat ? x : x.to(torch::kFloat); }
+inline Tensor dense(const Tensor& x) { return widened(x).contiguous(); }
+inline Tensor channels_last(const Tensor& images) {
+  return widened(images).contiguous(torch::MemoryFormat::ChannelsLast);
+}
+
+/// Room for the gradient of an input that was saved, if it is there and has one.
+inline Tensor gradient_for_input(const Tensor& x) {
+  return x.defined() && x.requires_grad() ? at::empty_like(x) : Tensor();
+}
+
+inline bool will_differentiate(std::initializer_list<Tensor> inputs) {
+  return torch::GradMode::is_enabled() && std::ranges::any_of(inputs, [](const Tensor& input) {
+           return input.defined() && input.requires_grad();
+         });
+}
+
+}  // namespace bench::ops

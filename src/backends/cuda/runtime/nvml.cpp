@@ -1,0 +1,162 @@
+// NVML comes with the driver, so it is loaded at run time, and any function may be missing or refuse.
+#include <dlfcn.h>
+#include <nvml.h>
+
+#include <array>
+
+#include "bench/base/scoped.h"
+#include "bench/device/sensor.h"
+
+// Newer headers deprecate functions that older drivers have no replacement for.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+// A function's name and, from the header, its type.
+#define BENCH_NVML(function) find<decltype(function)>(#function)
+
+namespace bench {
+namespace {
+
+constexpr std::array<std::pair<unsigned long long, const char*>, 5> kThrottleReasons = {{
+    {nvmlClocksThrottleReasonSwPowerCap, "power_cap"},
+    {nvmlClocksThrottleReasonHwSlowdown, "hardware_slowdown"},
+    {nvmlClocksThrottleReasonSwThermalSlowdown, "thermal"},
+    {nvmlClocksThrottleReasonHwThermalSlowdown, "hardware_thermal"},
+    {nvmlClocksThrottleReasonHwPowerBrakeSlowdown, "power_brake"},
+}};
+
+class Nvml : public Sensor, Uncopyable {
+ public:
+  Nvml(const std::string& pci_bus_id, const std::string& library)
+      : library_(dlopen(library.c_str(), RTLD_NOW), dlclose) {
+    started_ = succeeds(BENCH_NVML(nvmlInit_v2));
+    // By PCI id, since NVML numbers GPUs otherwise than CUDA does.
+    found_ = started_ && succeeds(BENCH_NVML(nvmlDeviceGetHandleByPciBusId_v2), pci_bus_id.c_str(), &gpu_);
+  }
+  ~Nvml() override {
+    if (started_) succeeds(BENCH_NVML(nvmlShutdown));
+  }
+
+  bool found() const { return found_; }
+  std::string name() const override { return "NVML"; }
+  double energy_period_s() const override { return 0.1; }
+
+  SensorReading read() override {
+    return {.energy_j = value<unsigned long long>(1e-3, BENCH_NVML(nvmlDeviceGetTotalEnergyConsumption)),
+            .power_w = value<unsigned>(1e-3, BENCH_NVML(nvmlDeviceGetPowerUsage)),
+            .clock_mhz = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetClockInfo), NVML_CLOCK_SM),
+            .memory_clock_mhz = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetClockInfo), NVML_CLOCK_MEM),
+            .temperature_c = value<unsigned>(1, BENCH_NVML(nvmlDeviceGetTemperature), NVML_TEMPERATURE_GPU),
+            .throttle_reasons = throttle_reasons(),
+            .processes = processes()};
+  }
+
+  GpuCondition condition() override {
+    return {
+        .errors = memory_errors(),
+        .rows = remapped_rows(),
+        .power_limit_w = value<unsigned>(1e-3, BENCH_NVML(nvmlDeviceGetEnforcedPowerLimit)),
+        .default_power_limit_w = value<unsigned>(1e-3, BENCH_NVML(nvmlDeviceGetPowerManagementDefaultLimit)),
+        .mig = mig(),
+        .link =
+            link(BENCH_NVML(nvmlDeviceGetCurrPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetCurrPcieLinkWidth)),
+        .max_link =
+            link(BENCH_NVML(nvmlDeviceGetMaxPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetMaxPcieLinkWidth))};
+  }
+
+ private:
+  template <class Function>
+  Function* find(const char* name) const {
+    return library_ ? reinterpret_cast<Function*>(dlsym(library_.get(), name)) : nullptr;
+  }
+
+  template <class Function, class... Arguments>
+  static bool succeeds(Function* function, Arguments... arguments) {
+    return function != nullptr && function(arguments...) == NVML_SUCCESS;
+  }
+
+  template <class Raw, class Function, class... Arguments>
+  Reading value(double unit, Function* function, Arguments... arguments) const {
+    Raw raw = 0;
+    return succeeds(function, gpu_, arguments..., &raw) ? Reading(unit * static_cast<double>(raw))
+                                                        : std::nullopt;
+  }
+
+  std::optional<std::vector<std::string>> throttle_reasons() const {
+    unsigned long long bits = 0;
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetCurrentClocksEventReasons), gpu_, &bits) &&
+        !succeeds(BENCH_NVML(nvmlDeviceGetCurrentClocksThrottleReasons), gpu_, &bits)) {
+      return std::nullopt;
+    }
+    std::vector<std::string> reasons;
+    for (const auto& [bit, reason] : kThrottleReasons) {
+      if ((bits & bit) != 0) reasons.emplace_back(reason);
+    }
+    return reasons;
+  }
+
+  /// Only the count, since in a container the process ids may be the host's.
+  std::optional<int64_t> processes() const {
+    std::array<nvmlProcessInfo_t, 128> list{};
+    unsigned count = list.size() / 2;  // some drivers' entries are larger than the header's
+    auto* function = BENCH_NVML(nvmlDeviceGetComputeRunningProcesses_v3);
+    const nvmlReturn_t status =
+        function != nullptr ? function(gpu_, &count, list.data()) : NVML_ERROR_UNKNOWN;
+    if (status != NVML_SUCCESS && status != NVML_ERROR_INSUFFICIENT_SIZE) return std::nullopt;
+    return count;
+  }
+
+  std::optional<MemoryErrors> memory_errors() const {
+    const auto count = [&](nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter) {
+      unsigned long long errors = 0;
+      return succeeds(BENCH_NVML(nvmlDeviceGetTotalEccErrors), gpu_, type, counter, &errors)
+                 ? std::optional(static_cast<int64_t>(errors))
+                 : std::nullopt;
+    };
+    const auto corrected = count(NVML_MEMORY_ERROR_TYPE_CORRECTED, NVML_VOLATILE_ECC);
+    const auto uncorrected = count(NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC);
+    if (!corrected || !uncorrected) return std::nullopt;
+    return MemoryErrors{*corrected, *uncorrected,
+                        count(NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_AGGREGATE_ECC)};
+  }
+
+  std::optional<RemappedRows> remapped_rows() const {
+    unsigned corrected = 0;
+    unsigned uncorrected = 0;
+    unsigned pending = 0;
+    unsigned failed = 0;
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetRemappedRows), gpu_, &corrected, &uncorrected, &pending, &failed))
+      return std::nullopt;
+    return RemappedRows{corrected, uncorrected, pending != 0, failed != 0};
+  }
+
+  std::optional<bool> mig() const {
+    unsigned current = 0;
+    unsigned pending = 0;
+    auto* function = BENCH_NVML(nvmlDeviceGetMigMode);
+    const nvmlReturn_t status = function != nullptr ? function(gpu_, &current, &pending) : NVML_ERROR_UNKNOWN;
+    if (status == NVML_ERROR_NOT_SUPPORTED) return false;  // this GPU cannot be divided
+    if (status != NVML_SUCCESS) return std::nullopt;
+    return current == NVML_DEVICE_MIG_ENABLE || pending == NVML_DEVICE_MIG_ENABLE;
+  }
+
+  template <class Function>
+  std::optional<PcieLink> link(Function* generation, Function* width) const {
+    const PcieLink found{static_cast<int64_t>(value<unsigned>(1, generation).value_or(0)),
+                         static_cast<int64_t>(value<unsigned>(1, width).value_or(0))};
+    return found.generation > 0 && found.width > 0 ? std::optional(found) : std::nullopt;
+  }
+
+  std::unique_ptr<void, int (*)(void*)> library_;
+  nvmlDevice_t gpu_{};
+  bool started_ = false;
+  bool found_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Sensor> open_nvml(const std::string& pci_bus_id, const std::string& library) {
+  auto sensor = std::make_unique<Nvml>(pci_bus_id, library);
+  return sensor->found() ? std::move(sensor) : nullptr;
+}
+
+}  // namespace bench

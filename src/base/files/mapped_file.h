@@ -1,0 +1,20 @@
+#pragma once
+
+#include "bench/base/files.h"
+
+namespace bench::io {
+
+/// A file of any size, of which only the parts in use are in memory.
+class MappedFile : Uncopyable {
+ public:
+  /// Throws Error.
+  explicit MappedFile(const Path& path);
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+}  // namespace bench::io

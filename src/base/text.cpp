@@ -1,0 +1,151 @@
+#include "bench/base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/algorithm/string.hpp>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace bench {
+namespace {
+
+/// Swapping two neighbours is one edit.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  std::vector<size_t> above = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    row[0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
+    }
+  }
+  return row.back();
+}
+
+/// The length of the printable UTF-8 character that `text` starts with, or 0.
+size_t printable_length(std::string_view text) {
+  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
+  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7f ? 1 : 0;
+  const size_t length = byte(0) >= 0xf0 ? 4 : byte(0) >= 0xe0 ? 3 : 2;
+  if (byte(0) < 0xc2 || byte(0) > 0xf4 || text.size() < length) return 0;
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0U) != 0x80) return 0;
+  }
+  return byte(0) == 0xc2 && byte(1) < 0xa0 ? 0 : length;  // U+0080 to U+009F are controls too
+}
+
+std::string with_last_after(const std::vector<std::string>& names, const char* word) {
+  if (names.size() < 2) return join(names, "");
+  return join({names.begin(), names.end() - 1}, ", ") + word + names.back();
+}
+
+template <class Number>
+std::optional<Number> parse(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::string lower(std::string_view text) { return boost::to_lower_copy(std::string(text)); }
+
+std::string capitalised(std::string text) {
+  return text.replace(0, 1, boost::to_upper_copy(text.substr(0, 1)));
+}
+
+std::string trim(std::string_view text) {
+  return boost::trim_copy_if(std::string(text), boost::is_any_of(" \t\r\n"));
+}
+
+std::string replace_all(const std::string& text, std::string_view from, std::string_view to) {
+  return boost::replace_all_copy(text, from, to);
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  return std::move(boost::split(parts, text, [&](char letter) { return letter == separator; }));
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  return boost::join(parts, separator);
+}
+
+std::string one_of(const std::vector<std::string>& names) { return with_last_after(names, " or "); }
+
+std::string listed(const std::vector<std::string>& names) { return with_last_after(names, " and "); }
+
+std::string suggestion(std::string_view text, const std::vector<std::string>& candidates,
+                       std::string_view prefix) {
+  const std::string typed = replace_all(lower(text), "_", "-");
+  std::string best = ".";
+  size_t fewest = std::min<size_t>(typed.size() / 3, 2) + 1;
+  for (const std::string& candidate : candidates) {
+    const std::string name = replace_all(candidate, "_", "-");
+    const size_t edits = typed.size() >= 3 && name.starts_with(typed) ? 1 : edit_distance(typed, name);
+    if (edits >= fewest) continue;
+    fewest = edits;
+    best = fmt::format("; did you mean '{}{}'?", prefix, candidate);
+  }
+  return best;
+}
+
+std::string counted(int64_t count, std::string_view noun, std::string_view plural) {
+  const bool regular = count == 1 || plural.empty();
+  return fmt::format("{} {}{}", with_commas(static_cast<double>(count)), regular ? noun : plural,
+                     regular && count != 1 ? "s" : "");
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    result += length > 0 ? std::string(text.substr(0, length))
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+size_t character_count(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) { return parse<int64_t>(text); }
+
+std::optional<double> parse_real(std::string_view text) {
+  const auto value = parse<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string with_commas(double value) {
+  if (value != 0 && std::abs(value) < 0.01) return fmt::format("{:.3g}", value);
+  if (std::abs(value) < 100 && value != std::floor(value))
+    return fmt::format("{:.{}f}", value, std::abs(value) < 1 ? 3 : std::abs(value) < 10 ? 2 : 1);
+  std::string digits = fmt::format("{:.0f}", std::abs(value));
+  for (auto at = static_cast<int>(digits.size()) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return (value < 0 ? "-" : "") + digits;
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 100) return fmt::format("{:.0f} s", seconds);
+  if (seconds < 6000) return fmt::format("{:.0f} min", seconds / 60);
+  return fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string bytes_text(double bytes) {
+  const double mebibytes = bytes / (1024.0 * 1024.0);
+  return mebibytes < 1024 ? fmt::format("{:.0f} MiB", mebibytes)
+                          : fmt::format("{:.2f} GiB", mebibytes / 1024);
+}
+
+}  // namespace bench

@@ -1,0 +1,51 @@
+#include "bench/device/device.h"
+
+#include <torch/version.h>
+
+#include <algorithm>
+
+#include "backends/cuda/cuda.h"
+
+namespace bench {
+namespace {
+
+class HostReducer : public Reducer {
+ public:
+  explicit HostReducer(Group& group) : group_(group) {}
+  std::string library() const override { return "MPI"; }
+  void start(const torch::Tensor& values) override {
+    group_.start_sum({values.data_ptr<float>(), static_cast<size_t>(values.numel())});
+  }
+  void advance() override { group_.attend(); }
+  void finish() override { group_.finish_sums(); }
+
+ private:
+  Group& group_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> Device::open_reducer(Group& group) { return std::make_unique<HostReducer>(group); }
+
+std::unique_ptr<Device> open_device(const std::string& name) {
+  const torch::Device device(name);
+  if (device.is_cpu()) return std::make_unique<Device>();
+  return std::unique_ptr<Device>(new_cuda_device(std::max<int>(device.index(), 0)));
+}
+
+Libraries device_libraries() {
+  Libraries libraries = cuda_libraries();
+  libraries.insert(libraries.begin(), {"LibTorch", TORCH_VERSION});
+  libraries.emplace_back("MPI", mpi_version());
+  return libraries;
+}
+
+Kernel Device::load_kernel(const std::string& /*source*/, const std::string& /*name*/) {
+  throw Error("only a GPU runs CUDA kernels; choose another --device");
+}
+
+Step Device::stopwatch(const torch::Tensor& /*nanoseconds*/) {
+  throw std::logic_error("a device that replays must have a stopwatch");
+}
+
+}  // namespace bench

@@ -1,0 +1,79 @@
+#include "matcher.h"
+
+#include <span>
+
+#include "bench/base/error.h"
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "comparison.h"
+#include "results/suite.h"
+
+namespace bench {
+namespace {
+
+/// Other than by having more ranks.
+bool has_several_gpus(const std::vector<Spec>& specs) {
+  std::map<int64_t, std::string> by_ranks;
+  return std::ranges::any_of(specs, [&](const Spec& spec) {
+    return spec.device != "cpu" && by_ranks.emplace(spec.ranks, spec.device).first->second != spec.device;
+  });
+}
+
+/// Another file has another digest, and so has the same one when less of it is read.
+FieldNames with_digests(FieldNames vary) {
+  if (contains(vary, "model")) vary.emplace_back("model_digest");
+  if (contains(vary, "data") || contains(vary, "limit") || contains(vary, "vocab_size"))
+    vary.emplace_back("data_digest");
+  return vary;
+}
+
+/// Without the digests that the other fields account for.
+FieldNames without_implied(FieldNames fields) {
+  const FieldNames all = with_digests(fields);
+  for (const std::string& digest : std::span(all).subspan(fields.size())) std::erase(fields, digest);
+  return fields;
+}
+
+}  // namespace
+
+Spec without_gpu_number(Spec spec) {
+  spec.device = split(spec.device, ':')[0];
+  return spec;
+}
+
+Matcher::Matcher(const std::vector<std::vector<Spec>>& sides, const FieldNames& vary)
+    : several_gpus_(std::ranges::any_of(sides, has_several_gpus)) {
+  std::vector<Spec> all;
+  for (const std::vector<Spec>& side : sides) {
+    if (const FieldNames swept =
+            varying_fields(mapped(side, [&](const Spec& spec) { return matched(spec); }), vary);
+        !swept.empty()) {
+      throw Error(
+          "--vary {} needs one value of it on each side; to compare within a sweep, give that file alone",
+          swept[0]);
+    }
+    all.insert(all.end(), side.begin(), side.end());
+  }
+  FieldNames free = with_digests(vary);
+  if (const Suite* suite = suite_of(all.at(0)); suite != nullptr && suite->large)
+    free.emplace_back("precision");
+  fields_ = distinguishing_fields(sides, without(work_fields(all), free), free);
+  const FieldNames varying =
+      varying_fields(mapped(all, [&](const Spec& spec) { return matched(spec); }), fields_);
+  naming_ = without_implied(varying);
+  shared_ = without(fields_, varying);
+  std::erase_if(shared_,
+                [](const std::string& field) { return field == "command" || field.ends_with("_digest"); });
+}
+
+FieldNames Matcher::unlike(const Case& a, const Case& b) const {
+  return without_implied(varying_fields({matched(a.spec()), matched(b.spec())}, fields_));
+}
+
+Spec Matcher::matched(const Spec& spec) const { return several_gpus_ ? spec : without_gpu_number(spec); }
+
+FieldNames unlike_fields(const Spec& a, const Spec& b) {
+  return without_implied(varying_fields({without_gpu_number(a), without_gpu_number(b)}, work_fields({a, b})));
+}
+
+}  // namespace bench

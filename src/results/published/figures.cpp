@@ -1,0 +1,94 @@
+#include "figures.h"
+
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "bench/base/ranges.h"
+#include "bench/results/traits.h"
+#include "published_figures.h"
+
+namespace bench::published {
+namespace {
+
+using Json = nlohmann::json;
+
+const Json& table() {
+  static const Json parsed = Json::parse(kFiguresJson);
+  return parsed;
+}
+
+/// The table's name for the GPU. Empty if it is not listed, or lacks that precision.
+std::string listed_as(std::string gpu, const std::string& precision) {
+  for (const std::string_view brand : {"NVIDIA ", "Tesla "}) {
+    if (gpu.starts_with(brand)) gpu.erase(0, brand.size());
+  }
+  for (const auto& [name, facts] : table().at("gpus").items()) {
+    if (!contains(facts.at("names").get<std::vector<std::string>>(), gpu)) continue;
+    if (precision == "fp16" || (precision == "bf16" && facts.value("has_bf16", true))) return name;
+  }
+  return "";
+}
+
+Figure figure_in(const Json& entry, const std::string& gpu, const std::string& subject) {
+  return {subject, entry.at("values").at(gpu).get<double>() * entry.value("scale", 1.0), entry.at("source"),
+          entry.at("recipe"), entry.at("differs")};
+}
+
+bool is_of(const Json& entry, Kind kind) {
+  return entry.at("kind") ==
+         std::array{"peak", "memory", "matrix", "sustained"}.at(static_cast<size_t>(kind));
+}
+
+}  // namespace
+
+double highest(Kind kind) {
+  double most = 0;
+  for (const Json& entry : table().at("figures")) {
+    if (!is_of(entry, kind)) continue;
+    for (const auto& [gpu, value] : entry.at("values").items())
+      most = std::max(most, figure_in(entry, gpu, gpu).value);
+  }
+  return most;
+}
+
+std::optional<Figure> figure_of(Kind kind, const std::string& gpu, const std::string& precision) {
+  const std::string name = listed_as(gpu, kind == Kind::memory ? "fp16" : precision);
+  for (const Json& entry : table().at("figures")) {
+    if (is_of(entry, kind) && entry.at("values").contains(name)) return figure_in(entry, name, name);
+  }
+  return std::nullopt;
+}
+
+bool is_comparable(const Result& run) {
+  constexpr double kSameSize = 0.002;  // a padded vocabulary, or other classes
+  const Spec& spec = run.spec;
+  const Traits& traits = traits_of(spec);
+  if (!run.machine.gpu || !traits.trains || traits.watched || !table().at("models").contains(spec.model))
+    return false;
+  const double flops = table().at("models").at(spec.model).at("flops_per_sample");
+  return (spec.precision == "bf16" || spec.precision == "fp16") &&
+         std::abs(static_cast<double>(run.model.flops_per_sample) / flops - 1) < kSameSize &&
+         std::ranges::all_of(
+             run.ranks, [&](const RankResult& rank) { return rank.hardware == run.machine.gpu; });
+}
+
+std::vector<Figure> training_speeds(const Result& run) {
+  if (!is_comparable(run)) return {};
+  const Spec& spec = run.spec;
+  const std::string name = listed_as(*run.machine.gpu, spec.precision);
+  const std::string title = table().at("models").at(spec.model).at("title");
+  std::vector<Figure> figures;
+  for (const Json& entry : table().at("figures")) {
+    if (entry.value("model", "") == spec.model && entry.value("engine", spec.engine) == spec.engine &&
+        entry.at("values").contains(name))
+      figures.push_back(figure_in(entry, name, fmt::format("{} on the {}", title, name)));
+  }
+  return figures;
+}
+
+std::string provenance(const Figure& figure) {
+  return fmt::format("{}: {}; {}", figure.source, figure.recipe, figure.differs);
+}
+
+}  // namespace bench::published

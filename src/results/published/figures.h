@@ -1,0 +1,36 @@
+// What others have published of GPUs. The table is src/published/figures.json.
+#pragma once
+
+#include "bench/results/result.h"
+
+namespace bench::published {
+
+/// A rating of arithmetic, one of memory, a short run of matrix products, and a long one.
+enum class Kind { peak, memory, matrix, sustained };
+
+struct Figure {
+  std::string subject;  // "H100 SXM", or "GPT-2 124M on the H100 SXM"
+  double value = 0;     // a second, for one GPU: FLOPs, bytes, and tokens or else samples
+  std::string source;
+  std::string recipe;
+  std::string differs;  // from what bench does
+
+  bool operator==(const Figure&) const = default;
+};
+
+/// `gpu` is the whole name that CUDA gives, so a Ti, a laptop's chip or a MIG slice is not taken for the
+/// card. Rates of arithmetic are for the 16-bit precisions that the GPU has.
+std::optional<Figure> figure_of(Kind kind, const std::string& gpu, const std::string& precision = "");
+
+/// The highest figure of that kind, for any GPU.
+double highest(Kind kind);
+
+/// Whether the run trained a listed model, at its listed size, in 16 bits on GPUs of one name.
+bool is_comparable(const Result& run);
+/// Empty unless it is comparable.
+std::vector<Figure> training_speeds(const Result& run);
+
+/// "SOURCE: RECIPE; HOW IT DIFFERS".
+std::string provenance(const Figure& figure);
+
+}  // namespace bench::published

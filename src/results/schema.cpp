@@ -1,0 +1,47 @@
+#include "schema.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace bench {
+namespace {
+
+template <class T>
+Value field_value(const T& value) {
+  if constexpr (Optional<T>) {
+    return value ? field_value(*value) : Value();
+  } else if constexpr (std::same_as<T, double>) {
+    return std::isfinite(value) ? Value(value) : Value();
+  } else {
+    return value;
+  }
+}
+
+}  // namespace
+
+std::string Field::text() const {
+  return std::visit(
+      []<class T>(const T& held) -> std::string {
+        if constexpr (std::same_as<T, std::monostate>) {
+          return "";
+        } else {
+          return fmt::format("{}", held);
+        }
+      },
+      value);
+}
+
+template <class Record>
+std::vector<Field> fields_of(const Record& record) {
+  std::vector<Field> fields;
+  visit_fields(record, [&](const char* name, const auto& member, Role role) {
+    fields.push_back({name, field_value(member), role});
+  });
+  return fields;
+}
+
+#define BENCH_TABLE(unused, nothing, Record) template std::vector<Field> fields_of(const Record&);
+BOOST_PP_SEQ_FOR_EACH(BENCH_TABLE, , (Spec)(Machine)(ModelFacts)(Epoch)(Summary))
+
+}  // namespace bench

@@ -1,0 +1,150 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "published_text.h"
+#include "results/formats/formats.h"
+#include "table.h"
+#include "view.h"
+
+namespace bench::report {
+namespace {
+
+std::string remarks(const Case& one) { return fmt::to_string(fmt::join(one.warnings(), ", ")); }
+
+/// A column is left out if no case has a value for it.
+struct Column {
+  std::string heading;
+  std::function<std::optional<std::string>(const Case&)> cell;
+};
+
+Column figure_column(const std::string& heading, Reading (Case::*centre)(Reading Summary::*) const,
+                     Reading Summary::* member, const std::function<std::string(double)>& text) {
+  return {heading, [=](const Case& one) {
+            const Reading value = (one.*centre)(member);
+            return value ? std::optional(text(*value)) : std::nullopt;
+          }};
+}
+
+/// With one kind of metric, its mark is in the heading. With several, each value says what it is.
+Column quality_column(const std::vector<Case>& cases) {
+  const Result& first = cases[0].typical();
+  const bool mixed = std::ranges::any_of(
+      cases, [&](const Case& one) { return one.typical().model.metric != first.model.metric; });
+  return {(has_test_pass(first.spec) ? "test" : "train") + (mixed ? "" : " " + metric_style(first).mark),
+          [=](const Case& one) -> std::optional<std::string> {
+            const Reading value = one.median(quality_of(one));
+            const MetricStyle metric = metric_style(one.typical());
+            if (!value) return std::nullopt;
+            return metric.text(value) + (mixed ? " " + metric.mark : "");
+          }};
+}
+
+/// The most that any run took, of the GPU's where there is one.
+std::optional<std::string> peak_memory(const Case& one) {
+  std::optional<int64_t> most;
+  for (const Result* run : one.runs) {
+    const Summary& summary = run->summary;
+    most = std::max(most, summary.peak_device_memory_bytes ? summary.peak_device_memory_bytes
+                                                           : summary.peak_memory_bytes);
+  }
+  return most ? std::optional(bytes_text(static_cast<double>(*most))) : std::nullopt;
+}
+
+std::vector<Column> figure_columns(const std::vector<Case>& cases) {
+  const auto giga = [](double value) { return rate(value / 1e9); };
+  const auto milliseconds = [](double value) { return figure(value, 3); };
+  const auto scaling = [&](const char* heading, const std::function<std::string(Scaling)>& text) {
+    return Column{heading, [&cases, text](const Case& one) {
+                    const auto found = scaling_of(one, cases);
+                    return found ? std::optional(text(*found)) : std::nullopt;
+                  }};
+  };
+  std::vector<Column> columns = {
+      {"runs", [](const Case& one) { return std::to_string(one.speeds().size()); }},
+      {traits_of(cases[0].spec()).unit, [](const Case& one) { return rate(one.speed()); }},
+      {"95% interval", [](const Case& one) { return interval_text(one.interval()); }},
+      {"ratio",
+       [&](const Case& one) {
+         return one.speed() && cases[0].speed() ? ratio_text(*one.speed() / *cases[0].speed()) : "-";
+       }},
+      scaling("speed-up", [](Scaling found) { return figure(found.speed_up, 2); }),
+      scaling("efficiency", [](Scaling found) { return figure(100 * found.efficiency, 0, "%"); }),
+      figure_column("tokens/s", &Case::rate, &Summary::tokens_per_s, rate),
+      figure_column("samples/price", &Case::rate, &Summary::samples_per_price, rate),
+      figure_column("p50 ms", &Case::median, &Summary::latency_ms_p50, milliseconds),
+      figure_column("p95 ms", &Case::median, &Summary::latency_ms_p95, milliseconds),
+      figure_column("p99 ms", &Case::median, &Summary::latency_ms_p99, milliseconds),
+      quality_column(cases)};
+  if (const auto target = cases[0].spec().target_accuracy) {
+    columns.push_back({fmt::format("to {:g}%", *target), [](const Case& one) {
+                         return figure(one.median(&Summary::time_to_target_s), 2, " s");
+                       }});
+  }
+  columns.insert(columns.end(), {figure_column("GFLOP/s", &Case::rate, &Summary::flops_per_s, giga),
+                                 figure_column("MFU", &Case::rate, &Summary::mfu,
+                                               [](double share) { return figure(100 * share, 1, "%"); }),
+                                 figure_column("GB/s", &Case::rate, &Summary::modelled_bytes_per_s, giga),
+                                 {"memory", peak_memory},
+                                 {"bound", [](const Case& one) { return one.bound().value_or("-"); }},
+                                 {"notes", remarks}});
+  std::erase_if(columns, [&](const Column& column) {
+    return std::ranges::none_of(cases, [&](const Case& one) { return column.cell(one).has_value(); });
+  });
+  return columns;
+}
+
+Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
+  const std::vector<Column> columns = figure_columns(cases);
+  std::vector<std::string> headings = fields;
+  for (const Column& column : columns) headings.push_back(column.heading);
+  Table table(headings, fields.size(), /*last_is_text=*/true);
+  for (const Case& one : cases) {
+    auto values = values_of(one.spec());
+    auto row = mapped(fields, [&](const std::string& field) { return values[field]; });
+    for (const Column& column : columns) row.push_back(column.cell(one).value_or("-"));
+    table.add(row);
+  }
+  return table;
+}
+
+/// The settings that all cases share, and where they ran.
+std::vector<std::string> preamble(const std::vector<Case>& cases) {
+  const std::vector<Spec> specs = specs_of(cases);
+  FieldNames shared = parameter_names(specs);
+  shared.insert(shared.end(),
+                {"model", "data", "device", "engine", "precision", "optimizer", "batch_size", "accumulate",
+                 "threads", "epochs", "steps", "time", "limit", "label", "ranks", "scaling", "independent"});
+  shared = without(shared, varying_fields(specs, shared));
+  std::set<std::string> hardware;
+  for (const Case& one : cases) {
+    const Machine& machine = one.typical().machine;
+    if (!machine.cpu.empty()) hardware.insert(machine.gpu.value_or("CPU: " + machine.cpu));
+  }
+  return {describe(cases[0].spec(), shared), fmt::to_string(fmt::join(hardware, "; "))};
+}
+
+}  // namespace
+
+std::string sweep_table(const Runs& runs, bool markdown) {
+  if (runs.empty()) return "There are no runs.\n";
+  const std::vector<Case> cases = cases_of(runs);
+  if (const View* view = traits_of(cases[0].spec()).view) return view->tables(cases, markdown);
+  // Every main setting that varies gets a column, even one that the others imply.
+  const std::vector<Spec> specs = specs_of(cases);
+  const FieldNames main_settings = {"model",     "data",       "device",     "engine",  "precision",
+                                    "optimizer", "batch_size", "accumulate", "threads", "ranks"};
+  const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, main_settings));
+  const Table table = table_of(cases, fields);
+  std::string text =
+      paragraph(preamble(cases), markdown) + "\n" + (markdown ? table.markdown() : table.text());
+  std::vector<std::string> lines = conclusions(cases, fields);
+  for (const std::string& beside : published_lines(cases)) lines.push_back("Published " + beside + ".");
+  return lines.empty() ? text : text + "\n" + paragraph(lines, markdown);
+}
+
+}  // namespace bench::report

@@ -1,0 +1,80 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "bench/base/text.h"
+#include "wording.h"
+
+namespace bench::report {
+
+std::string figure(Reading value, int decimals, const std::string& suffix) {
+  if (!value) return "-";
+  return std::isfinite(*value) ? fmt::format("{:.{}f}{}", *value, decimals, suffix) : "nan";
+}
+
+std::string ratio_text(double ratio) {
+  return ratio < 99.9 ? fmt::format("{:#.3g}", ratio) : rate(std::round(ratio));
+}
+
+std::string rate(Reading value) { return value && std::isfinite(*value) ? with_commas(*value) : "-"; }
+
+std::string warnings_text(const std::set<std::string>& warnings) {
+  return warnings.empty() ? "" : " (warnings: " + join({warnings.begin(), warnings.end()}, ", ") + ")";
+}
+
+std::string interval_text(const std::optional<stats::Interval>& interval) {
+  return interval ? rate(interval->low) + " to " + rate(interval->high) : "-";
+}
+
+std::string device_title(const Result& result) {
+  const Spec& spec = result.spec;
+  if (spec.device == kHostDevice) return fmt::format("a host with {}", result.machine.cpu);
+  if (spec.device != "cpu") return fmt::format("{} ({})", result.machine.gpu.value_or("GPU"), spec.device);
+  return fmt::format("CPU ({}, {}{})", result.machine.cpu, counted(spec.threads, "thread"),
+                     spec.ranks > 1 ? " a rank" : "");
+}
+
+std::string cores_text(const Machine& machine) {
+  if (!machine.quota_cores) return counted(machine.cores, "core");
+  return fmt::format("a quota of {:g} core{}", *machine.quota_cores, machine.quota_cores == 1.0 ? "" : "s");
+}
+
+std::string price_text(double price, const Result& run) {
+  std::string text = fmt::format("{:g} an hour", price);
+  if (run.share_of_price() == 1) return text;
+  return fmt::format("{} for {}, so {:g} for the {} used", text, counted(run.machine.gpu_count, "GPU"),
+                     price * run.share_of_price(), run.spec.ranks);
+}
+
+std::string outcome_of(const Result& result) {
+  const auto fault = result.finished() ? result.timing_fault() : std::nullopt;
+  return fault == kExceedsPeak ? "exceeds the GPU's peak" : fault.value_or(to_string(result.status));
+}
+
+std::string MetricStyle::text(Reading value) const {
+  if (value && std::isfinite(*value) && (!decimals || *value >= 1e6)) return fmt::format("{:#.4g}", *value);
+  return figure(value, decimals.value_or(2));
+}
+
+MetricStyle metric_style(const Result& result) {
+  static const std::map<std::string, MetricStyle> styles = {
+      {"accuracy", {"accuracy", "%", "%"}}, {"perplexity", {"perplexity", "ppl", "", 2, true}},
+      {"psnr", {"PSNR", "dB", " dB"}},      {"relative_error", {"error", "err %", "%", 3}},
+      {"error", {"error", "error", "", 3}}, {"loss", {"loss", "loss", "", std::nullopt}}};
+  const std::string& name = result.model.metric;
+  return styles.contains(name) ? styles.at(name) : MetricStyle{printable(name), printable(name), ""};
+}
+
+Severity severity_of(const Note& note) {
+  const bool failure = note.code == "failed" || note.code == kOutOfMemory || note.code == "diverged" ||
+                       note.code == "rank_lost" || note.code == kOutputFailed;
+  return failure ? Severity::error : note.doubtful ? Severity::warning : Severity::note;
+}
+
+std::string note_line(const Note& note) {
+  return std::array{"note: ", "warning: ", "error: "}.at(static_cast<size_t>(severity_of(note))) +
+         printable(note.detail.empty() ? note.text : note.text + ": " + note.detail) + "\n";
+}
+
+}  // namespace bench::report

@@ -1,0 +1,154 @@
+#include "trainer.h"
+
+#include "attention_watch.h"
+#include "base/environment.h"
+#include "bench/base/text.h"
+#include "bench/training/watch.h"
+#include "engine.h"
+#include "gradient_exchange.h"
+#include "ops/torch_settings.h"
+#include "optimizer.h"
+#include "training/weights.h"
+
+namespace bench {
+namespace {
+
+std::optional<torch::ScalarType> autocast_of(const Spec& spec) {
+  if (spec.precision == "bf16") return torch::kBFloat16;
+  return spec.precision == "fp16" ? std::optional(torch::kHalf) : std::nullopt;
+}
+
+}  // namespace
+
+ops::Selection selection_for(const Spec& spec, const Device& device, bool races) {
+  if (!spec.tuned()) return {};
+  const std::string wanted = lower(variable("BENCH_GPU_KERNELS"));
+  if (!wanted.empty() && wanted != "race" && wanted != "always" && wanted != "never")
+    throw Error("BENCH_GPU_KERNELS is '{}'; set it to race, always or never", printable(wanted));
+  const bool gpu_kernels = device.runs_gpu_kernels() && wanted != "never";
+  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels,
+                         races && wanted != "always", spec.precision == "tf32"});
+}
+
+Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
+                 Layout layout, const std::optional<ops::Selection>& selection)
+    : network_(network),
+      device_type_(device.handle().type()),
+      autocast_(autocast_of(spec)),
+      caches_casts_(!spec.tuned()) {
+  network.to(device.handle());
+  network.use(selection ? *selection : selection_for(spec, device));
+  if (spec.tuned()) {
+    for (torch::Tensor& parameter : network.parameters()) {
+      if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
+      const auto options = parameter.options().memory_format(layout == Layout::channels_last
+                                                                 ? torch::MemoryFormat::ChannelsLast
+                                                                 : torch::MemoryFormat::Contiguous);
+      parameter.set_data(torch::empty(parameter.sizes(), options).copy_(parameter.detach()));
+      optimisations_.insert(name_of(layout));
+    }
+  }
+  if (autocast_ && network.compute.target().gpu_kernels) copies_.emplace(network.parameters());
+  if (recipe == nullptr) return;
+  without_gradient_ = trained_ = trained_parameters(network);
+  // Only a fused optimizer can skip a step that overflowed without the host looking.
+  const bool fused = spec.tuned() || autocast_ == torch::kHalf;
+  const Update update = fused                          ? Update::fused
+                        : device.has_foreach_kernels() ? Update::for_each
+                                                       : Update::plain;
+  optimizer_ = make_optimizer(update, network, spec, *recipe);
+  if (update != Update::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
+  if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
+}
+
+Trainer::~Trainer() = default;
+
+void Trainer::exchange_through(Reducer* reducer, const std::vector<torch::Tensor>& seldom_used,
+                               bool replayed) {
+  std::vector<torch::Tensor> parameters = trained_;
+  std::ranges::stable_partition(parameters, [&](const torch::Tensor& parameter) {
+    return std::ranges::any_of(seldom_used, [&](const torch::Tensor& one) { return one.is_same(parameter); });
+  });
+  exchange_ =
+      reducer != nullptr ? std::make_unique<GradientExchange>(parameters, *reducer, replayed) : nullptr;
+}
+
+StepOutput Trainer::forward(const Batch& batch) {
+  if (batch.inputs.size(0) == 0) return {};
+  const Autocast autocast(device_type_, autocast_, caches_casts_);
+  std::optional<AttentionWatch> watch;
+  if (!std::exchange(has_run_, true)) watch.emplace(attention_);
+  try {
+    return outputs_and_loss(batch);
+  } catch (const ops::NeedsSecondDerivative& error) {
+    network_.compute.withdraw(nullptr, error.what());
+    return outputs_and_loss(batch);
+  }
+}
+
+StepOutput Trainer::outputs_and_loss(const Batch& batch) {
+  announce_phase("forward");
+  if (!batch.targets.defined()) return {network_.forward(batch.inputs)};
+  if (const auto output = network_.fused_step(batch.inputs, batch.targets)) return *output;
+  const torch::Tensor outputs = network_.forward(batch.inputs);
+  announce_phase("loss");
+  return {outputs, network_.loss(outputs, batch.targets)};
+}
+
+StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark_wait, StepPart part) {
+  announce_phase("optimizer");
+  if (!network_.is_training()) network_.train();
+  if (part.index == 0) {
+    for (torch::Tensor& parameter : trained_) parameter.mutable_grad().reset();
+    has_gradients_ = false;
+  }
+  if (exchange_) exchange_->hold(!part.last);
+  network_.begin_part(part.index);
+  StepOutput output = forward(batch);
+  if (output.loss.defined()) {
+    const torch::Tensor objective =
+        optimizer_->scaled(exchange_ || part.index > 0 || !part.last ? output.loss * share : output.loss);
+    const bool keeps_outputs = output.outputs.defined() && (part.keeps_results || network_.scores_outputs());
+    output = {keeps_outputs ? output.outputs.detach() : torch::Tensor(), output.loss.detach()};
+    announce_phase("backward");
+    objective.backward();
+    has_gradients_ = true;
+  }
+  if (!part.last) return output;
+  if (exchange_) {
+    announce_phase("communication");
+    if (mark_wait) mark_wait();
+    exchange_->finish();
+    if (mark_wait) mark_wait();
+  }
+  announce_phase("optimizer");
+  std::erase_if(without_gradient_, [](const torch::Tensor& parameter) { return parameter.grad().defined(); });
+  if (exchange_ || has_gradients_) optimizer_->step(part.keeps_results);
+  return output;
+}
+
+StepOutput Trainer::test(const Batch& batch) {
+  if (network_.is_training()) network_.eval();
+  const torch::NoGradGuard no_grad;
+  network_.begin_part(0);
+  return forward(batch);
+}
+
+void Trainer::set_lr(double lr) { optimizer_->set_lr(lr); }
+
+void Trainer::agree_on_update(Group& group) { optimizer_->agree(group); }
+
+int64_t Trainer::skipped_steps() const { return optimizer_ ? optimizer_->skipped_steps() : 0; }
+
+void Trainer::reset_optimizer() {
+  if (optimizer_) optimizer_->reset();
+}
+
+std::set<std::string> Trainer::optimisations() const {
+  std::set<std::string> names = optimisations_;
+  for (const ops::Implementation* used : network_.compute.used())
+    names.insert(used->names.begin(), used->names.end());
+  return names;
+}
+
+}  // namespace bench

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include "bench/base/error.h"
+#include "bench/base/text.h"
+#include "weights.h"
+
+namespace bench {
+namespace {
+
+/// Without what DistributedDataParallel puts before a name, and torch.compile before any part of it.
+std::string unwrapped(const std::string& name) {
+  std::string plain = replace_all("." + name, "._orig_mod.", ".").substr(1);
+  while (plain.starts_with("module.")) plain.erase(0, plain.find('.') + 1);
+  return plain;
+}
+
+/// Views of what a file holds, laid out as it is there.
+torch::OrderedDict<std::string, torch::Tensor> stored_state(const Network& network) {
+  torch::OrderedDict<std::string, torch::Tensor> stored;
+  for (const auto& item : state_of(network)) {
+    if (!network.is_constant(item.key()))
+      stored.insert(item.key(), network.stored_as(item.key()).transposed ? item->detach().t() : *item);
+  }
+  return stored;
+}
+
+std::pair<const char*, torch::ScalarType> saved_type(const torch::Tensor& tensor) {
+  return tensor.is_complex()          ? std::pair("C64", at::kComplexFloat)
+         : tensor.is_floating_point() ? std::pair("F32", at::kFloat)
+                                      : std::pair("I64", at::kLong);
+}
+
+void write_in_pieces(const io::Write& write, const torch::Tensor& tensor) {
+  constexpr int64_t kPieceValues = 1 << 20;
+  if (tensor.numel() > kPieceValues) {
+    if (tensor.size(0) == 1) return write_in_pieces(write, tensor[0]);
+    for (const torch::Tensor& rows : tensor.split(std::max<int64_t>(1, kPieceValues / tensor[0].numel())))
+      write_in_pieces(write, rows);
+    return;
+  }
+  const torch::Tensor host = tensor.cpu().to(saved_type(tensor).second).contiguous();
+  write({static_cast<const char*>(host.data_ptr()), host.nbytes()});
+}
+
+}  // namespace
+
+torch::Tensor to_tensor(const io::StoredTensor& stored) {
+  // clang-format off
+  static const std::map<std::string, torch::ScalarType> types = {
+      {"F64", at::kDouble}, {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16},
+      {"F8_E4M3", at::kFloat8_e4m3fn}, {"F8_E4M3FNUZ", at::kFloat8_e4m3fnuz}, {"F8_E8M0", at::kFloat8_e8m0fnu},
+      {"F8_E5M2", at::kFloat8_e5m2}, {"F8_E5M2FNUZ", at::kFloat8_e5m2fnuz}, {"C64", at::kComplexFloat},
+      {"I64", at::kLong}, {"I32", at::kInt}, {"I16", at::kShort}, {"I8", at::kChar},
+      {"U64", at::kUInt64}, {"U32", at::kUInt32}, {"U16", at::kUInt16}, {"U8", at::kByte}, {"BOOL", at::kByte}};
+  // clang-format on
+  torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
+  std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+  return tensor;
+}
+
+std::vector<torch::Tensor> trained_parameters(const Network& network) {
+  std::vector<torch::Tensor> parameters = network.parameters();
+  std::erase_if(parameters, [](const torch::Tensor& parameter) { return !parameter.requires_grad(); });
+  return parameters;
+}
+
+torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network) {
+  auto state = network.named_parameters();
+  state.update(network.named_buffers());
+  return state;
+}
+
+std::optional<int64_t> load_weights(Network& network, const io::Path& path, const std::string& last_layer) {
+  const io::StoredTensors stored = io::read_weights(path);
+  const auto misfit = [&](const std::string& problem) {
+    return Error(
+        "the weights in '{}' do not fit this model: {}; give --init a file saved from the same --model, with "
+        "the same --preset and sizes",
+        path.string(), problem);
+  };
+  auto state = stored_state(network);
+  std::map<std::string, std::string> own_names = network.tied_names();  // by the names that a file may use
+  for (const std::string& name : state.keys())
+    own_names[network.stored_as(name).name] = own_names[name] = name;
+  for (const auto& [name, own] : std::map(own_names)) own_names.emplace(unwrapped(name), own);
+
+  std::map<std::string, const io::StoredTensor*> sources;
+  std::optional<std::string> stranger;
+  for (const auto& [name, tensor] : stored) {
+    const auto own = own_names.find(own_names.contains(name) ? name : unwrapped(name));
+    if (own == own_names.end()) {
+      if (!network.is_constant(name)) stranger = name;
+    } else if (const io::StoredTensor* first = sources.emplace(own->second, &tensor).first->second;
+               first->bytes != tensor.bytes) {
+      throw misfit(fmt::format("'{}' is there under two names, with different values", own->second));
+    }
+  }
+  std::optional<int64_t> other_classes;
+  for (const auto& item : state) {
+    const auto found = sources.find(item.key());
+    const std::string name = network.stored_as(item.key()).name;
+    if (found == sources.end()) throw misfit(fmt::format("'{}' is missing", name));
+    const torch::IntArrayRef shape = found->second->shape;
+    if (item->sizes() == shape) continue;
+    if (item.key().starts_with(last_layer + ".") && !shape.empty() &&
+        shape.slice(1) == item->sizes().slice(1)) {
+      other_classes = shape[0];
+      sources.erase(found);
+    } else {
+      throw misfit(fmt::format("'{}' has shape {} where {} is needed", name, c10::str(shape),
+                               c10::str(item->sizes())));
+    }
+  }
+  if (stranger) throw misfit(fmt::format("the model has no '{}'", *stranger));
+  const torch::NoGradGuard no_grad;
+  for (const auto& [name, tensor] : sources) state[name].copy_(to_tensor(*tensor));
+  return other_classes;
+}
+
+io::StoredTensors saved_tensors(const Network& network) {
+  io::StoredTensors tensors;
+  for (const auto& item : stored_state(network))
+    tensors[network.stored_as(item.key()).name] = {saved_type(*item).first, item->sizes().vec()};
+  return tensors;
+}
+
+void save_weights(const Network& network, const io::Path& path, const io::SavedModel& model,
+                  const io::Path& like) {
+  std::map<std::string, torch::Tensor> values;
+  for (const auto& item : stored_state(network)) values[network.stored_as(item.key()).name] = item->detach();
+  const auto fill = [&](const io::Write& write) {
+    io::write_safetensors(write, {saved_tensors(network), io::metadata_of(model)},
+                          [&](const std::string& name) { write_in_pieces(write, values.at(name)); });
+  };
+  io::stream_file(path, fill, like.empty() ? path : like);
+}
+
+}  // namespace bench

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "options.h"
+#include "workloads/sweep/placement.h"
+
+namespace bench {
+
+/// `spec`, with a batch size that is above the count of training samples lowered to it. It says so.
+Spec fit_batch(Spec spec, int64_t samples, std::vector<Note>& notes);
+
+/// The most training steps that a planned run can take, as far as is known before its data is read.
+int64_t most_steps(const Spec& spec);
+
+/// A value that is not one of the names, and is written like a path or is one.
+bool is_path(const Flag& flag, const std::vector<Choice>& names);
+/// A list, unless the whole of it is the name of a file.
+std::vector<Flag> items_or_path(const Flag& flag);
+
+/// The parameter of the Spec that has its model make the data, if there is one.
+const Parameter* data_maker(const Model& model, const Spec& spec);
+
+/// Replaces each case by one for every model, preset, value of a model's flag, and data set.
+/// The parameter named `exempt` is not refused where no model takes it, since the command has a use for it.
+void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& exempt);
+
+/// Gives each case the shape of --init's weights, where they or their config.json tell it.
+void adopt_shape(std::vector<Request>& cases, const CaseOptions& options);
+
+/// One Request for each distinct case, with every default resolved. Does no work, and throws Error for
+/// whatever cannot work.
+std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,
+                          const std::string& command = "train", const std::string& exempt = "");
+/// The same, even if no case fits its device's memory. Each that does not has a kOutOfMemory note.
+std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& paths, const Host& host,
+                                   const std::string& command = "train", const std::string& exempt = "");
+
+}  // namespace bench

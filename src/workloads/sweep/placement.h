@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+
+#include "base/host.h"
+#include "bench/base/flag.h"
+#include "executor.h"
+
+namespace bench {
+
+/// What planning needs to know of the machine.
+struct Host {
+  std::function<io::ThreadCount(int64_t ranks)> threads;  // of each rank, by default
+  std::vector<std::string> cpu_features;
+  std::function<const GpuList&()> gpus;  // called only if a GPU is wanted
+  std::optional<int64_t> launched_ranks;
+  int64_t available_bytes = INT64_MAX;
+};
+
+Host this_host(Executor& executor);
+
+struct Placement {
+  std::string device;  // cpu or cuda:N
+  std::optional<Gpu> gpu;
+  std::vector<Note> notes;
+  std::vector<std::string> gpus;  // that ranks may take, from `device` on
+  bool all_wanted = false;        // they were named, so there is a rank for each by default
+};
+
+inline const std::vector<std::string> kDeviceWords = {"cpu", "cuda", "auto"};
+inline const std::vector<std::string> kEngines = {"eager", "tuned"};
+
+/// Resolves one value of --device. "cuda" falls back to the CPU only on a machine without an NVIDIA GPU.
+Placement place(const Flag& device, const Host& host);
+
+std::string why_no_gpu(const GpuList& found);
+
+enum class Support { native, emulated, absent };
+Support support_for(const std::string& precision, const Placement& placement, const Host& host);
+
+/// bf16 where the device has it, else fp16 on a GPU that has that, else fp32.
+std::string fastest_precision(const Placement& placement, const Host& host);
+
+/// What people run there: fp32 on a CPU. On a GPU, 16 bits for a large model and TF32 for the others, as far
+/// as it has those.
+std::string usual_precision(bool large_model, const Placement& placement, const Host& host);
+
+std::vector<Choice> precision_choices();
+
+}  // namespace bench
