@@ -5,7 +5,6 @@
 #include "bench/data/images.h"
 #include "bench/models/catalogue.h"
 #include "bench/training/layers.h"
-#include "training/weights.h"
 
 namespace bench {
 

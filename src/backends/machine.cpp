@@ -6,6 +6,7 @@
 #include <climits>
 #include <utility>
 
+#include "backends.h"
 #include "base/host.h"
 #include "base/resources.h"
 #include "bench/device/device.h"

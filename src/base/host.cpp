@@ -182,8 +182,8 @@ std::optional<double> binding_quota() {
   return quota < static_cast<double>(CPU_COUNT(&first_affinity)) ? quota : std::nullopt;
 }
 
-std::optional<MemoryErrors> memory_errors(const Path& root) {
-  std::optional<MemoryErrors> errors;
+std::optional<EccCounts> memory_errors(const Path& root) {
+  std::optional<EccCounts> errors;
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator(root / "sys/devices/system/edac/mc", absent)) {
     const Path& controller = entry.path();

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "bench/base/files.h"
-#include "results/health.h"
 
 namespace bench::io {
 
@@ -32,8 +31,12 @@ std::optional<double> quota_cores(const Path& root = "/");
 /// That quota, if it is less than the CPUs that the process may run on.
 std::optional<double> binding_quota();
 
+struct EccCounts {
+  int64_t corrected = 0;
+  int64_t uncorrected = 0;
+};
 /// As the kernel's EDAC drivers count them. None without one, as in most virtual machines.
-std::optional<MemoryErrors> memory_errors(const Path& root = "/");
+std::optional<EccCounts> memory_errors(const Path& root = "/");
 
 /// Running totals, of which differences mean something.
 struct CpuUsage {

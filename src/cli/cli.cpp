@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "backends/cuda/cuda.h"
+#include "backends/versions.h"
 #include "base/files/secrets.h"
 #include "base/resources.h"
 #include "bench/base/text.h"

@@ -4,7 +4,7 @@
 
 #include "bench/base/text.h"
 #include "commands.h"
-#include "results/published/datasets.h"
+#include "data/readers/obtain.h"
 #include "workloads/network/plan.h"
 
 namespace bench::cli {

@@ -11,6 +11,7 @@
 #include "results/published/limits.h"
 #include "results/text/published_text.h"
 #include "workloads/sweep/console.h"
+#include "workloads/sweep/executor.h"
 #include "workloads/sweep/outputs.h"
 #include "workloads/sweep/placement.h"
 

@@ -4,10 +4,12 @@
 
 #include <cmath>
 
+#include "backends/ranks/ranks.h"
 #include "bench/base/ranges.h"
 #include "bench/device/group.h"
 #include "bench/sweep/sweep.h"
 #include "commands.h"
+#include "results/formats/formats.h"
 #include "workloads/network/plan.h"
 #include "workloads/sweep/console.h"
 

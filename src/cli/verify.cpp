@@ -11,6 +11,7 @@
 #include "measure/verify/verify.h"
 #include "workloads/network/plan.h"
 #include "workloads/sweep/console.h"
+#include "workloads/sweep/executor.h"
 
 namespace bench::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include "data/readers/class_folders.h"
 #include "data/readers/class_split.h"
 #include "data/readers/idx.h"
+#include "data/readers/obtain.h"
 #include "folder.h"
-#include "results/published/datasets.h"
 
 namespace bench {
 namespace {

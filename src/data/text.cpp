@@ -3,7 +3,7 @@
 #include "bench/data/data.h"
 #include "data/readers/checkpoint.h"
 #include "data/readers/corpus.h"
-#include "results/published/datasets.h"
+#include "data/readers/obtain.h"
 
 namespace bench {
 namespace {

@@ -5,7 +5,7 @@
 #include "bench/results/traits.h"
 #include "data/readers/checkpoint.h"
 #include "data/readers/corpus.h"
-#include "results/published/datasets.h"
+#include "data/readers/obtain.h"
 
 namespace bench {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/backends.h"
 #include "base/interrupt.h"
 #include "base/stats/summary.h"
 #include "bench/device/device.h"

@@ -1,4 +1,5 @@
 // `bench suite --large`, and the published figures beside a result.
+#include "backends/ranks/ranks.h"
 #include "bench/device/group.h"
 #include "fake.h"
 

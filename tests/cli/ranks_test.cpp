@@ -1,4 +1,5 @@
 // Real MPI processes.
+#include "backends/ranks/ranks.h"
 #include "base/environment.h"
 #include "base/process/launch.h"
 #include "base/process/pmi.h"

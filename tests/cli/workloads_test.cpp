@@ -1,4 +1,5 @@
 // Planning and printing for the models' own flags, inference, ranks and functions.
+#include "backends/ranks/ranks.h"
 #include "bench/device/group.h"
 #include "program.h"
 #include "workloads/casadi/casadi.h"

@@ -2,6 +2,7 @@
 // one.
 #include <torch/csrc/jit/api/module.h>
 
+#include "backends/backends.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"
 #include "training/engine/engine.h"

@@ -1,4 +1,5 @@
 // The buckets on the simulated accelerator. Real ranks are in tests/cli/ranks_test.cpp.
+#include "backends/backends.h"
 #include "bench/training/watch.h"
 #include "support/runs.h"
 #include "training/engine/trainer.h"

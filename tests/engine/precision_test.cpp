@@ -1,6 +1,7 @@
 #include <ATen/autocast_mode.h>
 #include <c10/util/ScopeExit.h>
 
+#include "backends/backends.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "bench/models/catalogue.h"
 #include "support/runs.h"

@@ -1,4 +1,5 @@
 // Training through the GPU's kernels, and what becomes of one that is wrong or slow.
+#include "backends/backends.h"
 #include "backends/cuda/kernels/gpu_arguments.h"
 #include "bench/base/ranges.h"
 #include "bench/ops/ops.h"

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "backends/cuda/nvml_sensor.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "cli/worker/worker.h"

@@ -1,4 +1,4 @@
-#include "results/published/datasets.h"
+#include "data/readers/obtain.h"
 
 #include <future>
 

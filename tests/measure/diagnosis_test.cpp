@@ -1,4 +1,6 @@
 // Verdicts, warnings, ceilings and telemetry.
+#include "backends/backends.h"
+#include "backends/cpu/rapl.h"
 #include "bench/measure/monitor.h"
 #include "measure/bottleneck.h"
 #include "measure/ceilings.h"

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "backends/cuda/nvml_sensor.h"
 #include "bench/device/sensor.h"
 
 namespace bench {

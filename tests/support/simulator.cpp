@@ -8,6 +8,7 @@
 #include <c10/core/impl/alloc_cpu.h>
 #include <torch/library.h>
 
+#include "backends/backends.h"
 #include "bench/base/scoped.h"
 #include "shim/shim.h"
 

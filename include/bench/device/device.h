@@ -50,7 +50,7 @@ class Device {
     return torch::empty(shape, type);
   }
 
-  /// Whether tensors are in host memory, for the kernels in src/kernels/cpu to work on.
+  /// Whether tensors are in host memory, for the kernels in src/backends/cpu to work on.
   virtual bool runs_host_kernels() const { return handle().is_cpu(); }
   /// Whether it has a kernel_runner().
   virtual bool runs_gpu_kernels() const { return false; }
@@ -89,7 +89,7 @@ class Device {
   virtual bool has_traced_kernels() const { return false; }
 
   /// Null if there is none.
-  virtual std::unique_ptr<Sensor> open_sensor() const { return open_rapl(); }
+  virtual std::unique_ptr<Sensor> open_sensor() const { return nullptr; }
 
   /// Gives back what the allocator holds unused, and says how much can then be taken. None where tensors are
   /// in the host's memory.
@@ -98,20 +98,5 @@ class Device {
   virtual std::optional<int64_t> peak_memory_bytes() const { return std::nullopt; }
   virtual void describe(Machine& /*machine*/) const {}
 };
-
-/// "cpu" or "cuda:N".
-std::unique_ptr<Device> open_device(const std::string& name);
-
-/// Sets what is global to the process: LibTorch's threads, TF32, and malloc's handling of freed pages.
-void configure_process(const Spec& spec);
-/// From now on a tensor of 32 MiB or more gives its pages back when it is freed, as it does in Python. That
-/// is slower, but a few such tensors among many small ones would leave gaps of a tenth of the heap.
-void return_huge_tensors(Machine& machine);
-/// From now on the CPU's large tensors come from kernels::arena, and `machine` says so.
-void keep_tensors_in_arena(Machine& machine);
-
-/// Without the device, and how this program was built.
-Machine describe_host();
-Machine describe_machine(const Device& device);
 
 }  // namespace bench

@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "bench/base/files.h"
-#include "results/health.h"
+#include "bench/results/hardware.h"
 
 namespace bench {
 
@@ -27,12 +26,5 @@ class Sensor {
   virtual double energy_period_s() const { return 0; }
   virtual GpuCondition condition() { return {}; }
 };
-
-/// The energy of all CPU packages. Null where no counter is readable, as for most users who are not root.
-std::unique_ptr<Sensor> open_rapl(const io::Path& powercap = "/sys/class/powercap");
-
-/// Null if the library or the GPU is not found. Only builds with CUDA have this.
-std::unique_ptr<Sensor> open_nvml(const std::string& pci_bus_id,
-                                  const std::string& library = "libnvidia-ml.so.1");
 
 }  // namespace bench

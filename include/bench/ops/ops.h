@@ -1,12 +1,10 @@
 // The ops that networks are written with.
 #pragma once
 
-#include "backends/cpu/kernels/mlp.h"
+#include "bench/ops/activation.h"
 #include "bench/ops/op.h"
 
 namespace bench::ops {
-
-using kernels::Activation;
 
 struct NormOptions {
   bool training;

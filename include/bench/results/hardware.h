@@ -23,6 +23,39 @@ struct GpuList {
   bool present = false;  // the machine has one that was not hidden on purpose, even if none is listed
 };
 
+struct PcieLink {
+  int64_t generation = 0;
+  int64_t width = 0;
+
+  /// One way, after the line code and before the packets' headers.
+  double bytes_per_s() const;
+};
+
+struct MemoryErrors {
+  int64_t corrected = 0;  // these two since the driver or the machine started
+  int64_t uncorrected = 0;
+  std::optional<int64_t> lifetime_uncorrected;
+};
+
+/// Rows of a GPU's memory that spare ones have replaced, by the kind of error.
+struct RemappedRows {
+  int64_t corrected = 0;
+  int64_t uncorrected = 0;
+  bool pending = false;
+  bool failed = false;
+};
+
+/// What a GPU's driver says of it. Whatever could not be read is absent.
+struct GpuCondition {
+  std::optional<MemoryErrors> errors;
+  std::optional<RemappedRows> rows;
+  Reading power_limit_w;
+  Reading default_power_limit_w;
+  std::optional<bool> mig;  // now, or after the next reset
+  std::optional<PcieLink> link;
+  std::optional<PcieLink> max_link;
+};
+
 struct MatrixRate {
   std::string precision;
   double flops_per_s = 0;

@@ -3,9 +3,10 @@
 #include <ostream>
 
 #include "bench/base/flag.h"
-#include "workloads/sweep/executor.h"
 
 namespace bench {
+
+class Executor;
 
 /// What stderr can show.
 enum class Terminal { none, plain, colour };

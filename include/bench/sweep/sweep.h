@@ -2,15 +2,18 @@
 
 #include "bench/base/flags.h"
 #include "bench/base/text.h"
+#include "bench/results/layer_view.h"
+#include "bench/results/request.h"
 #include "bench/sweep/context.h"
-#include "results/formats/formats.h"
 
 namespace bench {
+
+const std::vector<std::string>& output_formats();
 
 /// What to do with results.
 struct OutputOptions {
   Flags& flags;
-  std::vector<std::string> formats = report::format_names();
+  std::vector<std::string> formats = output_formats();
   bool section = flags.section("Output");
   const Flag& json = flags.add("json", "FILE", "", "Save the results; - prints only JSON");
   const Flag& format = flags.add("format", "NAME", "text", one_of(formats), formats);

@@ -1,6 +1,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
+#include "backends/backends.h"
 #include "backends/cpu/kernels/arena.h"
 #include "bench/device/device.h"
 

@@ -1,3 +1,4 @@
+#include "rapl.h"
 #include "bench/base/text.h"
 #include "bench/device/sensor.h"
 

@@ -45,7 +45,4 @@ extern "C" __global__ void toggle(long long* total) {
 /// The caller owns the device. Work of the calling thread goes to its stream until it is destroyed.
 Device* new_cuda_device(int index);
 
-/// LibTorch, those, and MPI. In src/device.
-Libraries device_libraries();
-
 }  // namespace bench

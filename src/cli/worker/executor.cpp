@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "backends/backends.h"
 #include "backends/cuda/cuda.h"
 #include "base/host.h"
 #include "base/interrupt.h"

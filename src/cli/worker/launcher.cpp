@@ -6,6 +6,7 @@
 #include <cmath>
 #include <iostream>
 
+#include "backends/ranks/ranks.h"
 #include "base/interrupt.h"
 #include "base/process/process.h"
 #include "bench/base/clock.h"

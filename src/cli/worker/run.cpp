@@ -1,3 +1,4 @@
+#include "backends/backends.h"
 #include "base/host.h"
 #include "bench/device/device.h"
 #include "bench/workloads/workload.h"

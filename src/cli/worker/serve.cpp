@@ -6,7 +6,9 @@
 #include <cmath>
 #include <fstream>
 
+#include "backends/backends.h"
 #include "backends/cuda/cuda.h"
+#include "backends/ranks/ranks.h"
 #include "base/process/launch.h"
 #include "bench/base/text.h"
 #include "bench/device/device.h"

@@ -7,6 +7,7 @@
 #include <deque>
 #include <utility>
 
+#include "backends/backends.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
 #include "bench/base/ranges.h"

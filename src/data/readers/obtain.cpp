@@ -15,7 +15,7 @@
 #include "bench/base/text.h"
 #include "cifar.h"
 #include "idx.h"
-#include "results/published/datasets.h"
+#include "obtain.h"
 
 namespace bench::io {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <torch/nn/utils/clip_grad.h>
 
+#include "backends/backends.h"
 #include "bench/data/data.h"
 #include "bench/ops/ops.h"
 #include "bench/training/watch.h"

@@ -1,11 +1,5 @@
 #include "bench/device/device.h"
 
-#include <torch/version.h>
-
-#include <algorithm>
-
-#include "backends/cuda/cuda.h"
-
 namespace bench {
 namespace {
 
@@ -26,19 +20,6 @@ class HostReducer : public Reducer {
 }  // namespace
 
 std::unique_ptr<Reducer> Device::open_reducer(Group& group) { return std::make_unique<HostReducer>(group); }
-
-std::unique_ptr<Device> open_device(const std::string& name) {
-  const torch::Device device(name);
-  if (device.is_cpu()) return std::make_unique<Device>();
-  return std::unique_ptr<Device>(new_cuda_device(std::max<int>(device.index(), 0)));
-}
-
-Libraries device_libraries() {
-  Libraries libraries = cuda_libraries();
-  libraries.insert(libraries.begin(), {"LibTorch", TORCH_VERSION});
-  libraries.emplace_back("MPI", mpi_version());
-  return libraries;
-}
 
 Kernel Device::load_kernel(const std::string& /*source*/, const std::string& /*name*/) {
   throw Error("only a GPU runs CUDA kernels; choose another --device");

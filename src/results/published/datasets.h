@@ -1,10 +1,9 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
-
-#include "bench/base/files.h"
-#include "bench/results/request.h"
-#include "data/readers/download.h"
 
 namespace bench::io {
 
@@ -36,20 +35,5 @@ const Dataset* find_dataset(const std::string& name);
 
 /// "Fashion-MNIST", or "synthetic data".
 std::string data_title(const std::string& name);
-
-enum class Fetch {
-  never,
-  if_missing,        // a damaged copy is an error, since the user may want to know
-  if_missing_or_bad  // `bench data fetch`
-};
-
-struct DataFile {
-  Path path;
-  std::string content;  // unpacked and checked against its hash
-};
-
-/// One of the set's files, from the first place that has a sound copy or else from a mirror. Throws Error.
-DataFile obtain_file(const Dataset& dataset, size_t index, const Paths& paths, Fetch fetch,
-                     const DownloadLimits& limits = {});
 
 }  // namespace bench::io

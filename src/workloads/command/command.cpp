@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include "backends/backends.h"
 #include "bench/base/clock.h"
 #include "bench/base/text.h"
 #include "bench/device/device.h"

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include "backends/ranks/ranks.h"
 #include "bench/base/text.h"
 #include "bench/device/group.h"
 #include "bench/models/catalogue.h"

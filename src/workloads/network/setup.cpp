@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "backends/backends.h"
 #include "bench/base/text.h"
 #include "plan.h"
 #include "run.h"

@@ -11,10 +11,12 @@
 #include "bench/base/clock.h"
 #include "bench/base/ranges.h"
 #include "console.h"
+#include "data/readers/obtain.h"
+#include "executor.h"
 #include "largest_batch.h"
 #include "measure/summary.h"
 #include "result_writer.h"
-#include "results/published/datasets.h"
+#include "results/formats/formats.h"
 
 namespace bench {
 namespace {
@@ -277,6 +279,8 @@ class Sweep {
 };
 
 }  // namespace
+
+const std::vector<std::string>& output_formats() { return report::format_names(); }
 
 Exit run_sweep(const std::vector<Request>& cases, int64_t repeats, const OutputOptions& options,
                Context& context, const report::LayerView& view) {

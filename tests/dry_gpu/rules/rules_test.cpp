@@ -4,6 +4,7 @@
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include "backends/backends.h"
 #include "bench/device/device.h"
 #include "dry_gpu/log.h"
 #include "support/scratch.h"

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "backends/backends.h"
 #include "base/process/process.h"
 #include "base/random.h"
 #include "random/random_function.h"

@@ -4,11 +4,12 @@
 
 #include <vector>
 
+#include "bench/ops/activation.h"
 #include "kernels.h"
 
 namespace bench::kernels {
 
-enum class Activation { linear, relu, sigmoid, tanh };
+using ops::Activation;
 
 struct Mlp {
   int64_t batch;

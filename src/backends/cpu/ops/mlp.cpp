@@ -1,3 +1,4 @@
+#include "backends/cpu/kernels/mlp.h"
 #include "glue.h"
 
 namespace bench::ops {

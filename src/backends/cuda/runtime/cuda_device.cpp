@@ -10,6 +10,7 @@
 #include <regex>
 
 #include "backends/cuda/cuda.h"
+#include "backends/cuda/nvml_sensor.h"
 #include "bench/base/error.h"
 #include "bench/base/files.h"
 #include "libraries.h"

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "backends/cuda/nvml_sensor.h"
 #include "bench/base/scoped.h"
 #include "bench/device/sensor.h"
 

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "backends/ranks/ranks.h"
 #include "base/environment.h"
 #include "bench/base/text.h"
 #include "bench/device/group.h"

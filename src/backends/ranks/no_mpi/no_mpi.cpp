@@ -1,3 +1,4 @@
+#include "backends/ranks/ranks.h"
 #include "bench/device/group.h"
 
 namespace bench {

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "backends/backends.h"
 #include "base/host.h"
 #include "base/interrupt.h"
 #include "base/resources.h"
@@ -36,6 +37,7 @@ class Core : public Device {
 
 HostStress shared_by_cores(const io::CpuUsage& usage, double wall_s, int64_t loaded) {
   const double core_s = wall_s * static_cast<double>(loaded);
+  const std::optional<io::EccCounts> ecc = io::memory_errors();
   return {
       .cpus = usage.cores,
       .quota_cores = io::binding_quota(),
@@ -45,7 +47,7 @@ HostStress shared_by_cores(const io::CpuUsage& usage, double wall_s, int64_t loa
           (usage.busy_s - usage.stolen_s - usage.own_s - 0.02 * static_cast<double>(usage.cores)) / core_s,
           0.0, 1.0),
       .throttled_share = std::min(1.0, usage.throttled_s / core_s),
-      .errors = io::memory_errors()};
+      .errors = ecc ? std::optional(MemoryErrors{ecc->corrected, ecc->uncorrected}) : std::nullopt};
 }
 
 }  // namespace
