@@ -8,8 +8,6 @@
 
 namespace bench {
 
-using Places = Paths;  // as release 0.1 calls them
-
 /// For Model::build.
 template <class Type>
 std::shared_ptr<Network> build(const Spec& spec, const Paths& /*paths*/, const Data& data) {

@@ -1,4 +1,4 @@
-# bench_with_example: bench with the examples of docs/adding-a-model.md, and the released models in fixtures/.
+# bench_with_example: bench with the examples of docs/adding-a-model.md.
 
 # Sets `variable` to a file's content, and configures again when that changes.
 macro(bench_read variable file)
@@ -14,8 +14,6 @@ function(bench_edited sources file from to)
   set(${sources} ${${sources}} "${CMAKE_CURRENT_BINARY_DIR}/example/${file}" PARENT_SCOPE)
 endfunction()
 
-set(examples fixtures/db04721/small.cpp)
-bench_edited(examples tests/fixtures/db04721/pinn.cpp "Model pinn()" "Model released_pinn()")
 bench_read(manual docs/adding-a-model.md)
 foreach(file models/wide.cpp src/ops/logsumexp_loss.cpp src/workloads/copy.cpp)
   string(REGEX MATCH "// ${file}\n[^`]*" text "${manual}")
@@ -23,9 +21,7 @@ foreach(file models/wide.cpp src/ops/logsumexp_loss.cpp src/workloads/copy.cpp)
   list(APPEND examples "${CMAKE_CURRENT_BINARY_DIR}/example/${file}")
 endforeach()
 
-# The released pinn takes the place of today's.
-bench_edited(catalogues models/catalogue.cpp "BENCH_ENTRY(Model, pinn),"
-             "BENCH_ENTRY(Model, released_pinn), BENCH_ENTRY(Model, small), BENCH_ENTRY(Model, wide),")
+bench_edited(catalogues models/catalogue.cpp "BENCH_ENTRY(Model, nerf)," "BENCH_ENTRY(Model, nerf), BENCH_ENTRY(Model, wide),")
 bench_edited(catalogues src/workloads/catalogue.cpp "all = {" "all = {BENCH_ENTRY(Workload, copy_workload),")
 bench_edited(examples src/ops/catalogue.cpp "all = {" "all = {BENCH_ENTRY(Implementation, logsumexp_loss),")
 

@@ -97,7 +97,7 @@ def main() -> None:
     for folder in (Path(name).resolve() for name in folders if Path(name).exists()):
         commands = json.loads((folder / "compile_commands.json").read_text())
         for entry in (source for command in commands for source in sources_of(command)):
-            if not Path(entry["file"]).is_relative_to(folder) and "/tests/fixtures/" not in entry["file"]:
+            if not Path(entry["file"]).is_relative_to(folder):
                 entries.setdefault(entry["file"], entry)
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

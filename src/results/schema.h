@@ -23,11 +23,19 @@ concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 #define BENCH_FIELDS(Record, ...) \
   void visit_fields(Is<Record> auto& record, auto&& visit) { BENCH_VISIT_ALL(name, __VA_ARGS__) }
 
-/// The parameters that schema 1 has a key for in every result, each with a value of its type.
+/// The models' parameters that schema 1 has a key for in every result, in its order, each with a value of its
+/// type.
+inline const std::vector<std::pair<std::string, Value>> kListedParameters = {
+    {"preset", std::string()},     {"hidden_size", int64_t()},    {"num_steps", int64_t()},
+    {"num_layers", int64_t()},     {"dropout", double()},         {"init_scale", double()},
+    {"vocab_size", int64_t()},     {"width", int64_t()},          {"depth", int64_t()},
+    {"activation", std::string()}, {"input_shape", std::string()}};
+
+/// Those, and the workloads'.
 inline const Values& reserved_parameters() {
   static const Values reserved = [] {
     Values types = {{"method", std::string()}, {"window_begin", int64_t()}, {"window_end", int64_t()}};
-    visit_released_parameters([&]<class T>(const char* key, std::optional<T> Spec::*) { types[key] = T(); });
+    types.insert(kListedParameters.begin(), kListedParameters.end());
     return types;
   }();
   return reserved;
@@ -39,7 +47,7 @@ void visit_fields(Is<Spec> auto& record, auto&& visit) {
     visit(name, record.parameters.contains(name) ? record.parameters.at(name) : absent, role);
   };
   BENCH_VISIT_ALL(work, command, model, data)
-  visit_released_parameters([&](const char* name, auto /*member*/) { visit_parameter(name, Role::work); });
+  for (const auto& [name, type] : kListedParameters) visit_parameter(name.c_str(), Role::work);
   for (auto& [name, value] : record.parameters) {
     if (!reserved_parameters().contains(name)) visit(name.c_str(), value, Role::work);
   }

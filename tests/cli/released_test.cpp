@@ -107,33 +107,5 @@ TEST_F(Released, ItsConfigAndWeightsGiveTheSameTraining) {
               Pointwise(DoubleNear(1e-5), saved("train-from-weights.json").at(0).step_loss));
 }
 
-TEST_F(Released, ItsExampleModelTrainsAndProfiles) {
-  ASSERT_EQ(shell("S='--model small --device cpu'; \"$BENCH_WITH_EXAMPLE\" verify $S --precision fp32 && "
-                  "\"$BENCH_WITH_EXAMPLE\" profile $S --data synthetic --limit 6400 --epochs 2 --engine "
-                  "eager,tuned --json r"),
-            0)
-      << out;
-  EXPECT_THAT(out, HasSubstr("\nhidden"));
-  ASSERT_EQ(saved("r").size(), 2U);
-  for (const Result& run : saved("r")) {
-    EXPECT_EQ(run.model.parameters, 785 * 100 + 101 * 10);
-    EXPECT_TRUE(run.summary.learned);
-  }
-}
-
-TEST_F(Released, ItsModelWithFlagsAndPresetsTrainsAsTodaysDoes) {
-  ASSERT_EQ(shell("S='--model pinn --device cpu --limit 64 --epochs 1 --preset default,reference --width 8 "
-                  "--activation sigmoid'; "
-                  "\"$BENCH_WITH_EXAMPLE\" $S --json released && ./bench $S --json today"),
-            0)
-      << out;
-  for (size_t i = 0; i < 2; ++i) {
-    EXPECT_EQ(saved("released").at(i).spec, saved("today").at(i).spec);
-    EXPECT_EQ(saved("released")[i].step_loss, saved("today")[i].step_loss);
-  }
-  EXPECT_EQ(shell("\"$BENCH_WITH_EXAMPLE\" --model pinn --activation relu"), 2);
-  EXPECT_THAT(out, HasSubstr("tanh or sigmoid for pinn"));
-}
-
 }  // namespace
 }  // namespace bench::cli

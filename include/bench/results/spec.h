@@ -23,12 +23,6 @@ struct Spec {
   std::string command = "train";
   std::string model = "resnet";
   std::string data = "mnist";
-  // Only for models that were written against release 0.1, which name their parameters as members.
-  std::optional<std::string> preset;
-  std::optional<int64_t> hidden_size, num_steps, num_layers;
-  std::optional<double> dropout, init_scale;
-  std::optional<int64_t> vocab_size, width, depth;
-  std::optional<std::string> activation, input_shape;
   std::optional<std::string> model_digest, data_digest;  // in a Result, of the user's own files
   std::string device = "cpu";                            // cpu, or cuda:N
   std::string engine = "eager";
@@ -61,35 +55,14 @@ struct Spec {
   bool tuned() const { return engine == "tuned"; }
   /// `Type` is one of Value's.
   template <class Type>
-  std::optional<Type> parameter(const std::string& name) const;
+  std::optional<Type> parameter(const std::string& name) const {
+    const auto found = parameters.find(name);
+    const Type* value = found != parameters.end() ? std::get_if<Type>(&found->second) : nullptr;
+    return value != nullptr ? std::optional(*value) : std::nullopt;
+  }
   /// The samples in a forward pass, over all ranks.
   int64_t global_batch() const { return scaling == "weak" ? batch_size * ranks : batch_size; }
   int64_t step_samples() const { return global_batch() * accumulate; }
 };
-
-/// Those members of release 0.1. Schema 1 gives each a key in every result, in this order.
-void visit_released_parameters(auto&& visit) {
-  visit("preset", &Spec::preset);
-  visit("hidden_size", &Spec::hidden_size);
-  visit("num_steps", &Spec::num_steps);
-  visit("num_layers", &Spec::num_layers);
-  visit("dropout", &Spec::dropout);
-  visit("init_scale", &Spec::init_scale);
-  visit("vocab_size", &Spec::vocab_size);
-  visit("width", &Spec::width);
-  visit("depth", &Spec::depth);
-  visit("activation", &Spec::activation);
-  visit("input_shape", &Spec::input_shape);
-}
-
-template <class Type>
-std::optional<Type> Spec::parameter(const std::string& name) const {
-  const auto found = parameters.find(name);
-  Value value = found != parameters.end() ? found->second : Value();
-  visit_released_parameters([&](const char* key, auto member) {
-    if (this->*member && name == key) value = *(this->*member);
-  });
-  return std::holds_alternative<Type>(value) ? std::optional(std::get<Type>(value)) : std::nullopt;
-}
 
 }  // namespace bench

@@ -96,11 +96,10 @@ struct Model {
   Reads reads = Reads::images;
   std::string metric = "accuracy";
   bool draws = false;                        // its Data has a picture
-  std::vector<std::string> activations;      // for a model of release 0.1: those that --activation may name
   std::vector<Recipe> recipes = {Recipe()};  // the first is the default
 
-  /// Both throw Error for input that does not fit. The data may be longer than the Spec's limit. The Spec has
-  /// been through with_members(), and outlives what they return.
+  /// Both throw Error for input that does not fit. The data may be longer than the Spec's limit. The Spec
+  /// outlives what they return.
   Data (*load)(const Spec& spec, const Paths& paths);
   std::shared_ptr<Network> (*build)(const Spec& spec, const Paths& paths, const Data& data);
 
@@ -135,11 +134,5 @@ double learning_rate(const Recipe& recipe, const Spec& spec, int64_t epoch, int6
 
 /// `spec` as that recipe of that model has it when no flag says otherwise.
 Spec with_defaults(Spec spec, const std::string& model, const Recipe& recipe);
-
-// A model of release 0.1 gives and reads its parameters as members of Spec.
-
-/// Turns such members of the models' recipes into parameters, as the others declare them.
-std::vector<Model> with_parameters(std::vector<Model> models);
-Spec with_members(Spec spec);
 
 }  // namespace bench

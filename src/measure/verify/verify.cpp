@@ -208,8 +208,7 @@ Spec verification_spec(const Model& model, const std::string& optimizer, const P
   return spec;
 }
 
-Verification verify(const Model& model, const Spec& planned, Device& device, const Paths& paths) {
-  const Spec spec = with_members(planned);
+Verification verify(const Model& model, const Spec& spec, Device& device, const Paths& paths) {
   configure_process(spec);
   const Tolerances tolerances = tolerances_for(spec.precision);
   Verification result{.spec = spec,

@@ -16,7 +16,6 @@ void load(Setup& setup, const Run& run) {
   Data& data = setup.data = setup.model.load(setup.spec, run.request.paths);
   for (Split* split : {&data.train, &data.test})
     *split = split->first(setup.spec.limit.value_or(split->count()));
-  if (!data.tokens_per_sample) data.tokens_per_sample = setup.spec.num_steps;  // as in release 0.1
   Result& result = run.result;
   result.summary.load_s = steady_s() - began_s;
   result.notes.insert(result.notes.end(), data.notes.begin(), data.notes.end());
@@ -55,7 +54,7 @@ void describe_model(const Setup& setup, const Run& run) {
 Setup::Setup(const Run& run)
     : spare_memory(keep_memory_spare(run)),
       model(find_model(run.request.spec.model)),
-      spec(with_members(run.result.spec)),
+      spec(run.result.spec),
       options{traits_of(spec).trains ? &model.recipe(spec) : nullptr, has_test_pass(spec),
               traits_of(spec).watched} {
   run.group.set_timeout(std::max(run.request.timeout_s, kLoadingSeconds));
