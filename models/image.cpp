@@ -79,8 +79,8 @@ Model image() {
           .reads = Reads::picture,
           .metric = "psnr",
           .draws = true,
-          .recipes = narrow_recipes(
-              {.defaults = defaults, .adam_lr = 0.01, .parameters = narrow_shape(32, 2)}, 1 << 22, 1000),
+          .recipes = mlp_recipes({.defaults = defaults, .adam_lr = 0.01, .parameters = mlp_shape(32, 2)},
+                                 1 << 22, 1000),
           .load = load_picture,
           .build = build<HashGridMlp>};
 }

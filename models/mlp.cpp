@@ -41,8 +41,8 @@ Model student(const char* name, const char* title, int64_t depth, int64_t epochs
           .revision = 1,
           .reads = Reads::nothing,
           .metric = "loss",
-          .recipes = narrow_recipes(
-              {.defaults = defaults, .adam_lr = 0.003, .parameters = narrow_shape(64, depth)}, 1 << 17, 250),
+          .recipes = mlp_recipes({.defaults = defaults, .adam_lr = 0.003, .parameters = mlp_shape(64, depth)},
+                                 1 << 17, 250),
           .load = teach,
           .build = build<Student>};
 }

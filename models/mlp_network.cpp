@@ -34,14 +34,14 @@ Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
 Tensor Mlp::forward(const Tensor& x) const {
   Tensor y = fused(all_, *this, ops::mlp, x, weights_, activations_[0]->kind);
   if (!y.defined()) return layer_by_layer(x);
-  show_hidden_kinks(x);
+  show_hidden_relus(x);
   return y;
 }
 
 /// The fused kernel, given only the first layers, ends with the very input that it gave the next activation.
 /// A GPU's would need a trial for each of those shapes, and rounds as the eager engine does.
-void Mlp::show_hidden_kinks(const Tensor& x) const {
-  if (active_watcher == nullptr || !active_watcher->wants_hidden_kinks() || !compute.target().host_kernels)
+void Mlp::show_hidden_relus(const Tensor& x) const {
+  if (active_watcher == nullptr || !active_watcher->wants_hidden_relus() || !compute.target().host_kernels)
     return;
   const torch::NoGradGuard no_grad;
   ops::Tensors first;
@@ -63,7 +63,7 @@ StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
   if (run == nullptr) return {forward(x)};
   ops::Tensors results;
   watched(all_, x, [&] { return (results = run(x, weights_, kind, targets))[1]; });
-  show_hidden_kinks(x);
+  show_hidden_relus(x);
   return {results[0], results[1]};
 }
 
@@ -106,14 +106,14 @@ Tensor grid_points(int64_t rows, int64_t columns) {
   return torch::cartesian_prod({centres(rows), centres(columns)}).flip(1);
 }
 
-std::vector<Default> narrow_shape(int64_t width, int64_t depth, const std::vector<std::string>& activations) {
+std::vector<Default> mlp_shape(int64_t width, int64_t depth, const std::vector<std::string>& activations) {
   std::vector<Choice> choices = choices_of(activations);
   if (choices.back().name == "linear") choices.back().aliases = {"none", "identity"};
   return {kMlpWidth.is(width), kMlpDepth.is(depth),
           shaping(word_parameter("activation", choices, "MLPs: " + one_of(kActivations))).is(activations[0])};
 }
 
-std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs) {
+std::vector<Recipe> mlp_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs) {
   recipe.defaults.data = "synthetic";
   recipe.defaults.optimizer = "adam";
   recipe.sgd_lr = std::min(recipe.sgd_lr, 0.02);

@@ -1,4 +1,4 @@
-// What the narrow MLPs share. Their shapes are the cases of Intel's tiny-dpcpp-nn benchmark.
+// What the MLPs share. Their shapes are the cases of Intel's tiny-dpcpp-nn benchmark.
 #pragma once
 
 #include "layers.h"
@@ -9,8 +9,8 @@ inline const auto kMlpWidth = shaping(whole_parameter("width", 1, 16384, "MLPs: 
 inline const auto kMlpDepth = shaping(whole_parameter("depth", 1, 256, "MLPs: hidden layers"));
 inline const std::vector<std::string> kActivations = {"relu", "sigmoid", "tanh", "linear"};
 /// Those two and --activation, which may name these. The first is its default.
-std::vector<Default> narrow_shape(int64_t width, int64_t depth,
-                                  const std::vector<std::string>& activations = kActivations);
+std::vector<Default> mlp_shape(int64_t width, int64_t depth,
+                               const std::vector<std::string>& activations = kActivations);
 
 struct Activation : torch::nn::Module {
   explicit Activation(const std::string& name);
@@ -32,7 +32,7 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
   double bytes_per_flop() const;
 
  private:
-  void show_hidden_kinks(const Tensor& x) const;
+  void show_hidden_relus(const Tensor& x) const;
 
   std::vector<Layer<Linear>> matrices_;
   std::vector<Layer<Activation>> activations_;
@@ -41,8 +41,8 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
 };
 
 /// A network that ends in an Mlp and is fitted by mean squared error, which is also its metric.
-struct NarrowNetwork : Network {
-  NarrowNetwork(int64_t in, int64_t out, const Spec& spec) : mlp(*this, "mlp", in, out, spec) {}
+struct MlpNetwork : Network {
+  MlpNetwork(int64_t in, int64_t out, const Spec& spec) : mlp(*this, "mlp", in, out, spec) {}
 
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
     return torch::mse_loss(outputs.to(targets.dtype()), targets);
@@ -57,8 +57,8 @@ struct NarrowNetwork : Network {
 };
 
 /// One whose outputs are its Mlp's, so that the loss can be fused with it.
-struct Regressor : NarrowNetwork {
-  using NarrowNetwork::NarrowNetwork;
+struct Regressor : MlpNetwork {
+  using MlpNetwork::MlpNetwork;
   virtual Tensor encode(const Tensor& inputs) { return inputs; }
   Tensor forward(Tensor inputs) final { return mlp(encode(inputs)); }
   std::optional<StepOutput> fused_step(const Tensor& inputs, const Tensor& targets) final;
@@ -76,6 +76,6 @@ int64_t samples_for(const Spec& spec, int64_t usual);
 Tensor grid_points(int64_t rows, int64_t columns);
 
 /// The preset "default", and "reference", which differs in its batch size and epochs.
-std::vector<Recipe> narrow_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs);
+std::vector<Recipe> mlp_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs);
 
 }  // namespace bench

@@ -43,8 +43,8 @@ struct VolumeRendering : torch::nn::Module {
   }
 };
 
-struct Nerf : NarrowNetwork {
-  Nerf(const Spec& spec, const Data& /*data*/) : NarrowNetwork(RayEncoding::kFeatures, 4, spec) {}
+struct Nerf : MlpNetwork {
+  Nerf(const Spec& spec, const Data& /*data*/) : MlpNetwork(RayEncoding::kFeatures, 4, spec) {}
   Tensor forward(Tensor rays) override { return rendering(mlp(encoding(rays))); }
   double metric(double loss, double /*score*/) const override { return psnr(loss); }
 
@@ -114,8 +114,8 @@ Model nerf() {
       .reads = Reads::nothing,
       .metric = "psnr",
       .draws = true,
-      .recipes = narrow_recipes(
-          {.defaults = defaults, .adam_lr = 0.003, .verify_batch_size = 2, .parameters = narrow_shape(64, 4)},
+      .recipes = mlp_recipes(
+          {.defaults = defaults, .adam_lr = 0.003, .verify_batch_size = 2, .parameters = mlp_shape(64, 4)},
           (1 << 20) / kPoints, 250),
       .load = photograph_scene,
       .build = build<Nerf>};

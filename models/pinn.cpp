@@ -24,8 +24,8 @@ struct Laplacian : torch::nn::Module {
 };
 
 /// Targets are the exact u. In training the loss sees them only as the equation's right-hand side.
-struct Pinn : NarrowNetwork {
-  Pinn(const Spec& spec, const Data& /*data*/) : NarrowNetwork(3, 1, spec) {}
+struct Pinn : MlpNetwork {
+  Pinn(const Spec& spec, const Data& /*data*/) : MlpNetwork(3, 1, spec) {}
 
   /// u, and while gradients are on also its Laplacian.
   Tensor forward(Tensor inputs) override {
@@ -41,8 +41,7 @@ struct Pinn : NarrowNetwork {
 
   /// The residual, in units of u; without a Laplacian, the error itself.
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
-    return NarrowNetwork::loss(outputs.size(1) == 2 ? outputs.narrow(1, 1, 1) / -kEigenvalue : outputs,
-                               targets);
+    return MlpNetwork::loss(outputs.size(1) == 2 ? outputs.narrow(1, 1, 1) / -kEigenvalue : outputs, targets);
   }
 
   Tensor score(const Tensor& outputs, const Tensor& targets) const override {
@@ -74,14 +73,14 @@ Data collocate(const Spec& spec, const Paths& /*paths*/) {
 
 Model pinn() {
   // The other activations have no second derivative to speak of.
-  const std::vector<Default> shape = narrow_shape(64, 5, {"tanh", "sigmoid"});
+  const std::vector<Default> shape = mlp_shape(64, 5, {"tanh", "sigmoid"});
   const Spec defaults{.batch_size = 1024, .epochs = 20, .shuffle = false};
   return {.name = "pinn",
           .title = "PINN",
           .revision = 1,
           .reads = Reads::nothing,
           .metric = "relative_error",
-          .recipes = narrow_recipes(
+          .recipes = mlp_recipes(
               {.defaults = defaults, .sgd_lr = 0.002, .adam_lr = 0.002, .parameters = shape}, 1 << 17, 1000),
           .load = collocate,
           .build = build<Pinn>};

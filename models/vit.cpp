@@ -33,20 +33,20 @@ struct SelfAttention : torch::nn::Module {
 
 struct MLP : torch::nn::Module {
   explicit MLP(const Spec& spec) : width(kWidth.of(spec)), dropped(kDropped.of(spec)) {
-    for (const Linear* linear : {widen.get(), narrow.get()}) {
+    for (const Linear* linear : {up.get(), down.get()}) {
       init::xavier_uniform_(linear->weight);
       init::normal_(linear->bias, 0, 1e-6);
     }
   }
 
-  Tensor forward(const Tensor& x) const { return dropout2(narrow(dropout1(chain(x, widen, gelu)))); }
+  Tensor forward(const Tensor& x) const { return dropout2(down(dropout1(chain(x, up, gelu)))); }
 
   int64_t width;
   double dropped;
-  Layer<Linear> widen{*this, "0", width, 4 * width};
+  Layer<Linear> up{*this, "0", width, 4 * width};
   Layer<GELU> gelu{*this, "1", /*approximate=*/false};
   Layer<torch::nn::DropoutImpl> dropout1{*this, "2", dropped};
-  Layer<Linear> narrow{*this, "3", 4 * width, width};
+  Layer<Linear> down{*this, "3", 4 * width, width};
   Layer<torch::nn::DropoutImpl> dropout2{*this, "4", dropped};
 };
 

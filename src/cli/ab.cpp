@@ -101,19 +101,19 @@ Exit ab_command(const Arguments& arguments, Context& context) {
   const Budget allowed = budget.given ? Budget{budget.positive(), 1} : kUsualBudget;
   if (lower_is_better.on() && !metric.given)
     throw Error("--lower-is-better needs a figure; add --metric REGEX");
-  Method method{metric.given ? std::optional(Metric(metric.text, lower_is_better.on())) : std::nullopt,
-                timeout.optional_positive().value_or(metric.given ? kUsualTimeoutSeconds : INFINITY),
-                context.err};
+  Measurement measurement{
+      metric.given ? std::optional(Metric(metric.text, lower_is_better.on())) : std::nullopt,
+      timeout.optional_positive().value_or(metric.given ? kUsualTimeoutSeconds : INFINITY), context.err};
   FileUses uses;
   std::array sides = {
-      Contender(commands[0], method, json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
-      Contender(commands[1], method, json_b, uses, Exit::failed)};
+      Contender(commands[0], measurement, json_a, uses, options.fail_slower ? Exit::bad_input : Exit::failed),
+      Contender(commands[1], measurement, json_b, uses, Exit::failed)};
 
   std::optional<Comparison> comparison;
   try {
     // A first start reads its files from the disk, and would look like noise that no budget overcomes.
     for (const Contender& side : sides) {
-      if (method.metric && method.metric->is_wall() && interrupts() == 0) side.measure();
+      if (measurement.metric && measurement.metric->is_wall() && interrupts() == 0) side.measure();
     }
     run_pairs(sides, options, allowed, quiet.on() ? nullptr : &context.err, comparison);
   } catch (const Error&) {

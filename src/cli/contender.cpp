@@ -16,36 +16,36 @@ bool succeeded(const Ending& ending) { return ending.status == 0 && ending.signa
 
 }  // namespace
 
-Contender::Contender(const std::string& command, Method& method, const Flag& json, FileUses& uses,
+Contender::Contender(const std::string& command, Measurement& measurement, const Flag& json, FileUses& uses,
                      Exit failure)
     : command_(io::without_secrets(command)),
-      method_(method),
+      measurement_(measurement),
       words_(words_of(command)),
       writer_(json.path(), uses),
       failure_(failure) {
   const auto saves = [](const std::string& word) {
     return split(word, '=')[0] == "--json" || word == "--resume";
   };
-  if (!method.metric && std::ranges::any_of(words_, saves))
+  if (!measurement.metric && std::ranges::any_of(words_, saves))
     throw Error("a command of ab cannot have --json or --resume; give ab itself --json-a and --json-b");
 }
 
 Error Contender::stop(const TimedRun& run, Exit status, const std::string& problem) const {
   constexpr size_t kShownLines = 15;
   for (const std::string& line : last_lines(run.output, kShownLines))
-    method_.err << "  | " << printable(replace_all(line, "\t", "  ")) << "\n";
+    measurement_.err << "  | " << printable(replace_all(line, "\t", "  ")) << "\n";
   return Error(status, "'{}' {}", command_, problem);
 }
 
 TimedRun Contender::run(const Arguments& words) const {
-  TimedRun run = run_timed(words, method_.timeout_s, method_.metric ? Stdin::empty : Stdin::ours);
+  TimedRun run = run_timed(words, measurement_.timeout_s, measurement_.metric ? Stdin::empty : Stdin::ours);
   if (run.ending || interrupts() > 0) return run;
   throw stop(run, failure_,
              fmt::format("was still running after {:g} s, and was killed; shorten it, or raise --timeout",
-                         method_.timeout_s));
+                         measurement_.timeout_s));
 }
 
-Runs Contender::measure() const { return method_.metric ? measure_other() : measure_bench(); }
+Runs Contender::measure() const { return measurement_.metric ? measure_other() : measure_bench(); }
 
 Runs Contender::measure_bench() const {
   const io::TemporaryFile output;
@@ -76,7 +76,7 @@ Runs Contender::measure_other() const {
     throw stop(done, failure_, to_string(*done.ending) + "; get it to run by itself first");
   std::optional<Result> result;
   try {
-    result = method_.metric->result_of(done.wall_s, done.output);
+    result = measurement_.metric->result_of(done.wall_s, done.output);
   } catch (const Error& error) {
     throw stop(done, Exit::bad_input, fmt::format("gave no usable figure: {}", error.what()));
   }
@@ -100,7 +100,7 @@ void Contender::keep(const Runs& runs, int64_t round, const std::string& ab_id, 
 }
 
 void Contender::finish(bool ran_to_its_end) {
-  if (!file_.runs().empty()) method_.err << writer_.finish(file_, ran_to_its_end);
+  if (!file_.runs().empty()) measurement_.err << writer_.finish(file_, ran_to_its_end);
 }
 
 }  // namespace bench::cli

@@ -11,7 +11,7 @@
 namespace bench::cli {
 
 /// How the commands of `ab` are measured.
-struct Method {
+struct Measurement {
   std::optional<Metric> metric;  // without one they are bench's own, and hand in their results
   double timeout_s;
   std::ostream& err;  // for the end of the output of one that fails
@@ -32,7 +32,8 @@ inline constexpr Budget kUsualBudget = {120, 32};
 class Contender {
  public:
   /// `failure` is the exit status if the command fails with no result.
-  Contender(const std::string& command, Method& method, const Flag& json, FileUses& uses, Exit failure);
+  Contender(const std::string& command, Measurement& measurement, const Flag& json, FileUses& uses,
+            Exit failure);
 
   /// Runs the command once. Nothing if that was interrupted.
   Runs measure() const;
@@ -48,7 +49,7 @@ class Contender {
   TimedRun run(const Arguments& words) const;
 
   std::string command_;  // as it is shown
-  Method& method_;
+  Measurement& measurement_;
   Arguments words_;
   ResultWriter writer_;
   Exit failure_;

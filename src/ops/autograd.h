@@ -10,8 +10,8 @@ namespace bench::ops {
 
 using torch::autograd::AutogradContext;
 
-inline Implementation with_kinks(Implementation one) {
-  one.has_kinks = true;
+inline Implementation as_nonsmooth(Implementation one) {
+  one.nonsmooth = true;
   return one;
 }
 

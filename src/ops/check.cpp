@@ -60,10 +60,10 @@ Tensor noise_like(const Tensor& tensor, uint64_t seed) {
   return torch::empty_like(tensor).copy_(all.narrow(0, 0, tensor.numel()).view(tensor.sizes()));
 }
 
-TrialRun::TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType device,
-                   std::optional<torch::ScalarType> autocast, bool reference)
+OpRun::OpRun(const BoundOp& bound, const Copy& copy, torch::DeviceType device,
+             std::optional<torch::ScalarType> autocast, bool reference)
     : device_(device), autocast_(autocast), reference_(reference) {
-  call_ = trial([&](const Tensor& tensor) {
+  call_ = bound([&](const Tensor& tensor) {
     if (!tensor.defined()) return tensor;
     Tensor own = copy(tensor).detach().requires_grad_(tensor.requires_grad());
     if (keeps_copy(tensor)) copies_.add(own);
@@ -72,7 +72,7 @@ TrialRun::TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType devic
   });
 }
 
-Tensors TrialRun::operator()() {
+Tensors OpRun::operator()() {
   // On this thread, whose launches are what is timed.
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
   const auto restore = c10::make_scope_exit([&autograd, before = autograd.get_multithreading_enabled()] {
@@ -108,7 +108,7 @@ Tensors TrialRun::operator()() {
   return results;
 }
 
-Check compare(const Implementation& implementation, const Trial& trial, const Target& target,
+Check compare(const Implementation& implementation, const BoundOp& bound, const Target& target,
               const torch::TensorOptions& exact) {
   const torch::Device& device = target.device;
   const double least_tolerance = target.autocast == torch::kBFloat16 ? 1e-2
@@ -127,7 +127,7 @@ Check compare(const Implementation& implementation, const Trial& trial, const Ta
         return disturbed(tensor, ++seed)
             .to(place, exactly ? exact.dtype().toScalarType() : tensor.scalar_type());
       };
-      TrialRun run(trial, copy, device.type(), exactly ? std::nullopt : target.autocast, reference);
+      OpRun run(bound, copy, device.type(), exactly ? std::nullopt : target.autocast, reference);
       run.arriving = arriving;
       Tensors results = run();
       if (exactly) arriving = run.arriving;
@@ -139,13 +139,13 @@ Check compare(const Implementation& implementation, const Trial& trial, const Ta
       std::vector<double> errors(expected.size());
       for (size_t i = 0; i < expected.size(); ++i) {
         const bool flips =
-            implementation.has_kinks && torch::GradMode::is_enabled() && !expected[i].requires_grad();
+            implementation.nonsmooth && torch::GradMode::is_enabled() && !expected[i].requires_grad();
         errors[i] = distance(actual.at(i), expected[i], /*each_value=*/implementation.on_trial && !flips);
       }
       return errors;
     };
     const std::vector<double> errors = errors_of(/*reference=*/false);
-    const std::vector<double> usual = implementation.on_trial || (implementation.has_kinks && target.autocast)
+    const std::vector<double> usual = implementation.on_trial || (implementation.nonsmooth && target.autocast)
                                           ? errors_of(/*reference=*/true)
                                           : std::vector<double>(errors.size());
 
@@ -155,26 +155,26 @@ Check compare(const Implementation& implementation, const Trial& trial, const Ta
                         std::isfinite(usual[i]) ? std::max(least_tolerance, 3 * usual[i]) : least_tolerance,
                         worst.where});
     // A race gives other errors each time, and must not get another chance.
-    if (worst.holds() || !implementation.has_kinks || !(worst.error < kMostErrorOfAFlip) ||
+    if (worst.holds() || !implementation.nonsmooth || !(worst.error < kMostErrorOfAFlip) ||
         errors_of(/*reference=*/false) != errors)
       break;
   }
   return worst;
 }
 
-Check check(const Implementation& implementation, const Target& target, const Trial& trial) {
-  return compare(implementation, trial, target, torch::kDouble);
+Check check(const Implementation& implementation, const Target& target, const BoundOp& bound) {
+  return compare(implementation, bound, target, torch::kDouble);
 }
 
 Check check(const Implementation& implementation, const Target& target) {
   torch::manual_seed(0);
-  const std::vector<Trial> trials = [&] {
+  const std::vector<BoundOp> examples = [&] {
     const Autocast typed(torch::kCPU, target.autocast);
-    return implementation.trials();
+    return implementation.examples();
   }();
-  TORCH_CHECK(!trials.empty(), "no example of its op fits ", implementation.names.at(0));
+  TORCH_CHECK(!examples.empty(), "no example of its op fits ", implementation.names.at(0));
   Check worst{.tolerance = 1};
-  for (const Trial& trial : trials) worst.keep_worse(check(implementation, target, trial));
+  for (const BoundOp& bound : examples) worst.keep_worse(check(implementation, target, bound));
   return worst;
 }
 

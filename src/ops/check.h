@@ -8,11 +8,11 @@ namespace bench::ops {
 
 using Copy = std::function<Tensor(const Tensor&)>;
 
-/// A trial's op on its own copies of the inputs, forward and backward.
-class TrialRun {
+/// An op on its own copies of the inputs, forward and backward.
+class OpRun {
  public:
-  TrialRun(const Trial& trial, const Copy& copy, torch::DeviceType device,
-           std::optional<torch::ScalarType> autocast, bool reference);
+  OpRun(const BoundOp& bound, const Copy& copy, torch::DeviceType device,
+        std::optional<torch::ScalarType> autocast, bool reference);
 
   /// The outputs, and for each input its gradient or else its value afterwards. The outputs' gradients are
   /// made by the first call, unless they are given.
@@ -30,9 +30,9 @@ class TrialRun {
 };
 
 /// Holds an implementation to its reference, which computes with `exact` copies. One that is on trial, or
-/// has kinks under autocast, may be three times as far from that as the reference itself is in the same
+/// is nonsmooth under autocast, may be three times as far from that as the reference itself is in the same
 /// precision.
-Check compare(const Implementation& implementation, const Trial& trial, const Target& target,
+Check compare(const Implementation& implementation, const BoundOp& bound, const Target& target,
               const torch::TensorOptions& exact);
 
 }  // namespace bench::ops

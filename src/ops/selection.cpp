@@ -42,7 +42,7 @@ Selection::Selection(const Target& target, const std::vector<Implementation>& fr
 }
 
 bool Selection::admits(const Implementation& one, const std::vector<std::string>& labels,
-                       const Trial& trial) const {
+                       const BoundOp& bound) const {
   std::string inputs;
   for (const std::string& label : labels) inputs += inputs.empty() || label.empty() ? label : ", " + label;
   for (size_t i = 0; i < state_->trials.size(); ++i) {
@@ -53,14 +53,14 @@ bool Selection::admits(const Implementation& one, const std::vector<std::string>
 
   const bool with_gradients = inputs.find('\'') != std::string::npos;
   KernelTrial found{one.names.at(0), inputs};
-  if (!trial) {
+  if (!bound) {
     found.reason = "it does not take these shapes, types or layouts";
   } else if (state_->faulty.contains(&one)) {
     found.reason = kFaultyElsewhere;
   } else if (with_gradients && state_->no_gradients) {
     found.reason = state_->no_gradients;
   } else {
-    hold_trial(one, target_, trial, found);
+    hold_trial(one, target_, bound, found);
     // Or what lasts would be cut from the trial's large blocks, and keep them in the run's peak.
     kernel_runner(target_.device.type())->release_memory();
   }

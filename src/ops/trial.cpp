@@ -32,13 +32,13 @@ class LaunchTimer : public KernelRunner {
   KernelRunner& runner_;
 };
 
-void race(const Trial& trial, torch::DeviceType device, KernelTrial& found) {
+void race(const BoundOp& bound, torch::DeviceType device, KernelTrial& found) {
   KernelRunner& runner = *kernel_runner(device);
   const auto copy = [](const Tensor& tensor) {
     return tensor.scalar_type() == torch::kByte ? tensor : tensor.detach().clone();
   };
   for (const bool reference : {true, false}) {
-    TrialRun run(trial, copy, device, autocast_type(device), reference);
+    OpRun run(bound, copy, device, autocast_type(device), reference);
     run();
     const double began_s = steady_s();
     run();
@@ -56,23 +56,23 @@ void race(const Trial& trial, torch::DeviceType device, KernelTrial& found) {
   }
 }
 
-Trial shortened(const Trial& trial, const std::vector<size_t>& batched, int halvings) {
+BoundOp shortened(const BoundOp& bound, const std::vector<size_t>& batched, int halvings) {
   return [=](const Copy& copy) {
     size_t index = 0;
-    return trial([&](const Tensor& tensor) {
+    return bound([&](const Tensor& tensor) {
       if (std::ranges::count(batched, index++) == 0) return copy(tensor);
       return copy(tensor.narrow(0, 0, std::max<int64_t>(1, tensor.size(0) >> halvings)));
     });
   };
 }
 
-void judge(const Implementation& implementation, const Target& target, const Trial& trial,
+void judge(const Implementation& implementation, const Target& target, const BoundOp& bound,
            KernelTrial& found) {
   // float64 is slow on most GPUs, and beside 16 bits float32 is exact enough.
   Target typed = target;
   typed.autocast = autocast_type(target.device.type());
   const Check check =
-      compare(implementation, trial, typed,
+      compare(implementation, bound, typed,
               torch::device(target.device).dtype(typed.autocast ? torch::kFloat : torch::kDouble));
   found.error = check.error;
   found.tolerance = check.tolerance;
@@ -82,19 +82,19 @@ void judge(const Implementation& implementation, const Target& target, const Tri
         fmt::format("its results are off by {:.1e}, where {:.1e} is allowed", check.error, check.tolerance);
     return;
   }
-  if (target.races) race(trial, target.device.type(), found);
+  if (target.races) race(bound, target.device.type(), found);
   found.used = !target.races || *found.kernel_s < *found.library_s;
   if (!found.used) found.reason = "LibTorch is faster";
 }
 
 }  // namespace
 
-void hold_trial(const Implementation& implementation, const Target& target, const Trial& trial,
+void hold_trial(const Implementation& implementation, const Target& target, const BoundOp& bound,
                 KernelTrial& found) {
   for (int halvings = 0; halvings <= (implementation.batched.empty() ? 0 : kMostHalvings); ++halvings) {
     found.halvings = halvings;
     try {
-      return judge(implementation, target, shortened(trial, implementation.batched, halvings), found);
+      return judge(implementation, target, shortened(bound, implementation.batched, halvings), found);
     } catch (const Unsuited& error) {
       found.reason = error.what();
       return;

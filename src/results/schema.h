@@ -103,7 +103,7 @@ BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisation
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,
-             threads_from, timeout_s, options, trial_bytes, launched_s, device_given, time_limit_s)
+             threads_from, timeout_s, options, search_bytes, launched_s, device_given, time_limit_s)
 BENCH_FIELDS(Gpu, name, memory_bytes, capability, problem, id)
 BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn, present)
 BENCH_FIELDS(MatrixRate, precision, flops_per_s)

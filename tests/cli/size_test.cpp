@@ -25,8 +25,8 @@ TEST_F(Cli, TheLargestBatchIsFoundInFewTrialsAndThenRun) {
       ASSERT_EQ(bench("--device cpu --batch_size max --json @r"), 0) << err;
       const Request& last = fake.requests.back();
       EXPECT_THAT(last.spec.batch_size, AllOf(testing::Le(most), testing::Ge(most - most / 64))) << telling;
-      EXPECT_FALSE(last.trial_bytes);
-      EXPECT_LT(fake.requests[0].trial_bytes.value(), fake.memory_bytes);
+      EXPECT_FALSE(last.search_bytes);
+      EXPECT_LT(fake.requests[0].search_bytes.value(), fake.memory_bytes);
       EXPECT_LE(fake.requests.size(), telling == 1 ? 10U : 24U) << most;
       EXPECT_EQ(saved("r").size(), 1U);
     }
@@ -36,7 +36,9 @@ TEST_F(Cli, TheLargestBatchIsFoundInFewTrialsAndThenRun) {
 TEST_F(Cli, RepeatsShareTheLargestBatchAndTheTableShowsMemory) {
   let_fit(fake, 50);
   ASSERT_EQ(bench("--device cpu --batch_size 8,max --repeat 3 --json @r"), 0) << err;
-  const auto is_trial_of_two = [](const Request& one) { return one.trial_bytes && one.spec.batch_size == 2; };
+  const auto is_trial_of_two = [](const Request& one) {
+    return one.search_bytes && one.spec.batch_size == 2;
+  };
   EXPECT_EQ(std::ranges::count_if(fake.requests, is_trial_of_two), 1);
   EXPECT_THAT(out, AllOf(HasSubstr("memory"), testing::ContainsRegex("\n50 +3 .*8.50 GiB")));
 }

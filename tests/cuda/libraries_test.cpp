@@ -16,7 +16,7 @@ TEST(Nvrtc, CompilesEveryOperationAndAFunctionInSeveralPartsForHopper) {
   const Scratch scratch;
   save_random_function(scratch.path("f"), 0, /*with_erfinv=*/true);
   for (const auto& function : {load(scratch.path("f")), builtin("1e4")}) {
-    const std::string code = compile_for_gpu(cuda_source(function->program()), 90);
+    const std::string code = compile_for_gpu(cuda_source(function->algorithm()), 90);
     EXPECT_TRUE(code.starts_with("\177ELF"));
     EXPECT_NE(code.find(std::string(".text.") + kEntry), std::string::npos);
   }

@@ -49,7 +49,7 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
     });
     ASSERT_NE(one, implementations().end());
     const auto run = reinterpret_cast<typename Op<Output, Inputs...>::Run>(one->run);
-    const Check result = check(*one, target, trial_of(op, run, {inputs...}));
+    const Check result = check(*one, target, bind_op(op, run, {inputs...}));
     EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error << ", not "
                                 << result.tolerance << ", on " << (... + (label_of(inputs) + " "));
   }

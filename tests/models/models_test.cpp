@@ -67,7 +67,7 @@ TEST(Lstm, BothEnginesDropTheSameValuesWhateverTheWarmUp) {
   EXPECT_THAT(plain.step_loss, Not(near(eager.step_loss, 1e-4)));
 }
 
-TEST(Narrow, EveryTaskIsLearnedAndSaysWhatRan) {
+TEST(Mlps, EveryTaskIsLearnedAndSaysWhatRan) {
   for (const std::string model : {"mlp", "deep", "image", "pinn", "nerf"}) {
     Spec spec = small_spec(model, "tuned", "adam");
     spec.lr = 0.01;
@@ -83,7 +83,7 @@ TEST(Narrow, EveryTaskIsLearnedAndSaysWhatRan) {
   }
 }
 
-TEST(Narrow, CountsFlopsAndBytesByTheBook) {
+TEST(Mlps, CountsFlopsAndBytesByTheBook) {
   Spec spec = small_spec("mlp");
   const Result trained = run_on_cpu(spec);
   EXPECT_EQ(trained.model.flops_per_sample, 2 * 16 * 16 * (5 + 5 + 4));

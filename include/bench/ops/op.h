@@ -34,9 +34,9 @@ struct Target {
   bool tf32 = false;
 };
 
-/// Takes copies of some inputs' tensors, made by `copy`. What it gives calls an implementation on them, or
-/// its reference.
-using Trial =
+/// An op with its inputs. It takes copies of their tensors, made by `copy`. What it gives calls an
+/// implementation on them, or its reference.
+using BoundOp =
     std::function<std::function<Tensors(bool reference)>(const std::function<Tensor(const Tensor&)>& copy)>;
 
 /// One way to compute an op. implement() makes it.
@@ -46,12 +46,12 @@ struct Implementation {
   bool (*runs_on)(const Target&);
   void (*fits)();  // these two have the op's own types
   void (*run)();
-  std::function<std::vector<Trial>()> trials;  // one for each example that fits
+  std::function<std::vector<BoundOp>()> examples;  // those of the op's that fit
 
   /// It is checked, and raced against the reference, on each shape of inputs before it may take them.
   bool on_trial = false;
   /// It has a ReLU or a pool, where rounding can move single gradients far.
-  bool has_kinks = false;
+  bool nonsmooth = false;
   /// Which of the input tensors a trial may shorten together, where the reference runs out of memory.
   std::vector<size_t> batched;
   /// It may throw NeedsSecondDerivative, and is then left out. So is any that is on trial.
@@ -67,7 +67,7 @@ const std::vector<Implementation>& implementations();
 /// the op's examples fits.
 Check check(const Implementation& implementation, const Target& target);
 /// The same on other inputs.
-Check check(const Implementation& implementation, const Target& target, const Trial& trial);
+Check check(const Implementation& implementation, const Target& target, const BoundOp& bound);
 
 /// An implementation that is on trial throws this for inputs that it turns out not to take.
 struct Unsuited : std::runtime_error {
@@ -86,8 +86,8 @@ Input copied(Input input, const std::function<Tensor(const Tensor&)>& copy) {
 }
 
 template <class Output, class... Inputs>
-Trial trial_of(const Op<Output, Inputs...>& op, typename Op<Output, Inputs...>::Run run,
-               const std::type_identity_t<std::tuple<Inputs...>>& given) {
+BoundOp bind_op(const Op<Output, Inputs...>& op, typename Op<Output, Inputs...>::Run run,
+                const std::type_identity_t<std::tuple<Inputs...>>& given) {
   return [&op, run, given](const auto& copy) {
     const auto copies = [&](const Inputs&... inputs) {
       return std::tuple<Inputs...>{copied(inputs, copy)...};
@@ -103,16 +103,19 @@ template <class Output, class... Inputs>
 Implementation implement(const Op<Output, Inputs...>& op, std::vector<std::string> names,
                          bool (*runs_on)(const Target&), typename Op<Output, Inputs...>::Run run,
                          typename Op<Output, Inputs...>::Fits fits = nullptr) {
-  const auto trials = [&op, run, fits] {
-    std::vector<Trial> all;
+  const auto examples = [&op, run, fits] {
+    std::vector<BoundOp> all;
     for (const std::tuple<Inputs...>& example : op.examples()) {
-      if (fits == nullptr || std::apply(fits, example)) all.push_back(trial_of(op, run, example));
+      if (fits == nullptr || std::apply(fits, example)) all.push_back(bind_op(op, run, example));
     }
     return all;
   };
-  return {
-      &op,   std::move(names), runs_on, reinterpret_cast<void (*)()>(fits), reinterpret_cast<void (*)()>(run),
-      trials};
+  return {&op,
+          std::move(names),
+          runs_on,
+          reinterpret_cast<void (*)()>(fits),
+          reinterpret_cast<void (*)()>(run),
+          examples};
 }
 
 // Inputs with the same labels share a trial.
@@ -147,7 +150,7 @@ class Selection {
       const auto run = reinterpret_cast<Run>(one->run);
       const bool fitting = fits == nullptr || fits(inputs...);
       if (one->on_trial
-              ? admits(*one, {label_of(inputs)...}, fitting ? trial_of(op, run, {inputs...}) : Trial())
+              ? admits(*one, {label_of(inputs)...}, fitting ? bind_op(op, run, {inputs...}) : BoundOp())
               : fitting &&
                     !(one->once_differentiable && state_->no_gradients && torch::GradMode::is_enabled())) {
         state_->used.insert(one);
@@ -174,7 +177,7 @@ class Selection {
 
  private:
   /// Holds the trial if there has been none for these labels. Without one, the inputs do not fit.
-  bool admits(const Implementation& one, const std::vector<std::string>& labels, const Trial& trial) const;
+  bool admits(const Implementation& one, const std::vector<std::string>& labels, const BoundOp& bound) const;
 
   /// Those trials whose kernels were in use and that `picks`.
   void leave_out(const std::function<bool(const Implementation*, bool with_gradients)>& picks,

@@ -34,7 +34,7 @@ struct Request {
   Values options;          // the workload's own, which a Result does not keep
   /// For --batch_size max: the run ends after its warm-up, and each rank keeps within this much of the host's
   /// memory unless its device has its own.
-  std::optional<int64_t> trial_bytes;
+  std::optional<int64_t> search_bytes;
   double launched_s = 0;  // steady_s() when the process was started
   bool device_given = false;
   Reading time_limit_s;  // for training and testing together, where the Spec's length was not asked for

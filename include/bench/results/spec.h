@@ -12,7 +12,7 @@ namespace bench {
 using Value = std::variant<std::monostate, bool, int64_t, double, std::string>;
 using Values = std::map<std::string, Value>;
 
-/// For --batch_size max, until trials have found the number.
+/// For --batch_size max, until attempts have found the number.
 inline constexpr int64_t kLargestBatch = 0;
 
 /// The device of another program, which bench cannot know.

@@ -11,7 +11,7 @@ namespace bench {
 using Modules = c10::ArrayRef<const torch::nn::Module*>;
 
 /// A ReLU or a max-pool that is an operator of a graph, and no module.
-struct Kink {
+struct NonsmoothOp {
   std::string name;
   bool pools = false;
 };
@@ -24,9 +24,9 @@ class Watcher {
   /// The innermost module has made these, which need not lead to its output.
   virtual void made(torch::TensorList /*tensors*/) {}
   /// Whether it wants to hear of the ReLUs inside a fused kernel too, at the cost of computing them again.
-  virtual bool wants_hidden_kinks() const { return false; }
-  virtual void enter_kink(const Kink& /*kink*/, const torch::Tensor& /*input*/) {}
-  virtual void leave_kink(const Kink& /*kink*/, const torch::Tensor& /*output*/) {}
+  virtual bool wants_hidden_relus() const { return false; }
+  virtual void enter_nonsmooth(const NonsmoothOp& /*nonsmooth*/, const torch::Tensor& /*input*/) {}
+  virtual void leave_nonsmooth(const NonsmoothOp& /*nonsmooth*/, const torch::Tensor& /*output*/) {}
   /// The step moves on to a part outside the network ("loss", "optimizer", ...), or to "forward" or
   /// "backward".
   virtual void phase(const char* /*name*/) {}

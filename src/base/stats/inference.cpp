@@ -38,8 +38,8 @@ std::optional<int64_t> fewest_more(const std::function<bool(int64_t)>& suffice) 
   return std::nullopt;
 }
 
-/// `a` and `b` are means of logarithms. `foreseen` gives the half-width that more runs a side would bring.
-Judgement judge(double a, double b, double half_width, const HalfWidth& foreseen, double margin) {
+/// `a` and `b` are means of logarithms. `predicted` gives the half-width that more runs a side would bring.
+Judgement judge(double a, double b, double half_width, const HalfWidth& predicted, double margin) {
   const double difference = b - a;
   Judgement judgement{.a = std::exp(a),
                       .b = std::exp(b),
@@ -48,13 +48,13 @@ Judgement judge(double a, double b, double half_width, const HalfWidth& foreseen
   if (std::isfinite(half_width)) judgement.interval = around(difference, half_width);
   if (judgement.verdict == Verdict::inconclusive) {
     judgement.more_repeats = fewest_more([&](int64_t more) {
-      return verdict_of(difference, foreseen(more), margin) != Verdict::inconclusive;
+      return verdict_of(difference, predicted(more), margin) != Verdict::inconclusive;
     });
   }
   const double limit = std::log1p(-margin);
   const double deciding = difference <= limit ? -difference : difference - limit;
   if (half_width > deciding)
-    judgement.more_to_decide = fewest_more([&](int64_t more) { return foreseen(more) < deciding; });
+    judgement.more_to_decide = fewest_more([&](int64_t more) { return predicted(more) < deciding; });
   return judgement;
 }
 

@@ -15,45 +15,46 @@ inline torch::Tensor exact(const torch::Tensor& tensor) {
 /// close.
 class Choices : public Watcher {
  public:
-  /// For a network whose ReLUs and pools are modules, and does not announce them as kinks.
+  /// For a network whose ReLUs and pools are modules, and does not announce them as nonsmooth ops.
   void watch_modules(const Network& network) {
     for (const auto& item : network.named_modules("", /*include_self=*/false)) {
       // By the name of its type, so that LibTorch's modules count as well as the project's.
       const std::string& type = (*item)->name();
       const bool pools = type.find("MaxPool") != std::string::npos;
-      if (pools || type.find("ReLU") != std::string::npos) kinks_[item->get()] = {item.key(), pools};
+      if (pools || type.find("ReLU") != std::string::npos) nonsmooth_[item->get()] = {item.key(), pools};
     }
   }
   /// Ends the recording.
   void follow(double closeness) { closeness_ = closeness; }
 
   void enter(Modules modules, const torch::Tensor& input) override {
-    if (kinks_.contains(modules.front())) enter_kink(kinks_.at(modules.front()), input);
+    if (nonsmooth_.contains(modules.front())) enter_nonsmooth(nonsmooth_.at(modules.front()), input);
   }
   void leave(Modules modules, const torch::Tensor& output) override {
-    if (kinks_.contains(modules.back())) leave_kink(kinks_.at(modules.back()), output);
+    if (nonsmooth_.contains(modules.back())) leave_nonsmooth(nonsmooth_.at(modules.back()), output);
   }
 
-  bool wants_hidden_kinks() const override { return true; }
-  void enter_kink(const Kink& kink, const torch::Tensor& input) override {
-    const auto recorded = inputs_.find(kink.name);
+  bool wants_hidden_relus() const override { return true; }
+  void enter_nonsmooth(const NonsmoothOp& nonsmooth, const torch::Tensor& input) override {
+    const auto recorded = inputs_.find(nonsmooth.name);
     if (!closeness_) {
-      if (kink.pools) inputs_[kink.name] = exact(input);
+      if (nonsmooth.pools) inputs_[nonsmooth.name] = exact(input);
     } else if (recorded != inputs_.end() && recorded->second.sizes() == input.sizes()) {
       const torch::Tensor x = input.data();  // changed without autograd's knowledge
       const torch::Tensor theirs = recorded->second;
       const double close = *closeness_ * x.square().mean().sqrt().item<double>();
-      const torch::Tensor differs = kink.pools ? torch::ones_like(x, torch::kBool) : (x > 0) != (theirs > 0);
+      const torch::Tensor differs =
+          nonsmooth.pools ? torch::ones_like(x, torch::kBool) : (x > 0) != (theirs > 0);
       x.copy_(torch::where(differs & ((x - theirs).abs() < close), theirs, x));
     }
   }
-  void leave_kink(const Kink& kink, const torch::Tensor& output) override {
-    if (!closeness_ && !kink.pools) inputs_[kink.name] = exact(output);
+  void leave_nonsmooth(const NonsmoothOp& nonsmooth, const torch::Tensor& output) override {
+    if (!closeness_ && !nonsmooth.pools) inputs_[nonsmooth.name] = exact(output);
   }
 
  private:
   std::optional<double> closeness_;
-  std::map<const torch::nn::Module*, Kink> kinks_;
+  std::map<const torch::nn::Module*, NonsmoothOp> nonsmooth_;
   std::map<std::string, torch::Tensor> inputs_;
 };
 

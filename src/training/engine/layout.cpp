@@ -25,17 +25,17 @@ Layout choose_layout(Network& network, const Data& data, const Spec& spec, Devic
   if (layouts.size() == 1 || !selection_for(spec, device).target().races) return layouts[0];
 
   // One rank's part of one batch, by itself.
-  Spec trial = spec;
-  trial.batch_size = Shard{0, spec.ranks}.count(spec.global_batch());
-  trial.ranks = trial.accumulate = 1;
-  trial.steps = 1;
-  trial.warmup = 1;
-  const Data batch{.train = data.train.first(trial.batch_size)};
+  Spec timed = spec;
+  timed.batch_size = Shard{0, spec.ranks}.count(spec.global_batch());
+  timed.ranks = timed.accumulate = 1;
+  timed.steps = 1;
+  timed.warmup = 1;
+  const Data batch{.train = data.train.first(timed.batch_size)};
   Group alone;
   std::vector<double> steps_s;
   for (const Layout layout : layouts) {
     steps_s.push_back(
-        Engine(network, batch, trial, device, alone, {.recipe = recipe, .layout = layout}).time_step_s());
+        Engine(network, batch, timed, device, alone, {.recipe = recipe, .layout = layout}).time_step_s());
     group.attend();
   }
   group.sum(steps_s);

@@ -25,7 +25,7 @@ class Optimizer {
   virtual int64_t skipped_steps() const { return 0; }
 };
 
-enum class Update {
+enum class OptimizerKind {
   plain,     // torch::optim, which like PyTorch on a CPU takes the parameters one at a time
   for_each,  // what torch.optim does by default on a GPU, operator for operator
   fused,  // one operator, with all that changes on the device, where a graph sees it; in fp16 it scales the
@@ -44,7 +44,7 @@ std::vector<Weights> grouped(const Network& network, const Spec& spec, const Rec
 
 std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,
                                                 const Recipe& recipe);
-std::unique_ptr<Optimizer> make_optimizer(Update update, const Network& network, const Spec& spec,
+std::unique_ptr<Optimizer> make_optimizer(OptimizerKind kind, const Network& network, const Spec& spec,
                                           const Recipe& recipe);
 
 }  // namespace bench

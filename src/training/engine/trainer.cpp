@@ -53,11 +53,11 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   without_gradient_ = trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
   const bool fused = spec.tuned() || autocast_ == torch::kHalf;
-  const Update update = fused                          ? Update::fused
-                        : device.has_foreach_kernels() ? Update::for_each
-                                                       : Update::plain;
+  const OptimizerKind update = fused                          ? OptimizerKind::fused
+                               : device.has_foreach_kernels() ? OptimizerKind::for_each
+                                                              : OptimizerKind::plain;
   optimizer_ = make_optimizer(update, network, spec, *recipe);
-  if (update != Update::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
+  if (update != OptimizerKind::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
   if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
 }
 

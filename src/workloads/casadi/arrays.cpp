@@ -8,28 +8,28 @@ namespace {
 using torch::Tensor;
 
 /// Array `index` of each instance, as a row.
-Tensor stacked(const std::vector<Values>& instances, size_t index) {
+Tensor stacked(const std::vector<Instance>& instances, size_t index) {
   auto rows =
-      mapped(instances, [&](const Values& values) { return torch::tensor(values[index], torch::kDouble); });
+      mapped(instances, [&](const Instance& values) { return torch::tensor(values[index], torch::kDouble); });
   return torch::stack(rows);
 }
 
 }  // namespace
 
-Arrays arrays_for(const kernels::Program& program, const std::vector<Values>& samples, int64_t batch,
+Arrays arrays_for(const kernels::Algorithm& algorithm, const std::vector<Instance>& samples, int64_t batch,
                   torch::Device device) {
   constexpr double kUnwritten = -1.234e300;
   Arrays arrays{.batch = batch};
   const Tensor picks = (torch::arange(batch) % std::ssize(samples)).to(device);
-  for (size_t i = 0; i < program.inputs.size(); ++i)
+  for (size_t i = 0; i < algorithm.inputs.size(); ++i)
     arrays.inputs.push_back(stacked(samples, i).to(device).index_select(0, picks));
-  for (const int64_t values : program.outputs)
+  for (const int64_t values : algorithm.outputs)
     arrays.outputs.push_back(
         torch::full({batch, values}, kUnwritten, torch::dtype(torch::kDouble).device(device)));
   return arrays;
 }
 
-double worst_error(const Arrays& arrays, const std::vector<Values>& expected) {
+double worst_error(const Arrays& arrays, const std::vector<Instance>& expected) {
   double worst = 0;
   for (size_t index = 0; index < arrays.outputs.size(); ++index) {
     const Tensor host = arrays.outputs[index].cpu();

@@ -4,24 +4,24 @@
 
 #include <memory>
 
-#include "backends/cpu/kernels/program.h"
+#include "backends/cpu/kernels/algorithm.h"
 #include "bench/base/files.h"
 #include "results/version.h"
 
 namespace bench::function {
 
 /// One instance's inputs or outputs: the nonzeros of each.
-using Values = std::vector<std::vector<double>>;
+using Instance = std::vector<std::vector<double>>;
 
 class Function {
  public:
   virtual ~Function() = default;
-  virtual const kernels::Program& program() const = 0;
+  virtual const kernels::Algorithm& algorithm() const = 0;
   /// Seeded values from 0.1 to 0.9. Matrices get a strong diagonal, so that solving with them is
   /// well-conditioned.
-  virtual Values sample(int64_t instance) const = 0;
+  virtual Instance sample(int64_t instance) const = 0;
   /// By CasADi itself.
-  virtual Values evaluate(const Values& inputs) const = 0;
+  virtual Instance evaluate(const Instance& inputs) const = 0;
   /// CasADi's C for it, as a function named kEntry. None of the user's names is in it.
   virtual std::string c_source() const = 0;
 };

@@ -15,7 +15,7 @@ using kernels::Op;
 /// The threads of a warp have each slot side by side, so their loads coalesce. The distance between slots is
 /// then a constant, which lets the compiler keep them in registers.
 constexpr int64_t kWarp = 32;
-/// Compile time grows faster than a function's length, so the program is cut into parts.
+/// Compile time grows faster than a function's length, so the algorithm is cut into parts.
 constexpr size_t kPartInstructions = 1500;
 
 struct Operation {
@@ -52,14 +52,14 @@ extern "C" void {0}(const double* const* in, double* const* out, double* work, l
 #endif
 )";
 
-std::string statement(const kernels::Program& program, const kernels::Instruction& next) {
+std::string statement(const kernels::Algorithm& algorithm, const kernels::Instruction& next) {
   const auto slot = [](int64_t number) { return fmt::format("w[{}]", number * kWarp); };
   if (next.op == Op::output)
-    return fmt::format("  out[{}][i * {} + {}] = {};\n", next.result, program.outputs[next.result], next.b,
+    return fmt::format("  out[{}][i * {} + {}] = {};\n", next.result, algorithm.outputs[next.result], next.b,
                        slot(next.a));
   std::string value;
   if (next.op == Op::input) {
-    value = fmt::format("in[{}][i * {} + {}]", next.a, program.inputs[next.a], next.b);
+    value = fmt::format("in[{}][i * {} + {}]", next.a, algorithm.inputs[next.a], next.b);
   } else if (next.op == Op::constant) {
     value = fmt::format("exactly({:#x}ULL)", std::bit_cast<uint64_t>(next.constant));
   } else {
@@ -71,31 +71,31 @@ std::string statement(const kernels::Program& program, const kernels::Instructio
 
 }  // namespace
 
-std::string cuda_source(const kernels::Program& program) {
+std::string cuda_source(const kernels::Algorithm& algorithm) {
   std::string text = kPreamble;
   for (const Operation& operation : kOperations)
     text += fmt::format("INLINE double op_{}(double a, double b) {{ (void)b; return {}; }}\n", operation.name,
                         operation.expression);
   std::string calls;
-  for (size_t first = 0; first < program.instructions.size(); first += kPartInstructions) {
+  for (size_t first = 0; first < algorithm.instructions.size(); first += kPartInstructions) {
     text += fmt::format(
         "PART void part_{}(const double* const* __restrict__ in, double* const* __restrict__ out, double* "
         "__restrict__ w, long long i) {{\n",
         first);
-    for (size_t k = first; k < std::min(first + kPartInstructions, program.instructions.size()); ++k)
-      text += statement(program, program.instructions[k]);
+    for (size_t k = first; k < std::min(first + kPartInstructions, algorithm.instructions.size()); ++k)
+      text += statement(algorithm, algorithm.instructions[k]);
     text += "}\n";
     calls += fmt::format("  part_{}(in, out, w, i);\n", first);
   }
   text += fmt::format(
       "INLINE void instance(const double* const* in, double* const* out, double* work, long long i) {{\n"
       "  double* w = work + i / {0} * {1} + i % {0};\n{2}}}\n",
-      kWarp, kWarp * program.slots, calls);
+      kWarp, kWarp * algorithm.slots, calls);
   return text + fmt::format(kKernel, kEntry);
 }
 
-int64_t work_doubles(const kernels::Program& program, int64_t batch) {
-  return (batch + kWarp - 1) / kWarp * kWarp * program.slots;
+int64_t work_doubles(const kernels::Algorithm& algorithm, int64_t batch) {
+  return (batch + kWarp - 1) / kWarp * kWarp * algorithm.slots;
 }
 
 }  // namespace bench::function

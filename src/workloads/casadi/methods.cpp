@@ -26,7 +26,7 @@ Step compiled_method(const Function& function, const Arrays& arrays, bool parall
   const auto entry = reinterpret_cast<Entry>(dlsym(library, kEntry));
   *static_cast<double (**)(double)>(dlsym(library, "bench_erfinv")) =
       kernels::erfinv;  // CasADi's C calls it, and C has none
-  const kernels::Program& program = function.program();
+  const kernels::Algorithm& algorithm = function.algorithm();
 
   // For each thread, with a gap between them that keeps their cache lines apart.
   struct Scratch {
@@ -34,17 +34,17 @@ Step compiled_method(const Function& function, const Arrays& arrays, bool parall
     std::vector<double*> to;
     std::vector<double> work;
   };
-  const Scratch blank{std::vector<const double*>(program.inputs.size() + 16),
-                      std::vector<double*>(program.outputs.size() + 16),
-                      std::vector<double>(program.slots + 16)};
-  return [=, &program, inputs = addresses(arrays.inputs), outputs = addresses(arrays.outputs),
+  const Scratch blank{std::vector<const double*>(algorithm.inputs.size() + 16),
+                      std::vector<double*>(algorithm.outputs.size() + 16),
+                      std::vector<double>(algorithm.slots + 16)};
+  return [=, &algorithm, inputs = addresses(arrays.inputs), outputs = addresses(arrays.outputs),
           scratch = std::vector(at::get_num_threads(), blank),
           keep = std::shared_ptr<void>(library, dlclose)]() mutable {
     const auto run = [&](int64_t begin, int64_t end) {
       Scratch& own = scratch[parallel ? at::get_thread_num() : 0];
       for (int64_t instance = begin; instance < end; ++instance) {
-        for (size_t i = 0; i < inputs.size(); ++i) own.from[i] = inputs[i] + instance * program.inputs[i];
-        for (size_t i = 0; i < outputs.size(); ++i) own.to[i] = outputs[i] + instance * program.outputs[i];
+        for (size_t i = 0; i < inputs.size(); ++i) own.from[i] = inputs[i] + instance * algorithm.inputs[i];
+        for (size_t i = 0; i < outputs.size(); ++i) own.to[i] = outputs[i] + instance * algorithm.outputs[i];
         entry(own.from.data(), own.to.data(), nullptr, own.work.data(), 0);
       }
     };
@@ -72,14 +72,14 @@ Step transfer_method(const Function& function, const Arrays& arrays, bool parall
   };
 }
 
-Step simd_method(const kernels::Program& program, const Arrays& arrays) {
+Step simd_method(const kernels::Algorithm& algorithm, const Arrays& arrays) {
   const std::vector<double*> inputs = addresses(arrays.inputs);
-  return [batch = arrays.batch, evaluator = std::make_shared<kernels::LaneEvaluator>(program, torch_pool()),
+  return [batch = arrays.batch, evaluator = std::make_shared<kernels::LaneEvaluator>(algorithm, torch_pool()),
           from = std::vector<const double*>(inputs.begin(), inputs.end()),
           to = addresses(arrays.outputs)] { evaluator->evaluate(batch, from, to); };
 }
 
-Step cuda_method(const kernels::Program& program, const Arrays& arrays, Device& device) {
+Step cuda_method(const kernels::Algorithm& algorithm, const Arrays& arrays, Device& device) {
   const auto table_of = [&](const std::vector<Tensor>& tensors) {
     std::vector<double*> pointers = addresses(tensors);
     pointers.push_back(nullptr);  // there may be no inputs
@@ -89,9 +89,9 @@ Step cuda_method(const kernels::Program& program, const Arrays& arrays, Device& 
   };
   return [batch = static_cast<long long>(arrays.batch), inputs = table_of(arrays.inputs),
           outputs = table_of(arrays.outputs),
-          work = torch::empty({work_doubles(program, arrays.batch)},
+          work = torch::empty({work_doubles(algorithm, arrays.batch)},
                               torch::dtype(torch::kDouble).device(device.handle())),
-          kernel = device.load_kernel(cuda_source(program), kEntry)]() mutable {
+          kernel = device.load_kernel(cuda_source(algorithm), kEntry)]() mutable {
     std::array pointers = {inputs.data_ptr(), outputs.data_ptr(), work.data_ptr()};
     std::array<void*, 4> arguments = {static_cast<void*>(&pointers[0]), static_cast<void*>(&pointers[1]),
                                       static_cast<void*>(&pointers[2]), &batch};
@@ -103,9 +103,9 @@ Step cuda_method(const kernels::Program& program, const Arrays& arrays, Device& 
 
 Step prepare(const std::string& method, const Function& function, const Arrays& arrays, Device& device,
              const CompileC& compile) {
-  if (method == "simd") return simd_method(function.program(), arrays);
-  if (method == "tensor") return tensor_method(function.program(), arrays, device.handle());
-  if (method == "cuda") return cuda_method(function.program(), arrays, device);
+  if (method == "simd") return simd_method(function.algorithm(), arrays);
+  if (method == "tensor") return tensor_method(function.algorithm(), arrays, device.handle());
+  if (method == "cuda") return cuda_method(function.algorithm(), arrays, device);
   const bool parallel = method.starts_with("parallel");
   return method.ends_with("-transfer") ? transfer_method(function, arrays, parallel, device, compile)
                                        : compiled_method(function, arrays, parallel, compile);

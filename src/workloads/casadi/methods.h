@@ -12,12 +12,12 @@ struct Arrays {
 };
 
 /// Instance i has `samples[i % samples.size()]`.
-Arrays arrays_for(const kernels::Program& program, const std::vector<Values>& samples, int64_t batch,
+Arrays arrays_for(const kernels::Algorithm& algorithm, const std::vector<Instance>& samples, int64_t batch,
                   torch::Device device);
 
 /// The worst distance of instance i's outputs from `expected[i % expected.size()]`: relative, or absolute
 /// below 1. NaN and infinities must be matched exactly, or it is infinite.
-double worst_error(const Arrays& arrays, const std::vector<Values>& expected);
+double worst_error(const Arrays& arrays, const std::vector<Instance>& expected);
 
 /// Builds C source into a shared library.
 using CompileC = std::function<io::Path(const std::string& source)>;
@@ -29,6 +29,6 @@ Step prepare(const std::string& method, const Function& function, const Arrays& 
 
 /// One LibTorch operator on the whole batch for each instruction, or a few where LibTorch has no one that
 /// agrees.
-Step tensor_method(const kernels::Program& program, const Arrays& arrays, torch::Device device);
+Step tensor_method(const kernels::Algorithm& algorithm, const Arrays& arrays, torch::Device device);
 
 }  // namespace bench::function

@@ -15,7 +15,7 @@ constexpr int64_t kDistinctInstances = 61;  // a prime, so that a mix-up of lane
 constexpr double kMagnified = 1000;         // how much more a method may differ than moved inputs do
 
 struct Reference {
-  std::vector<Values> inputs, outputs;
+  std::vector<Instance> inputs, outputs;
   double tolerance = 1e-9;
   double sensitivity = 0;  // what moving the inputs by their last digit does
 };
@@ -24,31 +24,31 @@ struct Reference {
 /// much is found by moving its inputs by as little.
 Reference reference_for(const Function& function, int64_t batch) {
   Reference reference;
-  std::vector<Values> moved;
+  std::vector<Instance> moved;
   Random random(1, 0);
   for (int64_t instance = 0; instance < std::min(batch, kDistinctInstances); ++instance) {
-    Values inputs = reference.inputs.emplace_back(function.sample(instance));
+    Instance inputs = reference.inputs.emplace_back(function.sample(instance));
     reference.outputs.push_back(function.evaluate(inputs));
     for (auto& values : inputs) {
       for (double& value : values) value *= 1 + 2e-16 * static_cast<double>(random.below(9) - 4);
     }
     moved.push_back(function.evaluate(inputs));
   }
-  const auto& program = function.program();
-  Arrays arrays = arrays_for({.inputs = program.outputs}, moved, std::ssize(moved), torch::kCPU);
+  const auto& algorithm = function.algorithm();
+  Arrays arrays = arrays_for({.inputs = algorithm.outputs}, moved, std::ssize(moved), torch::kCPU);
   arrays.outputs = arrays.inputs;
   reference.sensitivity = worst_error(arrays, reference.outputs);
   reference.tolerance = std::clamp(kMagnified * reference.sensitivity, reference.tolerance, 1e-3);
   // Below -0.7, CasADi's own erfinv is right to only six digits.
-  if (std::ranges::count(program.instructions, kernels::Op::erfinv, &kernels::Instruction::op) > 0)
+  if (std::ranges::count(algorithm.instructions, kernels::Op::erfinv, &kernels::Instruction::op) > 0)
     reference.tolerance = std::max(reference.tolerance, 1e-4);
   return reference;
 }
 
-void check_memory(const kernels::Program& program, const Spec& spec, const Machine& machine) {
-  int64_t values = std::reduce(program.inputs.begin(), program.inputs.end()) +
-                   std::reduce(program.outputs.begin(), program.outputs.end());
-  if (method_of(spec) == "tensor" || method_of(spec) == "cuda") values += program.slots;
+void check_memory(const kernels::Algorithm& algorithm, const Spec& spec, const Machine& machine) {
+  int64_t values = std::reduce(algorithm.inputs.begin(), algorithm.inputs.end()) +
+                   std::reduce(algorithm.outputs.begin(), algorithm.outputs.end());
+  if (method_of(spec) == "tensor" || method_of(spec) == "cuda") values += algorithm.slots;
   const double bytes = 8 * static_cast<double>(values + 2) * static_cast<double>(spec.batch_size);
   const auto memory = static_cast<double>(machine.gpu_memory_bytes.value_or(machine.memory_bytes));
   if (bytes > 0.9 * memory) throw std::bad_alloc();  // at once, rather than by the kernel's killing it later
@@ -94,20 +94,20 @@ void run_cell(const Run& run) {
 
   const std::string& file = request.paths.model;
   const auto function = file.empty() ? builtin(spec.model) : load(file);
-  const kernels::Program& program = function->program();
+  const kernels::Algorithm& algorithm = function->algorithm();
   result.model = {
-      .title = spec.model, .revision = 1, .metric = "", .instructions = std::ssize(program.instructions)};
+      .title = spec.model, .revision = 1, .metric = "", .instructions = std::ssize(algorithm.instructions)};
   result.spec.model_digest = io::file_digest(file);
   if (spec.batch_size == 0) return;
   run.observer.started(result);
-  check_memory(program, spec, result.machine);
+  check_memory(algorithm, spec, result.machine);
   Reference reference = reference_for(*function, spec.batch_size);
   if (request.options.contains("tolerance")) {
     reference.tolerance = std::get<double>(request.options.at("tolerance"));
     add_note(result.notes, "own_tolerance", "outputs were checked against CasADi's to within {:g}",
              reference.tolerance);
   }
-  const Arrays arrays = arrays_for(program, reference.inputs, spec.batch_size, device.handle());
+  const Arrays arrays = arrays_for(algorithm, reference.inputs, spec.batch_size, device.handle());
   summary.load_s = lap_s();
 
   const Step queue = prepare(method_of(spec), *function, arrays, device, [&](const std::string& source) {

@@ -48,17 +48,17 @@ Tensor operate(Op op, const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Step tensor_method(const kernels::Program& program, const Arrays& arrays, torch::Device device) {
+Step tensor_method(const kernels::Algorithm& algorithm, const Arrays& arrays, torch::Device device) {
   // For an instruction that reads or writes a column of an array, that column; for a constant, its value.
   std::vector<Tensor> ends;
-  for (const kernels::Instruction& next : program.instructions) {
+  for (const kernels::Instruction& next : algorithm.instructions) {
     if (next.op == Op::input) ends.push_back(arrays.inputs[next.a].select(1, next.b));
     if (next.op == Op::output) ends.push_back(arrays.outputs[next.result].select(1, next.b));
     if (next.op == Op::constant) ends.push_back(torch::full({1}, next.constant, torch::kDouble).to(device));
   }
-  return [&program, ends, slots = std::vector<Tensor>(program.slots)]() mutable {
+  return [&algorithm, ends, slots = std::vector<Tensor>(algorithm.slots)]() mutable {
     auto end = ends.begin();
-    for (const kernels::Instruction& next : program.instructions) {
+    for (const kernels::Instruction& next : algorithm.instructions) {
       if (next.op == Op::output) {
         (end++)->copy_(slots[next.a]);
       } else {

@@ -25,9 +25,9 @@ double matrix_flops_per_s(const Run& run, const Spec& spec) {
 
 }  // namespace
 
-void foresee_length(const Run& run, const Setup& setup, const Engine& engine) {
+void estimate_length(const Run& run, const Setup& setup, const Engine& engine) {
   const Spec& spec = setup.spec;
-  if (setup.model.footprint == nullptr || run.request.trial_bytes || !run.group.leads()) return;
+  if (setup.model.footprint == nullptr || run.request.search_bytes || !run.group.leads()) return;
   const auto count = static_cast<double>(setup.data.train.count());
   const double step = std::min(count, static_cast<double>(spec.step_samples()));
   double samples = spec.time || run.request.time_limit_s ? step : INFINITY;  // a step is never cut short
@@ -66,9 +66,9 @@ void foresee_length(const Run& run, const Setup& setup, const Engine& engine) {
 }
 
 torch::Tensor keep_memory_spare(const Run& run) {
-  if (!run.request.trial_bytes) return {};
+  if (!run.request.search_bytes) return {};
   if (!run.device.peak_memory_bytes()) {
-    io::limit_resident_bytes(*run.request.trial_bytes);
+    io::limit_resident_bytes(*run.request.search_bytes);
     return {};
   }
   return torch::empty({run.result.machine.gpu_memory_bytes.value_or(0) / 50},

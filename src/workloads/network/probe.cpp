@@ -9,17 +9,17 @@
 namespace bench {
 namespace {
 
-struct Trial {
+struct Attempt {
   std::optional<LayerShapes> shapes;
   std::string problem;
   std::vector<torch::Tensor> unreached;
 };
 
-Trial try_batch(Network& network, const Split& split, int64_t samples, bool training) {
+Attempt try_batch(Network& network, const Split& split, int64_t samples, bool training) {
   try {
-    Trial trial;
-    trial.shapes = probe_shapes(network, first_samples(split, samples), training, &trial.unreached);
-    return trial;
+    Attempt tried;
+    tried.shapes = probe_shapes(network, first_samples(split, samples), training, &tried.unreached);
+    return tried;
   } catch (const std::exception& error) {
     if (is_out_of_memory(error)) throw;
     return {std::nullopt, failure_text(error)};
@@ -49,23 +49,23 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
   const std::optional<int64_t> fixed = network.fixed_batch();
   const int64_t batch = spec.global_batch();
   int64_t least = fixed.value_or(network.least_batch());
-  Trial trial = try_batch(network, data.train, least, traits_of(spec).trains);
-  const std::string with_one = trial.problem;
-  if (!trial.shapes && !fixed && least == 1 && data.train.count() > 1)
-    trial = try_batch(network, data.train, least = 2, traits_of(spec).trains);
-  if (!trial.shapes) {
+  Attempt tried = try_batch(network, data.train, least, traits_of(spec).trains);
+  const std::string with_one = tried.problem;
+  if (!tried.shapes && !fixed && least == 1 && data.train.count() > 1)
+    tried = try_batch(network, data.train, least = 2, traits_of(spec).trains);
+  if (!tried.shapes) {
     if (const auto remedy = network.remedy())
-      throw Error("'{}' does not run: {}; {}", spec.model, trial.problem, *remedy);
+      throw Error("'{}' does not run: {}; {}", spec.model, tried.problem, *remedy);
     throw Error("{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
                 spec.model, spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()),
-                trial.problem);
+                tried.problem);
   }
   const int64_t own_batch = Shard{0, spec.ranks}.count(batch);
   if (&find_model(spec.model) >= own_models().data()) {  // the built-in ones have no work but their samples'
-    const Trial one_more = !fixed && own_batch > least
-                               ? try_batch(network, data.train, least + 1, traits_of(spec).trains)
-                               : Trial();
-    if (one_more.shapes) spread_over_batch(*trial.shapes, *one_more.shapes, least, own_batch);
+    const Attempt one_more = !fixed && own_batch > least
+                                 ? try_batch(network, data.train, least + 1, traits_of(spec).trains)
+                                 : Attempt();
+    if (one_more.shapes) spread_over_batch(*tried.shapes, *one_more.shapes, least, own_batch);
   }
 
   const char* part = traits_of(spec).trains ? "training" : "inference";
@@ -85,7 +85,7 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
       drop_last(data.test, data.test.batch_size, "test", reason, notes);
     }
   }
-  return {std::move(*trial.shapes), least, std::move(trial.unreached)};
+  return {std::move(*tried.shapes), least, std::move(tried.unreached)};
 }
 
 }  // namespace bench

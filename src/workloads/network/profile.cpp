@@ -112,7 +112,7 @@ void run_profile(const Run& run) {
           {"profile_not_replayed",
            "profiled steps ran outside the graph, which hides its layers; the overhead includes that"});
   });
-  if (!result.finished() || run.request.trial_bytes ||
+  if (!result.finished() || run.request.search_bytes ||
       (!run.request.list_operators && run.request.paths.trace.empty()))
     return;
   if (spec.ranks > 1) return trace_again(run, setup);  // a failure has to end the others, which would wait

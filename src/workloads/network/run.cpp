@@ -109,7 +109,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   const std::unique_ptr<Timeline> timeline = run.device.make_timeline();
   Monitor monitor(run.device.open_sensor());
   summary.startup_s = steady_s() - run.request.launched_s - *summary.load_s - racing_s;
-  foresee_length(run, setup, engine);
+  estimate_length(run, setup, engine);
   run.observer.started(result);
   const Instruments instruments{*timeline,
                                 monitor,
@@ -118,8 +118,8 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
                                 run.request.log_every,
                                 real_tokens_per_sample(setup.data),
                                 run.request.time_limit_s};
-  // Warm-up has no loader, whose queue a trial must have room for too.
-  if (run.request.trial_bytes && run.device.handle().is_cpu()) {
+  // Warm-up has no loader, whose queue --batch_size max must have room for too.
+  if (run.request.search_bytes && run.device.handle().is_cpu()) {
     engine.train_pass().begin(0);
     engine.train_pass().fetch();
   }
@@ -129,7 +129,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
     summary.peak_memory_bytes = io::peak_resident_bytes();
     summary.peak_device_memory_bytes = run.device.peak_memory_bytes();
   };
-  if (run.request.trial_bytes) return note_memory();
+  if (run.request.search_bytes) return note_memory();
 
   RankResult own;
   const auto epochs = [&](StepHooks* hooks) {

@@ -47,9 +47,9 @@ void save_trained(const Setup& setup, const io::Path& save, Result& result);
 Step prepare_pictures(const Run& run, const Setup& setup, Engine& engine);
 
 /// Adds a note if a large model's run will take hours even at the rate of the device's matrix product.
-void foresee_length(const Run& run, const Setup& setup, const Engine& engine);
+void estimate_length(const Run& run, const Setup& setup, const Engine& engine);
 
-/// Keeps a trial of --batch_size max clear of the edge of memory, for as long as what it returns lasts.
+/// Keeps an attempt of --batch_size max clear of the edge of memory, for as long as what it returns lasts.
 torch::Tensor keep_memory_spare(const Run& run);
 
 /// Of the FLOPs that are counted, the share that is done whatever algorithms the kernels use.

@@ -20,7 +20,7 @@ class Console : public Observer, Uncopyable {
 
   /// `name` tells the run from the others of a sweep, of which it is this `number`, from 1.
   void begin(const std::string& name, const std::vector<Note>& notes, size_t number, size_t runs);
-  /// Of a trial for --batch_size max.
+  /// Of an attempt for --batch_size max.
   void tried(int64_t batch, bool fits);
   void started(const Result& header) override;
   void progress(const Progress& progress) override;

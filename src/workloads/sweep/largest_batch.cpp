@@ -20,7 +20,7 @@ struct Fit {
   double bytes = 0;
 };
 
-/// Trials near the limit are the slow ones, so it aims at where the memory of two that fitted points, and
+/// Attempts near the limit are the slow ones, so it aims at where the memory of two that fitted points, and
 /// then steps from there in growing strides.
 class Search {
  public:
@@ -57,17 +57,17 @@ class Search {
 };
 
 /// A batch that the model or the data refuses is too large as well, once a smaller one has run.
-Result try_size(const Request& trial, Executor& executor, bool may_refuse) {
+Result try_size(const Request& attempt, Executor& executor, bool may_refuse) {
   Observer nobody;
   try {
-    return executor.run(trial, nobody);
+    return executor.run(attempt, nobody);
   } catch (const Error& error) {
     if (!may_refuse || error.status() == Exit::interrupted) throw;
-    return {.status = Status::failed, .spec = trial.spec, .notes = {{"failed", error.what()}}};
+    return {.status = Status::failed, .spec = attempt.spec, .notes = {{"failed", error.what()}}};
   }
 }
 
-/// On a CPU the trial's own words would blame a ulimit, which it set itself.
+/// On a CPU the attempt's own words would blame a ulimit, which it set itself.
 Result blame_memory(Result result, double host_room) {
   for (Note& note : result.notes) {
     if (note.code != kOutOfMemory) continue;
@@ -85,9 +85,9 @@ std::variant<Request, Result> find_largest_batch(Request request, Executor& exec
                                                  const std::function<void(int64_t batch, bool fits)>& tried) {
   const double host_room =
       kHostShare * static_cast<double>(executor.available_bytes()) / static_cast<double>(request.spec.ranks);
-  Request trial = request;
-  trial.trial_bytes = static_cast<int64_t>(host_room);
-  trial.spec.warmup = 2;  // the optimizer's state is there from the second step on
+  Request attempt = request;
+  attempt.search_bytes = static_cast<int64_t>(host_room);
+  attempt.spec.warmup = 2;  // the optimizer's state is there from the second step on
   const int64_t least = request.spec.scaling == "weak" ? 1 : request.spec.ranks;
 
   Search search;
@@ -95,8 +95,8 @@ std::variant<Request, Result> find_largest_batch(Request request, Executor& exec
   std::string limit;
   // BatchNorm may need two samples on a rank, so one is tried only if two do not fit.
   for (std::optional<int64_t> batch = 2 * least; batch;) {
-    trial.spec.batch_size = *batch;
-    Result result = try_size(trial, executor, search.best() > 0);
+    attempt.spec.batch_size = *batch;
+    Result result = try_size(attempt, executor, search.best() > 0);
     if (interrupts() > 0) result.status = Status::interrupted;
     if (result.status == Status::interrupted) return result;
     if (!result.finished() && *batch == least) return blame_memory(std::move(result), host_room);

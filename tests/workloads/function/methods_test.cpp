@@ -35,11 +35,11 @@ struct WithHostKernels : Base {
 };
 
 /// Ordinary numbers of both signs, with zeros, whole numbers, NaN and infinities among them.
-std::vector<Values> awkward_samples(const Function& function) {
+std::vector<Instance> awkward_samples(const Function& function) {
   const std::array special = {
       0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -3.0, 1.5, double{NAN}, double{INFINITY}, -double{INFINITY}};
   Random random(7, 0);
-  std::vector<Values> samples;
+  std::vector<Instance> samples;
   for (int64_t i = 0; i < 400; ++i) {
     for (auto& values : samples.emplace_back(function.sample(i))) {
       for (double& value : values)
@@ -52,11 +52,11 @@ std::vector<Values> awkward_samples(const Function& function) {
 
 double error_of_method(const std::string& method, const Function& function, Device& device, int64_t batch) {
   configure_process({.threads = 3});
-  const std::vector<Values> samples = awkward_samples(function);
-  std::vector<Values> expected(samples.size());
+  const std::vector<Instance> samples = awkward_samples(function);
+  std::vector<Instance> expected(samples.size());
   std::ranges::transform(samples, expected.begin(),
-                         [&](const Values& sample) { return function.evaluate(sample); });
-  const Arrays arrays = arrays_for(function.program(), samples, batch, device.handle());
+                         [&](const Instance& sample) { return function.evaluate(sample); });
+  const Arrays arrays = arrays_for(function.algorithm(), samples, batch, device.handle());
   Result unused;
   const Step step = prepare(method, function, arrays, device,
                             [&](const std::string& source) { return compile_c(source, 60, unused); });
@@ -76,7 +76,7 @@ std::unique_ptr<Function> random_function(unsigned seed, bool with_erfinv = fals
 TEST(Function, TheRandomOnesUseEveryOperation) {
   // CasADi no longer writes these two, though older files have them.
   std::set<kernels::Op> used = {kernels::Op::assign, kernels::Op::twice};
-  for (const auto& next : kernels::Program(random_function(0, true)->program()).instructions)
+  for (const auto& next : kernels::Algorithm(random_function(0, true)->algorithm()).instructions)
     used.insert(next.op);
   for (int op = 0; op <= static_cast<int>(kernels::Op::output); ++op)
     EXPECT_TRUE(used.contains(static_cast<kernels::Op>(op))) << op;
@@ -105,8 +105,8 @@ TEST(Accelerator, FunctionMethodsAgreeWithCasadi) {
 }
 
 TEST(Function, TheCheckSeesAWrongValueAMissedNanAndAnOutputNeverWritten) {
-  const kernels::Program program{.outputs = {2}};
-  const Arrays arrays = arrays_for(program, {{}}, 3, torch::kCPU);
+  const kernels::Algorithm algorithm{.outputs = {2}};
+  const Arrays arrays = arrays_for(algorithm, {{}}, 3, torch::kCPU);
   EXPECT_GT(worst_error(arrays, {{{1, 1}}}), 1e100);
   arrays.outputs[0].fill_(10)[2][1] = 11;
   EXPECT_DOUBLE_EQ(worst_error(arrays, {{{10, 10}}}), 0.1);
@@ -116,7 +116,7 @@ TEST(Function, TheCheckSeesAWrongValueAMissedNanAndAnOutputNeverWritten) {
 TEST(Function, TheBuiltInOnesHaveThePublishedSizes) {
   std::vector<size_t> sizes(kBuiltins.size());
   std::ranges::transform(kBuiltins, sizes.begin(), [](const std::string& name) {
-    return builtin(name)->program().instructions.size();
+    return builtin(name)->algorithm().instructions.size();
   });
   EXPECT_THAT(sizes, testing::ElementsAre(55, 127, 1224, 10931, 103857));
 }

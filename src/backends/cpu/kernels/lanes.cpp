@@ -253,8 +253,8 @@ namespace bench::kernels {
 
 HWY_EXPORT(evaluate_blocks);
 
-LaneEvaluator::LaneEvaluator(const Program& program, Pool pool)
-    : pool_(std::move(pool)), tape_(std::make_unique<Tape>(record_tape(program))), work_(pool_.threads) {}
+LaneEvaluator::LaneEvaluator(const Algorithm& algorithm, Pool pool)
+    : pool_(std::move(pool)), tape_(std::make_unique<Tape>(record_tape(algorithm))), work_(pool_.threads) {}
 
 LaneEvaluator::~LaneEvaluator() = default;
 

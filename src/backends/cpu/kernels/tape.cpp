@@ -28,8 +28,8 @@ bool accumulates(Op op) {
 /// Writes the tape with nodes in place of slots, and then gives them slots.
 class Recorder {
  public:
-  explicit Recorder(const Program& program) {
-    read(program);
+  explicit Recorder(const Algorithm& algorithm) {
+    read(algorithm);
     // From the last, so that a product is claimed for a multiply-add before it has inlined anything itself.
     for (size_t i = nodes_.size(); i-- > 0;) choose_operands(static_cast<int32_t>(i));
     for (size_t i = 0; i < nodes_.size(); ++i) {
@@ -49,13 +49,13 @@ class Recorder {
     return static_cast<int32_t>(nodes_.size()) - 1;
   }
 
-  void read(const Program& program) {
-    for (const int64_t count : program.inputs) {
+  void read(const Algorithm& algorithm) {
+    for (const int64_t count : algorithm.inputs) {
       std::ranges::generate(tape.inputs.emplace_back(count), [&] { return add({Op::input}); });
     }
-    for (const int64_t count : program.outputs) tape.outputs.emplace_back(count);
-    std::vector<int32_t> held(program.slots);
-    for (const Instruction& next : program.instructions) {
+    for (const int64_t count : algorithm.outputs) tape.outputs.emplace_back(count);
+    std::vector<int32_t> held(algorithm.slots);
+    for (const Instruction& next : algorithm.instructions) {
       if (next.op == Op::input) {
         held[next.result] = tape.inputs[next.a][next.b];
       } else if (next.op == Op::output) {
@@ -171,7 +171,7 @@ class Recorder {
 
 }  // namespace
 
-Tape record_tape(const Program& program) { return Recorder(program).tape; }
+Tape record_tape(const Algorithm& algorithm) { return Recorder(algorithm).tape; }
 
 int operand_count(Op op) {
 #define BENCH_COUNT(name, operands, expression, code) operands,

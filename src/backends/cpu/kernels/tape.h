@@ -1,10 +1,10 @@
 #pragma once
 
-#include "program.h"
+#include "algorithm.h"
 
 namespace bench::kernels {
 
-/// A program rewritten for a machine with one accumulator, so that a value that is used once stays in
+/// An algorithm rewritten for a machine with one accumulator, so that a value that is used once stays in
 /// registers.
 struct Tape {
   static constexpr int32_t kNone = -1;
@@ -39,6 +39,6 @@ struct Tape {
   int32_t slots = 0;
 };
 
-Tape record_tape(const Program& program);
+Tape record_tape(const Algorithm& algorithm);
 
 }  // namespace bench::kernels

@@ -164,7 +164,7 @@ Implementation convolution_and_norm_by(const char* name) {
     return batch_norm_takes({shape.batch, shape.out, shape.out_height(), shape.out_width()}, state, shortcut,
                             options);
   };
-  return with_kinks(on_cpu(conv_batch_norm, {name, kNormAddRelu}, run, fits));
+  return as_nonsmooth(on_cpu(conv_batch_norm, {name, kNormAddRelu}, run, fits));
 }
 
 }  // namespace

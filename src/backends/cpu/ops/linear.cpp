@@ -81,7 +81,7 @@ Implementation cpu_linear() {
 }
 
 Implementation cpu_linear_relu() {
-  return with_kinks(on_cpu(
+  return as_nonsmooth(on_cpu(
       linear_relu, {"linear-relu"},
       [](const auto&... inputs) { return layer(inputs..., Nonlinearity::relu); }, is_layer));
 }

@@ -104,7 +104,7 @@ Implementation whole_mlp() {
   const auto fits = [](const Tensor& x, const Tensors& weights, const Activation& /*activation*/) {
     return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
   };
-  return with_kinks(on_cpu(mlp, {"fused-mlp"}, run, fits));
+  return as_nonsmooth(on_cpu(mlp, {"fused-mlp"}, run, fits));
 }
 
 template <bool kNarrow>
@@ -118,14 +118,14 @@ Implementation regression() {
   const auto fits = [](const Tensor& x, const Tensors& weights, const auto&...) {
     return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
   };
-  return with_kinks(on_cpu(mlp_regression, {"fused-mlp", "fused-loss"}, run, fits));
+  return as_nonsmooth(on_cpu(mlp_regression, {"fused-mlp", "fused-loss"}, run, fits));
 }
 
 }  // namespace
 
 Implementation cpu_whole_mlp() { return whole_mlp<false>(); }
-Implementation cpu_narrow_mlp() { return in_float32(whole_mlp<true>()); }
+Implementation cpu_small_mlp() { return in_float32(whole_mlp<true>()); }
 Implementation cpu_mlp_regression() { return regression<false>(); }
-Implementation cpu_narrow_regression() { return in_float32(regression<true>()); }
+Implementation cpu_small_regression() { return in_float32(regression<true>()); }
 
 }  // namespace bench::ops

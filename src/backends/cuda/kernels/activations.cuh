@@ -23,7 +23,7 @@ __device__ inline Gate normal_gate(float x) {
 
 /// result(i, x, gate) for each value of the pack.
 template <class T, class Result>
-__device__ inline Values gated(bool by_tanh, const Pack<T>& x, const Pack<float>& bias, Result result) {
+__device__ inline Elements gated(bool by_tanh, const Pack<T>& x, const Pack<float>& bias, Result result) {
   if (by_tanh) return values_of([&](int i) { return result(i, x[i] + bias[i], tanh_gate(x[i] + bias[i])); });
   return values_of([&](int i) { return result(i, x[i] + bias[i], normal_gate(x[i] + bias[i])); });
 }
@@ -44,12 +44,12 @@ template <class T>
 __global__ void __launch_bounds__(256, 3) bias_gelu_backward(const BiasGelu a) {
   const Columns columns(a.shape);
   const Pack<float> bias = columns.of(a.bias);
-  Values dbias{};
+  Elements dbias{};
   columns.walk<kPairsAhead<T>>(
       /*upwards=*/true,
       [&](Index at, int count) { return TwoPacks<T>{load<T>(a.x, at, count), load<T>(a.dy, at, count)}; },
       [&](Index at, const TwoPacks<T>& in) {
-        const Values dx = gated(a.by_tanh, in.x, bias, [&](int i, float sum, Gate gate) {
+        const Elements dx = gated(a.by_tanh, in.x, bias, [&](int i, float sum, Gate gate) {
           return in.other[i] * (gate.value + sum * gate.slope);
         });
         for_pack([&](int i) { dbias[i] += dx[i]; });
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(256) swiglu_backward(const Swiglu a) {
   const Pack<T> gate = load<T>(a.gate, at, count);
   const Pack<T> up = load<T>(a.up, at, count);
   const Pack<T> dy = load<T>(a.dy, at, count);
-  const Values open = values_of([&](int i) { return sigmoid(gate[i]); });
+  const Elements open = values_of([&](int i) { return sigmoid(gate[i]); });
   store<T>(a.dup, at, count, values_of([&](int i) { return dy[i] * gate[i] * open[i]; }));
   store<T>(a.dgate, at, count,
            values_of([&](int i) { return dy[i] * up[i] * open[i] * (1 + gate[i] * (1 - open[i])); }));

@@ -6,7 +6,7 @@
 
 namespace bench::gpu {
 
-__device__ inline float sum_of(const Values& values) {
+__device__ inline float sum_of(const Elements& values) {
   float sum = 0;
   for_pack([&](int i) { sum += values[i]; });
   return sum;
@@ -22,11 +22,11 @@ __global__ void __launch_bounds__(512, 2) add_norm_forward(const NormForward a) 
 
   const Pack<float> x = load<float>(a.x, at, count);
   const Pack<T> branch = a.branch != nullptr ? load<T>(a.branch, at, count) : Pack<T>{};
-  const Values sum = values_of([&](int i) { return x[i] + branch[i]; });
+  const Elements sum = values_of([&](int i) { return x[i] + branch[i]; });
   if (a.sum != nullptr) store<float>(a.sum, at, count, sum);
 
   const float mean = a.bias != nullptr ? share * sum_along(sum_of(sum), 0) : 0;
-  const Values centred = values_of([&](int i) { return i < count ? sum[i] - mean : 0; });
+  const Elements centred = values_of([&](int i) { return i < count ? sum[i] - mean : 0; });
   const float squares = sum_along(sum_of(values_of([&](int i) { return centred[i] * centred[i]; })), 1);
   const float scale = rsqrtf(share * squares + a.epsilon);
 
@@ -42,8 +42,8 @@ __global__ void __launch_bounds__(768, 1) add_norm_backward(const NormBackward a
   const Columns columns(a.shape);
   const Pack<float> weight = columns.of(a.weight);
   const float share = 1.0F / static_cast<int>(a.shape.columns);
-  Values dweight{};
-  Values dbias{};
+  Elements dweight{};
+  Elements dbias{};
   int slot = 0;
   for (Index top = blockIdx.y * blockDim.y; top < a.shape.rows; top += gridDim.y * blockDim.y, slot ^= 1) {
     const Index row = top + threadIdx.y;
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(768, 1) add_norm_backward(const NormBackward a
     const float mean = count > 0 ? a.moments[2 * row] : 0;
     const float scale = count > 0 ? a.moments[2 * row + 1] : 0;
 
-    const Values normalised = values_of([&](int i) { return (sum[i] - mean) * scale; });
+    const Elements normalised = values_of([&](int i) { return (sum[i] - mean) * scale; });
     float means[2] = {};
     for_pack([&](int i) {
       dweight[i] += dy[i] * normalised[i];
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(768, 1) add_norm_backward(const NormBackward a
     });
     sum_along(means, slot);
     const float shift = a.centred ? share * means[0] : 0;
-    const Values dx = values_of([&](int i) {
+    const Elements dx = values_of([&](int i) {
       return dsum[i] + scale * (weight[i] * dy[i] - shift - normalised[i] * share * means[1]);
     });
     store<float>(a.dx, at, count, dx);

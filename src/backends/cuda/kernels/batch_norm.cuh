@@ -11,8 +11,8 @@ template <class T>
 __global__ void __launch_bounds__(256, 3) batch_norm_sums(const BatchNorm a) {
   const Columns channels(a.shape);
   const Pack<T> origin = channels.of<T>(a.x);
-  Values sums{};
-  Values squares{};
+  Elements sums{};
+  Elements squares{};
   channels.walk<2 * kPairsAhead<T>>(
       /*upwards=*/true, [&](At at, int count) { return load<T>(a.x, at, count); },
       [&](At /*at*/, const Pack<T>& x) {
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(512) batch_norm_moments(const BatchMoments a) 
   if (channel == 0) ++*a.batches;
 }
 
-__device__ inline Values reciprocal_deviations(const BatchNorm& a, const Columns& channels) {
+__device__ inline Elements reciprocal_deviations(const BatchNorm& a, const Columns& channels) {
   const Pack<float> variance = channels.of(a.variance);
   return values_of([&](int i) { return rsqrtf(variance[i] + a.epsilon); });
 }
@@ -59,13 +59,13 @@ __global__ void __launch_bounds__(256, 3) batch_norm_forward(const BatchNorm a) 
   const Pack<float> mean = channels.of(a.mean);
   const Pack<float> weight = channels.of(a.weight);
   const Pack<float> bias = channels.of(a.bias);
-  Values scale = reciprocal_deviations(a, channels);
+  Elements scale = reciprocal_deviations(a, channels);
   for_pack([&](int i) { scale[i] *= weight[i]; });
   // Beside 16 bits' rounding, what cancels in x scale - mean scale is nothing, and it saves registers.
   const auto origin = [&](int i) { return kSame<T, float> ? mean[i] : 0; };
-  const Values shift = values_of([&](int i) { return bias[i] - (mean[i] - origin(i)) * scale[i]; });
+  const Elements shift = values_of([&](int i) { return bias[i] - (mean[i] - origin(i)) * scale[i]; });
   const auto finish = [&](At at, const Pack<T>& x, auto shortcut) {
-    Values y = values_of([&](int i) { return (x[i] - origin(i)) * scale[i] + shift[i] + shortcut(i); });
+    Elements y = values_of([&](int i) { return (x[i] - origin(i)) * scale[i] + shift[i] + shortcut(i); });
     unsigned passed = 0;
     for_pack([&](int i) {
       const bool stopped = a.relu && y[i] <= 0;  // NaN goes on, so that divergence shows
@@ -108,15 +108,16 @@ template <class T>
 __global__ void __launch_bounds__(256, 3) batch_norm_gradient_sums(const BatchNorm a) {
   const Columns channels(a.shape);
   const Pack<float> mean = channels.of(a.mean);
-  Values dbias{};
-  Values dweight{};
-  walk_gradients<T>(a, channels, /*upwards=*/true, [&](At /*at*/, const Pack<T>& x, const Values& gradient) {
-    for_pack([&](int i) {
-      dbias[i] += gradient[i];
-      dweight[i] += gradient[i] * (x[i] - mean[i]);
-    });
-  });
-  const Values scale = reciprocal_deviations(a, channels);
+  Elements dbias{};
+  Elements dweight{};
+  walk_gradients<T>(a, channels, /*upwards=*/true,
+                    [&](At /*at*/, const Pack<T>& x, const Elements& gradient) {
+                      for_pack([&](int i) {
+                        dbias[i] += gradient[i];
+                        dweight[i] += gradient[i] * (x[i] - mean[i]);
+                      });
+                    });
+  const Elements scale = reciprocal_deviations(a, channels);
   channels.save(dbias, a.partials, 0, 2);
   channels.save(values_of([&](int i) { return dweight[i] * scale[i]; }), a.partials, 1, 2);
 }
@@ -130,11 +131,11 @@ __global__ void __launch_bounds__(256, 3) batch_norm_backward(const BatchNorm a)
   const Pack<float> weight = channels.of(a.weight);
   const Pack<float> dbias = channels.of(a.totals);
   const Pack<float> dweight = channels.of(a.totals + a.shape.columns);
-  const Values scale = reciprocal_deviations(a, channels);
-  const Values gain = values_of([&](int i) { return weight[i] * scale[i]; });
-  const Values slope = values_of([&](int i) { return share * dweight[i] * scale[i]; });
-  const Values shift = values_of([&](int i) { return share * dbias[i] - slope[i] * mean[i]; });
-  walk_gradients<T>(a, channels, /*upwards=*/false, [&](At at, const Pack<T>& x, const Values& gradient) {
+  const Elements scale = reciprocal_deviations(a, channels);
+  const Elements gain = values_of([&](int i) { return weight[i] * scale[i]; });
+  const Elements slope = values_of([&](int i) { return share * dweight[i] * scale[i]; });
+  const Elements shift = values_of([&](int i) { return share * dbias[i] - slope[i] * mean[i]; });
+  walk_gradients<T>(a, channels, /*upwards=*/false, [&](At at, const Pack<T>& x, const Elements& gradient) {
     store<T>(a.dx, at, channels.count,
              values_of([&](int i) { return gain[i] * (gradient[i] - (slope[i] * x[i] + shift[i])); }));
     if (a.dshortcut != nullptr) store<T>(a.dshortcut, at, channels.count, gradient);

@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(512, 2) cross_entropy(const CrossEntropy a) {
 
   float own_largest = kLowest;
   float sum = 0;
-  walk(classes, [&](int /*at*/, const Values& x) {
+  walk(classes, [&](int /*at*/, const Elements& x) {
     const float before = own_largest;
     for_pack([&](int i) { own_largest = fmaxf(own_largest, x[i]); });
     sum *= __expf(before - own_largest);
@@ -42,8 +42,8 @@ __global__ void __launch_bounds__(512, 2) cross_entropy(const CrossEntropy a) {
   T* gradient = static_cast<T*>(a.gradient) + blockIdx.x * a.pitch;
   const float scale = target == kIgnored ? 0 : a.gradient_scale;
   const float share = scale / sum;
-  walk(static_cast<int>(a.pitch), [&](int at, const Values& x) {
-    Values result = values_of([&](int i) { return share * __expf(x[i] - largest[0]); });
+  walk(static_cast<int>(a.pitch), [&](int at, const Elements& x) {
+    Elements result = values_of([&](int i) { return share * __expf(x[i] - largest[0]); });
     if (const int own = static_cast<int>(target) - at; own >= 0 && own < kPack)
       for_pack([&](int i) { result[i] -= i == own ? scale : 0; });
     store<T>(gradient, at, pack_count(a.pitch - at), result);

@@ -36,7 +36,7 @@ template <class T>
 __global__ void __launch_bounds__(256, 3) max_pool_forward(const MaxPool a) {
   const PixelPack own(a.output);
   if (own.count == 0) return;
-  Values largest = values_of([](int /*i*/) { return __uint_as_float(0xff800000); });
+  Elements largest = values_of([](int /*i*/) { return __uint_as_float(0xff800000); });
   const unsigned first_inside = (own.row == 0 ? 3 : 0) + (own.column == 0 ? 1 : 0);
   unsigned winner[kPack];
   for_pack([&](int i) { winner[i] = first_inside; });
@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(256, 3) max_pool_backward(const MaxPool a) {
   }
 #pragma unroll
   for (int input = 0; input < 4; ++input) {
-    Values dx{};
+    Elements dx{};
 #pragma unroll
     for (int window = 0; window < 4; ++window) {
       const int down = 1 + input / 2 - 2 * (window / 2);

@@ -150,7 +150,7 @@ class MlpBlock {
       const Pack<T> y = load<T>(own, place, kPack);
       store<T>(a_.y, at, count, y);
       if (!trains()) return;
-      const Values errors = values_of([&](int i) { return i < count ? y[i] - targets[i] : 0; });
+      const Elements errors = values_of([&](int i) { return i < count ? y[i] - targets[i] : 0; });
       for_pack([&](int i) { squared_error += errors[i] * errors[i]; });
       store<T>(own, place, kPack, errors);
     });

@@ -22,7 +22,7 @@ __device__ inline float rounded(float value) {
   return widen(narrow<T>(value));
 }
 
-struct Values {
+struct Elements {
   float at[kPack];
   __device__ float& operator[](int i) { return at[i]; }
   __device__ float operator[](int i) const { return at[i]; }
@@ -50,8 +50,8 @@ __device__ inline void for_pack(Function function) {
 }
 
 template <class Function>
-__device__ inline Values values_of(Function function) {
-  Values values;
+__device__ inline Elements values_of(Function function) {
+  Elements values;
   for_pack([&](int i) { values[i] = function(i); });
   return values;
 }
@@ -89,7 +89,7 @@ __device__ inline Pack<T> load(const void* array, Index at, int count) {
   return pack;
 }
 
-/// The first `count` of Values or of a Pack.
+/// The first `count` of Elements or of a Pack.
 template <class T, class Source>
 __device__ inline void store(void* array, Index at, int count, const Source& values) {
   T* to = static_cast<T*>(array) + at;

@@ -12,8 +12,8 @@ __global__ void __launch_bounds__(256, 3) gather_pictures(const GatherPictures a
   const int count = pack_count(image_size(a.to) - at);
   if (count == 0) return;
   Place places[kPack];
-  Values scale;
-  Values shift;
+  Elements scale;
+  Elements shift;
   for_pack([&](int i) {
     places[i] = place_of(a.to, at + i);
     const int channel = places[i].channel;

@@ -75,7 +75,7 @@ struct Columns {
 
   /// Adds up the block's sums, as part `part` of `parts` in its row of partials. It takes a pack of floats a
   /// thread.
-  __device__ void save(const Values& sums, float* partials, int part, int parts) const {
+  __device__ void save(const Elements& sums, float* partials, int part, int parts) const {
     const int width = blockDim.x * kPack;
     const int thread = threadIdx.y * blockDim.x + threadIdx.x;
     __syncthreads();
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(512) sum_partials(const SumPartials a) {
 template <class T>
 __global__ void __launch_bounds__(256, 3) sum_columns(const SumColumns a) {
   const Columns columns(a.shape);
-  Values sums{};
+  Elements sums{};
   columns.walk<4>(
       /*upwards=*/true, [&](Index at, int count) { return load<T>(a.x, at, count); },
       [&](Index /*at*/, const Pack<T>& x) { for_pack([&](int i) { sums[i] += x[i]; }); });

@@ -67,12 +67,12 @@ __global__ void __launch_bounds__(kUpdateThreads) update_weights(const Update a)
   const float lr = *tensor.lr;
   if (plan.overflowed != 0) return;
 
-  const Values gradient = values_of([&](int i) { return plan.gradient_factor * scaled[i]; });
-  Values first;
-  Values weight;
+  const Elements gradient = values_of([&](int i) { return plan.gradient_factor * scaled[i]; });
+  Elements first;
+  Elements weight;
   if (tensor.second_moment != nullptr) {
     first = values_of([&](int i) { return old_first[i] + a.first_rate * (gradient[i] - old_first[i]); });
-    const Values second = values_of(
+    const Elements second = values_of(
         [&](int i) { return old_second[i] + a.second_rate * (gradient[i] * gradient[i] - old_second[i]); });
     store<float>(tensor.second_moment, at, count, second);
     weight = values_of([&](int i) {

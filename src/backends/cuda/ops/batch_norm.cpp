@@ -94,7 +94,7 @@ bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortc
 }  // namespace
 
 Implementation gpu_norm_add_relu() {
-  return with_kinks(on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits));
+  return as_nonsmooth(on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits));
 }
 
 }  // namespace bench::ops

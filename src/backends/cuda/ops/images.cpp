@@ -128,7 +128,7 @@ Implementation gpu_gather_pictures() {
 }
 
 Implementation gpu_conv_relu_pool() {
-  return with_kinks(on_gpu(
+  return as_nonsmooth(on_gpu(
       conv_relu_pool, "conv-relu-pool",
       [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
          const int64_t& padding) {

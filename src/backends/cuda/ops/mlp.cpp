@@ -190,7 +190,7 @@ struct Interpolate : torch::autograd::Function<Interpolate> {
 }  // namespace
 
 Implementation gpu_whole_mlp() {
-  return with_kinks(on_gpu(
+  return as_nonsmooth(on_gpu(
       mlp, "fused-mlp",
       [](const Tensor& x, const Tensors& weights, const Activation& activation) {
         return Layers::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation));
@@ -199,7 +199,7 @@ Implementation gpu_whole_mlp() {
 }
 
 Implementation gpu_mlp_regression() {
-  return with_kinks(on_gpu(
+  return as_nonsmooth(on_gpu(
       mlp_regression, "fused-mlp-loss",
       [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
         return LayersAndLoss::apply(x.contiguous(), torch::TensorList(weights),

@@ -95,7 +95,7 @@ Implementation gpu_linear() {
 }
 
 Implementation gpu_linear_relu() {
-  return with_kinks(under_autocast(on_gpu(linear_relu, "linear-relu", product<After::relu>, is_product)));
+  return as_nonsmooth(under_autocast(on_gpu(linear_relu, "linear-relu", product<After::relu>, is_product)));
 }
 
 Implementation gpu_linear_gelu() {

@@ -24,12 +24,13 @@ class Trail {
     while (open_.size() < row.size()) watcher_->enter(open_.emplace_back(row[open_.size()]), latest_);
   }
 
-  void before(const std::optional<Kink>& kink, const Node& node, const Frame& frame) const {
-    if (watcher_ != nullptr && kink) watcher_->enter_kink(*kink, frame.tensor_of(node.inputs[0]));
+  void before(const std::optional<NonsmoothOp>& nonsmooth, const Node& node, const Frame& frame) const {
+    if (watcher_ != nullptr && nonsmooth)
+      watcher_->enter_nonsmooth(*nonsmooth, frame.tensor_of(node.inputs[0]));
   }
 
   /// Of a fusion's nodes, only some have results.
-  void after(const std::optional<Kink>& kink, const Node& node, const Frame& frame) {
+  void after(const std::optional<NonsmoothOp>& nonsmooth, const Node& node, const Frame& frame) {
     if (watcher_ == nullptr) return;
     std::vector<Tensor> made;
     for (const Slot slot : node.results()) {
@@ -39,7 +40,7 @@ class Trail {
     if (made.empty()) return;
     watcher_->made(made);
     latest_ = made[0];
-    if (kink) watcher_->leave_kink(*kink, latest_);
+    if (nonsmooth) watcher_->leave_nonsmooth(*nonsmooth, latest_);
   }
 
  private:
@@ -109,7 +110,7 @@ Interpreter::Schedule Interpreter::schedule(const std::vector<size_t>& order, co
     if (node.modules.empty()) instruction.row = own_row_;
     const bool pools = node.name.starts_with("max_pool");
     if (pools || node.is("relu") || node.is("relu6") || node.is("leaky_relu") || node.is("hardtanh"))
-      instruction.kink = {std::to_string(number), pools};
+      instruction.nonsmooth = {std::to_string(number), pools};
     instruction.counts_batches = node.name == "add_" && counters.contains(node.inputs[0].slot) &&
                                  node.results().size() == 1 && flow.users(node.results()[0]).empty();
   }
@@ -152,7 +153,7 @@ void Interpreter::run(Frame& frame, const ops::Selection& compute, const Tensor&
       const auto fused = std::ranges::find_if(first.fusions, [&](const auto& offer) {
         const auto begin = [&] {
           trail.move_to(offer.second);
-          trail.before(first.kink, node, frame);
+          trail.before(first.nonsmooth, node, frame);
         };
         return wanted && offer.first->attempt({frame, compute, begin});
       });
@@ -160,7 +161,7 @@ void Interpreter::run(Frame& frame, const ops::Selection& compute, const Tensor&
         done = fused->first->nodes.size();
       } else if (wanted && (frame.training || !first.counts_batches)) {
         trail.move_to(first.row);
-        trail.before(first.kink, node, frame);
+        trail.before(first.nonsmooth, node, frame);
         frame.call(node);
       }
     } catch (const c10::Error& error) {
@@ -170,7 +171,7 @@ void Interpreter::run(Frame& frame, const ops::Selection& compute, const Tensor&
                                            failure_text(error)));
     }
     for (const Instruction& one : std::span(instructions).subspan(std::exchange(at, at + done), done)) {
-      trail.after(one.kink, *one.node, frame);
+      trail.after(one.nonsmooth, *one.node, frame);
       for (const Slot slot : one.frees) frame.values[slot] = {};
     }
   }

@@ -27,7 +27,7 @@ class Interpreter : Uncopyable {
   struct Instruction {
     const Node* node;
     Row row;
-    std::optional<Kink> kink;
+    std::optional<NonsmoothOp> nonsmooth;
     bool counts_batches = false;
     std::vector<Slot> frees;
     std::vector<std::pair<const Fusion*, Row>> fusions;  // that start here

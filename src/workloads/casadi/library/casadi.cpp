@@ -34,10 +34,10 @@ Op operation_for(casadi_int code) {
               casadi_math<double>::name(static_cast<unsigned char>(code)));
 }
 
-kernels::Program program_of(const casadi::Function& function) {
-  kernels::Program program{.slots = static_cast<int64_t>(function.sz_w())};
-  for (casadi_int i = 0; i < function.n_in(); ++i) program.inputs.push_back(function.nnz_in(i));
-  for (casadi_int i = 0; i < function.n_out(); ++i) program.outputs.push_back(function.nnz_out(i));
+kernels::Algorithm algorithm_of(const casadi::Function& function) {
+  kernels::Algorithm algorithm{.slots = static_cast<int64_t>(function.sz_w())};
+  for (casadi_int i = 0; i < function.n_in(); ++i) algorithm.inputs.push_back(function.nnz_in(i));
+  for (casadi_int i = 0; i < function.n_out(); ++i) algorithm.outputs.push_back(function.nnz_out(i));
   for (casadi_int k = 0; k < function.n_instructions(); ++k) {
     kernels::Instruction next{operation_for(function.instruction_id(k))};
     const std::vector<casadi_int> from = function.instruction_input(k);
@@ -49,24 +49,24 @@ kernels::Program program_of(const casadi::Function& function) {
       next.a = static_cast<int32_t>(from.at(0));
       next.b = static_cast<int32_t>(next.op == Op::output ? to.at(1) : from.back());
     }
-    program.instructions.push_back(next);
+    algorithm.instructions.push_back(next);
   }
-  return program;
+  return algorithm;
 }
 
 class SxFunction : public Function {
  public:
   /// `scales` multiply the first inputs' samples.
   explicit SxFunction(const casadi::Function& function, std::vector<double> scales = {})
-      : function_(function), program_(program_of(function)), scales_(std::move(scales)) {
-    scales_.resize(program_.inputs.size(), 1);
+      : function_(function), algorithm_(algorithm_of(function)), scales_(std::move(scales)) {
+    scales_.resize(algorithm_.inputs.size(), 1);
   }
 
-  const kernels::Program& program() const override { return program_; }
+  const kernels::Algorithm& algorithm() const override { return algorithm_; }
 
-  Values sample(int64_t instance) const override {
+  Instance sample(int64_t instance) const override {
     Random random(0, instance);
-    Values inputs;
+    Instance inputs;
     for (casadi_int i = 0; i < function_.n_in(); ++i) {
       const casadi::Sparsity& pattern = function_.sparsity_in(i);
       const std::vector<casadi_int> rows = pattern.get_row();
@@ -82,8 +82,8 @@ class SxFunction : public Function {
     return inputs;
   }
 
-  Values evaluate(const Values& inputs) const override {
-    Values outputs = mapped(program_.outputs, [](int64_t count) { return std::vector<double>(count); });
+  Instance evaluate(const Instance& inputs) const override {
+    Instance outputs = mapped(algorithm_.outputs, [](int64_t count) { return std::vector<double>(count); });
     std::vector<double*> to(outputs.size());
     std::ranges::transform(outputs, to.begin(), [](auto& values) { return values.data(); });
     function_(mapped(inputs, [](const auto& values) { return values.data(); }), to);
@@ -100,7 +100,7 @@ class SxFunction : public Function {
 
  private:
   casadi::Function function_;
-  kernels::Program program_;
+  kernels::Algorithm algorithm_;
   std::vector<double> scales_;
 };
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/program.h"
+#include "backends/cpu/kernels/algorithm.h"
 
 #include "fixture.h"
 
@@ -8,60 +8,60 @@ namespace {
 class Lanes : public KernelTest {
  protected:
   /// Mostly the arithmetic that the tape rewrites, over few slots, so that they are reused all the time.
-  Program random_program(int64_t length) {
-    Program program{.slots = pick(2, 12),
-                    .inputs = {pick(1, 11), 0, pick(1, 5)},
-                    .outputs = {pick(1, 11), 0, pick(1, 5)}};
-    const auto slot = [&] { return static_cast<int32_t>(pick(0, program.slots - 1)); };
+  Algorithm random_program(int64_t length) {
+    Algorithm algorithm{.slots = pick(2, 12),
+                        .inputs = {pick(1, 11), 0, pick(1, 5)},
+                        .outputs = {pick(1, 11), 0, pick(1, 5)}};
+    const auto slot = [&] { return static_cast<int32_t>(pick(0, algorithm.slots - 1)); };
     const auto read = [&](int32_t into) {
       const auto input = static_cast<int32_t>(2 * pick(0, 1));
-      program.instructions.push_back(
-          {Op::input, into, input, static_cast<int32_t>(pick(0, program.inputs[input] - 1))});
+      algorithm.instructions.push_back(
+          {Op::input, into, input, static_cast<int32_t>(pick(0, algorithm.inputs[input] - 1))});
     };
-    for (int32_t into = 0; into < program.slots; ++into) read(into);
+    for (int32_t into = 0; into < algorithm.slots; ++into) read(into);
     constexpr std::array kOps = {Op::add, Op::sub, Op::mul, Op::add,   Op::sub, Op::mul,
                                  Op::div, Op::neg, Op::sq,  Op::twice, Op::sin, Op::constant};
     for (const int32_t output : {0, 2}) {
-      for (int32_t value = 0; value < program.outputs[output]; ++value) {
+      for (int32_t value = 0; value < algorithm.outputs[output]; ++value) {
         read(slot());
         for (int64_t i = 0; i < length; ++i)
-          program.instructions.push_back({kOps.at(pick(0, kOps.size() - 1)), slot(), slot(), slot(), 0.75});
-        program.instructions.push_back({Op::output, output, slot(), value});
+          algorithm.instructions.push_back({kOps.at(pick(0, kOps.size() - 1)), slot(), slot(), slot(), 0.75});
+        algorithm.instructions.push_back({Op::output, output, slot(), value});
       }
     }
-    return program;
+    return algorithm;
   }
 
-  void check(const Pool& pool, const Program& program, int64_t batch) {
+  void check(const Pool& pool, const Algorithm& algorithm, int64_t batch) {
     std::vector<Doubles> inputs;
     std::vector<Doubles> outputs;
     std::vector<const double*> from;
     std::vector<double*> to;
-    for (const int64_t count : program.inputs) {
+    for (const int64_t count : algorithm.inputs) {
       // Powers of two, so that products are exact and fusing them changes nothing until a sum is multiplied.
       std::ranges::generate(inputs.emplace_back(batch * count),
                             [&] { return std::ldexp(1.0, static_cast<int>(pick(-2, 1))); });
       from.push_back(inputs.back().data());
     }
-    for (const int64_t count : program.outputs) {
+    for (const int64_t count : algorithm.outputs) {
       void* start = outputs.emplace_back(batch * count + 4, -7.0).data();
       size_t room = 32;
       to.push_back(static_cast<double*>(std::align(32, 0, start, room)));
     }
-    LaneEvaluator(program, pool).evaluate(batch, from, to);
+    LaneEvaluator(algorithm, pool).evaluate(batch, from, to);
 
     int64_t wrong = 0;
-    Doubles w(program.slots);
+    Doubles w(algorithm.slots);
     for (int64_t i = 0; i < batch; ++i) {
-      for (const Instruction& next : program.instructions) {
+      for (const Instruction& next : algorithm.instructions) {
         if (next.op == Op::output) {
-          const double value = to[next.result][i * program.outputs[next.result] + next.b];
+          const double value = to[next.result][i * algorithm.outputs[next.result] + next.b];
           wrong +=
               std::abs(w[next.a]) < 1e6 && !(std::abs(value - w[next.a]) <= 1e-7 * (1 + std::abs(w[next.a])))
                   ? 1
                   : 0;
         } else {
-          w[next.result] = next.op == Op::input ? from[next.a][i * program.inputs[next.a] + next.b]
+          w[next.result] = next.op == Op::input ? from[next.a][i * algorithm.inputs[next.a] + next.b]
                                                 : plain(next, w[next.a], w[next.b]);
         }
       }
@@ -88,11 +88,11 @@ TEST_P(Lanes, AgreeWithAPlainInterpreter) {
 }
 
 TEST_P(Lanes, StreamLargeOutputs) {
-  Program program{.slots = 1, .inputs = {3}, .outputs = {1001}};
+  Algorithm algorithm{.slots = 1, .inputs = {3}, .outputs = {1001}};
   for (int32_t value = 0; value < 1001; ++value)
-    program.instructions.insert(program.instructions.end(),
-                                {{Op::input, 0, 0, value % 3}, {Op::output, 0, 0, value}});
-  check(threads(2), program, 1103);
+    algorithm.instructions.insert(algorithm.instructions.end(),
+                                  {{Op::input, 0, 0, value % 3}, {Op::output, 0, 0, value}});
+  check(threads(2), algorithm, 1103);
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, Lanes, testing::ValuesIn(targets()), target_name);

@@ -50,7 +50,7 @@ struct Instruction {
   double constant = 0;
 };
 
-struct Program {
+struct Algorithm {
   std::vector<Instruction> instructions;
   int64_t slots = 0;
   std::vector<int64_t> inputs, outputs;  // how many values each has
@@ -58,11 +58,11 @@ struct Program {
 
 struct Tape;
 
-/// Evaluates a program for many instances, a block of them across the lanes of a few vectors at a time. A
+/// Evaluates an algorithm for many instances, a block of them across the lanes of a few vectors at a time. A
 /// product that is only added or subtracted is fused, and so rounded once.
 class LaneEvaluator {
  public:
-  LaneEvaluator(const Program& program, Pool pool);
+  LaneEvaluator(const Algorithm& algorithm, Pool pool);
   ~LaneEvaluator();
 
   /// Each array is batch x values.
