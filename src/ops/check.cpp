@@ -66,7 +66,7 @@ OpRun::OpRun(const BoundOp& bound, const Copy& copy, torch::DeviceType device,
   call_ = bound([&](const Tensor& tensor) {
     if (!tensor.defined()) return tensor;
     Tensor own = copy(tensor).detach().requires_grad_(tensor.requires_grad());
-    if (keeps_copy(tensor)) copies_.add(own);
+    if (keeps_cast(tensor)) casts_.add(own);
     if (own.scalar_type() != torch::kByte) inputs_.push_back(own);  // pixels are many, and never change
     return own;
   });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/ops/op.h"
-#include "weight_copies.h"
+#include "weight_casts.h"
 
 namespace bench::ops {
 
@@ -25,7 +25,7 @@ class OpRun {
   std::optional<torch::ScalarType> autocast_;
   bool reference_;
   Tensors inputs_;
-  WeightCopies copies_;
+  WeightCasts casts_;
   std::function<Tensors(bool)> call_;
 };
 

@@ -21,11 +21,12 @@ struct UpdateOptions {
   std::string label() const { return adam ? "adam" : "sgd"; }
 };
 
-/// Weights; gradients; first moments and second moments, if the optimizer has them; each weight's 16-bit
-/// copy, or an undefined tensor; each group's learning rate; Adam's count of steps; the loss's scale, if it
-/// has one. All are changed in place, and the tensors of a weight lie alike in memory. With a scale it gives
-/// 1 if a gradient overflowed, and then it has made no step, else 0.
-extern const Op<Tensor, Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor, UpdateOptions>
+/// An optimizer may lack moments, a weight its 16-bit cast, and the loss a scale. There is a rate for each
+/// group. All are changed in place, and the tensors of a weight lie alike in memory. With a scale it gives 1
+/// if a gradient overflowed, and then it has made no step, else 0.
+extern const Op<Tensor(Tensors weights, Tensors gradients, Tensors first_moments, Tensors second_moments,
+                       Tensors casts, Tensors rates, Tensor adam_steps, Tensor loss_scale,
+                       UpdateOptions options)>
     update;
 
 /// Made-up inputs for weights that are shaped like these, with a copy in that type if one is given.

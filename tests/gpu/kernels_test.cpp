@@ -41,14 +41,14 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
   }
 
   template <class Output, class... Inputs>
-  void expect_right(const Op<Output, Inputs...>& op, const std::type_identity_t<Inputs>&... inputs) {
+  void expect_right(const Op<Output(Inputs...)>& op, const std::type_identity_t<Inputs>&... inputs) {
     const auto autocast = GetParam() != torch::kFloat ? std::optional(GetParam()) : std::nullopt;
     const Target target{device_->handle(), autocast, /*host_kernels=*/false, /*gpu_kernels=*/true};
     const auto one = std::ranges::find_if(implementations(), [&](const Implementation& candidate) {
       return candidate.op == &op && candidate.runs_on(target);
     });
     ASSERT_NE(one, implementations().end());
-    const auto run = reinterpret_cast<typename Op<Output, Inputs...>::Run>(one->run);
+    const auto run = reinterpret_cast<typename Op<Output(Inputs...)>::Run>(one->run);
     const Check result = check(*one, target, bind_op(op, run, {inputs...}));
     EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error << ", not "
                                 << result.tolerance << ", on " << (... + (label_of(inputs) + " "));

@@ -6,7 +6,7 @@
 #include "measure/verify/verify.h"
 #include "ops/torch_settings.h"
 #include "ops/update.h"
-#include "ops/weight_copies.h"
+#include "ops/weight_casts.h"
 #include "support/runs.h"
 
 namespace bench {
@@ -259,7 +259,7 @@ TEST(Accelerator, AKeptCopyFollowsItsWeight) {
   const auto device = open_accelerator(OwnKernels::yes);
   const torch::Tensor weight = torch::ones({3, 2}).to(device->handle()).requires_grad_();
   {
-    const ops::WeightCopies copies({weight});
+    const ops::WeightCasts copies({weight});
     const torch::Tensor copy = ops::cast_weight(weight, torch::kHalf);
     weight.detach().mul_(2);
     EXPECT_TRUE(ops::cast_weight(weight, torch::kHalf).is_same(copy));
@@ -267,7 +267,7 @@ TEST(Accelerator, AKeptCopyFollowsItsWeight) {
     EXPECT_EQ(padded.size(0), 64);
     EXPECT_EQ(padded.sum().item<float>(), 12);
   }
-  EXPECT_FALSE(ops::kept_copy(weight).defined());
+  EXPECT_FALSE(ops::kept_cast(weight).defined());
 }
 
 TEST(Accelerator, AnOverflowSkipsTheKernelsUpdate) {

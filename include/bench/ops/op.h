@@ -13,9 +13,12 @@ namespace bench::ops {
 using torch::Tensor;
 using Tensors = std::vector<Tensor>;
 
-/// `Output` is a Tensor or Tensors.
+/// Declared with a function's type, which names its inputs. `Output` is a Tensor or Tensors.
+template <class Signature>
+struct Op;
+
 template <class Output, class... Inputs>
-struct Op {
+struct Op<Output(Inputs...)> {
   using Run = Output (*)(const Inputs&...);
   using Fits = bool (*)(const Inputs&...);
 
@@ -86,7 +89,7 @@ Input copied(Input input, const std::function<Tensor(const Tensor&)>& copy) {
 }
 
 template <class Output, class... Inputs>
-BoundOp bind_op(const Op<Output, Inputs...>& op, typename Op<Output, Inputs...>::Run run,
+BoundOp bind_op(const Op<Output(Inputs...)>& op, typename Op<Output(Inputs...)>::Run run,
                 const std::type_identity_t<std::tuple<Inputs...>>& given) {
   return [&op, run, given](const auto& copy) {
     const auto copies = [&](const Inputs&... inputs) {
@@ -100,9 +103,9 @@ BoundOp bind_op(const Op<Output, Inputs...>& op, typename Op<Output, Inputs...>:
 
 /// `fits` says which inputs `run` takes. Without it, all.
 template <class Output, class... Inputs>
-Implementation implement(const Op<Output, Inputs...>& op, std::vector<std::string> names,
-                         bool (*runs_on)(const Target&), typename Op<Output, Inputs...>::Run run,
-                         typename Op<Output, Inputs...>::Fits fits = nullptr) {
+Implementation implement(const Op<Output(Inputs...)>& op, std::vector<std::string> names,
+                         bool (*runs_on)(const Target&), typename Op<Output(Inputs...)>::Run run,
+                         typename Op<Output(Inputs...)>::Fits fits = nullptr) {
   const auto examples = [&op, run, fits] {
     std::vector<BoundOp> all;
     for (const std::tuple<Inputs...>& example : op.examples()) {
@@ -142,11 +145,11 @@ class Selection {
 
   /// The first that takes these inputs, or null. It counts as used.
   template <class Output, class... Inputs>
-  auto find(const Op<Output, Inputs...>& op, const std::type_identity_t<Inputs>&... inputs) const {
-    using Run = typename Op<Output, Inputs...>::Run;
+  auto find(const Op<Output(Inputs...)>& op, const std::type_identity_t<Inputs>&... inputs) const {
+    using Run = typename Op<Output(Inputs...)>::Run;
     for (const Implementation* one : offered_) {
       if (one->op != &op) continue;
-      const auto fits = reinterpret_cast<typename Op<Output, Inputs...>::Fits>(one->fits);
+      const auto fits = reinterpret_cast<typename Op<Output(Inputs...)>::Fits>(one->fits);
       const auto run = reinterpret_cast<Run>(one->run);
       const bool fitting = fits == nullptr || fits(inputs...);
       if (one->on_trial
@@ -161,7 +164,7 @@ class Selection {
   }
 
   template <class Output, class... Inputs>
-  Output operator()(const Op<Output, Inputs...>& op, const std::type_identity_t<Inputs>&... inputs) const {
+  Output operator()(const Op<Output(Inputs...)>& op, const std::type_identity_t<Inputs>&... inputs) const {
     const auto run = find(op, inputs...);
     return (run != nullptr ? run : op.reference)(inputs...);
   }

@@ -30,59 +30,58 @@ struct Augmentation {
   }
 };
 
-/// Pictures as bytes; which of them to take, or all; their draws; and whether to give them channels-last.
-extern const Op<Tensor, Tensor, Tensor, Tensor, Augmentation, bool> gather_pictures;
+/// `pixels` are bytes. It takes the `rows`, or without them all, and gives them channels-last if asked.
+extern const Op<Tensor(Tensor pixels, Tensor rows, Tensor draws, Augmentation augmentation,
+                       bool channels_last)>
+    gather_pictures;
 /// A row for each, channel after channel.
-extern const Op<Tensor, Tensor> flatten_pictures;
+extern const Op<Tensor(Tensor pictures)> flatten_pictures;
 
 /// ResNet's: the maximum of each 3 x 3, at a stride of 2, with a padding of 1.
-extern const Op<Tensor, Tensor> max_pool_3x3;
+extern const Op<Tensor(Tensor x)> max_pool_3x3;
 
-/// x, weight, bias, stride, padding.
-extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv2d;
-/// The same, then ReLU and the maximum of each 2 x 2.
-extern const Op<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t> conv_relu_pool;
-/// x, weight, bias.
-extern const Op<Tensor, Tensor, Tensor, Tensor> linear, linear_relu;
-/// x; the weight, bias, running mean, running variance and count of batches; a shortcut to add, if defined.
-extern const Op<Tensor, Tensor, Tensors, Tensor, NormOptions> batch_norm;
+/// The second goes on with ReLU and the maximum of each 2 x 2.
+extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias, int64_t stride, int64_t padding)> conv2d,
+    conv_relu_pool;
+extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias)> linear, linear_relu;
+/// `state` is the weight, bias, running mean, running variance and count of batches. A `shortcut` is added if
+/// defined.
+extern const Op<Tensor(Tensor x, Tensors state, Tensor shortcut, NormOptions options)> batch_norm;
 /// conv2d without a bias, and then batch_norm.
-extern const Op<Tensor, Tensor, Tensor, int64_t, int64_t, Tensors, Tensor, NormOptions> conv_batch_norm;
-/// x, and the weights of a bias-free MLP, which has the activation after every layer but the last.
-extern const Op<Tensor, Tensor, Tensors, Activation> mlp;
-/// The same and targets. Gives the outputs, which get no gradient, and their mean squared error.
-extern const Op<Tensors, Tensor, Tensors, Activation, Tensor> mlp_regression;
-/// Points in the unit square, a table with two features in each entry, and hash_grid_constants().
-extern const Op<Tensor, Tensor, Tensor, Tensors> hash_grid;
-/// Time-major x; the hidden and cell states; each layer's two weights and two biases; dropout; training.
+extern const Op<Tensor(Tensor x, Tensor weight, int64_t stride, int64_t padding, Tensors state,
+                       Tensor shortcut, NormOptions options)>
+    conv_batch_norm;
+/// It has no biases, and the activation after every layer but the last.
+extern const Op<Tensor(Tensor x, Tensors weights, Activation activation)> mlp;
+/// Gives mlp's outputs, which get no gradient, and their mean squared error.
+extern const Op<Tensors(Tensor x, Tensors weights, Activation activation, Tensor targets)> mlp_regression;
+/// The points are in the unit square, an entry of the table has two features, and the rest is
+/// hash_grid_constants().
+extern const Op<Tensor(Tensor points, Tensor table, Tensors constants)> hash_grid;
+/// x is time-major, the state is the hidden and the cell's, and each layer has two weights and two biases.
 /// Gives the outputs and the last states. No state gets a gradient.
-extern const Op<Tensors, Tensor, Tensors, Tensors, double, bool> lstm;
-/// Logits and targets. Summed over the rows whose target is not -100.
-extern const Op<Tensor, Tensor, Tensor> cross_entropy;
-/// x, a weight and targets: the same, of logits that nothing else needs.
-extern const Op<Tensor, Tensor, Tensor, Tensor> linear_cross_entropy;
+extern const Op<Tensors(Tensor x, Tensors state, Tensors weights, double dropout, bool training)> lstm;
+/// Summed over the rows whose target is not -100.
+extern const Op<Tensor(Tensor logits, Tensor targets)> cross_entropy;
+/// The same, of logits that nothing else needs.
+extern const Op<Tensor(Tensor x, Tensor weight, Tensor targets)> linear_cross_entropy;
 
-/// Queries, keys and values, each batch x heads x tokens x size; whether it is causal; dropout. Several heads
-/// of queries may share one of keys and values.
-extern const Op<Tensor, Tensor, Tensor, Tensor, bool, double> attention;
-/// x, weight, bias, epsilon. Over the last dimension.
-extern const Op<Tensor, Tensor, Tensor, Tensor, double> layer_norm;
-/// x, weight, epsilon.
-extern const Op<Tensor, Tensor, Tensor, double> rms_norm;
-/// x, a branch to add to it if defined, weight, bias, epsilon. Gives the sum and its layer_norm, or without a
-/// bias its rms_norm. That is for products alone, so under autocast it may be in their type.
-extern const Op<Tensors, Tensor, Tensor, Tensor, Tensor, double> add_norm;
-/// x, and whether by the approximation with tanh.
-extern const Op<Tensor, Tensor, bool> gelu;
-/// x, weight, bias, and the same.
-extern const Op<Tensor, Tensor, Tensor, Tensor, bool> linear_gelu;
-/// SiLU of the first, times the second.
-extern const Op<Tensor, Tensor, Tensor> swiglu;
-/// x and two weights: the same, of x times each.
-extern const Op<Tensor, Tensor, Tensor, Tensor> linear_swiglu;
-/// Rotary positions. x as for attention, and the cosines and sines of tokens x size angles. Each value in a
-/// head's first half turns with its partner in the second.
-extern const Op<Tensor, Tensor, Tensor, Tensor> rope;
+/// Each is batch x heads x tokens x size. Several heads of queries may share one of keys and values.
+extern const Op<Tensor(Tensor queries, Tensor keys, Tensor values, bool causal, double dropout)> attention;
+/// These two are over the last dimension.
+extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias, double epsilon)> layer_norm;
+extern const Op<Tensor(Tensor x, Tensor weight, double epsilon)> rms_norm;
+/// Gives x, plus the branch if that is defined, and the layer_norm of that, or without a bias its rms_norm.
+/// The norm is for products alone, so under autocast it may be in their type.
+extern const Op<Tensors(Tensor x, Tensor branch, Tensor weight, Tensor bias, double epsilon)> add_norm;
+extern const Op<Tensor(Tensor x, bool by_tanh)> gelu;
+extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias, bool by_tanh)> linear_gelu;
+/// SiLU of the gate, times the other.
+extern const Op<Tensor(Tensor gate, Tensor up)> swiglu;
+extern const Op<Tensor(Tensor x, Tensor gate_weight, Tensor up_weight)> linear_swiglu;
+/// Rotary positions. x is as for attention, and the others tokens x size. Each value in a head's first half
+/// turns with its partner in the second.
+extern const Op<Tensor(Tensor x, Tensor cosines, Tensor sines)> rope;
 
 /// The names of implementations that do less arithmetic than is counted.
 inline constexpr const char* kWinograd = "winograd";

@@ -1,6 +1,6 @@
 #include "bench/base/ranges.h"
 #include "ops/update.h"
-#include "ops/weight_copies.h"
+#include "ops/weight_casts.h"
 #include "optimizer.h"
 
 namespace bench {
@@ -118,7 +118,7 @@ class FusedOptimizer : public Optimizer {
     }
     const Tensors parameters = chosen(parameters_);
     return update_(parameters, gradients_of(parameters), chosen(first_moments_), chosen(second_moments_),
-                   mapped(parameters, ops::kept_copy), rates_, step, loss_scale, options);
+                   mapped(parameters, ops::kept_cast), rates_, step, loss_scale, options);
   }
 
   /// An update has one count of steps, so each parameter with a count of its own gets one to itself. They are

@@ -48,7 +48,7 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
       optimisations_.insert(name_of(layout));
     }
   }
-  if (autocast_ && network.compute.target().gpu_kernels) copies_.emplace(network.parameters());
+  if (autocast_ && network.compute.target().gpu_kernels) casts_.emplace(network.parameters());
   if (recipe == nullptr) return;
   without_gradient_ = trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.

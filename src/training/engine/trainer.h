@@ -6,7 +6,7 @@
 #include "bench/training/model.h"
 #include "bench/training/network.h"
 #include "data/feed.h"
-#include "ops/weight_copies.h"
+#include "ops/weight_casts.h"
 
 namespace bench {
 
@@ -70,7 +70,7 @@ class Trainer {
 
   std::vector<torch::Tensor> trained_;
   std::vector<torch::Tensor> without_gradient_;
-  std::optional<ops::WeightCopies> copies_;
+  std::optional<ops::WeightCasts> casts_;
   std::unique_ptr<Optimizer> optimizer_;  // none for inference
   std::unique_ptr<GradientExchange> exchange_;
   std::set<std::string> optimisations_;

@@ -4,7 +4,7 @@
 #include "backends/cuda/kernels/gpu_arguments.h"
 #include "ops/autograd.h"
 #include "ops/device/kernel_runner.h"
-#include "ops/weight_copies.h"
+#include "ops/weight_casts.h"
 
 namespace bench::ops {
 

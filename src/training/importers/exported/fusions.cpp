@@ -25,7 +25,7 @@ bool is_plain(const Input& input, bool autocast) {
 
 /// Hands `keep` the op's result, if it has an implementation for these inputs.
 template <class Output, class... Inputs>
-bool run_op(const FusedCall& call, const auto& keep, const ops::Op<Output, Inputs...>& op,
+bool run_op(const FusedCall& call, const auto& keep, const ops::Op<Output(Inputs...)>& op,
             const std::type_identity_t<Inputs>&... inputs) {
   const auto autocast = autocast_type(call.frame.device.type());
   // The CPU's would give float32 where the graph's other operators may count on bf16.

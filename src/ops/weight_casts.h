@@ -7,20 +7,20 @@
 namespace bench::ops {
 
 /// While it lasts, the casts of these weights are kept from step to step. Whoever changes a weight without
-/// LibTorch's knowing must change its copy too, as the fused update does.
-class WeightCopies : Uncopyable {
+/// LibTorch's knowing must change its cast too, as the fused update does.
+class WeightCasts : Uncopyable {
  public:
-  explicit WeightCopies(const std::vector<torch::Tensor>& weights = {});
-  ~WeightCopies();
+  explicit WeightCasts(const std::vector<torch::Tensor>& weights = {});
+  ~WeightCasts();
   void add(const torch::Tensor& weight);
 
  private:
   std::vector<torch::Tensor> weights_;
 };
 
-bool keeps_copy(const torch::Tensor& weight);
+bool keeps_cast(const torch::Tensor& weight);
 /// Undefined until something has asked for a cast of it.
-torch::Tensor kept_copy(const torch::Tensor& weight);
+torch::Tensor kept_cast(const torch::Tensor& weight);
 
 /// Without a gradient.
 torch::Tensor cast_weight(const torch::Tensor& weight, torch::ScalarType type);
