@@ -117,18 +117,6 @@ struct GPT2 : Decoder {
     return {lm_head, lm_head->weight_or(wte->weight)};
   }
 
-  Stored stored_as(const std::string& name) const override {
-    return {name.starts_with("lm_head.") ? name : "transformer." + name,
-            /*transposed=*/name.find(".c_") != std::string::npos && name.ends_with(".weight")};
-  }
-  std::map<std::string, std::string> tied_names() const override {
-    if (lm_head->own.defined()) return {};
-    return {{"lm_head.weight", "wte.weight"}};
-  }
-  bool is_constant(const std::string& name) const override {
-    return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
-  }
-
   Layer<torch::nn::EmbeddingImpl> wte;
   Layer<Positions> wpe;
   Layer<Dropout> dropout;
@@ -136,6 +124,19 @@ struct GPT2 : Decoder {
   Layer<AddNorm> ln_f;
   Layer<OutputLayer> lm_head;
 };
+
+/// As transformers has them, whose Conv1D is a transposed Linear.
+constexpr WeightNames kWeightNames{
+    .stored_as =
+        [](const std::string& name) {
+          return Stored{name.starts_with("lm_head.") ? name : "transformer." + name,
+                        /*transposed=*/name.find(".c_") != std::string::npos && name.ends_with(".weight")};
+        },
+    .aliases = [](const Network& network) { return tied_head(network, "wte.weight"); },
+    .is_constant =
+        [](const Network& /*network*/, const std::string& name) {
+          return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
+        }};
 
 Values shape_in(const io::Config& file) {
   const ConfigReader config(file, "gpt2");
@@ -180,7 +181,8 @@ Model gpt2() {
           .verified = {gpt::kName.is("tiny")},
           .footprint = gpt::footprint,
           .large = true,
-          .shape_in = gpt::shape_in};
+          .shape_in = gpt::shape_in,
+          .weight_names = gpt::kWeightNames};
 }
 
 }  // namespace bench

@@ -150,17 +150,6 @@ struct Llama : Decoder {
     return {lm_head, lm_head->weight_or(embed_tokens->weight)};
   }
 
-  Stored stored_as(const std::string& name) const override {
-    return {name.starts_with("lm_head.") ? name : "model." + name};
-  }
-  std::map<std::string, std::string> tied_names() const override {
-    if (lm_head->own.defined()) return {};
-    return {{"lm_head.weight", "embed_tokens.weight"}};
-  }
-  bool is_constant(const std::string& name) const override {
-    return name == "turns" || name.ends_with("rotary_emb.inv_freq");
-  }
-
   Layer<torch::nn::EmbeddingImpl> embed_tokens;
   Layer<Stack<Block>> layers;
   Layer<RMSNorm> norm;
@@ -182,6 +171,15 @@ std::vector<Recipe> presets() {
           preset("1b", {16, 32, 2048, 2048, 128256, 2, 1, 3e-4, 0}, 8, 8192, 500'000),
           preset("tiny", {4, 4, 128, 64, {}, 12, 2, 1e-3, 0}, 2, 352, 10'000)};
 }
+
+constexpr WeightNames kWeightNames{
+    .stored_as =
+        [](const std::string& name) { return Stored{name.starts_with("lm_head.") ? name : "model." + name}; },
+    .aliases = [](const Network& network) { return tied_head(network, "embed_tokens.weight"); },
+    .is_constant =
+        [](const Network& /*network*/, const std::string& name) {
+          return name == "turns" || name.ends_with("rotary_emb.inv_freq");
+        }};
 
 Values shape_in(const io::Config& file) {
   const ConfigReader config(file, "llama");
@@ -248,7 +246,8 @@ Model llama() {
           .verified = {rotary::kName.is("tiny")},
           .footprint = rotary::footprint,
           .large = true,
-          .shape_in = rotary::shape_in};
+          .shape_in = rotary::shape_in,
+          .weight_names = rotary::kWeightNames};
 }
 
 }  // namespace bench

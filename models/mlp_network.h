@@ -42,7 +42,9 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
 
 /// A network that ends in an Mlp and is fitted by mean squared error, which is also its metric.
 struct MlpNetwork : Network {
-  MlpNetwork(int64_t in, int64_t out, const Spec& spec) : mlp(*this, "mlp", in, out, spec) {}
+  MlpNetwork(int64_t in, int64_t out, const Spec& spec) : mlp(*this, "mlp", in, out, spec) {
+    facts.bytes_per_flop = mlp->bytes_per_flop();
+  }
 
   Tensor loss(const Tensor& outputs, const Tensor& targets) const override {
     return torch::mse_loss(outputs.to(targets.dtype()), targets);
@@ -51,7 +53,6 @@ struct MlpNetwork : Network {
     return targets.new_zeros({});
   }
   double metric(double loss, double /*score*/) const override { return loss; }
-  std::optional<double> bytes_per_flop() const override { return mlp->bytes_per_flop(); }
 
   Layer<Mlp> mlp;
 };

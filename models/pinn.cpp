@@ -25,7 +25,10 @@ struct Laplacian : torch::nn::Module {
 
 /// Targets are the exact u. In training the loss sees them only as the equation's right-hand side.
 struct Pinn : MlpNetwork {
-  Pinn(const Spec& spec, const Data& /*data*/) : MlpNetwork(3, 1, spec) {}
+  Pinn(const Spec& spec, const Data& /*data*/) : MlpNetwork(3, 1, spec) {
+    facts.tuning_caveat =
+        "the fused MLP has no second derivatives, so training ran layer by layer on LibTorch's operators";
+  }
 
   /// u, and while gradients are on also its Laplacian.
   Tensor forward(Tensor inputs) override {
@@ -49,10 +52,6 @@ struct Pinn : MlpNetwork {
   }
   /// In percent of the solution's root mean square, which is a half.
   double metric(double /*loss*/, double score) const override { return 100 * std::sqrt(score) / 0.5; }
-
-  std::optional<std::string> tuning_caveat() const override {
-    return "the fused MLP has no second derivatives, so training ran layer by layer on LibTorch's operators";
-  }
 
   Layer<Laplacian> laplacian{*this, "laplacian"};
 };

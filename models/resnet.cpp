@@ -128,13 +128,6 @@ struct ResNet50 : Network {
     return fc(flatten(avgpool(x)));
   }
 
-  /// Sixteen branches at full strength are chaotic. Weak ones still have every gradient.
-  void condition_weights() override {
-    for (const auto& item : named_parameters()) {
-      if (item.key().ends_with("bn3.weight")) item->detach().mul_(0.1);
-    }
-  }
-
   Layer<Conv2d> conv1;
   Layer<BatchNorm2d> bn1{*this, "bn1", 64};
   Layer<ReLU> relu{*this, "relu"};
@@ -147,6 +140,13 @@ struct ResNet50 : Network {
   Layer<Flatten> flatten{*this, "flatten"};
   Layer<Linear> fc;
 };
+
+/// Sixteen branches at full strength are chaotic. Weak ones still have every gradient.
+void weaken_branches(Network& network) {
+  for (const auto& item : network.named_parameters()) {
+    if (item.key().ends_with("bn3.weight")) item->detach().mul_(0.1);
+  }
+}
 
 Footprint resnet50_footprint(const Spec& spec) {
   constexpr double kKeptByPixel = 400;  // each convolution's and each ReLU's output
@@ -181,7 +181,8 @@ Model resnet50() {
           .verified = {pictures::kSide.is(64)},
           .footprint = resnet50_footprint,
           .large = true,
-          .last_layer = "fc"};
+          .last_layer = "fc",
+          .make_checkable = weaken_branches};
 }
 
 }  // namespace bench

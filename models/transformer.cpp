@@ -47,6 +47,11 @@ void Decoder::start_weights() {
   }
 }
 
+WeightNames::Aliases tied_head(const Network& decoder, const std::string& embedding) {
+  if (decoder.named_parameters().contains("lm_head.weight")) return {};
+  return {{"lm_head.weight", embedding}};
+}
+
 Recipe decoder_recipe(const Default& name, const DecoderPreset& preset) {
   const bool small = !preset.vocabulary;
   const auto is_vector = [](const std::string& /*name*/, int64_t dimensions) { return dimensions < 2; };

@@ -94,6 +94,8 @@ struct OutputLayer : torch::nn::Module, ops::UsesOps {
 
 /// From batch x window tokens to batch x window x vocabulary logits. The loss is the mean over the tokens.
 struct Decoder : Network {
+  Decoder() { facts = {.takes_any_length = true, .scores_outputs = false}; }
+
   /// What the output layer is given, and that layer with its weight.
   virtual Tensor features(const Tensor& tokens) = 0;
   virtual std::pair<const Layer<OutputLayer>&, Tensor> output_layer() const = 0;
@@ -108,14 +110,15 @@ struct Decoder : Network {
   Tensor score(const Tensor& /*outputs*/, const Tensor& targets) const override {
     return targets.new_zeros({}, torch::kFloat);
   }
-  bool scores_outputs() const override { return false; }
   double metric(double loss, double /*score*/) const override { return loss; }
-  bool takes_any_length() const override { return true; }
 
   /// Matrices start normal with this deviation, and biases at zero.
   void start_weights();
   static constexpr double kDeviation = 0.02;
 };
+
+/// A file may have a tied output layer's weight too.
+WeightNames::Aliases tied_head(const Network& decoder, const std::string& embedding);
 
 struct DecoderPreset {
   int64_t layers, heads, width, context;

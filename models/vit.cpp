@@ -104,6 +104,7 @@ struct ViT : Network {
         head(*this, "head", kWidth.of(spec), data.classes) {
     init::normal_(conv_proj->weight, 0, 1 / std::sqrt(data.channels * kPatch * kPatch));
     for (const Tensor& zeros : {conv_proj->bias, head->weight, head->bias}) init::zeros_(zeros);
+    facts.takes_channels_last = false;
   }
 
   Tensor forward(Tensor x) override {
@@ -112,23 +113,23 @@ struct ViT : Network {
     return head(x.select(1, 0));
   }
 
-  bool takes_channels_last() const override { return false; }
-  Stored stored_as(const std::string& name) const override {
-    return {name.starts_with("head.") ? "heads." + name : replace_all(name, "in_proj.", "in_proj_")};
-  }
-  /// torchvision's published files have these older names.
-  std::map<std::string, std::string> tied_names() const override {
-    std::map<std::string, std::string> names;
-    for (const std::string& name : named_parameters().keys())
-      names[replace_all(replace_all(name, "mlp.0.", "mlp.linear_1."), "mlp.3.", "mlp.linear_2.")] = name;
-    return names;
-  }
-
   Tensor class_token;
   Layer<Conv2d> conv_proj;
   Layer<Encoder> encoder;
   Layer<Linear> head;
 };
+
+Stored torchvision_name(const std::string& name) {
+  return {name.starts_with("head.") ? "heads." + name : replace_all(name, "in_proj.", "in_proj_")};
+}
+
+/// torchvision's published files have these.
+WeightNames::Aliases older_names(const Network& network) {
+  WeightNames::Aliases names;
+  for (const std::string& name : network.named_parameters().keys())
+    names[replace_all(replace_all(name, "mlp.0.", "mlp.linear_1."), "mlp.3.", "mlp.linear_2.")] = name;
+  return names;
+}
 
 Recipe preset(const char* name, int64_t heads, int64_t width) {
   Recipe recipe = pictures::imagenet_recipe("adamw");
@@ -161,7 +162,8 @@ Model vit() {
           .verified = {vision::kName.is("tiny"), pictures::kSide.is(48), transformer::kDepth.is(4)},
           .footprint = vision::footprint,
           .large = true,
-          .last_layer = "head"};
+          .last_layer = "head",
+          .weight_names = {.stored_as = vision::torchvision_name, .aliases = vision::older_names}};
 }
 
 }  // namespace bench

@@ -15,11 +15,12 @@ std::string unwrapped(const std::string& name) {
 }
 
 /// Views of what a file holds, laid out as it is there.
-torch::OrderedDict<std::string, torch::Tensor> stored_state(const Network& network) {
+torch::OrderedDict<std::string, torch::Tensor> stored_state(const Network& network,
+                                                            const WeightNames& names) {
   torch::OrderedDict<std::string, torch::Tensor> stored;
   for (const auto& item : state_of(network)) {
-    if (!network.is_constant(item.key()))
-      stored.insert(item.key(), network.stored_as(item.key()).transposed ? item->detach().t() : *item);
+    if (!names.is_constant(network, item.key()))
+      stored.insert(item.key(), names.stored_as(item.key()).transposed ? item->detach().t() : *item);
   }
   return stored;
 }
@@ -70,7 +71,8 @@ torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network) 
   return state;
 }
 
-std::optional<int64_t> load_weights(Network& network, const io::Path& path, const std::string& last_layer) {
+std::optional<int64_t> load_weights(Network& network, const WeightNames& names, const io::Path& path,
+                                    const std::string& last_layer) {
   const io::StoredTensors stored = io::read_weights(path);
   const auto misfit = [&](const std::string& problem) {
     return Error(
@@ -78,10 +80,9 @@ std::optional<int64_t> load_weights(Network& network, const io::Path& path, cons
         "the same --preset and sizes",
         path.string(), problem);
   };
-  auto state = stored_state(network);
-  std::map<std::string, std::string> own_names = network.tied_names();  // by the names that a file may use
-  for (const std::string& name : state.keys())
-    own_names[network.stored_as(name).name] = own_names[name] = name;
+  auto state = stored_state(network, names);
+  std::map<std::string, std::string> own_names = names.aliases(network);  // by the names that a file may use
+  for (const std::string& name : state.keys()) own_names[names.stored_as(name).name] = own_names[name] = name;
   for (const auto& [name, own] : std::map(own_names)) own_names.emplace(unwrapped(name), own);
 
   std::map<std::string, const io::StoredTensor*> sources;
@@ -89,7 +90,7 @@ std::optional<int64_t> load_weights(Network& network, const io::Path& path, cons
   for (const auto& [name, tensor] : stored) {
     const auto own = own_names.find(own_names.contains(name) ? name : unwrapped(name));
     if (own == own_names.end()) {
-      if (!network.is_constant(name)) stranger = name;
+      if (!names.is_constant(network, name)) stranger = name;
     } else if (const io::StoredTensor* first = sources.emplace(own->second, &tensor).first->second;
                first->bytes != tensor.bytes) {
       throw misfit(fmt::format("'{}' is there under two names, with different values", own->second));
@@ -98,7 +99,7 @@ std::optional<int64_t> load_weights(Network& network, const io::Path& path, cons
   std::optional<int64_t> other_classes;
   for (const auto& item : state) {
     const auto found = sources.find(item.key());
-    const std::string name = network.stored_as(item.key()).name;
+    const std::string name = names.stored_as(item.key()).name;
     if (found == sources.end()) throw misfit(fmt::format("'{}' is missing", name));
     const torch::IntArrayRef shape = found->second->shape;
     if (item->sizes() == shape) continue;
@@ -117,19 +118,20 @@ std::optional<int64_t> load_weights(Network& network, const io::Path& path, cons
   return other_classes;
 }
 
-io::StoredTensors saved_tensors(const Network& network) {
+io::StoredTensors saved_tensors(const Network& network, const WeightNames& names) {
   io::StoredTensors tensors;
-  for (const auto& item : stored_state(network))
-    tensors[network.stored_as(item.key()).name] = {saved_type(*item).first, item->sizes().vec()};
+  for (const auto& item : stored_state(network, names))
+    tensors[names.stored_as(item.key()).name] = {saved_type(*item).first, item->sizes().vec()};
   return tensors;
 }
 
-void save_weights(const Network& network, const io::Path& path, const io::SavedModel& model,
-                  const io::Path& like) {
+void save_weights(const Network& network, const WeightNames& names, const io::Path& path,
+                  const io::SavedModel& model, const io::Path& like) {
   std::map<std::string, torch::Tensor> values;
-  for (const auto& item : stored_state(network)) values[network.stored_as(item.key()).name] = item->detach();
+  for (const auto& item : stored_state(network, names))
+    values[names.stored_as(item.key()).name] = item->detach();
   const auto fill = [&](const io::Write& write) {
-    io::write_safetensors(write, {saved_tensors(network), io::metadata_of(model)},
+    io::write_safetensors(write, {saved_tensors(network, names), io::metadata_of(model)},
                           [&](const std::string& name) { write_in_pieces(write, values.at(name)); });
   };
   io::stream_file(path, fill, like.empty() ? path : like);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bench/training/network.h"
+#include "bench/training/weight_names.h"
 #include "data/readers/checkpoint.h"
 
 namespace bench {
@@ -16,13 +17,13 @@ torch::OrderedDict<std::string, torch::Tensor> state_of(const Network& network);
 /// Throws Error, before changing anything, unless the weights fit the network exactly. Their names may have
 /// the prefixes of DistributedDataParallel and torch.compile. The `last_layer` of a classifier may be for
 /// other classes; it then stays as it is, and their count is returned.
-std::optional<int64_t> load_weights(Network& network, const io::Path& path,
+std::optional<int64_t> load_weights(Network& network, const WeightNames& names, const io::Path& path,
                                     const std::string& last_layer = "");
 
 /// The names, types and shapes that save_weights() writes.
-io::StoredTensors saved_tensors(const Network& network);
+io::StoredTensors saved_tensors(const Network& network, const WeightNames& names);
 /// As io::stream_file() does, holding no more than a piece of one tensor.
-void save_weights(const Network& network, const io::Path& path, const io::SavedModel& model = {},
-                  const io::Path& like = {});
+void save_weights(const Network& network, const WeightNames& names, const io::Path& path,
+                  const io::SavedModel& model = {}, const io::Path& like = {});
 
 }  // namespace bench

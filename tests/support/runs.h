@@ -58,9 +58,10 @@ inline Result run_on_cpu(const Spec& spec, const Paths& paths = {}) {
 /// saves the calmer ones that `verify` checks it from.
 inline Paths conditioned_start(const Spec& spec, const Scratch& scratch) {
   torch::manual_seed(spec.seed);
-  const auto network = find_model(spec.model).build(spec, {}, find_model(spec.model).load(spec, {}));
-  network->condition_weights();
-  save_weights(*network, scratch.path("start.safetensors"));
+  const Model& model = find_model(spec.model);
+  const auto network = model.build(spec, {}, model.load(spec, {}));
+  if (model.make_checkable != nullptr) model.make_checkable(*network);
+  save_weights(*network, model.weight_names, scratch.path("start.safetensors"));
   return {.init = scratch.path("start.safetensors")};
 }
 

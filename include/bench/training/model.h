@@ -6,6 +6,7 @@
 #include "bench/data/source.h"
 #include "bench/results/request.h"
 #include "bench/training/parameter.h"
+#include "bench/training/weight_names.h"
 
 namespace bench {
 
@@ -117,6 +118,10 @@ struct Model {
   std::string last_layer;
   /// Its parameters as Hugging Face's config.json has them. Throws Error for a setting that it cannot honour.
   Values (*shape_in)(const io::Config& config) = nullptr;
+  WeightNames weight_names;
+  /// For `verify`: takes out of a new network what is random, and what would magnify rounding beyond any
+  /// tolerance that can find a fault.
+  void (*make_checkable)(Network& network) = nullptr;
 
   /// The Spec's preset.
   const Recipe& recipe(const Spec& spec) const {

@@ -222,7 +222,7 @@ Verification verify(const Model& model, const Spec& spec, Device& device, const 
   if (data.train.inputs.scalar_type() == torch::kByte) batch.inputs.add_(torch::rand_like(batch.inputs));
   const auto build = [&](torch::ScalarType type) {
     std::shared_ptr<Network> built = model.build(spec, paths, data);
-    built->make_repeatable();
+    if (model.make_checkable != nullptr) model.make_checkable(*built);
     for (auto& item : state_of(*built)) {
       if (item->is_floating_point()) item->set_data(item->detach().to(type));
     }
@@ -231,7 +231,6 @@ Verification verify(const Model& model, const Spec& spec, Device& device, const 
   const std::shared_ptr<Network> network = build(torch::kFloat);
   const std::shared_ptr<Network> reference = build(torch::kDouble);
   const std::shared_ptr<Network> shaken = paths.model.empty() ? nullptr : build(torch::kDouble);
-  network->condition_weights();
   // Weights that start near zero, as a hash grid's do, would vanish in half precision.
   for (const Tensor& parameter : network->parameters()) {
     if (parameter.numel() == 0) continue;

@@ -50,7 +50,7 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
                            shuffle,
                            spec.seed,
                            group.shard(),
-                           options.layout == Layout::channels_last && network.takes_channels_last(),
+                           options.layout == Layout::channels_last && network.facts.takes_channels_last,
                            work == FedPass::Work::train ? spec.accumulate : 1,
                            network.compute};
     return std::make_unique<FedPass>(*this, split, feed, work);

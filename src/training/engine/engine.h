@@ -43,7 +43,7 @@ class Engine : public Job {
   /// Warm-up steps at the full batch size: the Spec's, or more if capture needs more.
   int64_t warmup_steps() const { return std::max(spec_.warmup, rehearsals()); }
   std::vector<std::string> optimisations() const;
-  bool replayed() const { return spec_.tuned() && device_.replays() && !network_.waiting_operator(); }
+  bool replayed() const { return spec_.tuned() && device_.replays() && !network_.facts.waiting_operator; }
   const std::optional<std::string>& attention() const { return trainer_.attention(); }
   int64_t parameters_without_gradient() const { return trainer_.parameters_without_gradient(); }
   int64_t skipped_steps() const { return trainer_.skipped_steps(); }

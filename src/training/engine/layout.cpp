@@ -14,7 +14,7 @@ const char* name_of(Layout layout) {
 std::vector<Layout> candidate_layouts(const Network& network, const Spec& spec, const Device& device) {
   const bool convolves = std::ranges::any_of(network.parameters(),
                                              [](const torch::Tensor& weights) { return weights.dim() == 4; });
-  if (spec.tuned() && convolves && network.takes_channels_last()) return device.layouts();
+  if (spec.tuned() && convolves && network.facts.takes_channels_last) return device.layouts();
   return {Layout::channels_last};
 }
 

@@ -40,7 +40,7 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   network.use(selection ? *selection : selection_for(spec, device));
   if (spec.tuned()) {
     for (torch::Tensor& parameter : network.parameters()) {
-      if (parameter.dim() != 4 || !network.takes_channels_last()) continue;
+      if (parameter.dim() != 4 || !network.facts.takes_channels_last) continue;
       const auto options = parameter.options().memory_format(layout == Layout::channels_last
                                                                  ? torch::MemoryFormat::ChannelsLast
                                                                  : torch::MemoryFormat::Contiguous);
@@ -108,7 +108,8 @@ StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark
   if (output.loss.defined()) {
     const torch::Tensor objective =
         optimizer_->scaled(exchange_ || part.index > 0 || !part.last ? output.loss * share : output.loss);
-    const bool keeps_outputs = output.outputs.defined() && (part.keeps_results || network_.scores_outputs());
+    const bool keeps_outputs =
+        output.outputs.defined() && (part.keeps_results || network_.facts.scores_outputs);
     output = {keeps_outputs ? output.outputs.detach() : torch::Tensor(), output.loss.detach()};
     announce_phase("backward");
     objective.backward();

@@ -13,6 +13,15 @@ std::pair<std::string, std::string> parent_and_name(const std::string& path) {
 
 }  // namespace
 
+WeightNames ModuleTree::weight_names() {
+  return {
+      .aliases = [](const Network& network) { return dynamic_cast<const ModuleTree&>(network).tied_names_; },
+      .is_constant =
+          [](const Network& network, const std::string& name) {
+            return dynamic_cast<const ModuleTree&>(network).constants_.contains(name);
+          }};
+}
+
 torch::nn::Module& ModuleTree::module_at(const std::string& path) {
   if (path.empty()) return *this;
   if (!modules_.contains(path)) {

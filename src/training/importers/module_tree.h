@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bench/training/network.h"
+#include "bench/training/weight_names.h"
 
 namespace bench {
 
@@ -10,7 +11,8 @@ inline constexpr const char* kOwnRow = "(model)";
 /// A network whose modules are only names: they hold a file's tensors, and stand for its rows in a profile.
 class ModuleTree : public Network {
  public:
-  std::map<std::string, std::string> tied_names() const override { return tied_names_; }
+  /// For the Model of such a network.
+  static WeightNames weight_names();
 
  protected:
   /// Made if need be, as are those above it. `types` has the classes' names by the modules' paths.
@@ -19,6 +21,7 @@ class ModuleTree : public Network {
   void hold(const std::string& name, const torch::Tensor& tensor, bool is_parameter);
 
   std::map<std::string, std::string> types_;
+  std::set<std::string> constants_;  // of the tensors held
 
  private:
   std::map<std::string, torch::nn::Module*> modules_;

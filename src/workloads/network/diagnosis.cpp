@@ -70,7 +70,7 @@ void rate_work(const Run& run, const Setup& setup) {
     summary.tokens_per_s = *summary.samples_per_s * *tokens;
     summary.padding_share = 1 - *tokens / static_cast<double>(*setup.data.tokens_per_sample);
   }
-  if (const auto bytes = setup.network->bytes_per_flop())
+  if (const auto bytes = setup.network->facts.bytes_per_flop)
     summary.modelled_bytes_per_s = *summary.flops_per_s * *bytes;
 }
 

@@ -44,17 +44,17 @@ void drop_last(Split& split, int64_t batch, const char* part, const std::string&
 }  // namespace
 
 NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::vector<Note>& notes) {
-  if (network.takes_any_length())
+  if (network.facts.takes_any_length)
     return {probe_windows(network, {data.train.inputs, data.train.targets}, traits_of(spec).trains)};
-  const std::optional<int64_t> fixed = network.fixed_batch();
+  const std::optional<int64_t> fixed = network.facts.fixed_batch;
   const int64_t batch = spec.global_batch();
-  int64_t least = fixed.value_or(network.least_batch());
+  int64_t least = fixed.value_or(network.facts.least_batch);
   Attempt tried = try_batch(network, data.train, least, traits_of(spec).trains);
   const std::string with_one = tried.problem;
   if (!tried.shapes && !fixed && least == 1 && data.train.count() > 1)
     tried = try_batch(network, data.train, least = 2, traits_of(spec).trains);
   if (!tried.shapes) {
-    if (const auto remedy = network.remedy())
+    if (const auto remedy = network.facts.remedy)
       throw Error("'{}' does not run: {}; {}", spec.model, tried.problem, *remedy);
     throw Error("{} does not fit the samples of {}, which are {}: {}; choose another --model or --data",
                 spec.model, spec.data, c10::Join("x", data.train.inputs.sizes().slice(1).vec()),
@@ -69,7 +69,7 @@ NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::
   }
 
   const char* part = traits_of(spec).trains ? "training" : "inference";
-  if (fixed || network.least_batch() > 1) {
+  if (fixed || network.facts.least_batch > 1) {
     const std::string reason =
         fmt::format("{} takes only batches of {}{}", spec.model, least, fixed ? "" : " or more");
     drop_last(data.train, batch, part, reason, notes);

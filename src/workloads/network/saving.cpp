@@ -59,7 +59,7 @@ io::SavedModel description_of(const Setup& setup) {
   }
   if (setup.model.reads == Reads::tokens) saved.shape["vocab_size"] = setup.data.classes;
   // GPT-2's table of positions is as long as the preset or the window, whichever is longer.
-  if (const auto tensors = saved_tensors(*setup.network);
+  if (const auto tensors = saved_tensors(*setup.network, setup.model.weight_names);
       setup.model.recipes[0].find(kPositionsKey) != nullptr)
     saved.shape[kPositionsKey] = tensors.at("transformer.wpe.weight").shape[0];
   return saved;
@@ -74,8 +74,8 @@ void prepare_saving(Setup& setup, const Paths& paths) {
   const auto alike = [](const auto& a, const auto& b) {
     return a.first == b.first && a.second.dtype == b.second.dtype && a.second.shape == b.second.shape;
   };
-  if (std::ranges::equal(io::read_safetensors_header(paths.save).tensors, saved_tensors(*setup.network),
-                         alike))
+  if (std::ranges::equal(io::read_safetensors_header(paths.save).tensors,
+                         saved_tensors(*setup.network, setup.model.weight_names), alike))
     return;
   throw Error(
       "'{}' holds other tensors than this model's, and bench did not write it, so it is not replaced; "
@@ -90,7 +90,7 @@ void save_trained(const Setup& setup, const io::Path& save, Result& result) {
   attempt(result, kOutputFailed, "the weights", [&] {
     const std::optional<std::string> flaw = has_content(save) ? flaw_of(setup, result) : std::nullopt;
     const io::Path path = flaw ? unused_partial_path(save) : io::save_target(save);
-    save_weights(*setup.network, path, description_of(setup), save);
+    save_weights(*setup.network, setup.model.weight_names, path, description_of(setup), save);
     if (flaw) {
       add_note(result.notes, "saved_beside", "'{}' is kept, since this run {}; its weights are in '{}'",
                save.string(), *flaw, path.string());

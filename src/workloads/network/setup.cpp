@@ -35,15 +35,15 @@ void describe_model(const Setup& setup, const Run& run) {
   const Model& model = setup.model;
   ModelFacts& facts = run.result.model = {.title = model.title.empty() ? setup.spec.model : model.title,
                                           .revision = model.revision,
-                                          .metric = setup.network->metric_name().value_or(model.metric)};
+                                          .metric = setup.network->facts.metric.value_or(model.metric)};
   for (const torch::Tensor& parameter : setup.network->parameters()) facts.parameters += parameter.numel();
   if (setup.data.tokens_per_sample) facts.vocabulary = setup.data.classes;
   for (const auto& [module, layer] : setup.probe.shapes) facts.flops_per_sample += layer.flops_per_sample;
   run.result.spec.model_digest = io::file_digest(run.request.paths.model);
-  const auto caveat = setup.network->tuning_caveat();
+  const auto caveat = setup.network->facts.tuning_caveat;
   if (caveat && setup.spec.tuned() && run.device.runs_host_kernels() && setup.options.recipe != nullptr)
     run.result.notes.push_back({"not_fused", *caveat});
-  if (const auto waits = setup.network->waiting_operator();
+  if (const auto waits = setup.network->facts.waiting_operator;
       waits && setup.spec.tuned() && run.device.replays())
     add_note(run.result.notes, "not_replayed",
              "the model's {} has the host wait for the GPU, so its steps are not in a CUDA graph", *waits);
@@ -85,12 +85,13 @@ void Setup::build(const Run& run, std::vector<Note>& notes) {
   torch::manual_seed(spec.seed);
   network = model.build(spec, run.request.paths, data);
   const std::string& init = run.request.paths.init;
-  if (const auto others = init.empty() ? std::nullopt : load_weights(*network, init, model.last_layer)) {
+  if (const auto others =
+          init.empty() ? std::nullopt : load_weights(*network, model.weight_names, init, model.last_layer)) {
     add_note(notes, "new_last_layer",
              "the weights are for {} and the data has {}, so the last layer, {}, is new",
              counted(*others, "class", "classes"), data.classes, model.last_layer);
   }
-  for (const Note& note : network->notes()) notes.push_back(note);
+  for (const Note& note : network->facts.notes) notes.push_back(note);
   probe = probe_network(*network, data, spec, notes);
   options.seldom_used = probe.unreached;
   if (!run.group.leads()) torch::manual_seed(spec.seed + run.group.shard().rank);  // dropout of its own

@@ -125,7 +125,7 @@ std::shared_ptr<Network> build_exported(const Spec& spec, const Paths& paths, co
   const Source source = source_of(signature, spec, paths);
   remove_masks(archive, signature, source, spec, notes);
   const auto network = make_network(std::move(archive), std::move(signature), source, spec, notes);
-  if (spec.target_accuracy && network->metric_name() != "accuracy")
+  if (spec.target_accuracy && network->facts.metric != "accuracy")
     throw Error("--target-accuracy needs a classifier and --data with labels; drop it");
   return network;
 }
@@ -168,7 +168,9 @@ Model export_archive() {
           },
       .build = build_exported,
       .batch_sizes = [](const Spec& spec,
-                        const Paths& paths) { return open_model(spec, paths, With::graph).second.batches; }};
+                        const Paths& paths) { return open_model(spec, paths, With::graph).second.batches; },
+      .weight_names = ModuleTree::weight_names(),
+      .make_checkable = make_repeatable};
 }
 
 }  // namespace bench

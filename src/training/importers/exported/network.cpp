@@ -28,7 +28,6 @@ class ExportedNetwork : public ModuleTree {
                   std::vector<Note> notes)
       : archive_(std::move(archive)),
         signature_(std::move(signature)),
-        notes_(std::move(notes)),
         unpacker_(archive_, signature_, source, spec.seed),
         has_loss_(traits_of(spec).trains),
         feeds_labels_(source == Source::images && objective().labels),
@@ -45,6 +44,18 @@ class ExportedNetwork : public ModuleTree {
         typical_weight_ = archive_.weights[i];
     }
     interpreter_.emplace(program(), flow_, [&](const std::string& path) { return &module_at(path); });
+    const BatchSizes& batches = signature_.batches;
+    facts = {.takes_channels_last = interpreter_->takes_any_strides(),
+             .least_batch = batches.least,
+             .fixed_batch = batches.least == batches.most ? std::optional(batches.least) : std::nullopt,
+             .scores_outputs = classifies_,
+             .metric = classifies_ ? "accuracy" : "loss",
+             .precision = precision_of(weight_type()),
+             .waiting_operator = flow_.waiting_operator(),
+             .remedy =
+                 "export it after model.train() and without run_decompositions(), or give its own inputs as "
+                 "--data FILE.safetensors",
+             .notes = std::move(notes)};
   }
 
   void to(torch::Device device, bool non_blocking) override {
@@ -74,27 +85,11 @@ class ExportedNetwork : public ModuleTree {
   Tensor score(const Tensor& outputs, const Tensor& targets) const override {
     return classifies_ ? Network::score(outputs, targets) : targets.new_zeros({}, torch::kFloat);
   }
-  bool scores_outputs() const override { return classifies_; }
   double metric(double loss, double score) const override {
     return classifies_ ? Network::metric(loss, score) : loss;
   }
-  std::optional<std::string> metric_name() const override { return classifies_ ? "accuracy" : "loss"; }
 
-  bool takes_channels_last() const override { return interpreter_->takes_any_strides(); }
-  std::optional<int64_t> fixed_batch() const override {
-    return signature_.batches.least == signature_.batches.most ? std::optional(signature_.batches.least)
-                                                               : std::nullopt;
-  }
-  int64_t least_batch() const override { return signature_.batches.least; }
-  std::optional<std::string> remedy() const override {
-    return "export it after model.train() and without run_decompositions(), or give its own inputs as --data "
-           "FILE.safetensors";
-  }
-  std::optional<std::string> waiting_operator() const override { return waiting_operator_; }
-  std::string precision() const override { return precision_of(weight_type()); }
-  bool is_constant(const std::string& name) const override { return constants_.contains(name); }
-  void make_repeatable() override { repeatable_ = true; }
-  std::vector<Note> notes() const override { return notes_; }
+  void make_repeatable() { repeatable_ = true; }
 
  private:
   const Program& program() const { return archive_.program; }
@@ -196,16 +191,13 @@ class ExportedNetwork : public ModuleTree {
 
   Archive archive_;
   Signature signature_;
-  std::vector<Note> notes_;
   Unpacker unpacker_;
   bool has_loss_;
   bool feeds_labels_;  // the data's classes go to an input
   bool classifies_;
   Flow flow_{archive_.program};
-  std::optional<std::string> waiting_operator_ = flow_.waiting_operator();
   torch::ScalarType exported_type_ = type_of_weights(archive_);
   Tensor typical_weight_;
-  std::set<std::string> constants_;
   std::optional<Interpreter> interpreter_;
   torch::Device device_ = torch::kCPU;
   bool repeatable_ = false;
@@ -219,5 +211,7 @@ std::shared_ptr<Network> make_network(Archive archive, Signature signature, Sour
   return std::make_shared<ExportedNetwork>(std::move(archive), std::move(signature), source, spec,
                                            std::move(notes));
 }
+
+void make_repeatable(Network& network) { dynamic_cast<ExportedNetwork&>(network).make_repeatable(); }
 
 }  // namespace bench::exported

@@ -9,13 +9,19 @@ class ScriptNetwork : public ModuleTree {
  public:
   ScriptNetwork(std::string path, const torch::jit::Module& module, const Signature& signature,
                 const Tensor& sample, std::vector<Note> notes)
-      : path_(std::move(path)), notes_(std::move(notes)), module_(module), signature_(signature) {
+      : path_(std::move(path)), module_(module), signature_(signature) {
     for (const auto& [name, part] : module.named_modules()) types_[name] = part.type()->name()->name();
     types_[kOwnRow] = "TorchScript";
     for (const auto& [name, tensor] : module.named_parameters()) hold(name, tensor, /*is_parameter=*/true);
     for (const auto& [name, tensor] : module.named_buffers()) hold(name, tensor, /*is_parameter=*/false);
     find_rows();
-    channels_last_ = runs_channels_last(module.deepcopy(), sample);
+    facts = {
+        .takes_channels_last = runs_channels_last(module.deepcopy(), sample),
+        .fixed_batch = signature.fixed_batch,
+        .precision = precision_of(signature.input_type),
+        .tuning_caveat =
+            "bench's own kernels cannot reach into a TorchScript model, so it ran on LibTorch's operators",
+        .notes = std::move(notes)};
     train();
   }
 
@@ -41,13 +47,6 @@ class ScriptNetwork : public ModuleTree {
     rows.end(logits);
     return logits;
   }
-  bool takes_channels_last() const override { return channels_last_; }
-  std::optional<std::string> tuning_caveat() const override {
-    return "bench's own kernels cannot reach into a TorchScript model, so it ran on LibTorch's operators";
-  }
-  std::optional<int64_t> fixed_batch() const override { return signature_.fixed_batch; }
-  std::string precision() const override { return precision_of(signature_.input_type); }
-  std::vector<Note> notes() const override { return notes_; }
 
  private:
   /// `module`, but holding the parameters and buffers of `trained` wherever it holds its own. An LSTM also
@@ -88,11 +87,9 @@ class ScriptNetwork : public ModuleTree {
   }
 
   std::string path_;
-  std::vector<Note> notes_;
   torch::jit::Module module_;
   Signature signature_;
   ScriptRows::Rows rows_;
-  bool channels_last_ = false;
 };
 
 }  // namespace

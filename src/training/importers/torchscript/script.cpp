@@ -123,7 +123,8 @@ Model script() {
       .load = load_for_script,
       .build = build_script,
       .bf16_gpu_note =
-          Note{"rnn_in_fp16", "any recurrent layers in this model run in fp16, whatever --precision says"}};
+          Note{"rnn_in_fp16", "any recurrent layers in this model run in fp16, whatever --precision says"},
+      .weight_names = ModuleTree::weight_names()};
 }
 
 }  // namespace bench
