@@ -16,10 +16,9 @@ struct CpuDevice : Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(const std::string& name) {
-  const torch::Device device(name);
-  if (device.is_cpu()) return std::make_unique<CpuDevice>();
-  return std::unique_ptr<Device>(new_cuda_device(std::max<int>(device.index(), 0)));
+std::unique_ptr<Device> open_device(const DeviceId& id) {
+  if (id.is_cpu()) return std::make_unique<CpuDevice>();
+  return std::unique_ptr<Device>(new_cuda_device(id.gpus.empty() ? 0 : static_cast<int>(id.gpus[0])));
 }
 
 Libraries device_libraries() {

@@ -5,8 +5,7 @@
 
 namespace bench {
 
-/// "cpu" or "cuda:N".
-std::unique_ptr<Device> open_device(const std::string& name);
+std::unique_ptr<Device> open_device(const DeviceId& id);
 
 /// Sets what is global to the process: LibTorch's threads, TF32, and malloc's handling of freed pages.
 void configure_process(const Spec& spec);

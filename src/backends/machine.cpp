@@ -31,8 +31,8 @@ void configure_process(const Spec& spec) {
   static bool checked = false;
   if (!std::exchange(checked, true)) io::check_threads(spec.threads + spec.num_workers);
   // LibTorch's default is TF32 for cuDNN but not for matrix products. Its newer setters must not be mixed in.
-  at::globalContext().setAllowTF32CuDNN(spec.precision == "tf32");
-  at::globalContext().setAllowTF32CuBLAS(spec.precision == "tf32");
+  at::globalContext().setAllowTF32CuDNN(spec.precision == Precision::tf32);
+  at::globalContext().setAllowTF32CuBLAS(spec.precision == Precision::tf32);
 }
 
 void return_huge_tensors(Machine& machine) {

@@ -35,7 +35,7 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
   if (!published::is_possible(ceilings)) return text + line("rates", "withheld, since the timing is wrong");
   for (const MatrixRate& rate : ceilings.matrix) {
     const bool emulated = support_for(rate.precision, placement, host) == Support::emulated;
-    text += line("matrix, " + rate.precision,
+    text += line("matrix, " + to_string(rate.precision),
                  report::rate(rate.flops_per_s / 1e9) + (emulated ? " GFLOP/s (emulated)" : " GFLOP/s"));
   }
   text += line("memory", report::rate(ceilings.memory_bytes_per_s / 1e9) + " GB/s, read plus written");
@@ -47,15 +47,14 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
 }
 
 /// Measures it, and adds it to the report.
-std::string all_reduce_text(const std::vector<std::string>& devices, Executor& executor,
-                            DeviceReport& report) {
+std::string all_reduce_text(const std::vector<DeviceId>& devices, Executor& executor, DeviceReport& report) {
   const std::string title =
-      fmt::format("all-reduce over {} {} ranks", devices.size(), devices[0] == "cpu" ? "CPU" : "GPU");
+      fmt::format("all-reduce over {} {} ranks", devices.size(), devices[0].is_cpu() ? "CPU" : "GPU");
   try {
     const AllReduce& sums = report.all_reduce.emplace_back(executor.all_reduce(devices));
     const std::string heading = fmt::format("{}, by {}\n", title, sums.library);
     const auto& gpu = report.devices.back().machine.gpu;
-    if (devices[0] != "cpu" && gpu && sums.bytes_per_s > published::most_bytes_per_s(*gpu))
+    if (devices[0].is_gpu() && gpu && sums.bytes_per_s > published::most_bytes_per_s(*gpu))
       return heading + line("rates", "withheld, since they exceed the GPU's peak");
     return heading + line("latency", report::figure(1e6 * sums.latency_s, 2, " us")) +
            line("bandwidth", report::rate(sums.bytes_per_s / 1e9) + " GB/s, for 32 MiB");
@@ -87,21 +86,20 @@ Exit devices_command(const Arguments& arguments, Context& context) {
 
   DeviceReport report{.cuda = host.gpus()};
   const GpuList& found = report.cuda;
-  std::vector<Placement> placements = {{"cpu"}};
-  for (size_t i = 0; i < found.gpus.size(); ++i)
-    placements.push_back({fmt::format("cuda:{}", i), found.gpus[i]});
+  std::vector<Placement> placements(1);
+  for (size_t i = 0; i < found.gpus.size(); ++i) placements.push_back(place_on(DeviceId::gpu(i), host));
   for (const Placement& placement : placements) {
     if (placement.gpu && !placement.gpu->problem.empty()) {
       print(fmt::format("{} is unusable: {}\n", placement.device, printable(placement.gpu->problem)));
       continue;
     }
-    std::vector<std::string> precisions = names_of(precision_choices());
-    std::erase_if(precisions, [&](const std::string& name) {
-      return support_for(name, placement, host) == Support::absent;
+    std::vector precisions(kNetworkPrecisions.begin(), kNetworkPrecisions.end());
+    std::erase_if(precisions, [&](Precision precision) {
+      return support_for(precision, placement, host) == Support::absent;
     });
     Ceilings& ceilings =
         report.devices.emplace_back(context.executor.ceilings(placement.device, thread_count, precisions));
-    ceilings.device = placement.device;
+    ceilings.device = to_string(placement.device);
     const bool possible = published::is_possible(ceilings);
     if (!possible) {
       add_warning(
@@ -114,15 +112,14 @@ Exit devices_command(const Arguments& arguments, Context& context) {
     try {
       for (const Note& note : ceilings.notes) print_note(context, note);
       if (!save_ceilings(ceilings) && possible)
-        context.err << "warning: so the ceilings of " << placement.device
+        context.err << "warning: so the ceilings of " << to_string(placement.device)
                     << " may be too low, and are not kept for later runs\n";
     } catch (const Error& error) {
       context.err << "warning: runs will not show their share of these ceilings: " << printable(error.what())
                   << " as BENCH_CACHE\n";
     }
   }
-  for (const auto& devices :
-       {std::vector<std::string>(cpu_ranks, "cpu"), place({"device", "auto"}, host).gpus}) {
+  for (const auto& devices : {std::vector<DeviceId>(cpu_ranks), place({"device", "auto"}, host).gpus}) {
     if (devices.size() > 1) print(all_reduce_text(devices, context.executor, report));
   }
   if (found.gpus.empty()) print("CUDA is unusable: " + printable(found.problem) + "\n");
@@ -132,7 +129,7 @@ Exit devices_command(const Arguments& arguments, Context& context) {
   if (path == "-") {
     context.out << to_json(report) << "\n";
   } else if (json.given) {
-    const bool beside = would_replace_a_gpus(path, report.devices.back().device != "cpu");
+    const bool beside = would_replace_a_gpus(path, report.devices.size() > 1);
     io::replace_file(beside ? path_beside(path, FileKind::devices, kHoldsAGpus, context.err) : io::Path(path),
                      to_json(report) + "\n", path);
   }

@@ -47,12 +47,12 @@ Exit health_command(const Arguments& arguments, Context& context) {
   if (!quiet.on()) {
     context.err << fmt::format(
         "loading {} for {:g} s\n",
-        plan.tasks[0].device == "cpu" ? "the CPU" : counted(std::ssize(plan.tasks), "GPU"), seconds);
+        plan.tasks[0].device.is_cpu() ? "the CPU" : counted(std::ssize(plan.tasks), "GPU"), seconds);
   }
   HealthReport report = health::examine(plan, context.executor);
   report.label = label.text;
   context.out << (path == "-" ? to_json(report) + "\n" : report::health_text(report)) << std::flush;
-  if (json.given && path != "-") save(report, path, plan.tasks[0].device != "cpu", context);
+  if (json.given && path != "-") save(report, path, plan.tasks[0].device.is_gpu(), context);
   if (report.interrupted) return Exit::interrupted;
   const bool doubted = strict.on() && !report.names_of(Outcome::doubtful).empty();
   return doubted || !report.names_of(Outcome::failed).empty() ? Exit::failed : Exit::ok;

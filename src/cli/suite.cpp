@@ -50,7 +50,7 @@ Request plan_entry(const Suite& suite, const Suite::Entry& entry, const Argument
 /// rate.
 std::string time_on_cpu(const Suite& suite, int64_t repeats, const Spec& spec, Executor& executor) {
   const double flops_per_s =
-      executor.ceilings("cpu", spec.threads, {spec.precision}).matrix.at(0).flops_per_s;
+      executor.ceilings(spec.device, spec.threads, {spec.precision}).matrix.at(0).flops_per_s;
   const auto duration_at = [&](double share) {
     double round_s = 0;
     for (const Suite::Entry& entry : suite.entries) {
@@ -73,7 +73,7 @@ std::vector<Request> plan_large(const Suite& suite, const Flag& device, const Fl
   // One GPU gets the threads that each of several will have, so that the two differ in their ranks alone.
   const io::ThreadCount share = host.threads(scales ? gpus : 1);
   if (threads.automatic()) chosen.push_back(fmt::format("--threads={}", share.threads));
-  chosen.push_back("--precision=" + fastest_precision(placement, host));
+  chosen.push_back("--precision=" + to_string(fastest_precision(placement, host)));
   if (placement.all_wanted) chosen.emplace_back("--ranks=1");
   auto cases = mapped(suite.entries,
                       [&](const auto& entry) { return plan_entry(suite, entry, chosen, host, context); });
@@ -119,7 +119,7 @@ Exit suite_command(const Arguments& arguments, Context& context) {
                                              });
   for (Request& request : cases) request.device_given = device.given;
   const Request& first = cases[0];
-  if (&suite == &kLargeSuite && first.spec.device == "cpu") {
+  if (&suite == &kLargeSuite && first.spec.device.is_cpu()) {
     const std::string length = time_on_cpu(suite, repeats, first.spec, context.executor);
     const bool fell_back = std::ranges::count(first.notes, kCpuFallback, &Note::code) > 0;
     if (!force.on()) {
@@ -129,7 +129,7 @@ Exit suite_command(const Arguments& arguments, Context& context) {
     print_note(context, {kLongRun, length});
   }
   const Exit status = run_sweep(cases, repeats, output, context);
-  if (!suite.large && first.spec.device != "cpu" && status != Exit::interrupted) {
+  if (!suite.large && first.spec.device.is_gpu() && status != Exit::interrupted) {
     print_note(context, {.text = "on a fast GPU these cases mostly measure the host; 'bench suite --large' "
                                  "tells GPUs apart"});
   }

@@ -37,11 +37,12 @@ std::vector<Request> cases_for(const Flag& models, const Flag& engines, const Fl
                                const Placement& placement, const Host& host) {
   std::vector<Request> cases;
   for (const auto& [model, paths] : models_of(models)) {
-    for (const std::string& precision :
-         precisions.given ? precisions.choices(precision_choices()) : names_of(precision_choices())) {
+    for (const Precision precision :
+         precisions.given ? precisions_in(precisions)
+                          : std::vector(kNetworkPrecisions.begin(), kNetworkPrecisions.end())) {
       const Support support = support_for(precision, placement, host);
       if (support == Support::absent && precisions.given)
-        throw precisions.unfit("one that " + placement.device + " has");
+        throw precisions.unfit(fmt::format("one that {} has", placement.device));
       for (const std::string& engine : engines.choices(choices_of(kEngines))) {
         // The optimizers work in float32 in every precision, so one emulated step is enough.
         const bool decays = find_model(model).recipes[0].defaults.optimizer == "adamw";

@@ -58,9 +58,9 @@ Verdict verdict_of(const Result& result, const HostCost& host) {
   }
 
   std::string advice = "--engine tuned";
-  if (host.queued && spec.precision == "fp32") {
+  if (host.queued && spec.precision == Precision::fp32) {
     advice = "--precision fp16, bf16 or tf32";
-  } else if (host.queued && spec.precision == "tf32" && !eager) {
+  } else if (host.queued && spec.precision == Precision::tf32 && !eager) {
     advice = "--precision bf16";
   } else if (!eager) {
     advice = host.queued ? larger + ", or a faster --device"

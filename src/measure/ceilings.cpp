@@ -25,10 +25,8 @@ double best_s(Timeline& timeline, double budget_s, const Step& work) {
   return best;
 }
 
-double matrix_rate(Device& device, Timeline& timeline, const std::string& precision) {
-  const auto type = precision == "bf16"   ? torch::kBFloat16
-                    : precision == "fp16" ? torch::kHalf
-                                          : torch::kFloat;
+double matrix_rate(Device& device, Timeline& timeline, Precision precision) {
+  const auto type = autocast_for(precision).value_or(torch::kFloat);
   double rate = 0;
   // As large as is quick: an emulated precision can be a hundred times slower than a native one.
   for (int64_t size = 128; size <= 8192; size *= 2) {
@@ -57,7 +55,7 @@ double matrix_rate(Device& device, Timeline& timeline, const std::string& precis
 }  // namespace
 
 /// The load on the host is no matter to a GPU's large products.
-void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& precision) {
+void add_matrix_rate(Ceilings& ceilings, Device& device, Precision precision) {
   const torch::NoGradGuard no_grad;
   Monitor monitor(device.open_sensor());
   const io::CpuUsage before = io::cpu_usage();
@@ -73,11 +71,11 @@ void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& prec
   }
 }
 
-Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std::string>& precisions) {
+Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<Precision>& precisions) {
   const torch::NoGradGuard no_grad;
   const std::unique_ptr<Timeline> timeline = device.make_timeline();
   Ceilings ceilings{.machine = describe_machine(device), .threads = threads};
-  for (const std::string& precision : precisions) {
+  for (const Precision precision : precisions) {
     configure_process({.precision = precision, .threads = threads});
     add_matrix_rate(ceilings, device, precision);
   }

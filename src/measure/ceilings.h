@@ -8,9 +8,9 @@ class Device;
 class Group;
 
 /// The best rates that the device reaches in a few seconds, with `threads` on the host.
-Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<std::string>& precisions);
+Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<Precision>& precisions);
 
-void add_matrix_rate(Ceilings& ceilings, Device& device, const std::string& precision);
+void add_matrix_rate(Ceilings& ceilings, Device& device, Precision precision);
 
 /// Every rank of the group calls it.
 AllReduce measure_all_reduce(Device& device, Group& group);

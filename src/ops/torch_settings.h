@@ -4,6 +4,7 @@
 #include <ATen/autocast_mode.h>
 
 #include "bench/base/scoped.h"
+#include "bench/results/precision.h"
 
 namespace bench {
 
@@ -23,6 +24,12 @@ class Without : Uncopyable {
 using WithoutOneDnn = Without<&at::Context::userEnabledMkldnn, &at::Context::setUserEnabledMkldnn>;
 using WithoutCuDnn = Without<&at::Context::userEnabledCuDNN, &at::Context::setUserEnabledCuDNN>;
 using WithoutFlashAttention = Without<&at::Context::userEnabledFlashSDP, &at::Context::setSDPUseFlash>;
+
+/// None where a network runs without autocast.
+inline std::optional<at::ScalarType> autocast_for(Precision precision) {
+  if (!is_16_bit(precision)) return std::nullopt;
+  return precision == Precision::bf16 ? at::kBFloat16 : at::kHalf;
+}
 
 /// What autocast has products computed in on this thread, if it is on.
 inline std::optional<at::ScalarType> autocast_type(at::DeviceType device) {

@@ -19,9 +19,9 @@ struct Throttling {
 
 /// One worker's part: a GPU, or all cores of the CPU.
 struct StressTask {
-  std::string device;
-  std::optional<std::string> peer;  // another GPU, to copy to
-  std::string precision;
+  DeviceId device;
+  std::optional<DeviceId> peer;  // another GPU, to copy to
+  Precision precision = Precision::none;
   int64_t side = 0;         // of the matrices
   int64_t block_bytes = 0;  // of a copy, and of a piece of the pattern test
   double seconds = 0;
@@ -31,7 +31,7 @@ struct StressTask {
 struct DeviceStress {
   std::string device;  // cuda:N, or core N
   std::string kind;    // devices of one kind should be as fast as each other
-  std::string precision;
+  Precision precision = Precision::none;
   BitCheck products;
   Reading product_error;  // of the first, which the others are compared with
   Reading start_flops_per_s;

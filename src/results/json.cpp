@@ -17,6 +17,7 @@ constexpr std::array kOutcomeNames = {"passed", "unread", "doubtful", "failed"};
 
 const auto& names_of(Status /*any*/) { return kStatusNames; }
 const auto& names_of(Outcome /*any*/) { return kOutcomeNames; }
+const auto& names_of(Precision /*any*/) { return kPrecisionNames; }
 
 /// In a Spec, names the keys that are parameters and not reserved, since a reader ignores unknown keys.
 constexpr const char* kParameterList = "parameters";
@@ -33,6 +34,8 @@ Json write(const T& value) {
     return value;  // the library writes null for a value that is not finite
   } else if constexpr (std::is_enum_v<T>) {
     return names_of(value).at(static_cast<size_t>(value));
+  } else if constexpr (std::same_as<T, DeviceId>) {
+    return to_string(value);
   } else if constexpr (std::same_as<T, std::monostate>) {
     return {};
   } else if constexpr (std::same_as<T, Value>) {
@@ -110,8 +113,12 @@ void read(const Json& json, const char* key, T& value) {
   } else if constexpr (std::is_enum_v<T>) {
     const auto& names = names_of(value);
     const auto* found = std::ranges::find_if(names, [&](const char* name) { return json == name; });
-    expect(found != names.end(), key, "a known status");
+    expect(found != names.end(), key, "a word that this version of bench knows");
     value = static_cast<T>(found - names.begin());
+  } else if constexpr (std::same_as<T, DeviceId>) {
+    const auto device = json.is_string() ? DeviceId::named(json.get<std::string>()) : std::nullopt;
+    expect(device.has_value(), key, "a device that this version of bench knows");
+    value = *device;
   } else if constexpr (std::same_as<T, Value>) {
     std::visit([&](auto& held) { read(json, key, held); }, value);
   } else if constexpr (std::same_as<T, Values>) {

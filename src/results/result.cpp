@@ -17,7 +17,7 @@ std::optional<std::string> Result::timing_fault() const {
 }
 
 double Result::share_of_price() const {
-  if (spec.device == "cpu" || machine.gpu_count < 1) return 1;
+  if (spec.device.is_cpu() || machine.gpu_count < 1) return 1;
   return static_cast<double>(spec.ranks) / static_cast<double>(machine.gpu_count);
 }
 

@@ -13,6 +13,8 @@ Value field_value(const T& value) {
     return value ? field_value(*value) : Value();
   } else if constexpr (std::same_as<T, double>) {
     return std::isfinite(value) ? Value(value) : Value();
+  } else if constexpr (std::is_enum_v<T> || std::same_as<T, DeviceId>) {
+    return to_string(value);
   } else {
     return value;
   }

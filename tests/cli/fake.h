@@ -40,8 +40,8 @@ struct FakeExecutor : Executor {
   }
   GpuList list_gpus() override { return gpus; }
   int64_t available_bytes() const override { return memory_bytes; }
-  AllReduce all_reduce(const std::vector<std::string>& devices) override {
-    return {devices[0] == "cpu" ? "MPI" : "NCCL", std::ssize(devices), 2e-6, 5e9};
+  AllReduce all_reduce(const std::vector<DeviceId>& devices) override {
+    return {devices[0].is_cpu() ? "MPI" : "NCCL", std::ssize(devices), 2e-6, 5e9};
   }
   std::vector<Stress> stress(const std::vector<StressTask>& tasks) override {
     stressed = tasks;
@@ -55,12 +55,12 @@ struct FakeExecutor : Executor {
   Verification verify(const Spec& spec, const Paths& /*paths*/) override {
     return {spec, {}, {spec.engine == faulty_engine ? 1.0 : 0.0, 0.1, "fc1.bias"}};
   }
-  Ceilings ceilings(const std::string& device, int64_t threads,
-                    const std::vector<std::string>& precisions) override {
+  Ceilings ceilings(const DeviceId& device, int64_t threads,
+                    const std::vector<Precision>& precisions) override {
     Ceilings ceilings{
         .machine = {.cpu = "a CPU that no run has"}, .threads = threads, .notes = ceiling_notes};
-    if (device != "cpu") ceilings.machine.gpu = gpus.gpus.at(device.back() - '0').name;
-    for (const std::string& precision : precisions) ceilings.matrix.push_back({precision, 5e12});
+    if (device.is_gpu()) ceilings.machine.gpu = gpus.gpus.at(device.gpus[0]).name;
+    for (Precision precision : precisions) ceilings.matrix.push_back({precision, 5e12});
     return ceilings;
   }
 

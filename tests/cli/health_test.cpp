@@ -55,9 +55,11 @@ TEST_F(HealthCommand, AGpuThatIsMissingOrDoesNotRunIsAFailure) {
       {{"H", int64_t{80} << 30, 90}, {"H", 1, 90, "GPU 1 does not run: lost"}, {"V", int64_t{16} << 30, 70}}};
   EXPECT_EQ(bench("health"), 1);
   EXPECT_THAT(out, HasSubstr("FAILED: GPU (cuda:1)."));
-  EXPECT_EQ(
-      mapped(fake.stressed, [](const StressTask& task) { return task.device + task.precision + *task.peer; }),
-      (std::vector<std::string>{"cuda:0bf16cuda:2", "cuda:2fp16cuda:0"}));
+  EXPECT_EQ(mapped(fake.stressed,
+                   [](const StressTask& task) {
+                     return fmt::format("{}{}{}", task.device, task.precision, *task.peer);
+                   }),
+            (std::vector<std::string>{"cuda:0bf16cuda:2", "cuda:2fp16cuda:0"}));
   EXPECT_EQ(bench("health --device cuda:2"), 0) << out;
 }
 

@@ -34,7 +34,7 @@ class LargeSuite : public Cli {
 TEST_F(LargeSuite, HasAScoreForEachEngineInWhicheverSixteenBits) {
   ASSERT_EQ(bench("suite --large --json @h100"), 0) << err;
   EXPECT_EQ(fake.requests.size(), 24U);
-  EXPECT_EQ(spec().precision, "bf16");
+  EXPECT_EQ(spec().precision, Precision::bf16);
   // 100 * (8 * 4 * 128 * 64)^(1/4) = 2262.7
   EXPECT_THAT(out, ContainsRegex("Tuned score 4,52. \\(suite large-1;.*\nEager score 2,26. "));
   EXPECT_THAT(io::read_file(scratch.path("h100"), 1 << 20),
@@ -42,7 +42,7 @@ TEST_F(LargeSuite, HasAScoreForEachEngineInWhicheverSixteenBits) {
   install("Tesla T4", 14.5, 75);
   fake.speed = 10;
   ASSERT_EQ(bench("suite --large --json @t4"), 0) << "it fits in 16 GB\n" << err;
-  EXPECT_EQ(spec().precision, "fp16");
+  EXPECT_EQ(spec().precision, Precision::fp16);
   ASSERT_EQ(bench("compare @t4 @h100"), 0) << err;
   EXPECT_THAT(out,
               ContainsRegex("\ntuned score .* 10.000 .*\neager score .*precision: fp16 in A, bf16 in B"));
@@ -103,7 +103,7 @@ TEST_F(LargeSuite, SeveralGpusAddScalingOutsideTheScores) {
     return;
   }
   EXPECT_EQ(fake.requests.size(), 30U);
-  EXPECT_EQ(fake.requests.at(9).spec.device, "cuda:0+1+2+3");
+  EXPECT_EQ(to_string(fake.requests.at(9).spec.device), "cuda:0+1+2+3");
   EXPECT_THAT(
       out, ContainsRegex(
                "Tuned score 4,52.*Scaling of gpt2 over 4 GPUs: 3.[56].x one GPU, an efficiency of (89|9.)%"));

@@ -100,7 +100,7 @@ TEST_F(Outputs, ACpusResultNeverReplacesAGpus) {
   EXPECT_THAT(err, HasSubstr("that is a GPU's and this one a CPU's"));
   EXPECT_EQ(bench("health --json @h.json"), 0);
   EXPECT_EQ(content("r.json") + content("r.mat") + content("h.json"), gpus);
-  EXPECT_EQ(saved("r.partial.json").at(0).spec.device, "cpu");
+  EXPECT_EQ(saved("r.partial.json").at(0).spec.device, DeviceId());
 }
 
 TEST_F(Outputs, ASweepIsResumedOnlyOnItsMachineAndGpu) {

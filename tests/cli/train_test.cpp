@@ -13,9 +13,9 @@ TEST_F(Cli, DefaultsAreTheContract) {
   EXPECT_EQ(spec(), (Spec{.command = "train",
                           .model = "resnet",
                           .data = "mnist",
-                          .device = "cuda:0",
+                          .device = DeviceId::gpu(0),
                           .engine = "eager",
-                          .precision = "tf32",
+                          .precision = Precision::tf32,
                           .optimizer = "sgd",
                           .lr = 0.1,
                           .batch_size = 128,
@@ -85,7 +85,7 @@ TEST_F(Cli, FallingBackToCpuIsLoudAndLabelled) {
   ASSERT_EQ(bench("--json @r"), 0);
   EXPECT_THAT(err, HasSubstr("warning: NOT ON A GPU: no NVIDIA driver"));
   EXPECT_THAT(out, HasSubstr("CPU"));
-  EXPECT_EQ(saved("r").at(0).spec.device, "cpu");
+  EXPECT_EQ(saved("r").at(0).spec.device, DeviceId());
   EXPECT_EQ(saved("r")[0].notes.at(0).code, "cpu_fallback");
   EXPECT_EQ(bench("--strict"), 1);
   EXPECT_TRUE(fake.requests.empty());

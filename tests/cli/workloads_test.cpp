@@ -75,9 +75,9 @@ TEST_F(Cli, RanksTakeAGpuEach) {
   expect_refusal("--device cuda:all", "no NVIDIA driver");
   fake.gpus = {.gpus = {{"A", 1, 90}, {"B", 1, 90, "is broken"}, {"C", 1, 90}, {"D", 1, 90}}};
   ASSERT_EQ(bench("--device cuda:all"), 0) << err;
-  EXPECT_EQ(std::tuple(spec().ranks, spec().device), std::tuple(3, "cuda:0+2+3"));
+  EXPECT_EQ(std::tuple(spec().ranks, to_string(spec().device)), std::tuple(3, "cuda:0+2+3"));
   ASSERT_EQ(bench("--device cuda:3+0"), 0) << err;
-  EXPECT_THAT(fake.requests.at(0).rank_devices, testing::ElementsAre("cuda:3", "cuda:0"));
+  EXPECT_THAT(fake.requests.at(0).rank_devices, testing::ElementsAre(DeviceId::gpu(3), DeviceId::gpu(0)));
   expect_refusal("--ranks 4", "need a GPU each");
   expect_refusal("--device cuda:0+0", "different GPUs");
   expect_refusal("--device cuda:0+1", "is broken");

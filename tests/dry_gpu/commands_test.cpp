@@ -14,7 +14,7 @@ TEST_F(DryRun, TheLargeSuiteFitsAT4) {
   const std::vector<Result> all = runs("DRY_CC=75 DRY_GB=15 DRY_REPLAY_MS=100", "suite --large --repeat 1");
   ASSERT_EQ(all.size(), 8U);
   for (const Result& run : all) {
-    EXPECT_EQ(run.spec.precision, "fp16");
+    EXPECT_EQ(run.spec.precision, Precision::fp16);
     EXPECT_LT(gibibytes(run), 13) << run.spec.model << " leaves no room for cuDNN's workspaces";
   }
 }
@@ -60,7 +60,8 @@ TEST_F(DryRun, TwoGpusExchangeGradientsInsideTheGraph) {
 
 TEST_F(DryRun, AnExportedModelGetsAGraphAndOurKernels) {
   scratch.write("mine.pt2", zipped(exported_classifier()));
-  EXPECT_EQ(runs("", "--model mine.pt2 --engine eager,tuned --steps 3").at(1).spec.precision, "tf32");
+  EXPECT_EQ(runs("", "--model mine.pt2 --engine eager,tuned --steps 3").at(1).spec.precision,
+            Precision::tf32);
   EXPECT_EQ(log().count("bench::gpu::batch_norm_forward"), 1);
 }
 

@@ -9,7 +9,7 @@ using testing::Contains;
 
 struct Expected {
   std::string model;
-  std::string precision;             // by default, on an H100
+  Precision precision;               // by default, on an H100
   std::vector<std::string> kernels;  // bench's own that the tuned step launches, beside the update
   size_t most_launches;              // of that step
   double most_gibibytes;             // of the tuned run
@@ -26,18 +26,22 @@ std::vector<std::string> with(std::vector<std::string> kernels, const std::vecto
 
 // The limits are a few percent above what PyTorch 2.11 gives.
 const std::vector<Expected> kExpected = {
-    {"resnet", "tf32", kResNetKernels, 220, 0.8},
-    {"lenet", "tf32", {"conv_pool_forward", "conv_pool_weight_gradient", "gather_pictures"}, 45, 0.1},
-    {"lstm", "tf32", {"cross_entropy"}, 43, 0.32},
-    {"mlp", "tf32", {"mlp<", "mlp_totals"}, 11, 0.1},
-    {"deep", "tf32", {"mlp<", "mlp_totals"}, 11, 0.1},
-    {"image", "tf32", {"mlp<", "hash_grid_forward", "hash_grid_backward"}, 19, 0.1},
-    {"pinn", "tf32", {}, 670, 0.1},
-    {"nerf", "tf32", {"mlp<"}, 62, 0.1},
-    {"gpt2", "bf16", with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 435, 5.8},
-    {"llama", "bf16", with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "rope"}), 1230, 9},
-    {"resnet50", "bf16", with(kResNetKernels, {"max_pool_forward", "max_pool_backward"}), 590, 4},
-    {"vit", "bf16", {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 420, 6.1}};
+    {"resnet", Precision::tf32, kResNetKernels, 220, 0.8},
+    {"lenet",
+     Precision::tf32,
+     {"conv_pool_forward", "conv_pool_weight_gradient", "gather_pictures"},
+     45,
+     0.1},
+    {"lstm", Precision::tf32, {"cross_entropy"}, 43, 0.32},
+    {"mlp", Precision::tf32, {"mlp<", "mlp_totals"}, 11, 0.1},
+    {"deep", Precision::tf32, {"mlp<", "mlp_totals"}, 11, 0.1},
+    {"image", Precision::tf32, {"mlp<", "hash_grid_forward", "hash_grid_backward"}, 19, 0.1},
+    {"pinn", Precision::tf32, {}, 670, 0.1},
+    {"nerf", Precision::tf32, {"mlp<"}, 62, 0.1},
+    {"gpt2", Precision::bf16, with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 435, 5.8},
+    {"llama", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "rope"}), 1230, 9},
+    {"resnet50", Precision::bf16, with(kResNetKernels, {"max_pool_forward", "max_pool_backward"}), 590, 4},
+    {"vit", Precision::bf16, {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 420, 6.1}};
 
 class DryModels : public DryRun {
  protected:
@@ -75,7 +79,7 @@ TEST_P(DryModel, TrainsInBothEnginesThroughItsKernels) {
 INSTANTIATE_TEST_SUITE_P(Hopper, DryModel, testing::ValuesIn(kExpected),
                          [](const auto& test) { return test.param.model; });
 
-using Target = std::pair<int, std::string>;  // a compute capability and a precision
+using Target = std::pair<int, Precision>;  // with a compute capability
 
 class DryPrecision : public DryModels, public testing::WithParamInterface<Target> {};
 
@@ -83,16 +87,17 @@ class DryPrecision : public DryModels, public testing::WithParamInterface<Target
 TEST_P(DryPrecision, TrainsAConvolutionalNetworkAndADecoder) {
   const auto& [capability, precision] = GetParam();
   const std::string gpu = fmt::format("DRY_CC={}", capability);
-  train(gpu, "resnet", "--limit 256 --precision " + precision);
-  EXPECT_EQ(train(gpu, "gpt2", "--preset tiny --precision " + precision).spec.precision, precision);
-  const std::string type = precision == "tf32" ? "fp32" : precision;
+  train(gpu, "resnet", "--limit 256 --precision " + to_string(precision));
+  EXPECT_EQ(train(gpu, "gpt2", "--preset tiny --precision " + to_string(precision)).spec.precision,
+            precision);
+  const std::string type = to_string(precision == Precision::tf32 ? Precision::fp32 : precision);
   EXPECT_EQ(log().count("matmul " + type), log().count("matmul "));
   EXPECT_GT(log().count("matmul "), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Architectures, DryPrecision,
-                         testing::Values(Target(75, "fp32"), Target(80, "tf32"), Target(89, "fp16"),
-                                         Target(120, "bf16")),
+                         testing::Values(Target(75, Precision::fp32), Target(80, Precision::tf32),
+                                         Target(89, Precision::fp16), Target(120, Precision::bf16)),
                          [](const auto& test) {
                            return fmt::format("sm{}_{}", test.param.first, test.param.second);
                          });

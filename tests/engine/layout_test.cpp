@@ -49,7 +49,7 @@ TEST(Layouts, AreVerifiedFromTheSameWeights) {
   };
   Spec spec = verification_spec(find_model("lenet"), "adam");
   spec.engine = "tuned";
-  spec.precision = "bf16";
+  spec.precision = Precision::bf16;
   spec.lr = 1;  // so that a second step would be quite another
   const Verification once = verify(find_model("lenet"), spec, *std::make_unique<SimulatedDevice>());
   const Verification twice = verify(find_model("lenet"), spec, *std::make_unique<Twice>());

@@ -21,13 +21,14 @@ TEST(Accelerator, HalfPrecisionsFollowFloat32) {
     spec.t_max = 100;
     const Result full = run_on(*open_accelerator(), spec);
     ASSERT_GT(full.step_loss.front() - full.step_loss.at(12), 0.06);
-    for (const char* precision : {"bf16", "fp16"}) {
+    for (const Precision precision : {Precision::bf16, Precision::fp16}) {
       spec.precision = precision;
       const Result half = run_on(*open_accelerator(), spec);
       ASSERT_EQ(half.status, Status::ok) << notes_of(half);
-      EXPECT_THAT(half.step_loss, near(full.step_loss, 0.02)) << engine << " " << precision;
+      EXPECT_THAT(half.step_loss, near(full.step_loss, 0.02)) << engine << " " << to_string(precision);
       EXPECT_NE(half.step_loss, full.step_loss);
-      EXPECT_EQ(std::ranges::count(half.optimisations, "loss-scaling"), spec.precision == "fp16" ? 1 : 0);
+      EXPECT_EQ(std::ranges::count(half.optimisations, "loss-scaling"),
+                spec.precision == Precision::fp16 ? 1 : 0);
     }
   }
 }
@@ -37,7 +38,7 @@ TEST(Accelerator, LossScalingSkipsOverflowsInsideAGraph) {
        {std::pair("sgd", OwnKernels::no), std::pair("sgd", OwnKernels::yes),
         std::pair("adam", OwnKernels::no), std::pair("adam", OwnKernels::yes)}) {
     Spec spec = small_spec("lenet", "tuned", optimizer);
-    spec.precision = "fp16";
+    spec.precision = Precision::fp16;
     configure_process(spec);
     const auto device = open_accelerator(kernels);
     torch::manual_seed(0);
@@ -77,7 +78,7 @@ TEST(Precision, EagerCastsAWeightOnceAStep) {
     std::array<torch::Tensor, 2> casts;
   } network;
   Spec spec = small_spec("lenet", "eager");
-  spec.precision = "bf16";
+  spec.precision = Precision::bf16;
   Trainer trainer(network, spec, Device(), &recipe_of(spec));
   const Batch batch{torch::eye(2), torch::arange(2)};
   trainer.train(batch);
@@ -88,10 +89,10 @@ TEST(Precision, EagerCastsAWeightOnceAStep) {
 }
 
 TEST(Precision, Tf32IsOnOnlyWhenAskedFor) {
-  for (const char* precision : {"tf32", "fp32"}) {
+  for (const Precision precision : {Precision::tf32, Precision::fp32}) {
     configure_process({.precision = precision, .threads = 2});
-    EXPECT_EQ(at::globalContext().allowTF32CuDNN(), precision == std::string("tf32"));
-    EXPECT_EQ(at::globalContext().allowTF32CuBLAS(), precision == std::string("tf32"));
+    EXPECT_EQ(at::globalContext().allowTF32CuDNN(), precision == Precision::tf32);
+    EXPECT_EQ(at::globalContext().allowTF32CuBLAS(), precision == Precision::tf32);
   }
 }
 
@@ -101,13 +102,13 @@ TEST(Precision, KernelsAreListedOnlyWhereTheyRan) {
   EXPECT_THAT(run_on_cpu(spec).optimisations, testing::Contains("conv-relu-pool"));
   EXPECT_THAT(notes_of(run_on_cpu(spec)), Not(HasSubstr("no_own_kernels")));
   EXPECT_FALSE(run_on_cpu(spec).has_note("bf16_products"));
-  spec.precision = "bf16";
+  spec.precision = Precision::bf16;
   const auto restore = c10::make_scope_exit([] { kernels::pretend_bf16_unit({}); });
   kernels::pretend_bf16_unit(kernels::Bf16Unit::vectors);
   EXPECT_THAT(notes_of(run_on_cpu(spec)), HasSubstr("activations in fp32; all in fp32: conv-relu-pool"));
   kernels::pretend_bf16_unit(kernels::Bf16Unit::none);
   EXPECT_THAT(notes_of(run_on_cpu(spec)), HasSubstr("for this CPU: they round to bf16 but multiply in fp32"));
-  spec.precision = "fp16";
+  spec.precision = Precision::fp16;
   EXPECT_THAT(run_on_cpu(spec).optimisations,
               testing::ElementsAre("resident-data", "channels-last", "fused-optimizer", "loss-scaling"));
   EXPECT_THAT(notes_of(run_on_cpu(spec)), HasSubstr("no kernel of bench's own was used"));
@@ -125,7 +126,7 @@ TEST(Precision, TunedRepeatsExactlyOnThreadsAndStaysCloseInBf16) {
     const auto losses = [&] { return run_on_cpu(spec).step_loss; };
     const auto in_fp32 = losses();
     EXPECT_EQ(losses(), in_fp32);
-    spec.precision = "bf16";
+    spec.precision = Precision::bf16;
     for (const auto unit : {kernels::Bf16Unit::none, kernels::Bf16Unit::vectors, kernels::Bf16Unit::tiles}) {
       kernels::pretend_bf16_unit(unit);
       const auto in_bf16 = losses();

@@ -195,7 +195,7 @@ TEST_F(Exported, ACpuFusesNoOperatorUnderAutocast) {
   spec.engine = "tuned";
   EXPECT_THAT(train(exported_decoder(), spec).optimisations,
               IsSupersetOf({"add-norm", "linear-gelu", "linear"}));
-  spec.precision = "bf16";
+  spec.precision = Precision::bf16;
   const Result result = train(exported_decoder(), spec);
   EXPECT_THAT(result.optimisations, Not(Contains("linear")));
   EXPECT_FALSE(result.has_note("bf16_products"));
@@ -393,7 +393,7 @@ TEST_F(AcceleratorExported, AModelThatReadsAValueRunsOutsideAGraph) {
 TEST_F(AcceleratorExported, VerifiesWithDropoutOff) {
   const Model& model = find_model("mine.pt2");
   for (const Records& records : {exported_classifier(Export::kBatch, true, 0.5), exported_decoder()}) {
-    for (const char* precision : {"fp32", "fp16"}) {
+    for (const Precision precision : {Precision::fp32, Precision::fp16}) {
       const Paths paths = paths_of(records);
       Spec spec = verification_spec(model, "adamw", paths);
       spec.engine = "tuned";
@@ -402,7 +402,7 @@ TEST_F(AcceleratorExported, VerifiesWithDropoutOff) {
       EXPECT_TRUE(result.holds()) << result.outputs.error << " " << result.gradients.error << " "
                                   << result.gradients.where;
       EXPECT_GT(result.gradients.error, 0);
-      EXPECT_LT(result.gradients.tolerance, spec.precision == "fp32" ? 1e-3 : 0.2);
+      EXPECT_LT(result.gradients.tolerance, spec.precision == Precision::fp32 ? 1e-3 : 0.2);
     }
   }
 }

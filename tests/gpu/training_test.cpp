@@ -16,31 +16,32 @@ using testing::Contains;
 using testing::Not;
 
 struct KernelCase {
-  std::string model, precision;
+  std::string model;
+  Precision precision;
   std::vector<std::string> kernels;
 };
 
 std::vector<KernelCase> kernel_cases() {
-  return {{"gpt2", "fp32", {"add-norm", "bias-gelu", "chunked-loss"}},
-          {"gpt2", "bf16", {"add-norm", "bias-gelu", "chunked-loss", "linear"}},
-          {"llama", "fp32", {"add-norm", "swiglu", "rope", "chunked-loss"}},
-          {"llama", "fp16", {"add-norm", "swiglu", "rope", "chunked-loss", "linear"}},
-          {"vit", "fp32", {"add-norm", "bias-gelu", "gather-pictures"}},
-          {"resnet", "fp32", {"norm-add-relu", "gather-pictures"}},
-          {"resnet50", "fp32", {"norm-add-relu", "max-pool", "gather-pictures"}},
-          {"lenet", "fp32", {"conv-relu-pool", "gather-pictures"}},
-          {"lenet", "bf16", {"conv-relu-pool", "linear-relu"}},
-          {"lstm", "fp32", {"fused-loss"}},
-          {"mlp", "fp32", {"fused-mlp-loss"}},
-          {"deep", "bf16", {"fused-mlp-loss"}},
-          {"mlp", "fp16", {"fused-mlp-loss"}},
-          {"image", "fp32", {"fused-mlp-loss", "hash-grid"}},
-          {"nerf", "fp32", {"fused-mlp"}},
-          {"pinn", "bf16", {}}};
+  return {{"gpt2", Precision::fp32, {"add-norm", "bias-gelu", "chunked-loss"}},
+          {"gpt2", Precision::bf16, {"add-norm", "bias-gelu", "chunked-loss", "linear"}},
+          {"llama", Precision::fp32, {"add-norm", "swiglu", "rope", "chunked-loss"}},
+          {"llama", Precision::fp16, {"add-norm", "swiglu", "rope", "chunked-loss", "linear"}},
+          {"vit", Precision::fp32, {"add-norm", "bias-gelu", "gather-pictures"}},
+          {"resnet", Precision::fp32, {"norm-add-relu", "gather-pictures"}},
+          {"resnet50", Precision::fp32, {"norm-add-relu", "max-pool", "gather-pictures"}},
+          {"lenet", Precision::fp32, {"conv-relu-pool", "gather-pictures"}},
+          {"lenet", Precision::bf16, {"conv-relu-pool", "linear-relu"}},
+          {"lstm", Precision::fp32, {"fused-loss"}},
+          {"mlp", Precision::fp32, {"fused-mlp-loss"}},
+          {"deep", Precision::bf16, {"fused-mlp-loss"}},
+          {"mlp", Precision::fp16, {"fused-mlp-loss"}},
+          {"image", Precision::fp32, {"fused-mlp-loss", "hash-grid"}},
+          {"nerf", Precision::fp32, {"fused-mlp"}},
+          {"pinn", Precision::bf16, {}}};
 }
 
 /// Two epochs, each of which ends with a batch of 1.
-Spec kernel_spec(const std::string& model, const std::string& engine, const std::string& precision = "fp32") {
+Spec kernel_spec(const std::string& model, const std::string& engine, Precision precision = Precision::fp32) {
   const std::string optimizer = find_model(model).recipes[0].defaults.optimizer;
   Spec spec = small_spec(model, engine, optimizer);
   spec.precision = precision;
@@ -52,7 +53,7 @@ Spec kernel_spec(const std::string& model, const std::string& engine, const std:
   }
   spec.batch_size = is_large(model) ? 2 : 8;
   spec.limit = (is_large(model) || model == "resnet" ? 1 : 3) * spec.batch_size + 1;
-  if (precision == "fp16") spec.limit = 3 * spec.batch_size;  // a batch of 1 overflows in any engine
+  if (precision == Precision::fp16) spec.limit = 3 * spec.batch_size;  // a batch of 1 overflows in any engine
   if (spec.parameters.contains("dropout")) spec.parameters["dropout"] = 0.0;
   if (optimizer == "adamw")
     spec.lr = model == "vit" ? 0.001 : 0.1;  // the decoders' rate rises over 100 steps
@@ -79,7 +80,7 @@ TEST_P(KernelTraining, FollowsEagersLosses) {
   const auto& [model, precision, kernels] = GetParam();
   // In fp16 eager's weight gradients overflow at the first loss scales, and it skips steps that tuned takes.
   Spec plain = kernel_spec(model, "eager", precision);
-  if (precision == "fp16") plain.precision = "fp32";
+  if (precision == Precision::fp16) plain.precision = Precision::fp32;
   const Scratch scratch;
   const Paths paths = model == "resnet50" ? conditioned_start(plain, scratch) : Paths();
   const Result eager = run_on(*open_accelerator(), plain, paths);
@@ -87,9 +88,9 @@ TEST_P(KernelTraining, FollowsEagersLosses) {
       run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision), paths);
   EXPECT_FALSE(tuned.has_note("kernel_fault")) << notes_of(tuned);
   expect_same_losses(tuned, eager,
-                     precision == "bf16" || is_large(model) ? 2e-2
-                     : precision == "fp16"                  ? 3e-3
-                                                            : 1e-4);
+                     precision == Precision::bf16 || is_large(model) ? 2e-2
+                     : precision == Precision::fp16                  ? 3e-3
+                                                                     : 1e-4);
   // Whatever the tolerance, most of what the updates did to the losses must be there.
   const Result idle = run_on(*open_accelerator(), frozen(plain), paths);
   EXPECT_LT(loss_gap(tuned, eager), 0.25 * loss_gap(idle, eager));
@@ -102,7 +103,7 @@ TEST_P(KernelTraining, FollowsEagersLosses) {
 
 INSTANTIATE_TEST_SUITE_P(Accelerator, KernelTraining, testing::ValuesIn(kernel_cases()),
                          [](const auto& test) {
-                           return "with_" + test.param.model + "_" + test.param.precision;
+                           return "with_" + test.param.model + "_" + to_string(test.param.precision);
                          });
 
 /// Changes the arguments of each launch of the kernels whose names start so.
@@ -205,7 +206,7 @@ TEST(Accelerator, VerifiesInTf32TheKernelsThatKeepAllOfFloat32) {
   for (const char* model : {"mlp", "deep", "nerf"}) {
     Spec spec = verification_spec(find_model(model), "sgd");
     spec.engine = "tuned";
-    spec.precision = "tf32";
+    spec.precision = Precision::tf32;
     spec.threads = 2;
     const Verification result = verify(find_model(model), spec, *device);
     configure_process(small_spec());
@@ -229,7 +230,8 @@ TEST(SimulatedKernels, ASlowOneIsLeftOutWithoutAWarning) {
 }
 
 TEST(SimulatedKernels, AModelThatDifferentiatesItsGradientsDoesWithout) {
-  const Result result = run_on(*open_accelerator(OwnKernels::yes), kernel_spec("pinn", "tuned", "bf16"));
+  const Result result =
+      run_on(*open_accelerator(OwnKernels::yes), kernel_spec("pinn", "tuned", Precision::bf16));
   EXPECT_THAT(notes_of(result), HasSubstr("the model differentiates its own gradients"));
 }
 

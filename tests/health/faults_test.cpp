@@ -79,13 +79,13 @@ struct SimulatedMachine : WorkerExecutor {
     return mapped(tasks, [&](StressTask task) {
       task.side = kSide;
       task.block_bytes = kBlockBytes;
-      SimulatedCard gpu(cards.at(task.device.back() - '0'), random);
+      SimulatedCard gpu(cards.at(task.device.gpus.at(0)), random);
       const torch::Device peer = gpu.handle();
       return stress_gpu(gpu, task.peer ? &peer : nullptr, task,
                         [&](Turn turn, const Stress&) { turns.push_back(turn); });
     });
   }
-  AllReduce all_reduce(const std::vector<std::string>& devices) override {
+  AllReduce all_reduce(const std::vector<DeviceId>& devices) override {
     if (all_reduce_error) throw Error(*all_reduce_error);
     return {"NCCL", std::ssize(devices), 1e-5, all_reduce_bytes_per_s};
   }

@@ -124,7 +124,7 @@ TEST(Ceilings, AreMeasuredKeptAndUsedOnlyForTheSameSetUp) {
   const ScopedVariable own_cache("BENCH_CACHE", cache.path());
   Device cpu;
   EXPECT_FALSE(short_run(cpu, 8).summary.ceiling_share);
-  Ceilings ceilings = measure_ceilings(cpu, 1, {"fp32"});
+  Ceilings ceilings = measure_ceilings(cpu, 1, {Precision::fp32});
   ceilings.notes.clear();  // this machine may be busy
   EXPECT_FALSE(ceilings.transfer_bytes_per_s);
   save_ceilings(ceilings);
@@ -138,7 +138,7 @@ TEST(Ceilings, OnesMeasuredInDoubtAreNotKept) {
   const Scratch cache;
   const ScopedVariable own_cache("BENCH_CACHE", cache.path());
   Device cpu;
-  const Ceilings ceilings = measure_ceilings(cpu, io::usable_cores() + 1, {"fp32"});
+  const Ceilings ceilings = measure_ceilings(cpu, io::usable_cores() + 1, {Precision::fp32});
   EXPECT_EQ(std::ranges::count(ceilings.notes, "oversubscribed", &Note::code), 1);
   EXPECT_FALSE(save_ceilings(ceilings));
   EXPECT_EQ(cache.files(), 0);
@@ -149,7 +149,7 @@ TEST(Ceilings, OneThatARunExceedsIsReplacedUnlessItsAlgorithmExplainsThat) {
   const ScopedVariable own_cache("BENCH_CACHE", cache.path());
   Device cpu;
   const Machine machine = describe_machine(cpu);
-  save_ceilings({.machine = machine, .threads = 1, .matrix = {{"fp32", 1000}}});
+  save_ceilings({.machine = machine, .threads = 1, .matrix = {{Precision::fp32, 1000}}});
   Result explained{.spec = {.threads = 1}, .machine = machine};
   EXPECT_EQ(ceilings_after(explained, 900, cpu)->matrix.at(0).flops_per_s, 1000);
   EXPECT_EQ(notes_of(explained), "");
@@ -174,11 +174,11 @@ TEST(Pauses, AJumpOfTheClockIsOneWithoutAnySignal) {
 TEST(Ceilings, AShareAboveOneIsExplained) {
   Result result = steady_result();
   result.optimisations = {"winograd"};
-  rate_arithmetic(result, Ceilings{.matrix = {{"bf16", 1}, {"fp32", 6.4e6}}}, 0.3);
+  rate_arithmetic(result, Ceilings{.matrix = {{Precision::bf16, 1}, {Precision::fp32, 6.4e6}}}, 0.3);
   EXPECT_EQ(result.summary.ceiling_share, 2);
   EXPECT_THAT(notes_of(result), HasSubstr("Winograd did"));
   result.optimisations = {"blocked-attention"};
-  rate_arithmetic(result, Ceilings{.matrix = {{"fp32", 6.4e6}}}, 0.3);
+  rate_arithmetic(result, Ceilings{.matrix = {{Precision::fp32, 6.4e6}}}, 0.3);
   EXPECT_THAT(notes_of(result), HasSubstr("a causal model skips half"));
 }
 

@@ -92,13 +92,13 @@ TEST(Accelerator, TransformersTrainInEveryPrecision) {
     if (spec.model != "vit") spec.lr = 0.1;  // the decoders' rate rises over 100 steps
     const Result exact = run_on_cpu(spec);
     ASSERT_GT(loss_gap(run_on_cpu(frozen(spec)), exact), 4 * kTolerance) << model;
-    for (const char* precision : {"bf16", "fp16"}) {
+    for (const Precision precision : {Precision::bf16, Precision::fp16}) {
       for (const char* engine : {"eager", "tuned"}) {
         spec.engine = engine;
         spec.precision = precision;
         const Result result = run_on(*open_accelerator(), spec);
         EXPECT_THAT(result.step_loss, near(exact.step_loss, kTolerance))
-            << model << " " << precision << " " << engine << " " << notes_of(result);
+            << model << " " << to_string(precision) << " " << engine << " " << notes_of(result);
         EXPECT_NE(result.step_loss, exact.step_loss);
       }
     }

@@ -471,7 +471,7 @@ bool accelerator_is_simulated() { return std::getenv("BENCH_TEST_DEVICE") == nul
 
 std::unique_ptr<Device> open_accelerator(OwnKernels kernels) {
   return accelerator_is_simulated() ? std::make_unique<SimulatedDevice>(kernels)
-                                    : open_device(std::getenv("BENCH_TEST_DEVICE"));
+                                    : open_device(DeviceId::named(std::getenv("BENCH_TEST_DEVICE")).value());
 }
 
 }  // namespace bench

@@ -235,13 +235,13 @@ TEST_F(AcceleratorScript, AHalfModelInfersAsItIsAndTrainsInFloat32) {
   write(plain, torch::kHalf);
   const Result trained = run_on_cpu(spec, paths);
   EXPECT_TRUE(trained.has_note("cast_to_float32"));
-  EXPECT_EQ(trained.spec.precision, "fp32");
+  EXPECT_EQ(trained.spec.precision, Precision::fp32);
   expect_the_same_on_an_accelerator(trained);
   spec.command = "infer";
   paths.save.clear();
   const Result inferred = run_on(*open_accelerator(), spec, paths);
   EXPECT_EQ(inferred.status, Status::ok) << notes_of(inferred);
-  EXPECT_EQ(inferred.spec.precision, "fp16");
+  EXPECT_EQ(inferred.spec.precision, Precision::fp16);
 }
 
 TEST_F(AcceleratorScript, AModelOfTokensGetsIntegersThatItTakes) {

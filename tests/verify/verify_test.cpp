@@ -8,7 +8,7 @@
 namespace bench {
 namespace {
 
-Spec verify_spec(const Model& model, const std::string& engine, const std::string& precision) {
+Spec verify_spec(const Model& model, const std::string& engine, Precision precision) {
   Spec spec = verification_spec(model, "sgd");
   spec.engine = engine;
   spec.precision = precision;
@@ -20,7 +20,7 @@ TEST(Verify, EveryNetworkAndEngineMatchesFloat64) {
   Device cpu;
   for (const Model& model : catalogue()) {
     for (const char* engine : {"eager", "tuned"}) {
-      const Verification result = verify(model, verify_spec(model, engine, "fp32"), cpu);
+      const Verification result = verify(model, verify_spec(model, engine, Precision::fp32), cpu);
       EXPECT_TRUE(result.holds()) << model.name << " " << engine << " " << result.gradients.where << " "
                                   << result.gradients.error;
       EXPECT_GT(result.gradients.error, 0) << "float32 cannot equal float64";
@@ -29,12 +29,12 @@ TEST(Verify, EveryNetworkAndEngineMatchesFloat64) {
 }
 
 TEST(Verify, EveryPrecisionHoldsOnTheSimulatorAndReallyRounds) {
-  for (const char* precision : {"bf16", "fp16"}) {
+  for (const Precision precision : {Precision::bf16, Precision::fp16}) {
     SimulatedDevice device;
     const Verification result =
         verify(find_model("lenet"), verify_spec(find_model("lenet"), "tuned", precision), device);
-    EXPECT_TRUE(result.holds()) << precision;
-    EXPECT_GT(result.outputs.error, 1e-5) << precision;
+    EXPECT_TRUE(result.holds()) << to_string(precision);
+    EXPECT_GT(result.outputs.error, 1e-5) << to_string(precision);
   }
 }
 
@@ -43,7 +43,7 @@ TEST(Verify, FollowsTheFusedMlpsOwnReLUs) {
   for (const char* name : {"mlp", "deep", "image", "nerf"}) {
     const Model& model = find_model(name);
     for (const int64_t seed : {0, 1, 2, 3}) {
-      Spec spec = verify_spec(model, "tuned", "bf16");
+      Spec spec = verify_spec(model, "tuned", Precision::bf16);
       spec.seed = seed;
       // One ReLU that the reference takes the other way would make it about 0.2.
       EXPECT_LT(verify(model, spec, cpu).gradients.error, 0.05) << name << " " << seed;
@@ -61,7 +61,7 @@ TEST(Verify, CatchesAGradientThatIsAThousandthOff) {
     return network;
   };
   Device cpu;
-  const Verification result = verify(faulty, verify_spec(faulty, "tuned", "fp32"), cpu);
+  const Verification result = verify(faulty, verify_spec(faulty, "tuned", Precision::fp32), cpu);
   EXPECT_FALSE(result.holds());
   EXPECT_EQ(result.gradients.where, "layer2.1.bn1.bias");
   EXPECT_TRUE(result.outputs.holds());

@@ -57,7 +57,7 @@ struct GpuCondition {
 };
 
 struct MatrixRate {
-  std::string precision;
+  Precision precision = Precision::none;
   double flops_per_s = 0;
 };
 

@@ -27,8 +27,8 @@ struct Request {
   bool list_operators = false;
   int64_t log_every = 0;
   std::vector<int64_t> picture_steps;
-  std::vector<std::string> rank_devices;  // of a machine's ranks; empty if all use the Spec's device
-  bool share_cores = false;               // under a launcher: each machine divides its cores among its ranks
+  std::vector<DeviceId> rank_devices;  // of a machine's ranks; empty if all use the Spec's device
+  bool share_cores = false;            // under a launcher: each machine divides its cores among its ranks
   std::string threads_from;
   double timeout_s = 120;  // for which a rank may keep the others waiting
   Values options;          // the workload's own, which a Result does not keep

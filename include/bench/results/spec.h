@@ -6,6 +6,9 @@
 #include <string>
 #include <variant>
 
+#include "bench/results/device_id.h"
+#include "bench/results/precision.h"
+
 namespace bench {
 
 /// `std::monostate` is null.
@@ -15,18 +18,15 @@ using Values = std::map<std::string, Value>;
 /// For --batch_size max, until attempts have found the number.
 inline constexpr int64_t kLargestBatch = 0;
 
-/// The device of another program, which bench cannot know.
-inline constexpr const char* kHostDevice = "host";
-
 /// One case as it was planned: what all runs share, and its model's or workload's own `parameters`.
 struct Spec {
   std::string command = "train";
   std::string model = "resnet";
   std::string data = "mnist";
   std::optional<std::string> model_digest, data_digest;  // in a Result, of the user's own files
-  std::string device = "cpu";                            // cpu, or cuda:N
+  DeviceId device;
   std::string engine = "eager";
-  std::string precision = "fp32";
+  Precision precision = Precision::fp32;
   std::string optimizer = "sgd";
   double lr = 0.1;
   int64_t batch_size = 128;  // of one forward pass; in a plan, it may be kLargestBatch

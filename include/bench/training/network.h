@@ -23,8 +23,8 @@ struct NetworkFacts {
 
   /// If not, a training step frees the outputs before its backward pass, and score() gets none.
   bool scores_outputs = true;
-  std::optional<std::string> metric;  // in place of its Model's
-  std::string precision = "fp32";     // without autocast
+  std::optional<std::string> metric;      // in place of its Model's
+  Precision precision = Precision::fp32;  // without autocast
   /// The float32 activations that its products read and write, if it has a model of that.
   std::optional<double> bytes_per_flop;
 

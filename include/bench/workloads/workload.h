@@ -43,7 +43,7 @@ inline Spec plain_spec(const std::string& command, const std::string& subject, i
           .model = subject,
           .data = "synthetic",
           .engine = "",
-          .precision = "",
+          .precision = Precision::none,
           .optimizer = "",
           .lr = 0,
           .batch_size = 1,

@@ -22,11 +22,11 @@ namespace {
 constexpr double kHungSeconds = 300;  // for what takes a few
 
 template <class Work>
-auto on_device(const std::string& name, const Work& work) {
+auto on_device(const DeviceId& id, const Work& work) {
   try {
-    return work(*open_device(name));
+    return work(*open_device(id));
   } catch (const c10::Error& error) {
-    throw Error(Exit::failed, "{} failed: {}", name, failure_text(error));
+    throw Error(Exit::failed, "{} failed: {}", id, failure_text(error));
   }
 }
 
@@ -97,7 +97,7 @@ GpuList WorkerExecutor::list_gpus() {
   return found;
 }
 
-AllReduce WorkerExecutor::all_reduce(const std::vector<std::string>& devices) {
+AllReduce WorkerExecutor::all_reduce(const std::vector<DeviceId>& devices) {
   const Request request{.spec = {.ranks = std::ssize(devices)}, .rank_devices = devices};
   AllReduce measured;
   const auto failure = call_workers(
@@ -118,8 +118,8 @@ Verification WorkerExecutor::verify(const Spec& spec, const Paths& paths) {
   });
 }
 
-Ceilings WorkerExecutor::ceilings(const std::string& device, int64_t threads,
-                                  const std::vector<std::string>& precisions) {
+Ceilings WorkerExecutor::ceilings(const DeviceId& device, int64_t threads,
+                                  const std::vector<Precision>& precisions) {
   return on_device(device, [&](Device& opened) { return measure_ceilings(opened, threads, precisions); });
 }
 

@@ -21,15 +21,14 @@ void run_rank(const Request& request, Device* device, Group& group, Observer& ob
     result.spec.threads = count.threads;
     result.threads_from = count.source;
   }
-  const std::vector<std::string>& devices = request.rank_devices;
+  const std::vector<DeviceId>& devices = request.rank_devices;
   // A launcher may show each rank only its own GPU.
-  const std::string name =
-      devices.empty() ? request.spec.device : devices[group.local().rank % devices.size()];
-  const std::unique_ptr<Device> opened = device == nullptr ? open_device(name) : nullptr;
+  const DeviceId id = devices.empty() ? request.spec.device : devices[group.local().rank % devices.size()];
+  const std::unique_ptr<Device> opened = device == nullptr ? open_device(id) : nullptr;
   if (opened) device = opened.get();
   configure_process(result.spec);
   result.machine = describe_machine(*device);
-  workload_of(request.spec)->run({request, *device, group, observer, result, name, sharers});
+  workload_of(request.spec)->run({request, *device, group, observer, result, to_string(id), sharers});
 }
 
 }  // namespace

@@ -100,13 +100,13 @@ std::vector<Stress> WorkerExecutor::stress(const std::vector<StressTask>& tasks)
 
 void serve_stress(const std::string& task_json) {
   const auto task = from_json<StressTask>(task_json);
-  if (task.device == "cpu") return send_to_parent("answer", to_json(stress_cores(task)));
+  if (task.device.is_cpu()) return send_to_parent("answer", to_json(stress_cores(task)));
   const AwaitTurn await_turn = [](Turn next, const Stress& so_far) {
     send_to_parent(next == Turn::alone ? "alone" : "together", to_json(so_far));
     for (char line_end = 0; read(kSecondChannel, &line_end, 1) < 0 && errno == EINTR;) {
     }
   };
-  const torch::Device peer(task.peer.value_or(task.device));
+  const torch::Device peer(to_string(task.peer.value_or(task.device)));
   const std::unique_ptr<Device> device = open_device(task.device);
   send_to_parent("answer", to_json(stress_gpu(*device, task.peer ? &peer : nullptr, task, await_turn)));
 }

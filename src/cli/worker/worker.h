@@ -12,12 +12,12 @@ class WorkerExecutor : public Executor {
   Result run(const Request& request, Observer& observer) override;
   GpuList list_gpus() override;
   int64_t available_bytes() const override;
-  AllReduce all_reduce(const std::vector<std::string>& devices) override;
+  AllReduce all_reduce(const std::vector<DeviceId>& devices) override;
   std::vector<Stress> stress(const std::vector<StressTask>& tasks) override;
   // These two need no fresh process.
   Verification verify(const Spec& spec, const Paths& paths) override;
-  Ceilings ceilings(const std::string& device, int64_t threads,
-                    const std::vector<std::string>& precisions) override;
+  Ceilings ceilings(const DeviceId& device, int64_t threads,
+                    const std::vector<Precision>& precisions) override;
 };
 
 /// The first argument of a worker.

@@ -25,9 +25,9 @@ struct Tolerances {
 };
 
 /// Several times what correct kernels give. fp16 and TF32 keep 11 bits and bf16 8, against float32's 24.
-Tolerances tolerances_for(const std::string& precision) {
-  if (precision == "fp32") return {1e-4, 2e-4, 5e-7};
-  return precision == "bf16" ? Tolerances{6e-2, 2e-1, 4e-3} : Tolerances{1e-2, 4e-2, 5e-4};
+Tolerances tolerances_for(Precision precision) {
+  if (precision == Precision::fp32) return {1e-4, 2e-4, 5e-7};
+  return precision == Precision::bf16 ? Tolerances{6e-2, 2e-1, 4e-3} : Tolerances{1e-2, 4e-2, 5e-4};
 }
 
 /// The update is float32 in every precision, and what limits it is rounding the weight that it is added to.
@@ -133,7 +133,7 @@ void verify_step(Network& network, Network& reference, Network* shaken, const Sp
     // they never use TF32.
     Spec eager = spec;
     eager.engine = "eager";
-    if (spec.precision == "tf32") eager.precision = "fp32";
+    if (spec.precision == Precision::tf32) eager.precision = Precision::fp32;
     configure_process(eager);
     const Scoped<Watcher*> watching(active_watcher, &choices);
     Trainer(network, eager, device, nullptr).test({batch.inputs});

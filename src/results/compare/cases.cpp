@@ -84,7 +84,7 @@ std::string identity_of(const Result& run) {
 }
 
 bool has_gpu_run(const Runs& runs) {
-  return std::ranges::any_of(runs, [](const Result& run) { return run.spec.device.starts_with("cuda"); });
+  return std::ranges::any_of(runs, [](const Result& run) { return run.spec.device.is_gpu(); });
 }
 
 bool is_cut_short(const Runs& runs) {
@@ -158,7 +158,7 @@ std::optional<Scaling> scaling_of(const Case& one, const std::vector<Case>& case
   const auto work = [](Spec spec) {
     if (spec.suite) spec.scaling = "weak";  // as its cases on several GPUs are; for one it means nothing
     spec.ranks = 1;
-    spec.device = split(spec.device, ':')[0];
+    spec.device = spec.device.unnumbered();
     return spec;
   };
   const Case* fewest = &one;

@@ -33,7 +33,7 @@ std::set<std::string> scaling_warnings(const std::vector<Case>& cases) {
 void add_score(const Part& file, const Score& score, const FieldNames& vary, std::vector<Contest>& contests) {
   const std::string work =
       fmt::format("the {} of suite {}{}", score.name(), score.suite,
-                  contains(vary, "device") || file.cases[0].spec().device != "cpu" ? "" : " on a CPU");
+                  contains(vary, "device") || !file.cases[0].spec().device.is_cpu() ? "" : " on a CPU");
   const auto is_alike = [&](const Contest& contest) {
     const auto scored = std::ranges::find(contest.parts, "", &Part::obstacle);
     return contest.work == work && (scored == contest.parts.end() || !score.obstacle.empty() ||

@@ -84,8 +84,7 @@ std::string describe(const Spec& spec, const FieldNames& fields) {
   for (const Field& field : fields_of(spec)) {
     if (!contains(fields, field.name) || field.text().empty()) continue;
     if (fields.size() > 3 && usual.contains(field.name) && usual.at(field.name) == field.value) continue;
-    if (spec.device == kHostDevice &&
-        contains(FieldNames{"device", "batch_size", "threads", "ranks"}, field.name))
+    if (spec.device.is_host() && contains(FieldNames{"device", "batch_size", "threads", "ranks"}, field.name))
       continue;
     if (field.name == "optimizer" && !traits_of(spec).trains) continue;
     words.push_back(self_evident.contains(field.name) ? field.text() : field.name + "=" + field.text());

@@ -47,7 +47,7 @@ std::vector<std::string> machine_key(const Side& side, size_t number, const Fiel
   const std::string label = folded(label_of(side));
   std::set<int64_t> threads;
   for (const Result& one : side.runs) {
-    if (one.spec.device == "cpu") threads.insert(one.spec.threads);
+    if (one.spec.device.is_cpu()) threads.insert(one.spec.threads);
   }
   std::vector<std::string> key = {
       label,

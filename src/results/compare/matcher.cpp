@@ -13,9 +13,9 @@ namespace {
 
 /// Other than by having more ranks.
 bool has_several_gpus(const std::vector<Spec>& specs) {
-  std::map<int64_t, std::string> by_ranks;
+  std::map<int64_t, DeviceId> by_ranks;
   return std::ranges::any_of(specs, [&](const Spec& spec) {
-    return spec.device != "cpu" && by_ranks.emplace(spec.ranks, spec.device).first->second != spec.device;
+    return spec.device.is_gpu() && by_ranks.emplace(spec.ranks, spec.device).first->second != spec.device;
   });
 }
 
@@ -37,7 +37,7 @@ FieldNames without_implied(FieldNames fields) {
 }  // namespace
 
 Spec without_gpu_number(Spec spec) {
-  spec.device = split(spec.device, ':')[0];
+  spec.device = spec.device.unnumbered();
   return spec;
 }
 

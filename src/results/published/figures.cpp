@@ -19,13 +19,14 @@ const Json& table() {
 }
 
 /// The table's name for the GPU. Empty if it is not listed, or lacks that precision.
-std::string listed_as(std::string gpu, const std::string& precision) {
+std::string listed_as(std::string gpu, Precision precision) {
   for (const std::string_view brand : {"NVIDIA ", "Tesla "}) {
     if (gpu.starts_with(brand)) gpu.erase(0, brand.size());
   }
   for (const auto& [name, facts] : table().at("gpus").items()) {
     if (!contains(facts.at("names").get<std::vector<std::string>>(), gpu)) continue;
-    if (precision == "fp16" || (precision == "bf16" && facts.value("has_bf16", true))) return name;
+    if (precision == Precision::fp16 || (precision == Precision::bf16 && facts.value("has_bf16", true)))
+      return name;
   }
   return "";
 }
@@ -52,8 +53,8 @@ double highest(Kind kind) {
   return most;
 }
 
-std::optional<Figure> figure_of(Kind kind, const std::string& gpu, const std::string& precision) {
-  const std::string name = listed_as(gpu, kind == Kind::memory ? "fp16" : precision);
+std::optional<Figure> figure_of(Kind kind, const std::string& gpu, Precision precision) {
+  const std::string name = listed_as(gpu, kind == Kind::memory ? Precision::fp16 : precision);
   for (const Json& entry : table().at("figures")) {
     if (is_of(entry, kind) && entry.at("values").contains(name)) return figure_in(entry, name, name);
   }
@@ -67,7 +68,7 @@ bool is_comparable(const Result& run) {
   if (!run.machine.gpu || !traits.trains || traits.watched || !table().at("models").contains(spec.model))
     return false;
   const double flops = table().at("models").at(spec.model).at("flops_per_sample");
-  return (spec.precision == "bf16" || spec.precision == "fp16") &&
+  return is_16_bit(spec.precision) &&
          std::abs(static_cast<double>(run.model.flops_per_sample) / flops - 1) < kSameSize &&
          std::ranges::all_of(
              run.ranks, [&](const RankResult& rank) { return rank.hardware == run.machine.gpu; });

@@ -20,7 +20,7 @@ struct Figure {
 
 /// `gpu` is the whole name that CUDA gives, so a Ti, a laptop's chip or a MIG slice is not taken for the
 /// card. Rates of arithmetic are for the 16-bit precisions that the GPU has.
-std::optional<Figure> figure_of(Kind kind, const std::string& gpu, const std::string& precision = "");
+std::optional<Figure> figure_of(Kind kind, const std::string& gpu, Precision precision = Precision::none);
 
 /// The highest figure of that kind, for any GPU.
 double highest(Kind kind);

@@ -11,15 +11,15 @@ double room_for(const std::string& gpu) { return gpu.find("GeForce") != std::str
 
 double limit_of(Kind kind, const std::string& gpu) {
   constexpr double kRoomForUnlisted = 4;
-  const auto figure = figure_of(kind, gpu, "fp16");
+  const auto figure = figure_of(kind, gpu, Precision::fp16);
   return figure ? room_for(gpu) * figure->value : kRoomForUnlisted * highest(kind);
 }
 
 }  // namespace
 
-double most_flops_per_s(const std::string& gpu, const std::string& precision) {
+double most_flops_per_s(const std::string& gpu, Precision precision) {
   // No listed GPU does TF32 or float32 at more than half of its 16-bit rate.
-  return limit_of(Kind::peak, gpu) * (precision == "fp32" || precision == "tf32" ? 0.5 : 1);
+  return limit_of(Kind::peak, gpu) * (is_32_bit(precision) ? 0.5 : 1);
 }
 
 /// A cache serves a part of any copy.
@@ -27,7 +27,7 @@ double most_bytes_per_s(const std::string& gpu) { return 1.2 * limit_of(Kind::me
 
 /// No listed GPU has a faster link than PCIe 6.0 x16. Any other is allowed twice what Grace's NVLink carries.
 double most_host_bytes_per_s(const std::string& gpu) {
-  return figure_of(Kind::peak, gpu, "fp16") ? 128e9 : 900e9;
+  return figure_of(Kind::peak, gpu, Precision::fp16) ? 128e9 : 900e9;
 }
 
 Reading most_samples_per_s(const Result& run, double least_share) {
@@ -35,7 +35,7 @@ Reading most_samples_per_s(const Result& run, double least_share) {
   if (!run.machine.gpu || !(flops > 0)) return std::nullopt;
   // The user's own model may choose 16 bits for itself.
   const auto rate_of = [&](const std::string& gpu) {
-    return most_flops_per_s(gpu, run.spec.model_digest ? "fp16" : run.spec.precision) / flops;
+    return most_flops_per_s(gpu, run.spec.model_digest ? Precision::fp16 : run.spec.precision) / flops;
   };
   double total = run.ranks.empty() ? static_cast<double>(run.spec.ranks) * rate_of(*run.machine.gpu) : 0;
   for (const RankResult& rank : run.ranks) total += rate_of(rank.hardware);

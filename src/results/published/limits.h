@@ -7,7 +7,7 @@ namespace bench::published {
 
 /// The GPU's rating, with room for clocks above the nominal one. For one that is not listed, several times
 /// the best rating.
-double most_flops_per_s(const std::string& gpu, const std::string& precision);
+double most_flops_per_s(const std::string& gpu, Precision precision);
 /// Read plus written.
 double most_bytes_per_s(const std::string& gpu);
 /// From the host. The driver's account of a PCIe link is no limit in a virtual machine.

@@ -13,8 +13,8 @@ std::string seconds(Reading value) { return figure(value, 3, " s"); }
 std::string header(const Result& result) {
   const io::Dataset* dataset = io::find_dataset(result.spec.data);
   const std::string device =
-      result.spec.device == kHostDevice ? ""
-      : result.spec.device == "cpu"
+      result.spec.device.is_host() ? ""
+      : result.spec.device.is_cpu()
           ? info("Using CPU...")
           : info("Using GPU...") + info("Device Name: " + result.machine.gpu.value_or("")) +
                 info(fmt::format("Number of devices: {}", result.spec.ranks));  // those in use

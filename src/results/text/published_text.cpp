@@ -63,7 +63,8 @@ std::vector<std::string> published_lines(const Ceilings& ceilings) {
   using enum published::Kind;
   if (!ceilings.machine.gpu || !published::is_possible(ceilings)) return {};
   const std::string& gpu = *ceilings.machine.gpu;
-  const std::string precision = published::figure_of(peak, gpu, "bf16") ? "bf16" : "fp16";
+  const Precision precision =
+      published::figure_of(peak, gpu, Precision::bf16) ? Precision::bf16 : Precision::fp16;
   const auto ours = std::ranges::find(ceilings.matrix, precision, &MatrixRate::precision);
   std::vector<std::string> lines;
   for (const auto& [kind, what] :
@@ -71,8 +72,9 @@ std::vector<std::string> published_lines(const Ceilings& ceilings) {
     const auto figure = published::figure_of(kind, gpu, precision);
     if (!figure) continue;
     const bool alike = ours != ceilings.matrix.end() && kind != sustained;  // a ceiling is a short run's
-    lines.push_back(beside(*figure, fmt::format("{} GFLOP/s {}", rate(figure->value / 1e9), what),
-                           alike ? share_of(*figure, ours->flops_per_s) + " in " + precision : ""));
+    lines.push_back(
+        beside(*figure, fmt::format("{} GFLOP/s {}", rate(figure->value / 1e9), what),
+               alike ? share_of(*figure, ours->flops_per_s) + " in " + to_string(precision) : ""));
   }
   if (const auto figure = published::figure_of(memory, gpu)) {
     lines.push_back(beside(*figure, rate(figure->value / 1e9) + " GB/s of memory",

@@ -12,8 +12,8 @@ namespace {
 
 std::string hardware_text(const Result& run) {
   const Machine& machine = run.machine;
-  if (run.spec.device == kHostDevice) return fmt::format("{}, {}", machine.cpu, cores_text(machine));
-  if (run.spec.device == "cpu")
+  if (run.spec.device.is_host()) return fmt::format("{}, {}", machine.cpu, cores_text(machine));
+  if (run.spec.device.is_cpu())
     return fmt::format("{}, {}, {}", machine.cpu, cores_text(machine), counted(run.spec.threads, "thread"));
   return fmt::format("{} x {}, {}", machine.gpu_count, machine.gpu.value_or("GPU"), run.spec.precision);
 }

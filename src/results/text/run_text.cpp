@@ -62,7 +62,7 @@ std::vector<Cell> epoch_cells(const Result& result, const Epoch& e) {
     add_metric("test ", e.test_metric ? e.test_metric : e.test_accuracy);
   }
   add_time(" data s", e.data_s, 5);
-  add_time("transfer s", e.transfer_s, spec.device == "cpu" ? 0 : 4);
+  add_time("transfer s", e.transfer_s, spec.device.is_cpu() ? 0 : 4);
   add_time("compute s", e.compute_s, 9);
   if (spec.ranks > 1 && !spec.independent) add_time(" comm s", e.comm_s, 9);
   add_time(traits_of(spec).trains ? " epoch s" : "  pass s", e.train_s, 1);
@@ -78,7 +78,8 @@ bool lists_epochs(const Spec& spec) { return traits_of(spec).trains || spec.epoc
 
 std::string settings(const Spec& spec) {
   std::vector<std::string> parts = {
-      spec.engine + " engine", spec.precision, traits_of(spec).trains ? spec.optimizer : "inference",
+      spec.engine + " engine", to_string(spec.precision),
+      traits_of(spec).trains ? spec.optimizer : "inference",
       fmt::format("batch {}{}", spec.batch_size, spec.scaling == "weak" ? " a rank" : "")};
   if (spec.accumulate > 1) parts.push_back(fmt::format("{} batches a step", spec.accumulate));
   if (spec.ranks > 1)
@@ -179,7 +180,7 @@ std::string speeds(const Result& result) {
                                     result.spec.precision, rate(s.peak_flops_per_s.value_or(0) / 1e12),
                                     s.peak_source.value_or("")));
   } else if (result.machine.gpu && s.attention) {
-    text += line("MFU", "unknown: no peak is listed for this GPU in " + result.spec.precision);
+    text += line("MFU", "unknown: no peak is listed for this GPU in " + to_string(result.spec.precision));
   }
   for (const std::string& beside : published_lines({Case{{&result}}})) text += line("published", beside);
   if (s.samples_per_price) {

@@ -29,8 +29,8 @@ std::string interval_text(const std::optional<stats::Interval>& interval) {
 
 std::string device_title(const Result& result) {
   const Spec& spec = result.spec;
-  if (spec.device == kHostDevice) return fmt::format("a host with {}", result.machine.cpu);
-  if (spec.device != "cpu") return fmt::format("{} ({})", result.machine.gpu.value_or("GPU"), spec.device);
+  if (spec.device.is_host()) return fmt::format("a host with {}", result.machine.cpu);
+  if (spec.device.is_gpu()) return fmt::format("{} ({})", result.machine.gpu.value_or("GPU"), spec.device);
   return fmt::format("CPU ({}, {}{})", result.machine.cpu, counted(spec.threads, "thread"),
                      spec.ranks > 1 ? " a rank" : "");
 }

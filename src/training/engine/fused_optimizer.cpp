@@ -53,7 +53,7 @@ class FusedOptimizer : public Optimizer {
       rates_.push_back(scalar(spec.lr * group.lr_factor));
     }
     step_ = scalar(0);
-    if (spec.precision == "fp16") scaler_.emplace(step_.options());
+    if (needs_loss_scaling(spec.precision)) scaler_.emplace(step_.options());
     choose_update();  // while the moments' memory is still free
     for (const Tensor& parameter : parameters_) {
       // From zeros, SGD's first step needs no special case, which a graph could not have.

@@ -11,14 +11,6 @@
 #include "training/weights.h"
 
 namespace bench {
-namespace {
-
-std::optional<torch::ScalarType> autocast_of(const Spec& spec) {
-  if (spec.precision == "bf16") return torch::kBFloat16;
-  return spec.precision == "fp16" ? std::optional(torch::kHalf) : std::nullopt;
-}
-
-}  // namespace
 
 ops::Selection selection_for(const Spec& spec, const Device& device, bool races) {
   if (!spec.tuned()) return {};
@@ -26,15 +18,15 @@ ops::Selection selection_for(const Spec& spec, const Device& device, bool races)
   if (!wanted.empty() && wanted != "race" && wanted != "always" && wanted != "never")
     throw Error("BENCH_GPU_KERNELS is '{}'; set it to race, always or never", printable(wanted));
   const bool gpu_kernels = device.runs_gpu_kernels() && wanted != "never";
-  return ops::Selection({device.handle(), autocast_of(spec), device.runs_host_kernels(), gpu_kernels,
-                         races && wanted != "always", spec.precision == "tf32"});
+  return ops::Selection({device.handle(), autocast_for(spec.precision), device.runs_host_kernels(),
+                         gpu_kernels, races && wanted != "always", spec.precision == Precision::tf32});
 }
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
                  Layout layout, const std::optional<ops::Selection>& selection)
     : network_(network),
       device_type_(device.handle().type()),
-      autocast_(autocast_of(spec)),
+      autocast_(autocast_for(spec.precision)),
       caches_casts_(!spec.tuned()) {
   network.to(device.handle());
   network.use(selection ? *selection : selection_for(spec, device));
@@ -52,13 +44,13 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   if (recipe == nullptr) return;
   without_gradient_ = trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
-  const bool fused = spec.tuned() || autocast_ == torch::kHalf;
+  const bool fused = spec.tuned() || needs_loss_scaling(spec.precision);
   const OptimizerKind update = fused                          ? OptimizerKind::fused
                                : device.has_foreach_kernels() ? OptimizerKind::for_each
                                                               : OptimizerKind::plain;
   optimizer_ = make_optimizer(update, network, spec, *recipe);
   if (update != OptimizerKind::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
-  if (autocast_ == torch::kHalf) optimisations_.insert("loss-scaling");
+  if (needs_loss_scaling(spec.precision)) optimisations_.insert("loss-scaling");
 }
 
 Trainer::~Trainer() = default;

@@ -58,8 +58,11 @@ void widen_for_training(const std::vector<torch::Tensor>& tensors, std::vector<N
            lower(join({types.begin(), types.end()}, " and ")));
 }
 
-std::string precision_of(torch::ScalarType type) {
-  return type == at::kHalf ? "fp16" : type == at::kBFloat16 ? "bf16" : type == at::kDouble ? "fp64" : "fp32";
+Precision precision_of(torch::ScalarType type) {
+  return type == at::kHalf       ? Precision::fp16
+         : type == at::kBFloat16 ? Precision::bf16
+         : type == at::kDouble   ? Precision::fp64
+                                 : Precision::fp32;
 }
 
 }  // namespace bench

@@ -32,7 +32,6 @@ class ModuleTree : public Network {
 /// Training keeps its weights in float32. Casts those of the tensors that are not, and says so.
 void widen_for_training(const std::vector<torch::Tensor>& tensors, std::vector<Note>& notes);
 
-/// By the names of --precision.
-std::string precision_of(torch::ScalarType type);
+Precision precision_of(torch::ScalarType type);
 
 }  // namespace bench

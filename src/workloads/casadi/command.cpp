@@ -63,7 +63,7 @@ std::vector<Request> plan_functions(const FunctionOptions& options, const Host& 
                  .threads_from = count.source,
                  .options = {{"compile_timeout_s", options.compile_time.positive()}}};
   if (const auto tolerance = options.tolerance.optional_positive()) common.options["tolerance"] = *tolerance;
-  common.spec.precision = "fp64";
+  common.spec.precision = Precision::fp64;
   common.spec.batch_size = 0;
   common.spec.threads = count.threads;
   common.spec.label = options.label.text;
@@ -99,8 +99,8 @@ std::vector<std::string> usable_methods(const FunctionOptions& options, const Ho
   std::map<std::string, std::vector<std::string>> skipped;  // by reason
   for (const std::string& method : wanted) {
     if (needs_gpu(method) && !placement.gpu) {
-      skipped[lower(options.device.text) == "cpu" ? "--device is cpu"
-                                                  : "there is no usable GPU: " + why_no_gpu(host.gpus())]
+      skipped[options.device.match({{"cpu"}}) ? "--device is cpu"
+                                              : "there is no usable GPU: " + why_no_gpu(host.gpus())]
           .push_back(method);
     } else if ((method.starts_with("serial") || method.starts_with("parallel")) &&
                find_c_compiler().empty()) {
@@ -141,7 +141,7 @@ Exit function_command(const Arguments& arguments, Context& context) {
   vary(cases, &Spec::batch_size, batches);
   expand(cases, methods, [&](Request& request, const std::string& method) {
     request.spec.parameters["method"] = method;
-    request.spec.device = needs_gpu(method) || method == "tensor" ? placement.device : "cpu";
+    request.spec.device = needs_gpu(method) || method == "tensor" ? placement.device : DeviceId();
     if (method.starts_with("serial")) request.spec.threads = 1;
     request.notes = placement.notes;
     request.device_given = options.device.given;

@@ -41,8 +41,9 @@ Table table_of(const FunctionCells& cells) {
   Table table(row_of("batch",
                      [&](const std::string& method) {
                        const Case* first = cells.find(cells.by_batch.begin()->first, method);
-                       return method == "tensor" && first != nullptr ? "tensor on " + first->spec().device
-                                                                     : method;
+                       return method == "tensor" && first != nullptr
+                                  ? "tensor on " + to_string(first->spec().device)
+                                  : method;
                      }),
               1);
   for (const auto& entry : cells.by_batch)

@@ -25,7 +25,7 @@ Metric::Metric(const std::string& text, bool lower_is_better) {
                                        : "ab-higher",
                      is_wall() ? "wall" : text, 0, 0);
   spec_.data = "";
-  spec_.device = kHostDevice;
+  spec_.device = {DeviceId::Kind::host};
   spec_.steps.reset();
   spec_.time.reset();
 }

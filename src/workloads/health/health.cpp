@@ -36,7 +36,7 @@ void refuse_a_limit(const StressTask& task, const Stress& answer) {
       std::ranges::any_of(std::array{"alloc", "out of memory", "address space", "temporarily unavailable"},
                           [&](const char* words) { return failure.find(words) != std::string::npos; });
   if (remedy && is_for_room) throw Error("the check ran out of address space; " + *remedy, Exit::failed);
-  if (remedy && task.device == "cpu" && failure.starts_with("its process ended"))
+  if (remedy && task.device.is_cpu() && failure.starts_with("its process ended"))
     throw Error(fmt::format("the check did not finish: {}, perhaps at a limit; {}", *answer.failure, *remedy),
                 Exit::failed);
 }
@@ -66,20 +66,17 @@ Plan plan(const Flag& device, double seconds, const Host& host) {
     if (wants_gpus && found.gpus.empty()) planned.checks.push_back(no_gpu(found, !device.automatic()));
     for (size_t i = 0; i < found.gpus.size(); ++i) {
       if (found.gpus[i].problem.empty()) continue;
-      planned.checks.push_back({fmt::format("cuda:{}", i), "GPU", Outcome::failed, found.gpus[i].problem,
+      planned.checks.push_back({to_string(DeviceId::gpu(i)), "GPU", Outcome::failed, found.gpus[i].problem,
                                 "that it runs", "see nvidia-smi and dmesg, and whether this build suits it"});
     }
   }
   if (!placement.gpu) {
-    planned.tasks.push_back({.device = "cpu",
-                             .precision = "fp32",
-                             .side = 512,
-                             .block_bytes = 8 * kMebibyte,
-                             .seconds = seconds});
+    planned.tasks.push_back(
+        {.precision = Precision::fp32, .side = 512, .block_bytes = 8 * kMebibyte, .seconds = seconds});
   }
-  const std::vector<std::string>& gpus = placement.gpus;
+  const std::vector<DeviceId>& gpus = placement.gpus;
   for (size_t i = 0; i < gpus.size(); ++i) {
-    const Placement one = place({device.name, gpus[i]}, host);
+    const Placement one = place_on(gpus[i], host);
     const bool small = one.gpu->memory_bytes < 5000 * kMebibyte;
     planned.tasks.push_back(
         {.device = gpus[i],
@@ -102,10 +99,10 @@ HealthReport examine(const Plan& plan, Executor& executor) {
   }
   for (size_t i = 0; i < answers.size(); ++i) {
     const Stress& answer = answers[i];
-    const bool is_gpu = plan.tasks[i].device != "cpu";
+    const bool is_gpu = plan.tasks[i].device.is_gpu();
     const bool met_peer = is_gpu && !answer.devices.empty() && answer.devices[0].peer;
     if (answer.failure && !met_peer) {
-      add(report, is_gpu ? plan.tasks[i].device : "",
+      add(report, is_gpu ? to_string(plan.tasks[i].device) : "",
           {judged("load", Outcome::failed, "it did not get to the end: " + *answer.failure, "that it does",
                   io::address_space_remedy().value_or("free the memory") +
                       " if that ran out; otherwise see dmesg, and do not train on it")});

@@ -17,7 +17,7 @@ HealthCheck products(const DeviceStress& device) {
                   fmt::format("the first is wrong, with a relative error of {:.2g}", *device.product_error),
                   fmt::format("at most {:g}", kMostProductError), kReplace);
   }
-  return bit_check("products", device.products, "in " + device.precision);
+  return bit_check("products", device.products, "in " + to_string(device.precision));
 }
 
 HealthCheck memory(const DeviceStress& device) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/ranks/ranks.h"
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "bench/device/group.h"
 #include "bench/models/catalogue.h"
@@ -25,9 +26,10 @@ constexpr int64_t kGpuWarmup = 20;
 
 constexpr int64_t kMostRanks = 256;
 constexpr double kInferSeconds = 3;
-constexpr double kFallbackSeconds = 30;          // a recipe for a GPU can take a CPU all day
-constexpr int64_t kMostSeed = int64_t{1} << 53;  // JSON readers keep no more bits
-constexpr double kModelsLr = 0;                  // until the optimizer is known
+constexpr double kFallbackSeconds = 30;                 // a recipe for a GPU can take a CPU all day
+constexpr int64_t kMostSeed = int64_t{1} << 53;         // JSON readers keep no more bits
+constexpr double kModelsLr = 0;                         // until the optimizer is known
+constexpr Precision kUsualPrecision = Precision::none;  // until the device is
 
 /// The flags that take one value.
 Request common_request(const CaseOptions& options, const Paths& paths, const std::string& command) {
@@ -68,7 +70,7 @@ Request common_request(const CaseOptions& options, const Paths& paths, const std
 }
 
 void check_precision(Request& request, const Placement& placement, const Host& host) {
-  const std::string& precision = request.spec.precision;
+  const Precision precision = request.spec.precision;
   const std::string device = placement.gpu ? "the " + placement.gpu->name : "this CPU";
   const Support support = support_for(precision, placement, host);
   if (support == Support::absent) {
@@ -107,7 +109,7 @@ void place_ranks(Request& request, int64_t ranks, const io::ThreadCount& threads
                 placement.gpus.size());
   }
   request.rank_devices.resize(std::min<size_t>(ranks, placement.gpus.size()));
-  spec.device = replace_all(join(request.rank_devices, "+"), "+cuda:", "+");
+  spec.device.gpus = mapped(request.rank_devices, [](const DeviceId& one) { return one.gpus[0]; });
 }
 
 std::vector<int64_t> rank_counts(const Flag& ranks, const Placement& placement, const Host& host) {
@@ -123,16 +125,15 @@ std::vector<int64_t> rank_counts(const Flag& ranks, const Placement& placement, 
 Placement oldest_gpu(const Placement& placement, int64_t ranks, const Host& host) {
   Placement oldest = placement;
   for (int64_t rank = 1; rank < std::min(ranks, std::ssize(placement.gpus)); ++rank) {
-    const Placement other = place({"device", placement.gpus[rank]}, host);
+    const Placement other = place_on(placement.gpus[rank], host);
     if (other.gpu->capability < oldest.gpu->capability) oldest = other;
   }
   return oldest;
 }
 
 void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const Host& host) {
-  const std::vector<std::string> precisions = options.precision.automatic()
-                                                  ? std::vector<std::string>{"auto"}
-                                                  : options.precision.choices(precision_choices());
+  const std::vector<Precision> precisions =
+      options.precision.automatic() ? std::vector{kUsualPrecision} : precisions_in(options.precision);
   std::vector<Request> placed;
   for (const Flag& device : options.device.items()) {
     const Placement placement = place(device, host);
@@ -155,11 +156,12 @@ void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const
     });
     vary(here, &Spec::engine, options.engine.choices(choices_of(kEngines)));
     const Placement oldest = oldest_gpu(placement, std::ranges::max(counts), host);
-    expand(here, precisions, [&](Request& request, const std::string& precision) {
+    expand(here, precisions, [&](Request& request, Precision precision) {
       const Model& model = find_model(request.spec.model);
-      request.spec.precision = precision == "auto" ? usual_precision(model.large, oldest, host) : precision;
+      request.spec.precision =
+          precision == kUsualPrecision ? usual_precision(model.large, oldest, host) : precision;
       check_precision(request, oldest, host);
-      if (model.bf16_gpu_note && placement.gpu && request.spec.precision == "bf16")
+      if (model.bf16_gpu_note && placement.gpu && request.spec.precision == Precision::bf16)
         request.notes.push_back(*model.bf16_gpu_note);
     });
     placed.insert(placed.end(), here.begin(), here.end());
@@ -225,7 +227,7 @@ void resolve(Request& request, const CaseOptions& options, bool in_folders) {
   if (!spec.epochs && has_test_pass(spec)) spec.epochs = recipe.defaults.epochs;
   spec.t_max =
       options.t_max.optional_integer(1, kMost).value_or(spec.epochs.value_or(*recipe.defaults.epochs));
-  spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device == "cpu" ? recipe.cpu_warmup
+  spec.warmup = options.warmup.optional_integer(0, kMost).value_or(spec.device.is_cpu() ? recipe.cpu_warmup
                                                                                         : kGpuWarmup);
   if (!options.threads.automatic()) request.threads_from = "--threads";
   const bool own_tokens = find_model(spec.model).reads == Reads::tokens && !request.paths.data.empty();

@@ -62,7 +62,7 @@ Exit profile_command(const Arguments& arguments, Context& context) {
     if (window.given) set_window(spec, window);
     if (has_test_pass(spec) && !options.epochs.given && !spec.target_accuracy) {
       const int64_t steps =
-          spec.device == "cpu" ? find_model(spec.model).recipe(spec).cpu_profile_steps : kGpuSteps;
+          spec.device.is_cpu() ? find_model(spec.model).recipe(spec).cpu_profile_steps : kGpuSteps;
       spec.steps = std::max(steps, window_end(spec).value_or(0));
       spec.epochs.reset();
     }

@@ -100,8 +100,8 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
 
   Engine engine(*setup.network, setup.data, setup.spec, run.device, run.group, setup.options);
   result.spec.warmup = engine.warmup_steps();
-  const bool autocasts = setup.spec.precision == "bf16" || setup.spec.precision == "fp16";
-  if (const std::string stored = setup.network->facts.precision; !autocasts && stored != "fp32")
+  if (const Precision stored = setup.network->facts.precision;
+      !is_16_bit(setup.spec.precision) && stored != Precision::fp32)
     result.spec.precision = stored;
   result.most_samples_per_s = published::most_samples_per_s(result, least_flops_share(setup, run));
   const Step draw =

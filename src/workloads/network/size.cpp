@@ -20,7 +20,7 @@ Need need_of(const Model& model, const Spec& spec) {
   const Footprint footprint = model.footprint(spec);
   const auto samples =
       static_cast<double>(Shard{0, spec.ranks}.count(std::max(spec.global_batch(), spec.ranks)));
-  const double value_bytes = spec.precision == "bf16" || spec.precision == "fp16" ? 2 : 4;
+  const double value_bytes = is_16_bit(spec.precision) ? 2 : 4;
   const double weights = 4 * footprint.parameters;
   if (!traits_of(spec).trains) {
     const double outputs = samples * footprint.outputs;
@@ -88,9 +88,8 @@ std::optional<Note> size_problem(const Spec& spec, const Host& host) {
   auto room =
       static_cast<double>(host.available_bytes) / static_cast<double>(host.launched_ranks ? 1 : spec.ranks);
   std::string where = spec.ranks > 1 ? "is free for each rank" : "is free";
-  if (spec.device != "cpu") {
-    const Gpu& gpu =
-        host.gpus().gpus.at(parse_integer(split(split(spec.device, ':').back(), '+')[0]).value());
+  if (spec.device.is_gpu()) {
+    const Gpu& gpu = host.gpus().gpus.at(spec.device.gpus.at(0));
     room = static_cast<double>(gpu.memory_bytes);
     where = "is all that the " + gpu.name + " has";
   }

@@ -14,7 +14,7 @@ class Executor {
   virtual Result run(const Request& request, Observer& observer) = 0;
   virtual GpuList list_gpus() = 0;
   /// With a rank on each of the devices.
-  virtual AllReduce all_reduce(const std::vector<std::string>& devices) = 0;
+  virtual AllReduce all_reduce(const std::vector<DeviceId>& devices) = 0;
   /// All at once, with an answer for each.
   virtual std::vector<Stress> stress(const std::vector<StressTask>& tasks) = 0;
   /// The size of the job, if a launcher started this process. It may then kill it at any moment.
@@ -22,8 +22,8 @@ class Executor {
   /// Of this machine's memory.
   virtual int64_t available_bytes() const { return INT64_MAX; }
   virtual Verification verify(const Spec& spec, const Paths& paths) = 0;
-  virtual Ceilings ceilings(const std::string& device, int64_t threads,
-                            const std::vector<std::string>& precisions) = 0;
+  virtual Ceilings ceilings(const DeviceId& device, int64_t threads,
+                            const std::vector<Precision>& precisions) = 0;
 };
 
 }  // namespace bench

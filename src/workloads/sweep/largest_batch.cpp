@@ -74,7 +74,7 @@ Result blame_memory(Result result, double host_room) {
     note.text = fmt::format(
         "{} is out of memory even at batch size {}{}; try a smaller --model or --preset, or free some",
         result.spec.model, result.spec.batch_size,
-        result.spec.device == "cpu" ? ", with " + bytes_text(host_room) : "");
+        result.spec.device.is_cpu() ? ", with " + bytes_text(host_room) : "");
   }
   return result;
 }

@@ -11,8 +11,8 @@ namespace {
 
 /// On the first of them, with the others behind it.
 Placement on_gpus(const std::vector<size_t>& indices, const Host& host, bool all_wanted) {
-  const auto names = mapped(indices, [](size_t index) { return fmt::format("cuda:{}", index); });
-  return {names[0], host.gpus().gpus[indices[0]], {}, names, all_wanted};
+  const std::vector<DeviceId> gpus = mapped(indices, DeviceId::gpu);
+  return {gpus[0], host.gpus().gpus[indices[0]], {}, gpus, all_wanted};
 }
 
 std::vector<size_t> usable_gpus(const GpuList& found) {
@@ -73,7 +73,13 @@ std::vector<Choice> precision_choices() {
   return {{"fp32", {"float32"}}, {"tf32"}, {"bf16", {"bfloat16"}}, {"fp16", {"float16", "half"}}};
 }
 
-Support support_for(const std::string& precision, const Placement& placement, const Host& host) {
+std::vector<Precision> precisions_in(const Flag& flag) {
+  return mapped(flag.choices(precision_choices()), [](const std::string& name) {
+    return static_cast<Precision>(std::ranges::find(kPrecisionNames, name) - kPrecisionNames.begin());
+  });
+}
+
+Support support_for(Precision precision, const Placement& placement, const Host& host) {
   constexpr int64_t kAmpere = 80;
   constexpr int64_t kVolta = 70;
   const auto native_if = [](bool native) { return native ? Support::native : Support::emulated; };
@@ -81,22 +87,29 @@ Support support_for(const std::string& precision, const Placement& placement, co
     return std::ranges::find_first_of(host.cpu_features, features) != host.cpu_features.end();
   };
   const std::optional<Gpu>& gpu = placement.gpu;
-  if (precision == "tf32") return gpu && gpu->capability >= kAmpere ? Support::native : Support::absent;
-  if (precision == "bf16")
-    return native_if(gpu ? gpu->capability >= kAmpere : cpu_has({"avx512_bf16", "amx_bf16", "bf16"}));
-  if (precision == "fp16")
+  if (precision == Precision::tf32)
+    return gpu && gpu->capability >= kAmpere ? Support::native : Support::absent;
+  if (precision == Precision::bf16)
+    return native_if(gpu ? gpu->capability >= kAmpere
+                         : cpu_has({"avx512_bf16", "amx_bf16", Precision::bf16}));
+  if (precision == Precision::fp16)
     return native_if(gpu ? gpu->capability >= kVolta : cpu_has({"avx512_fp16", "amx_fp16", "asimdhp"}));
   return Support::native;
 }
 
-std::string fastest_precision(const Placement& placement, const Host& host) {
-  if (support_for("bf16", placement, host) == Support::native) return "bf16";
-  return placement.gpu && support_for("fp16", placement, host) == Support::native ? "fp16" : "fp32";
+Precision fastest_precision(const Placement& placement, const Host& host) {
+  if (support_for(Precision::bf16, placement, host) == Support::native) return Precision::bf16;
+  return placement.gpu && support_for(Precision::fp16, placement, host) == Support::native ? Precision::fp16
+                                                                                           : Precision::fp32;
 }
 
-std::string usual_precision(bool large_model, const Placement& placement, const Host& host) {
+Precision usual_precision(bool large_model, const Placement& placement, const Host& host) {
   if (placement.gpu && large_model) return fastest_precision(placement, host);
-  return support_for("tf32", placement, host) == Support::native ? "tf32" : "fp32";
+  return support_for(Precision::tf32, placement, host) == Support::native ? Precision::tf32 : Precision::fp32;
+}
+
+Placement place_on(const DeviceId& gpu, const Host& host) {
+  return on_gpus({static_cast<size_t>(gpu.gpus.at(0))}, host, /*all_wanted=*/true);
 }
 
 Placement place(const Flag& device, const Host& host) {
@@ -106,18 +119,18 @@ Placement place(const Flag& device, const Host& host) {
     const std::string names = kind == "cuda" && parts.size() == 2 ? parts[1] : "";
     return on_gpus(named_gpus(device, names, host), host, /*all_wanted=*/true);
   }
-  if (kind == "cpu") return {"cpu"};
+  if (kind == "cpu") return {};
 
   const std::vector<size_t> usable = usable_gpus(host.gpus());
   if (!usable.empty()) return on_gpus(usable, host, /*all_wanted=*/false);
-  if (kind == "auto") return {"cpu"};
+  if (kind == "auto") return {};
   if (host.gpus().present || !host.gpus().gpus.empty()) {
     throw Error(
         "this machine has an NVIDIA GPU that bench cannot use: {}; mend that, or give --device cpu to "
         "measure the CPU",
         why_no_gpu(host.gpus()));
   }
-  Placement fallback{"cpu"};
+  Placement fallback;
   add_warning(fallback.notes, kCpuFallback,
               "NOT ON A GPU: {}. These are CPU figures; --device cpu asks for them", why_no_gpu(host.gpus()));
   return fallback;

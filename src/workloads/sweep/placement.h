@@ -20,11 +20,11 @@ struct Host {
 Host this_host(Executor& executor);
 
 struct Placement {
-  std::string device;  // cpu or cuda:N
+  DeviceId device;  // the CPU, or one GPU
   std::optional<Gpu> gpu;
   std::vector<Note> notes;
-  std::vector<std::string> gpus;  // that ranks may take, from `device` on
-  bool all_wanted = false;        // they were named, so there is a rank for each by default
+  std::vector<DeviceId> gpus;  // that ranks may take, from `device` on
+  bool all_wanted = false;     // they were named, so there is a rank for each by default
 };
 
 inline const std::vector<std::string> kDeviceWords = {"cpu", "cuda", "auto"};
@@ -32,19 +32,23 @@ inline const std::vector<std::string> kEngines = {"eager", "tuned"};
 
 /// Resolves one value of --device. "cuda" falls back to the CPU only on a machine without an NVIDIA GPU.
 Placement place(const Flag& device, const Host& host);
+/// On that one of the GPUs that the host lists.
+Placement place_on(const DeviceId& gpu, const Host& host);
 
 std::string why_no_gpu(const GpuList& found);
 
 enum class Support { native, emulated, absent };
-Support support_for(const std::string& precision, const Placement& placement, const Host& host);
+Support support_for(Precision precision, const Placement& placement, const Host& host);
 
 /// bf16 where the device has it, else fp16 on a GPU that has that, else fp32.
-std::string fastest_precision(const Placement& placement, const Host& host);
+Precision fastest_precision(const Placement& placement, const Host& host);
 
 /// What people run there: fp32 on a CPU. On a GPU, 16 bits for a large model and TF32 for the others, as far
 /// as it has those.
-std::string usual_precision(bool large_model, const Placement& placement, const Host& host);
+Precision usual_precision(bool large_model, const Placement& placement, const Host& host);
 
 std::vector<Choice> precision_choices();
+/// The values of --precision.
+std::vector<Precision> precisions_in(const Flag& flag);
 
 }  // namespace bench

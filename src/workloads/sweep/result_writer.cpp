@@ -41,9 +41,9 @@ bool is_from_here(const Result& run, Executor& executor, std::optional<GpuList>&
   if (machine.host_id && machine.host_id != io::host_id()) return false;
   if (!machine.gpu) return true;
   if (!found) found = executor.list_gpus();
-  const auto index = parse_integer(split(split(run.spec.device, ':').back(), '+')[0]).value_or(-1);
-  if (index < 0 || index >= std::ssize(found->gpus)) return false;
-  const Gpu& gpu = found->gpus[index];
+  const std::vector<int64_t>& numbers = run.spec.device.gpus;
+  if (numbers.empty() || numbers[0] >= std::ssize(found->gpus)) return false;
+  const Gpu& gpu = found->gpus[numbers[0]];
   return machine.gpu == gpu.name && machine.gpu_id == gpu.id && machine.driver == found->driver;
 }
 

@@ -37,7 +37,7 @@ class DryRules : public testing::Test {
 
   Scratch scratch;
   ScopedVariable logging{"DRY_LOG", scratch.path("log")};
-  std::unique_ptr<Device> device = open_device("cuda:0");
+  std::unique_ptr<Device> device = open_device(DeviceId::gpu(0));
   torch::Tensor x = torch::ones({8}, device->handle());
   c10::impl::VirtualGuardImpl cuda{c10::kCUDA};
   c10::Stream own = cuda.getStream(device->handle());

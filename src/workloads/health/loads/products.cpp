@@ -5,6 +5,7 @@
 #include "base/interrupt.h"
 #include "base/stats/summary.h"
 #include "loads.h"
+#include "ops/torch_settings.h"
 
 namespace bench {
 namespace {
@@ -44,9 +45,7 @@ class Readings {
 
 void repeat_products(Device& device, Sensor* sensor, const StressTask& task, double seconds,
                      DeviceStress& found) {
-  const auto type = task.precision == "bf16"   ? torch::kBFloat16
-                    : task.precision == "fp16" ? torch::kHalf
-                                               : torch::kFloat;
+  const auto type = autocast_for(task.precision).value_or(torch::kFloat);
   const torch::Tensor a =
       torch::randn({task.side, task.side}).to(device.handle(), type);  // zeros draw less power
   const torch::Tensor b = a.clone();

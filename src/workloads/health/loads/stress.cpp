@@ -57,8 +57,9 @@ Stress stress_gpu(Device& device, const c10::Device* peer, const StressTask& tas
   const torch::NoGradGuard no_grad;
   configure_process({.num_workers = 0});
   Stress stress{.machine = describe_machine(device)};
-  DeviceStress& found = stress.devices.emplace_back(DeviceStress{
-      .device = task.device, .kind = stress.machine.gpu.value_or(""), .precision = task.precision});
+  DeviceStress& found = stress.devices.emplace_back(DeviceStress{.device = to_string(task.device),
+                                                                 .kind = stress.machine.gpu.value_or(""),
+                                                                 .precision = task.precision});
   const std::unique_ptr<Sensor> sensor = device.open_sensor();
   const auto part = [&](Turn turn, const Step& load) {
     if (sensor) found.condition = sensor->condition();
@@ -81,7 +82,7 @@ Stress stress_gpu(Device& device, const c10::Device* peer, const StressTask& tas
   });
   // Last, since this process then counts among the peer's.
   if (peer != nullptr && !stress.failure) {
-    found.peer = task.peer;
+    found.peer = to_string(*task.peer);
     part(Turn::alone, [&] { copy_to_peer(device, *peer, task, found); });
   }
   if (sensor) found.condition = sensor->condition();
