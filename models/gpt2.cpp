@@ -181,6 +181,7 @@ Model gpt2() {
           .verified = {gpt::kName.is("tiny")},
           .footprint = gpt::footprint,
           .large = true,
+          .has_blocks = true,
           .shape_in = gpt::shape_in,
           .weight_names = gpt::kWeightNames};
 }

@@ -90,11 +90,14 @@ struct MLP : torch::nn::Module {
   explicit MLP(const Spec& spec) : width(kWidth.of(spec)), inner(kInner.of(spec)) {}
 
   Tensor forward(const Tensor& x) const {
-    const Tensor y = fused({gate_proj.get(), up_proj.get(), swiglu.get()}, *swiglu, ops::linear_swiglu, x,
-                           gate_proj->weight, up_proj->weight);
+    const auto gate = gate_proj->operands();
+    const auto up = up_proj->operands();
+    const Tensor y = gate && up ? fused({gate_proj.get(), up_proj.get(), swiglu.get()}, *swiglu,
+                                        ops::linear_swiglu, x, gate->weight, up->weight)
+                                : Tensor();
     if (y.defined()) return down_proj(y);
-    const Tensor gate = gate_proj(x);
-    return down_proj(swiglu(gate, up_proj(x)));
+    const Tensor gated = gate_proj(x);
+    return down_proj(swiglu(gated, up_proj(x)));
   }
 
   int64_t width, inner;
@@ -246,6 +249,7 @@ Model llama() {
           .verified = {rotary::kName.is("tiny")},
           .footprint = rotary::footprint,
           .large = true,
+          .has_blocks = true,
           .shape_in = rotary::shape_in,
           .weight_names = rotary::kWeightNames};
 }

@@ -24,15 +24,25 @@ Mlp::Mlp(int64_t in, int64_t out, const Spec& spec) {
     const int64_t from = i == 0 ? in : kMlpWidth.of(spec);
     const auto options = torch::nn::LinearOptions(from, last ? out : kMlpWidth.of(spec)).bias(false);
     all_.push_back(matrices_.emplace_back(*this, "fc" + std::to_string(i), options).get());
-    weights_.push_back(matrices_.back()->weight);
     const double bound = (last ? 1 : gain) * std::sqrt(3.0 / static_cast<double>(from));
-    torch::nn::init::uniform_(weights_.back(), -bound, bound);
+    torch::nn::init::uniform_(matrices_.back()->weight, -bound, bound);
     if (!last) all_.push_back(activations_.emplace_back(*this, "act" + std::to_string(i), activation).get());
   }
 }
 
+ops::Tensors Mlp::operands() const {
+  ops::Tensors weights;
+  for (const Layer<Linear>& matrix : matrices_) {
+    const auto own = matrix->operands();
+    if (!own) return {};
+    weights.push_back(own->weight);
+  }
+  return weights;
+}
+
 Tensor Mlp::forward(const Tensor& x) const {
-  Tensor y = fused(all_, *this, ops::mlp, x, weights_, activations_[0]->kind);
+  const ops::Tensors weights = operands();
+  Tensor y = weights.empty() ? Tensor() : fused(all_, *this, ops::mlp, x, weights, activations_[0]->kind);
   if (!y.defined()) return layer_by_layer(x);
   show_hidden_relus(x);
   return y;
@@ -46,7 +56,7 @@ void Mlp::show_hidden_relus(const Tensor& x) const {
   const torch::NoGradGuard no_grad;
   ops::Tensors first;
   for (const Layer<Activation>& activation : activations_) {
-    first.push_back(weights_[first.size()]);
+    first.push_back(operands()[first.size()]);
     activation(compute(ops::mlp, x, first, activation->kind));
   }
 }
@@ -59,10 +69,11 @@ Tensor Mlp::layer_by_layer(const Tensor& x) const {
 
 StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
   const Kind kind = activations_[0]->kind;
-  const auto run = compute.find(ops::mlp_regression, x, weights_, kind, targets);
+  const ops::Tensors weights = operands();
+  const auto run = weights.empty() ? nullptr : compute.find(ops::mlp_regression, x, weights, kind, targets);
   if (run == nullptr) return {forward(x)};
   ops::Tensors results;
-  watched(all_, x, [&] { return (results = run(x, weights_, kind, targets))[1]; });
+  watched(all_, x, [&] { return (results = run(x, weights, kind, targets))[1]; });
   show_hidden_relus(x);
   return {results[0], results[1]};
 }
@@ -71,7 +82,7 @@ StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
 double Mlp::bytes_per_flop() const {
   double floats = 0;
   double flops = 0;
-  for (const Tensor& weight : weights_) {
+  for (const Tensor& weight : parameters()) {
     floats += static_cast<double>(weight.size(0) + weight.size(1));
     flops += 2 * static_cast<double>(weight.numel());
   }

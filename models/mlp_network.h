@@ -32,12 +32,13 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
   double bytes_per_flop() const;
 
  private:
+  /// For a fused op. Empty if a layer is adapted.
+  ops::Tensors operands() const;
   void show_hidden_relus(const Tensor& x) const;
 
   std::vector<Layer<Linear>> matrices_;
   std::vector<Layer<Activation>> activations_;
   std::vector<const torch::nn::Module*> all_;  // in the order in which they run
-  std::vector<Tensor> weights_;
 };
 
 /// A network that ends in an Mlp and is fitted by mean squared error, which is also its metric.

@@ -11,8 +11,10 @@ int64_t head_size(const Spec& spec) {
 }
 
 Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<GELU>& gelu) {
-  const Tensor y = fused({linear.get(), gelu.get()}, *linear, ops::linear_gelu, x, linear->weight,
-                         linear->bias, gelu->by_tanh);
+  const auto own = linear->operands();
+  const Tensor y = own ? fused({linear.get(), gelu.get()}, *linear, ops::linear_gelu, x, own->weight,
+                               own->bias, gelu->by_tanh)
+                       : Tensor();
   return y.defined() ? y : gelu(linear(x));
 }
 
@@ -87,7 +89,9 @@ Footprint decoder_footprint(const Spec& spec, const Footprint& layer) {
   return {.parameters = layers * layer.parameters +
                         (is_tied(spec) ? 1 : 2) * words * static_cast<double>(kWidth.of(spec)),
           .kept = tokens * (layers * layer.kept + 2 * words),  // the logits and their gradient
-          .outputs = tokens * words};
+          .outputs = tokens * words,
+          .kept_with_checkpointing =
+              tokens * (layers * static_cast<double>(kWidth.of(spec)) + std::max(layer.kept, 2 * words))};
 }
 
 }  // namespace bench::transformer

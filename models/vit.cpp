@@ -145,7 +145,10 @@ Footprint footprint(const Spec& spec) {
   const auto width = static_cast<double>(kHeads.of(spec) * head_size(spec));
   const auto layers = static_cast<double>(kDepth.of(spec));
   const double values = static_cast<double>(patches(side, side)) * width;
-  return {.parameters = layers * 12 * width * width, .kept = layers * 16 * values, .outputs = 8 * values};
+  return {.parameters = layers * 12 * width * width,
+          .kept = layers * 16 * values,
+          .outputs = 8 * values,
+          .kept_with_checkpointing = (layers + 16) * values};
 }
 
 }  // namespace
@@ -162,6 +165,7 @@ Model vit() {
           .verified = {vision::kName.is("tiny"), pictures::kSide.is(48), transformer::kDepth.is(4)},
           .footprint = vision::footprint,
           .large = true,
+          .has_blocks = true,
           .last_layer = "head",
           .weight_names = {.stored_as = vision::torchvision_name, .aliases = vision::older_names}};
 }

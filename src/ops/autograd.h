@@ -4,6 +4,7 @@
 #include <torch/autograd.h>
 
 #include "bench/ops/ops.h"
+#include "save_handler.h"
 #include "torch_settings.h"
 
 namespace bench::ops {

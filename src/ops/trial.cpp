@@ -4,6 +4,7 @@
 #include "check.h"
 #include "ops/device/failure.h"
 #include "ops/device/kernel_runner.h"
+#include "save_handler.h"
 #include "torch_settings.h"
 
 namespace bench::ops {
@@ -91,6 +92,7 @@ void judge(const Implementation& implementation, const Target& target, const Bou
 
 void hold_trial(const Implementation& implementation, const Target& target, const BoundOp& bound,
                 KernelTrial& found) {
+  const Scoped<SaveHandler*> own_backward_passes(save_handler, nullptr);
   for (int halvings = 0; halvings <= (implementation.batched.empty() ? 0 : kMostHalvings); ++halvings) {
     found.halvings = halvings;
     try {

@@ -55,7 +55,7 @@ void visit_fields(Is<Spec> auto& record, auto&& visit) {
   visit_parameter("method", Role::work);
   BENCH_VISIT_ALL(work, device, engine, precision, optimizer)
   BENCH_VISIT_ALL(setting, lr)
-  BENCH_VISIT_ALL(work, batch_size, accumulate)
+  BENCH_VISIT_ALL(work, batch_size, accumulate, checkpointing)
   BENCH_VISIT_ALL(setting, num_workers, threads)
   BENCH_VISIT_ALL(work, ranks, scaling, independent)
   BENCH_VISIT_ALL(setting, epochs, t_max, steps, time)

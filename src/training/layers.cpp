@@ -57,7 +57,9 @@ Tensor Conv2d::forward(const Tensor& x) {
   return usual ? compute(ops::conv2d, x, weight, bias, usual->first, usual->second) : Conv2dImpl::forward(x);
 }
 
-Tensor Linear::forward(const Tensor& x) { return compute(ops::linear, x, weight, bias); }
+Tensor Linear::forward(const Tensor& x) {
+  return adapted ? adapted(x) : compute(ops::linear, x, weight, bias);
+}
 
 Tensor BatchNorm2d::forward(const Tensor& x) {
   if (!is_usual(*this, x)) return BatchNorm2dImpl::forward(x);
@@ -83,8 +85,10 @@ Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<ReLU>& relu
 }
 
 Tensor chain(const Tensor& x, const Layer<Linear>& linear, const Layer<ReLU>& relu) {
+  const auto own = linear->operands();
   const Tensor y =
-      fused({linear.get(), relu.get()}, *linear, ops::linear_relu, x, linear->weight, linear->bias);
+      own ? fused({linear.get(), relu.get()}, *linear, ops::linear_relu, x, own->weight, own->bias)
+          : Tensor();
   return y.defined() ? y : relu(linear(x));
 }
 

@@ -22,6 +22,7 @@ TEST(Json, EveryFieldOfASpecSurvivesTheTripToAWorker) {
                   1.0 / 3,
                   2,
                   18,
+                  Checkpointing::on,
                   3,
                   4,
                   5,

@@ -409,6 +409,17 @@ void SimulatedDevice::charge_convolutions(Layout layout, double seconds) {
 
 void SimulatedDevice::charge_exchanges(double seconds) { state.exchange_s = seconds; }
 
+// It draws from the CPU's generator, anew in each replay.
+Step SimulatedDevice::save_draws() {
+  const auto queue = [](const Step& call) {
+    call();
+    if (state.capture) state.capture->calls.push_back(call);
+  };
+  const auto restore = std::make_shared<Step>();
+  queue([restore] { *restore = Device().save_draws(); });
+  return [queue, restore] { queue([restore] { (*restore)(); }); };
+}
+
 Step SimulatedDevice::stopwatch(const Tensor& nanoseconds) {
   return [nanoseconds] {
     const Step toggle = [total = host_view(nanoseconds)] {

@@ -31,6 +31,7 @@ class SimulatedDevice : public Device {
   bool runs_gpu_kernels() const override { return kernels_ == OwnKernels::yes; }
   bool replays() const override { return true; }
   Step capture(const Step& step) override;
+  Step save_draws() override;
   Step stopwatch(const torch::Tensor& nanoseconds) override;
   std::unique_ptr<Reducer> open_reducer(Group& group) override;
 

@@ -70,6 +70,9 @@ class Device {
   virtual Step capture(const Step& step) { return step; }
   static constexpr int64_t kRehearsals = 3;
 
+  /// Gives what sets the device's random draws back to where they are now. A graph can capture both calls.
+  virtual Step save_draws();
+
   /// For time inside a graph, where a timeline's marks cannot go. The step starts and stops the watch in
   /// turn, which adds up in `nanoseconds`, one int64 on the device. Only a device that replays has one.
   virtual Step stopwatch(const torch::Tensor& nanoseconds);

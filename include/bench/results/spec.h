@@ -18,6 +18,10 @@ using Values = std::map<std::string, Value>;
 /// For --batch_size max, until attempts have found the number.
 inline constexpr int64_t kLargestBatch = 0;
 
+enum class Checkpointing { off, on };
+inline constexpr std::array kCheckpointingNames = {"off", "on"};
+inline std::string to_string(Checkpointing mode) { return kCheckpointingNames.at(static_cast<size_t>(mode)); }
+
 /// One case as it was planned: what all runs share, and its model's or workload's own `parameters`.
 struct Spec {
   std::string command = "train";
@@ -31,6 +35,7 @@ struct Spec {
   double lr = 0.1;
   int64_t batch_size = 128;  // of one forward pass; in a plan, it may be kLargestBatch
   int64_t accumulate = 1;    // forward passes to an update
+  Checkpointing checkpointing = Checkpointing::off;
   int64_t num_workers = 2;
   int64_t threads = 1;
   int64_t ranks = 1;
@@ -53,6 +58,7 @@ struct Spec {
 
   bool operator==(const Spec&) const = default;
   bool tuned() const { return engine == "tuned"; }
+  bool checkpoints() const { return checkpointing == Checkpointing::on; }
   /// `Type` is one of Value's.
   template <class Type>
   std::optional<Type> parameter(const std::string& name) const {

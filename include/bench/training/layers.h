@@ -23,6 +23,17 @@ struct Conv2d : torch::nn::Conv2dImpl, ops::UsesOps {
 struct Linear : torch::nn::LinearImpl, ops::UsesOps {
   using LinearImpl::LinearImpl;
   Tensor forward(const Tensor& x);
+
+  /// What a fused op needs to do this layer's work for it. None once it is adapted.
+  struct Operands {
+    Tensor weight, bias;
+  };
+  std::optional<Operands> operands() const {
+    return adapted ? std::nullopt : std::optional(Operands{weight, bias});
+  }
+
+  /// An adaptation sets this to compute the layer in its own way.
+  std::function<Tensor(const Tensor& x)> adapted;
 };
 
 struct BatchNorm2d : torch::nn::BatchNorm2dImpl, ops::UsesOps {
@@ -88,9 +99,18 @@ Tensor fused(Modules modules, const ops::UsesOps& user, const Op& op, const Tens
   return run != nullptr ? watched(modules, x, [&] { return run(x, more...); }) : Tensor();
 }
 
-/// Child modules that run in turn, named by their numbers after `prefix`.
+/// What an adaptation sees of a Stack.
+struct Blocks : torch::nn::Module {
+  /// Runs one block on inputs that it holds, as often as it is called.
+  using Call = std::function<ops::Tensors()>;
+  /// An adaptation sets this to run each block in its own way.
+  std::function<ops::Tensors(const Call& block)> around_block;
+};
+
+/// Child modules that run in turn, named by their numbers after `prefix`. Beside x, a block may take a
+/// pointer to a residual stream, which it replaces, and then constants.
 template <class Block>
-struct Stack : torch::nn::Module {
+struct Stack : Blocks {
   /// Each is made from its number and the arguments.
   template <class... Arguments>
   Stack(const std::string& prefix, int64_t count, const Arguments&... arguments) {
@@ -100,11 +120,28 @@ struct Stack : torch::nn::Module {
 
   template <class... More>
   Tensor forward(Tensor x, const More&... more) const {
-    for (const auto& layer : layers) x = layer(x, more...);
+    for (const auto& layer : layers)
+      x = watched({layer.get()}, x,
+                  [&] { return around_block ? adapted(*layer, x, more...) : layer->forward(x, more...); });
     return x;
   }
 
   std::vector<Layer<Block>> layers;
+
+ private:
+  Tensor adapted(Block& block, const Tensor& x) const {
+    return around_block([&block, x] { return ops::Tensors{block.forward(x)}; })[0];
+  }
+  template <class... More>
+  Tensor adapted(Block& block, const Tensor& x, Tensor* stream, const More&... more) const {
+    const ops::Tensors outputs = around_block([&block, x, before = *stream, more...] {
+      Tensor after = before;
+      const Tensor y = block.forward(x, &after, more...);
+      return ops::Tensors{y, after};
+    });
+    *stream = outputs[1];
+    return outputs[0];
+  }
 };
 
 // chain() applies layers in turn. These are the runs of layers that the tuned engine may fuse.

@@ -79,6 +79,7 @@ struct Footprint {
   double parameters = 0;
   double kept = 0;     // for the backward pass, by a sample
   double outputs = 0;  // of a sample
+  double kept_with_checkpointing = 0;
 };
 
 /// Of one rank, for a model whose file says which it takes.
@@ -114,6 +115,8 @@ struct Model {
 
   /// People train it in 16 bits, so on a GPU that is its default precision.
   bool large = false;
+  /// Its network has a Stack of blocks that --checkpointing can recompute.
+  bool has_blocks = false;
   /// Of a classifier. --init leaves it new if the weights are for other classes.
   std::string last_layer;
   /// Its parameters as Hugging Face's config.json has them. Throws Error for a setting that it cannot honour.

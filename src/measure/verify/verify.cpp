@@ -7,6 +7,7 @@
 #include "bench/ops/ops.h"
 #include "bench/training/watch.h"
 #include "choices.h"
+#include "training/adaptations/adaptations.h"
 #include "training/engine/engine.h"
 #include "training/engine/trainer.h"
 #include "training/weights.h"
@@ -231,6 +232,7 @@ Verification verify(const Model& model, const Spec& spec, Device& device, const 
   const std::shared_ptr<Network> network = build(torch::kFloat);
   const std::shared_ptr<Network> reference = build(torch::kDouble);
   const std::shared_ptr<Network> shaken = paths.model.empty() ? nullptr : build(torch::kDouble);
+  adapt(*network, spec, device);
   // Weights that start near zero, as a hash grid's do, would vanish in half precision.
   for (const Tensor& parameter : network->parameters()) {
     if (parameter.numel() == 0) continue;

@@ -36,7 +36,8 @@ std::vector<Field> csv_fields(const Result& run, const Spec& all) {
   static const std::vector<std::set<std::string>> later = {
       {"accumulate", "mfu", "peak_flops_per_s", "peak_source", "attention", "vocabulary"},
       {"samples_per_price", "host_id", "quota_cores", "date", "price"},
-      {"figure"}};
+      {"figure"},
+      {"checkpointing"}};
   for (const std::set<std::string>& names : later)
     std::ranges::stable_partition(fields, [&](const Field& field) { return !names.contains(field.name); });
   return fields;

@@ -82,6 +82,7 @@ std::string settings(const Spec& spec) {
       traits_of(spec).trains ? spec.optimizer : "inference",
       fmt::format("batch {}{}", spec.batch_size, spec.scaling == "weak" ? " a rank" : "")};
   if (spec.accumulate > 1) parts.push_back(fmt::format("{} batches a step", spec.accumulate));
+  if (spec.checkpoints()) parts.emplace_back("checkpointing");
   if (spec.ranks > 1)
     parts.push_back(fmt::format("{} {}ranks", spec.ranks, spec.independent ? "independent " : ""));
   if (spec.limit) parts.push_back("first " + counted(*spec.limit, "sample"));

@@ -116,9 +116,9 @@ Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
 std::vector<std::string> preamble(const std::vector<Case>& cases) {
   const std::vector<Spec> specs = specs_of(cases);
   FieldNames shared = parameter_names(specs);
-  shared.insert(shared.end(),
-                {"model", "data", "device", "engine", "precision", "optimizer", "batch_size", "accumulate",
-                 "threads", "epochs", "steps", "time", "limit", "label", "ranks", "scaling", "independent"});
+  shared.insert(shared.end(), {"model", "data", "device", "engine", "precision", "optimizer", "batch_size",
+                               "accumulate", "checkpointing", "threads", "epochs", "steps", "time", "limit",
+                               "label", "ranks", "scaling", "independent"});
   shared = without(shared, varying_fields(specs, shared));
   std::set<std::string> hardware;
   for (const Case& one : cases) {
@@ -136,8 +136,9 @@ std::string sweep_table(const Runs& runs, bool markdown) {
   if (const View* view = traits_of(cases[0].spec()).view) return view->tables(cases, markdown);
   // Every main setting that varies gets a column, even one that the others imply.
   const std::vector<Spec> specs = specs_of(cases);
-  const FieldNames main_settings = {"model",     "data",       "device",     "engine",  "precision",
-                                    "optimizer", "batch_size", "accumulate", "threads", "ranks"};
+  const FieldNames main_settings = {"model",         "data",      "device",     "engine",
+                                    "precision",     "optimizer", "batch_size", "accumulate",
+                                    "checkpointing", "threads",   "ranks"};
   const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, main_settings));
   const Table table = table_of(cases, fields);
   std::string text =

@@ -27,7 +27,8 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
     : network_(network),
       device_type_(device.handle().type()),
       autocast_(autocast_for(spec.precision)),
-      caches_casts_(!spec.tuned()) {
+      caches_casts_(!spec.tuned()),
+      recomputes_(spec.checkpoints()) {
   network.to(device.handle());
   network.use(selection ? *selection : selection_for(spec, device));
   if (spec.tuned()) {
@@ -70,12 +71,17 @@ StepOutput Trainer::forward(const Batch& batch) {
   const Autocast autocast(device_type_, autocast_, caches_casts_);
   std::optional<AttentionWatch> watch;
   if (!std::exchange(has_run_, true)) watch.emplace(attention_);
+  const auto faults = [&] {
+    return recomputes_ ? std::ranges::count_if(network_.compute.trials(), &KernelTrial::faulty) : 0;
+  };
   try {
-    return outputs_and_loss(batch);
+    // A block must be recomputed by the kernels that first computed it, so not by one that has failed since.
+    const auto known_faults = faults();
+    if (StepOutput output = outputs_and_loss(batch); faults() == known_faults) return output;
   } catch (const ops::NeedsSecondDerivative& error) {
     network_.compute.withdraw(nullptr, error.what());
-    return outputs_and_loss(batch);
   }
+  return outputs_and_loss(batch);
 }
 
 StepOutput Trainer::outputs_and_loss(const Batch& batch) {

@@ -57,6 +57,11 @@ struct CaseOptions {
   bool training_section = flags.section("Training");
   const Flag& optimizer = flags.add("optimizer", "LIST", "", "sgd, adam or adamw [the model's]", kOptimizers);
   const Flag& accumulate = flags.add("accumulate", "LIST", "1", "Batches whose gradients make one update");
+  const Flag& checkpointing =
+      flags.add("checkpointing", "LIST", "off",
+                join(models_where(&Model::has_blocks), ", ") +
+                    ": on saves memory by recomputing each block in the backward pass",
+                {"off", "on"});
   const Flag& lr = flags.add("lr", "LIST", "", "Learning rate [the model's]");
   const Flag& t_max = flags.add("t_max", "N", "", "The cosine schedule's half period [the epochs]");
   const Flag& seed = flags.add("seed", "LIST", "0", "For the weights, the order and synthetic data");

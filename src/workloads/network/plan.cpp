@@ -193,6 +193,19 @@ std::vector<int64_t> batch_sizes(const Flag& flag, const Host& host) {
   return sizes;
 }
 
+/// In a sweep of several models, those without blocks run without it.
+void plan_checkpointing(std::vector<Request>& cases, const Flag& flag) {
+  const auto has_blocks = [](const Request& request) { return find_model(request.spec.model).has_blocks; };
+  const std::vector<std::string> modes =
+      flag.choices({{"off", {"false", "no", "0"}}, {"on", {"true", "yes", "1"}}});
+  if (contains(modes, "on") && std::ranges::none_of(cases, has_blocks))
+    throw Error("--checkpointing does not apply to --model {}; it is for {}", cases[0].spec.model,
+                one_of(models_where(&Model::has_blocks)));
+  expand(cases, modes, [&](Request& request, const std::string& mode) {
+    if (mode == "on" && has_blocks(request)) request.spec.checkpointing = Checkpointing::on;
+  });
+}
+
 /// A model whose file says which batches it takes gets its usual one, or is held to those.
 void settle_batches(std::vector<Request>& cases, const Flag& batch_size) {
   std::map<std::pair<std::string, Values>, BatchSizes> known;
@@ -282,6 +295,7 @@ std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& path
   if (!options.batch_size.automatic()) vary(cases, &Spec::batch_size, batch_sizes(options.batch_size, host));
   settle_batches(cases, options.batch_size);
   vary(cases, &Spec::accumulate, options.accumulate.integers(1, kMostAccumulated));
+  plan_checkpointing(cases, options.checkpointing);
   vary(cases, &Spec::num_workers, options.num_workers.integers(0, kMostThreads));
   if (!options.threads.automatic()) vary(cases, &Spec::threads, options.threads.integers(1, kMostThreads));
   expand(cases, options.lr.items(), [](Request& request, const Flag& lr) {

@@ -4,6 +4,7 @@
 #include "bench/base/text.h"
 #include "plan.h"
 #include "run.h"
+#include "training/adaptations/adaptations.h"
 #include "training/weights.h"
 
 namespace bench {
@@ -93,6 +94,7 @@ void Setup::build(const Run& run, std::vector<Note>& notes) {
   }
   for (const Note& note : network->facts.notes) notes.push_back(note);
   probe = probe_network(*network, data, spec, notes);
+  adapt(*network, spec, run.device);  // after the probe, whose FLOPs are the model's own
   options.seldom_used = probe.unreached;
   if (!run.group.leads()) torch::manual_seed(spec.seed + run.group.shard().rank);  // dropout of its own
 }

@@ -27,7 +27,7 @@ Need need_of(const Model& model, const Spec& spec) {
     return {weights + value_bytes * outputs, 2 * weights + 12 * outputs + kLibraryBytes};
   }
   const double state = weights * (spec.optimizer == "sgd" ? 2 : 3);
-  const double kept = samples * footprint.kept;
+  const double kept = samples * (spec.checkpoints() ? footprint.kept_with_checkpointing : footprint.kept);
   // Autocast also keeps its copy of the weights, and the loss takes the outputs in float32.
   const double casts = value_bytes == 2 ? weights / 2 + 4 * samples * footprint.outputs : 0;
   const double activations = value_bytes * kept + casts;

@@ -21,9 +21,12 @@
 namespace bench {
 namespace {
 
-/// A key that release 0.1 lacked is left out at its default, so that its sweeps can be resumed.
+/// Keys that a stored sweep may lack are left out at their defaults, so that it can be resumed.
 std::string case_id_of(const Spec& spec) {
-  return io::sha256(replace_all(to_json(spec), R"("accumulate":1,)", "")).substr(0, 16);
+  std::string text = to_json(spec);
+  for (const char* usual : {R"("accumulate":1,)", R"("checkpointing":"off",)"})
+    text = replace_all(text, usual, "");
+  return io::sha256(text).substr(0, 16);
 }
 
 /// Round by round, every other one backwards, so that drift falls on all cases alike.

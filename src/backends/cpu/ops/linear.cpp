@@ -20,8 +20,10 @@ struct Dense : torch::autograd::Function<Dense> {
     const Tensor slopes =
         trains && after != Nonlinearity::none && after != Nonlinearity::relu ? at::empty_like(y) : Tensor();
     BENCH_TRACED("linear_forward");
-    kernels::linear_forward(torch_pool(), layer_of(x, weight, product_precision(), after), floats(x),
-                            floats(weight), floats(bias), floats(y), floats(slopes));
+    if (after != Nonlinearity::none || !output_is_unused({x, weight, bias.value_or(Tensor())})) {
+      kernels::linear_forward(torch_pool(), layer_of(x, weight, product_precision(), after), floats(x),
+                              floats(weight), floats(bias), floats(y), floats(slopes));
+    }
     context->save_for_backward(
         {x, weight, bias.value_or(Tensor()), after == Nonlinearity::relu ? y : slopes});
     context->saved_data["after"] = static_cast<int64_t>(after);

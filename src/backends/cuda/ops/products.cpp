@@ -35,6 +35,8 @@ struct Product : torch::autograd::Function<Product> {
       Launch launch(x, "bias_gelu_forward", x.scalar_type());
       columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept), launch(*bias),
                                         nullptr, launch(y)});
+    } else if (after == After::nothing && output_is_unused({x, cast, bias.value_or(Tensor())})) {
+      y = x.new_empty({x.size(0), cast.size(0)});
     } else {
       y = bias ? at::addmm(cast_weight(*bias, x.scalar_type()), x, cast.t()) : x.mm(cast.t());
       if (after == After::relu) kept = y.relu_();

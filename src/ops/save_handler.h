@@ -1,0 +1,30 @@
+#pragma once
+
+#include <torch/csrc/autograd/saved_variable_hooks.h>
+#include <torch/types.h>
+
+namespace bench::ops {
+
+/// Takes over the tensors that autograd saves for the backward pass, as
+/// torch.autograd.graph.saved_tensors_hooks does.
+class SaveHandler {
+ public:
+  virtual ~SaveHandler() = default;
+  /// For one tensor.
+  virtual std::unique_ptr<torch::autograd::SavedVariableHooks> new_hooks() = 0;
+  /// How many more it needs, if the code is being run only to save them.
+  virtual std::optional<int64_t> still_needed() const { return std::nullopt; }
+};
+
+inline thread_local SaveHandler* save_handler = nullptr;
+
+/// Whether an autograd function that saves just these is the last to be recomputed, so that nothing will read
+/// its output.
+inline bool output_is_unused(std::initializer_list<torch::Tensor> saved) {
+  const auto has_gradient = [](const torch::Tensor& one) { return one.defined() && one.requires_grad(); };
+  return save_handler != nullptr && std::ranges::any_of(saved, has_gradient) &&
+         save_handler->still_needed() ==
+             std::ranges::count_if(saved, [](const torch::Tensor& one) { return one.defined(); });
+}
+
+}  // namespace bench::ops

@@ -1,0 +1,19 @@
+// An adaptation changes a built network before it is trained. Each is a file in this folder, and works
+// through the hooks in layers.h, so it knows no model.
+#pragma once
+
+#include "bench/device/device.h"
+#include "bench/training/network.h"
+
+namespace bench {
+
+/// Each block keeps only its inputs, and is computed again in the backward pass. Blocks may hold no buffers.
+void checkpoint_blocks(Network& network, Device& device);
+
+/// Applies those that the Spec asks for, in the order in which they combine. The device must outlive the
+/// network.
+inline void adapt(Network& network, const Spec& spec, Device& device) {
+  if (spec.checkpoints()) checkpoint_blocks(network, device);
+}
+
+}  // namespace bench
