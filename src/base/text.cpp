@@ -1,6 +1,7 @@
 #include "bench/base/text.h"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <boost/algorithm/string.hpp>
@@ -29,16 +30,19 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-/// The length of the printable UTF-8 character that `text` starts with, or 0.
-size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7f ? 1 : 0;
-  const size_t length = byte(0) >= 0xf0 ? 4 : byte(0) >= 0xe0 ? 3 : 2;
-  if (byte(0) < 0xc2 || byte(0) > 0xf4 || text.size() < length) return 0;
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0U) != 0x80) return 0;
-  }
-  return byte(0) == 0xc2 && byte(1) < 0xa0 ? 0 : length;  // U+0080 to U+009F are controls too
+struct Character {
+  std::string_view bytes;
+  int32_t code;  // negative for a byte that is no UTF-8
+};
+
+/// Takes it off the text.
+Character next_character(std::string_view& text) {
+  int32_t code = 0;
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  const Character first{text.substr(0, length > 0 ? length : 1), length > 0 ? code : -1};
+  text.remove_prefix(first.bytes.size());
+  return first;
 }
 
 std::string with_last_after(const std::vector<std::string>& names, const char* word) {
@@ -108,16 +112,37 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const size_t length = printable_length(text);
-    result += length > 0 ? std::string(text.substr(0, length))
-                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    text.remove_prefix(std::max<size_t>(length, 1));
+    const auto [bytes, code] = next_character(text);
+    if (code >= 0 && utf8proc_category(code) != UTF8PROC_CATEGORY_CC) {
+      result += bytes;
+    } else {
+      for (const unsigned char byte : bytes) result += fmt::format("\\x{:02x}", byte);
+    }
   }
   return result;
 }
 
 size_t character_count(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
+  size_t count = 0;
+  for (; !utf8.empty(); ++count) next_character(utf8);
+  return count;
+}
+
+size_t column_count(std::string_view utf8) {
+  size_t columns = 0;
+  while (!utf8.empty()) columns += utf8proc_charwidth(next_character(utf8).code);
+  return columns;
+}
+
+std::string fitted(std::string_view utf8, size_t columns) {
+  std::string result;
+  while (!utf8.empty()) {
+    const std::string_view bytes = next_character(utf8).bytes;
+    if (column_count(bytes) > columns) break;
+    columns -= column_count(bytes);
+    result += bytes;
+  }
+  return result.append(columns, ' ');
 }
 
 std::optional<int64_t> parse_integer(std::string_view text) { return parse<int64_t>(text); }

@@ -71,8 +71,8 @@ std::string row_of(const Verification& result, size_t width) {
   const char* passed =
       result.gradients.tolerance < 0.5 ? "ok" : "ok, but it magnifies rounding too much to show a fault";
   const Spec& spec = result.spec;
-  return fmt::format(kRow, fmt::format("{:{}}", printable(spec.model), width), spec.engine, spec.precision,
-                     spec.optimizer, cells[0], cells[1], cells[2],
+  return fmt::format(kRow, fitted(printable(spec.model), width), spec.engine, spec.precision, spec.optimizer,
+                     cells[0], cells[1], cells[2],
                      misses.empty() ? passed : "MISMATCH in " + join(misses, ", "));
 }
 
@@ -95,7 +95,7 @@ Exit verify_command(const Arguments& arguments, Context& context) {
   const Placement placement = place(device, host);
   const std::vector<Request> cases = cases_for(model, engine, precision, placement, host);
   size_t width = 8;
-  for (const Request& one : cases) width = std::max(width, one.spec.model.size());
+  for (const Request& one : cases) width = std::max(width, column_count(printable(one.spec.model)));
   for (const Note& note : placement.notes) {
     if (strict.on()) throw Error("--strict refuses this run: " + note.text, Exit::failed);
     print_note(context, note);
@@ -103,8 +103,8 @@ Exit verify_command(const Arguments& arguments, Context& context) {
 
   context.out << fmt::format("Relative error (and tolerance) against float64, on {}\n\n",
                              placement.gpu ? printable(placement.gpu->name) : "CPU")
-              << fmt::format(kRow, fmt::format("{:{}}", "model", width), "engine", "precision", "optimizer",
-                             "outputs", "gradients", "update", "result");
+              << fmt::format(kRow, fitted("model", width), "engine", "precision", "optimizer", "outputs",
+                             "gradients", "update", "result");
   size_t passed = 0;
   for (const Request& one : cases) {
     if (interrupts() > 0) return Exit::interrupted;

@@ -159,16 +159,20 @@ Record from_json(std::string_view text) {
 }
 
 bool nests_deeper(std::string_view text, int levels) {
-  int64_t depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size() && depth <= levels; ++at) {
-    const char letter = text[at];
-    if (letter == '"') quoted = !quoted;
-    if (letter == '\\') ++at;
-    if (!quoted && (letter == '[' || letter == '{')) ++depth;
-    if (!quoted && (letter == ']' || letter == '}')) --depth;
+  // This pass keeps nothing. One that both checks and keeps takes the library quadratic time.
+  struct TooDeep {};
+  const auto check = [&](int depth, Json::parse_event_t event, const Json& /*parsed*/) {
+    if (depth >= levels &&
+        (event == Json::parse_event_t::object_start || event == Json::parse_event_t::array_start))
+      throw TooDeep();
+    return false;
+  };
+  try {
+    std::ignore = Json::parse(text, check, /*allow_exceptions=*/false);
+    return false;
+  } catch (const TooDeep&) {
+    return true;
   }
-  return depth > levels;
 }
 
 #define BENCH_JSON(unused, nothing, Record)    \

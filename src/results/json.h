@@ -18,7 +18,7 @@ std::string to_json(const Record& record);
 template <class Record>
 Record from_json(std::string_view text);
 
-/// Whether JSON text nests more than `levels` deep. The library's own hook for this takes quadratic time.
+/// Whether JSON text nests more than `levels` deep.
 bool nests_deeper(std::string_view text, int levels);
 
 /// What a Spec's field means when two runs are set side by side.

@@ -32,6 +32,10 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 std::string printable(std::string_view text);
 
 size_t character_count(std::string_view utf8);
+/// In a terminal, where a Chinese character takes two and an accent none.
+size_t column_count(std::string_view utf8);
+/// Cut or padded to that many.
+std::string fitted(std::string_view utf8, size_t columns);
 
 /// The whole of `text` as a number, whatever the locale.
 std::optional<int64_t> parse_integer(std::string_view text);

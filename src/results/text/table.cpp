@@ -23,14 +23,14 @@ std::string Table::text() const {
   std::vector<size_t> widths(rows_[0].size());
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i)
-      widths.at(i) = std::max(widths.at(i), character_count(printable(row[i])));
+      widths.at(i) = std::max(widths.at(i), column_count(printable(row[i])));
   }
   std::string result;
   for (const auto& row : rows_) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string cell = printable(row[i]);
-      const std::string padding(widths[i] - character_count(cell), ' ');
+      const std::string padding(widths[i] - column_count(cell), ' ');
       line += is_text(i) ? cell + padding : padding + cell;
       line += "  ";
     }

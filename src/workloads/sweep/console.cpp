@@ -91,9 +91,9 @@ void Console::progress(const Progress& reported) {
   if (quiet_) return;
 
   if (context_.terminal != Terminal::none) {
-    const std::string bar = (prefix_ + progress_text(progress, true)).substr(0, terminal_columns() - 1);
-    bar_columns_ = std::max(bar_columns_, bar.size());
-    context_.err << fmt::format("\r{:<{}}", bar, bar_columns_) << std::flush;
+    const std::string bar = prefix_ + progress_text(progress, true);
+    bar_columns_ = std::min<size_t>(std::max(bar_columns_, column_count(bar)), terminal_columns() - 1);
+    context_.err << "\r" + fitted(bar, bar_columns_) << std::flush;
   } else if (steady_s() >= next_line_s_) {
     next_line_s_ = steady_s() + kLogLineSeconds;
     context_.err << prefix_ + progress_text(progress, false) + "\n";
