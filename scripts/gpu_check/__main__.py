@@ -14,16 +14,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpu_parts import PART_S, Machine, Part, Plan
-from harness import bench_command
-from stages import Outcome, Status, note, run_all
+from gpu_check.parts import PART_S, Machine, Part, Plan
+from gpu_check.stages import Outcome, Status, note, run_all
+from harness.program import bench_command
 
 FAILED, UNUSABLE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 PROBE_S = 120
-# Further values of --only.
-GROUPS = {
-    "the other models and two ranks as PyTorch": ["the other models as PyTorch", "two ranks as PyTorch"],
-}
 
 
 def probe(device: str) -> Machine:
@@ -124,10 +120,9 @@ def chosen_parts(every: list[Part], parser: argparse.ArgumentParser, args: argpa
     numbers = args.part.replace(",", " ").split()
     if set(numbers) - {str(part.number) for part in every}:
         parser.error(f"--part takes the numbers of {', '.join(map(str, every))}")
-    names = GROUPS.get(args.only, [args.only])
     chosen = []
     for part in every:
-        stages = [stage for stage in part.stages if any(name in stage.name for name in names)]
+        stages = [stage for stage in part.stages if args.only in stage.name]
         left_out = args.no_large and not args.only and 2 <= part.number <= 7
         if stages and (str(part.number) in numbers if numbers else not left_out):
             # Fewer stages have the same time among them.

@@ -8,8 +8,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from harness import BENCH, flags
-from stages import Stage
+from gpu_check.stages import Stage
+from harness.program import BENCH, ROOT, flags
 
 PART_S = 480  # with start-up, that is under nine minutes
 SMALL_MODELS = "resnet,lenet,lstm,mlp,deep,image,pinn,nerf"
@@ -41,6 +41,14 @@ def can_compile() -> bool:
     """torch.compile builds its kernels' launchers with the machine's C compiler."""
     header = Path(sysconfig.get_path("include"), "Python.h")
     return bool(shutil.which("cc") and header.exists() and importlib.util.find_spec("triton"))
+
+
+def pytest(name: str) -> list[str]:
+    return ["pytest", "-c", f"{ROOT}/tests/peer/pytest.ini", f"{ROOT}/tests/peer/test_{name}.py"]
+
+
+def one_round(benchmark: str) -> list[str]:
+    return ["benchmarks", benchmark, *flags(rounds=1, no_targets=True)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,17 +101,15 @@ class Plan:
         words = flags(**{"device": self.device, "quiet": True, "json": self.out / f"{saved}.json"} | values)
         return Stage(name, [BENCH, command, *words], limit_s, shown=command in ("health", "suite"))
 
-    def script(self, name: str, script: str, limit_s: float, /, **values: object) -> Stage:
-        path = str(Path(__file__).with_name(f"check_{script}.py"))
-        return Stage(name, [sys.executable, "-B", path, *flags(**{"device": self.device} | values)], limit_s)
+    def python(self, name: str, words: list[str], limit_s: float, /, **values: object) -> Stage:
+        command = [sys.executable, "-B", "-m", *words, *flags(**{"device": self.device} | values)]
+        return Stage(name, command, limit_s)
 
-    def peer(self, name: str, script: str, limit_s: float, /, **values: object) -> Stage:
-        """A script that runs PyTorch too."""
-        missing = [
-            module for module in ("torchvision", "safetensors") if not importlib.util.find_spec(module)
-        ]
+    def peer(self, name: str, words: list[str], limit_s: float, /, **values: object) -> Stage:
+        """It runs PyTorch too."""
+        missing = [one for one in ("torchvision", "safetensors") if not importlib.util.find_spec(one)]
         obstacle = f"pip install {' '.join(missing)}" if missing else ""
-        return dataclasses.replace(self.script(name, script, limit_s, **values), obstacle=obstacle)
+        return dataclasses.replace(self.python(name, words, limit_s, **values), obstacle=obstacle)
 
     def device_tests(self, name: str, patterns: str, limit_s: float, *wrapper: str) -> Stage:
         on_gpu = ["env", f"BENCH_TEST_DEVICE={self.device}"] if self.gpu else []
@@ -113,48 +119,39 @@ class Plan:
         return Stage(name, [BENCH, "verify", *flags(device=self.device, model=models, **values)], limit_s)
 
     def correctness(self) -> list[Stage]:
-        model = "resnet" if self.gpu else "lenet"
+        model, saved = self.job["model"], self.out / "main-job.json"
         return [
-            self.script("the main job", "main_job", 80, model=model, json=self.out / "main-job.json"),
+            self.python("the main job", pytest("main_job"), 80, model=model, json=saved),
             self.verify("verify", SMALL_MODELS, 130),
             self.verify("large models: verify, tuned", LARGE_MODELS, 35, engine="tuned", precision=self.half),
             self.device_tests("device tests", f"Accelerator*-{LARGE_TESTS}:{KERNEL_TESTS}", 100),
-            self.peer("the same training as PyTorch", "parity", 55),
+            self.peer("the same training as PyTorch", pytest("parity"), 55),
             self.device_tests("kernels: device tests", KERNEL_TESTS, 80),
         ]
 
     def large_models(self, *models: str) -> list[Stage]:
         compiles = self.compile or (self.gpu and can_compile())
-        job = {"precision": self.half if self.gpu else "fp32", "rounds": 1, "no_targets": True}
-        job |= ({"compile": True} if compiles else {}) | ({} if self.gpu else {"brief": True})
+        job = {"precision": self.half if self.gpu else "fp32", "compile": compiles, "brief": not self.gpu}
         peers = "torch.compile" if compiles else "PyTorch, without torch.compile"
         return [
-            self.peer(f"large models: {model} beside {peers}", "large_speed", PART_S / len(models),
+            self.peer(f"large models: {model} beside {peers}", one_round("large_speed"), PART_S / len(models),
                       models=model, json=self.out / f"{model}.json", **job)
             for model in models
         ]  # fmt: skip
 
     def health_and_suite(self) -> list[Stage]:
         device = "cuda:all" if self.gpu and not self.one_gpu else self.device
-        quick = {} if self.gpu else {"quick": True}
+        suite = {"large": True, "repeat": 1, "quick": not self.gpu}
         return [
             Stage("devices", [BENCH, "devices", *flags(json=self.out / "devices.json")], 50),
             self.bench("health", "health", 130, "health", device=device, time=60 if self.gpu else 2),
-            self.bench(
-                "large suite", "suite", 300, "large-suite", device=device, large=True, repeat=1, **quick
-            ),
+            self.bench("large suite", "suite", 300, "large-suite", device=device, **suite),
         ]
 
     def kernels_and_commands(self) -> list[Stage]:
         both = "eager,tuned"
-        rates = self.script(
-            "kernels: rates",
-            "gpu_kernels",
-            110,
-            precision=self.half,
-            no_targets=True,
-            json=self.out / "kernels.json",
-        )
+        values = {"precision": self.half, "no_targets": True, "json": self.out / "kernels.json"}
+        rates = self.python("kernels: rates", ["benchmarks.gpu_kernels"], 110, **values)
         return [
             self.bench("engines and precisions", "train", 80, "precisions", engine=both,
                        precision=self.machine.precisions, **self.job),
@@ -173,7 +170,7 @@ class Plan:
         several = [
             self.bench("ranks", "train", 50, "ranks", device="cuda:all" if self.gpu else "cpu",
                        ranks=f"1,{max(self.machine.gpus, 2)}", scaling="weak", engine="tuned", **self.job),
-            self.peer("two ranks as PyTorch", "workloads", 60, checks="ranks",
+            self.peer("two ranks as PyTorch", pytest("workloads"), 60, checks="ranks",
                       ranks_device="cuda:0+1" if self.gpu else "cpu"),
         ]  # fmt: skip
         if self.machine.gpus == 1:
@@ -182,8 +179,10 @@ class Plan:
         return [
             self.beside("beside PyTorch", 90, "tf32" if "tf32" in self.machine.precisions else "fp32"),
             *([] if self.one_gpu else several),
-            self.peer("the other models as PyTorch", "workloads", 60, checks="lstm,script"),
-            self.peer("exported models as PyTorch", "exported", 220, models="resnet18,unet,lstm,transformer"),
+            self.peer("the other models as PyTorch", pytest("workloads"), 60, checks="lstm,script"),
+            self.peer(
+                "exported models as PyTorch", pytest("exported"), 220, models="resnet18,unet,lstm,transformer"
+            ),
         ]
 
     def sanitized(self) -> list[Stage]:
@@ -203,12 +202,5 @@ class Plan:
 
     def beside(self, name: str, limit_s: float, precision: str, **values: object) -> Stage:
         return self.peer(
-            name,
-            "speed",
-            limit_s,
-            models=self.job["model"],
-            precision=precision,
-            rounds=1,
-            no_targets=True,
-            **values,
+            name, one_round("speed"), limit_s, models=self.job["model"], precision=precision, **values
         )

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import FIGURE
+from harness.program import FIGURE
 
 CHECKED_NOTHING = re.compile(r"^0 passed, 0 failed$|^\[  PASSED  \] 0 tests", re.MULTILINE)
-LEFT_OUT = re.compile(r"^\[  SKIPPED \]", re.MULTILINE)
+LEFT_OUT = re.compile(r"^\[  SKIPPED \]|^=+ .*\d+ skipped", re.MULTILINE)
 # bench only warns of these, and exits 0.
 FAULTS = {"the timing is wrong": "its timing is wrong", "kernel was left out": "a kernel is faulty"}
 

@@ -74,11 +74,24 @@ peer_python() {
   export PEER_PYTHON
 }
 
+# Sets PYTEST to a folder with pytest. gpu-check's pack has a copy, so it is pure Python, of the last version that
+# needs no Pygments, and without the dependencies that only other settings than ours import.
+pytest_folder() {
+  pip_folder pytest --no-compile --no-deps 'pytest==8.3.*' 'pluggy>=1.5,<2' iniconfig exceptiongroup
+  PYTEST=$PIP_PREFIX
+}
+
+# Lets the peer Python import the packages in scripts, and pytest without the plugins that it may have.
+peer_imports() {
+  PYTHON=$PEER_PYTHON pytest_folder
+  export PYTHONPATH=$ROOT/scripts:$PYTEST${PYTHONPATH:+:$PYTHONPATH} PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+}
+
 # Gives the peer Python Playwright, and sets BENCH_CHROMIUM: the machine's, or else Debian's from the cache.
 headless_chromium() {
   local folder=$CACHE/chromium
   PYTHON=$PEER_PYTHON pip_folder browser playwright
-  export PYTHONPATH=$PIP_PREFIX BENCH_CHROMIUM=${BENCH_CHROMIUM:-$(command -v chromium || true)}
+  export PYTHONPATH=$PYTHONPATH:$PIP_PREFIX BENCH_CHROMIUM=${BENCH_CHROMIUM:-$(command -v chromium || true)}
   [ -z "$BENCH_CHROMIUM" ] || return 0
   install_once "$folder" with_private_apt unpack_chromium "$folder" || die "apt has no Chromium; set BENCH_CHROMIUM"
   BENCH_CHROMIUM=$folder/launch
@@ -87,7 +100,7 @@ headless_chromium() {
 # Gives the peer Python timm.
 timm() {
   PYTHON=$PEER_PYTHON pip_folder timm --no-deps timm
-  export PYTHONPATH=$PIP_PREFIX
+  export PYTHONPATH=$PYTHONPATH:$PIP_PREFIX
 }
 
 # renew FOLDER [CMAKE FLAGS]: forgets a build whose flags, LibTorch or checkout were others.

@@ -34,12 +34,11 @@ class Example:
     constants: dict[str, Any] = field(default_factory=dict)
     fixed: bool = False  # its batch
 
-    def step(self, optimizer: torch.optim.Optimizer, inputs: dict[str, Tensor], targets: Tensor) -> Tensor:
-        optimizer.zero_grad()
-        loss = self.loss(self.module(**inputs, **self.constants), targets)
-        loss.backward()
-        optimizer.step()
-        return loss.detach()
+    def batch(self, device: str = "cpu") -> tuple[dict[str, Tensor], Tensor]:
+        return {name: one.to(device) for name, one in self.inputs().items()}, self.targets().to(device)
+
+    def loss_on(self, inputs: dict[str, Tensor], targets: Tensor) -> Tensor:
+        return self.loss(self.module(**inputs, **self.constants), targets)
 
     def without_dropout(self) -> None:
         for part in self.module.modules():

@@ -1,4 +1,4 @@
-"""What the checks of the language models share: token files, and the recipe as a PyTorch user writes it."""
+"""Token files, and the decoders' recipe as a PyTorch user writes it."""
 
 import math
 from pathlib import Path

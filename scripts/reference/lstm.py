@@ -1,7 +1,7 @@
-"""The language model and the square MLP as a PyTorch user would write them."""
+"""The LSTM language model as a PyTorch user would write them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 State = tuple[Tensor, Tensor] | None
 
 # hidden size, window, dropout, init scale
-LSTM_PRESETS = {"small": (200, 20, 0.0, 0.1), "medium": (650, 35, 0.5, 0.05)}
+PRESETS = {"small": (200, 20, 0.0, 0.1), "medium": (650, 35, 0.5, 0.05)}
 CLIP = 5.0
 
 
@@ -45,21 +45,14 @@ def windows(words: Tensor, batch: int, window: int) -> Iterator[tuple[Tensor, Te
         yield columns[first : first + window], columns[first + 1 : first + window + 1]
 
 
-def train_window(
-    model: nn.Module, optimizer: torch.optim.Optimizer, batch: tuple[Tensor, Tensor], state: State
-) -> tuple[Tensor, State]:
-    optimizer.zero_grad()
-    loss, state = model(*batch, state)
-    loss.backward()
-    nn.utils.clip_grad_norm_(model.parameters(), CLIP, foreach=True)
-    optimizer.step()
-    return loss.detach(), state
+def carrying_state(model: nn.Module) -> Callable[[Tensor, Tensor], Tensor]:
+    """The loss of each window in turn, from an empty state."""
+    state: State = None
 
+    def loss_of(words: Tensor, targets: Tensor) -> Tensor:
+        nonlocal state
+        loss: Tensor
+        loss, state = model(words, targets, state)
+        return loss
 
-def square_mlp(width: int, depth: int) -> nn.Module:
-    layers: list[nn.Module] = []
-    for _ in range(depth + 1):
-        linear = nn.Linear(width, width, bias=False)
-        nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
-        layers += [linear, nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers[:-1])
+    return loss_of

@@ -1,5 +1,7 @@
 """bench's networks and recipes as a PyTorch user would write them."""
 
+from pathlib import Path
+
 import torch
 import torchvision
 from torch import Tensor, nn
@@ -39,6 +41,16 @@ def make_optimizer(name: str, network: nn.Module, fused: bool | None = None) -> 
     return torch.optim.SGD(network.parameters(), lr=rate, momentum=0.9, weight_decay=5e-4, fused=fused)
 
 
-def fashion_tensors(folder: str, train: bool, limit: int | None = None) -> tuple[Tensor, Tensor]:
+def imagenet_recipe(
+    name: str, network: nn.Module, lr: float | None = None, fused: bool | None = None
+) -> tuple[torch.optim.Optimizer, float | None]:
+    """The optimizer, and the norm to which gradients are clipped."""
+    weights = network.parameters()
+    if name == "vit":
+        return torch.optim.AdamW(weights, lr or 1e-3, weight_decay=0.05, fused=fused), 1
+    return torch.optim.SGD(weights, lr or 0.1, momentum=0.9, weight_decay=1e-4, fused=fused), None
+
+
+def fashion_tensors(folder: str | Path, train: bool, limit: int | None = None) -> tuple[Tensor, Tensor]:
     data = torchvision.datasets.FashionMNIST(folder, train=train)
     return data.data[:limit].unsqueeze(1).float().div_(255), data.targets[:limit]

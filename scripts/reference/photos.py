@@ -19,7 +19,7 @@ def photo(columns: int, rows: int) -> Image.Image:
     return picture
 
 
-def image_folder(folder: Path, training: bool, side: int = 224) -> datasets.ImageFolder:
+def image_folder(folder: str | Path, training: bool, side: int = 224) -> datasets.ImageFolder:
     crop = (
         [transforms.RandomResizedCrop(side), transforms.RandomHorizontalFlip()]
         if training

@@ -5,15 +5,13 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from harness import unpack_fashion, use_setup_cache
+from harness.files import unpack_fashion
+from harness.program import ROOT
 
-ROOT = Path(__file__).parents[2]
 
-
-def from_setup(commands: str, **variables: str) -> list[str]:
+def from_setup(commands, **variables):
     """The lines that these shell commands print after setup.sh."""
     command = ["bash", "-ec", f'. "$0"; {commands}', str(ROOT / "scripts/lib/setup.sh")]
     return subprocess.check_output(command, env=os.environ | variables, text=True).splitlines()
@@ -22,7 +20,7 @@ def from_setup(commands: str, **variables: str) -> list[str]:
 (PACK_TORCH,) = from_setup('echo "$PACK_TORCH"')
 
 
-def dry_gpu() -> dict[str, str]:
+def dry_gpu():
     """The variables that put a command on it. Triton links to the driver, so it is told where that is."""
     (library,) = subprocess.check_output(
         [ROOT / "scripts/dry-gpu", "printenv", "LD_PRELOAD"], text=True
@@ -33,7 +31,7 @@ def dry_gpu() -> dict[str, str]:
 class Environment:
     """A virtual environment with PyTorch, whose commands get an empty home and nothing of this shell's."""
 
-    def __init__(self, folder: Path, python: str, pytorch: Path) -> None:
+    def __init__(self, folder, python, pytorch):
         self.folder, self.python = folder, python
         self.bin = folder / "venv/bin"
         subprocess.run([python, "-m", "venv", "--without-pip", folder / "venv"], check=True)
@@ -41,24 +39,21 @@ class Environment:
         # Hard links take no time, and unlike symbolic ones do not lead back to the cache.
         shutil.copytree(pytorch, self.site, copy_function=os.link, dirs_exist_ok=True)
 
-    def pip(self, *words: str | Path) -> None:
+    def pip(self, *words):
         pip = [self.python, "-m", "pip", "--python", str(self.bin / "python"), "--quiet"]
         subprocess.run([*pip, *words], cwd=self.folder, check=True)
 
-    def variables(self) -> dict[str, str]:
+    def variables(self):
         return {"HOME": str(self.folder), "PATH": f"{self.bin}:/usr/bin:/bin"}
 
-    def run(self, *words: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
+    def run(self, *words, **variables):
         environment = self.variables() | variables
-        return subprocess.run(
-            words, cwd=self.folder, env=environment, capture_output=True, text=True, check=False
-        )
+        return subprocess.run(words, cwd=self.folder, env=environment, capture_output=True, text=True)
 
 
 @contextlib.contextmanager
-def new_environment(torch: str) -> Iterator[Environment]:
-    """Its folder has Fashion-MNIST too."""
-    use_setup_cache()
+def new_environment(torch):
+    """Its folder has Fashion-MNIST too. It needs the fixture build_environment."""
     python, pytorch = from_setup('find_pytorch; command -v "$PYTHON"; echo "$TORCH_SITE"', BENCH_TORCH=torch)
     with tempfile.TemporaryDirectory(prefix="bench wheel ", dir=Path(pytorch).parent) as scratch:
         yield Environment(unpack_fashion(Path(scratch)), python, Path(pytorch))

@@ -1,13 +1,11 @@
 """Check: weights that transformers saved, with other settings than a preset's, give its loss."""
 
-import tempfile
-from pathlib import Path
-from typing import Any
-
+import pytest
 import torch
 import transformers
-from harness import Checks, bench
-from language import write_tokens
+
+from harness.program import bench
+from reference.language import write_tokens
 
 WORDS, LENGTH = 97, 48
 LLAMA3 = {
@@ -18,7 +16,7 @@ LLAMA3 = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
-CASES: dict[str, tuple[str, dict[str, Any]]] = {
+CASES = {
     "another base": ("llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 5e5}}),
     "llama3's scaling": ("llama", {"rope_parameters": LLAMA3}),
     "more heads": ("llama", {"num_attention_heads": 8, "num_key_value_heads": 4}),
@@ -29,44 +27,25 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
         {"n_inner": 40, "layer_norm_epsilon": 0.01, "tie_word_embeddings": False},
     ),
 }
-SHAPES: dict[str, dict[str, Any]] = {
+SHAPES = {
     "llama": {"hidden_size": 64, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 4},
     "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": LENGTH},
 }
 
 
-def check_case(what: str, folder: Path, checks: Checks) -> None:
-    name, changes = CASES[what]
+@pytest.mark.parametrize(("name", "changes"), CASES.values(), ids=CASES)
+def test_config(name, changes, tmp_path):
     # Large weights, so that a wrong setting shows.
     settings = SHAPES[name] | {"vocab_size": WORDS, "initializer_range": 0.2} | changes
     model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(name, **settings))
-    model.eval().save_pretrained(folder, max_shard_size="100KB")
+    model.eval().save_pretrained(tmp_path, max_shard_size="100KB")
     tokens = torch.randint(WORDS, (LENGTH + 1,))
     for part in ("train", "val"):
-        write_tokens(folder / f"{part}.bin", tokens)
+        write_tokens(tmp_path / f"{part}.bin", tokens)
     expected = torch.nn.functional.cross_entropy(model(tokens[None, :-1]).logits[0], tokens[1:]).item()
-    job = {"model": name, "data": folder / "train.bin", "seq_len": LENGTH, "batch_size": 1, "steps": 1}
+    job = {"model": name, "data": tmp_path / "train.bin", "seq_len": LENGTH, "batch_size": 1, "steps": 1}
     job |= {"device": "cpu", "warmup": 0, "lr": 1e-30}
-    saved = folder / "elsewhere" / "saved.safetensors"
+    saved = tmp_path / "elsewhere" / "saved.safetensors"
     saved.parent.mkdir()
-    for source, engine, more in (
-        ("shards", "eager", {"init": folder, "save": saved}),
-        ("--save", "tuned", {"init": saved}),
-    ):
-        loss = bench(engine=engine, **job, **more)["step_loss"][0]
-        checks.at_most(f"{name} with {what}, {engine} from {source}", abs(loss - expected), 2e-5)
-
-
-def main() -> None:
-    torch.manual_seed(0)
-    transformers.utils.logging.disable_progress_bar()
-    transformers.utils.logging.set_verbosity_error()
-    checks = Checks()
-    for what in CASES:
-        with tempfile.TemporaryDirectory() as scratch:
-            check_case(what, Path(scratch), checks)
-    checks.finish()
-
-
-if __name__ == "__main__":
-    main()
+    assert abs(bench(engine="eager", init=tmp_path, save=saved, **job)["step_loss"][0] - expected) <= 2e-5
+    assert abs(bench(engine="tuned", init=saved, **job)["step_loss"][0] - expected) <= 2e-5

@@ -1,73 +1,63 @@
 """Check: models, weights and pictures as PyTorch, safetensors and Pillow write them."""
 
-import subprocess
-import tempfile
-import warnings
-from pathlib import Path
-
 import numpy
+import pytest
 import torch
 import torchvision
-from harness import BENCH, Checks, bench, flags
 from PIL import Image, ImageOps
 from safetensors.torch import load_model, save_file, save_model
 from torch import nn
 
-JOB: dict[str, object] = {
-    "data": "synthetic",
-    "device": "cpu",
-    "limit": 17,
-    "batch_size": 4,
-    "epochs": 1,
-    "warmup": 0,
-}
+from harness.program import bench
+from helpers import refusal, scripted
+
+JOB = {"data": "synthetic", "device": "cpu", "limit": 17, "batch_size": 4, "epochs": 1, "warmup": 0}
 TYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float64 float8_e4m3fn float8_e5m2 complex64"
 
 
-def classifier(*middle: nn.Module) -> nn.Sequential:
+def classifier(*middle):
     """`middle` gets images of 6 x 1 x 1."""
     return nn.Sequential(nn.Conv2d(1, 6, 28), *middle, nn.Flatten(), nn.Linear(6, 10))
 
 
-def scripted(network: nn.Module, path: Path) -> Path:
-    torch.jit.script(network).save(str(path))
-    return path
+def quantized():
+    return torch.ao.quantization.quantize_dynamic(classifier(), {nn.Linear})
 
 
-def check_refusals(folder: Path, checks: Checks) -> None:
-    image = torch.zeros(3, 1, 28, 28)
-    offsets = torch.zeros(3, 2, 28, 28)
-    quantized = torch.ao.quantization.quantize_dynamic(classifier(), {nn.Linear})
-    modules = {
-        "time it with 'bench infer'": torch.jit.script(quantized),
-        "optimize_for_inference": torch.jit.optimize_for_inference(torch.jit.script(classifier().eval())),
-        "torchvision::deform_conv2d": torch.jit.trace(
-            torchvision.ops.DeformConv2d(1, 1, 1), (image, offsets)
-        ),
-        "give --batch_size 3": torch.jit.trace(
-            nn.Sequential(nn.Flatten(0), nn.Unflatten(0, (3, 784)), nn.Linear(784, 10)), image
-        ),
-    }
-    for cause, module in modules.items():
-        module.save(str(folder / "model.pt"))
-        command = [BENCH, *flags(model=folder / "model.pt", **JOB)]
-        ended = subprocess.run(command, capture_output=True, text=True, check=False)
-        refused = ended.returncode == 2 and cause in ended.stderr and ended.stderr.count("\n") == 1
-        checks.that(refused, f"refused with {cause} {'' if refused else ended.stderr}")
-    run = bench("infer", model=scripted(quantized, folder / "model.pt"), **JOB)
-    checks.that(run["summary"]["samples"] == 17, "a quantized model infers")
+IMAGES = torch.zeros(3, 1, 28, 28)
+REFUSED = {
+    "time it with 'bench infer'": lambda: torch.jit.script(quantized()),
+    "optimize_for_inference": lambda: torch.jit.optimize_for_inference(torch.jit.script(classifier().eval())),
+    "torchvision::deform_conv2d": lambda: torch.jit.trace(
+        torchvision.ops.DeformConv2d(1, 1, 1), (IMAGES, torch.zeros(3, 2, 28, 28))
+    ),
+    "give --batch_size 3": lambda: torch.jit.trace(
+        nn.Sequential(nn.Flatten(0), nn.Unflatten(0, (3, 784)), nn.Linear(784, 10)), IMAGES
+    ),
+}
 
 
-def check_batch_norm(folder: Path, checks: Checks) -> None:
+@pytest.mark.parametrize("cause", REFUSED)
+def test_refusal(cause, tmp_path):
+    REFUSED[cause]().save(str(tmp_path / "model.pt"))
+    assert cause in refusal(model=tmp_path / "model.pt", **JOB).replace(str(tmp_path), "")
+
+
+def test_a_quantized_model_infers(tmp_path):
+    run = bench("infer", model=scripted(quantized(), tmp_path / "model.pt"), **JOB)
+    assert run["summary"]["samples"] == 17
+
+
+def test_batch_norm_on_one_pixel(tmp_path):
     network = classifier(nn.BatchNorm2d(6))
-    run = bench(model=scripted(network, folder / "norm.pt"), save=folder / "end", **JOB)
-    checks.that(run["summary"]["samples"] == 16, "BatchNorm on 1 x 1 trains without the last sample")
-    load_model(network, folder / "end")
-    checks.that(network.state_dict()["1.num_batches_tracked"] == 4, "and no probe moves its statistics")
+    run = bench(model=scripted(network, tmp_path / "norm.pt"), save=tmp_path / "end", **JOB)
+    assert run["summary"]["samples"] == 16, "it trains without the last sample"
+    load_model(network, tmp_path / "end")
+    assert network.state_dict()["1.num_batches_tracked"] == 4, "no probe moves its statistics"
 
 
-def check_weights(folder: Path, checks: Checks) -> None:
-    def tied() -> nn.Module:
+def test_tied_weights_and_buffers_of_every_type_load(tmp_path):
+    def tied():
         first, second = nn.Conv2d(6, 6, 1), nn.Conv2d(6, 6, 1)
         second.weight = first.weight
         network = classifier(first, second)
@@ -76,40 +66,23 @@ def check_weights(folder: Path, checks: Checks) -> None:
         return network
 
     network = tied()
-    expected = bench(model=scripted(network, folder / "own.pt"), **JOB)["step_loss"]
-    other = scripted(tied(), folder / "other.pt")
-    save_model(network, str(folder / "one twin"))
-    wrapped = nn.DataParallel(torch.compile(network))  # type: ignore[type-var]
-    save_file({name: value.clone() for name, value in wrapped.state_dict().items()}, folder / "wrapped")
+    expected = bench(model=scripted(network, tmp_path / "own.pt"), **JOB)["step_loss"]
+    other = scripted(tied(), tmp_path / "other.pt")
+    save_model(network, str(tmp_path / "one twin"))
+    wrapped = nn.DataParallel(torch.compile(network))
+    save_file({name: value.clone() for name, value in wrapped.state_dict().items()}, tmp_path / "wrapped")
     for name in ("one twin", "wrapped"):
-        losses = bench(model=other, init=folder / name, **JOB)["step_loss"]
-        checks.that(losses == expected, f"tied weights and buffers of every type load from '{name}'")
+        assert bench(model=other, init=tmp_path / name, **JOB)["step_loss"] == expected, name
 
 
-def check_pictures(folder: Path, checks: Checks) -> None:
+@pytest.mark.parametrize(("mode", "orientation"), [("CMYK", 1), *(("RGB", number) for number in range(2, 9))])
+def test_a_jpeg_is_read_as_by_pillow(mode, orientation, tmp_path):
     noise = Image.fromarray(numpy.random.default_rng(0).integers(0, 256, (8, 16, 3), dtype=numpy.uint8))
-    for mode, orientation in [("CMYK", 1), *(("RGB", number) for number in range(2, 9))]:
-        exif = Image.Exif()
-        exif[0x0112] = orientation
-        noise.convert(mode).save(folder / "photo.jpg", exif=exif, subsampling=0)
-        bench(model="image", pictures=folder, **JOB | {"data": folder / "photo.jpg"})
-        theirs = numpy.asarray(
-            ImageOps.exif_transpose(Image.open(folder / "photo.jpg")).convert("RGB"), dtype=int
-        )
-        ours = numpy.asarray(Image.open(folder / "image-target.png"), dtype=int)
-        same = ours.shape == theirs.shape and abs(ours - theirs).max() <= 1
-        checks.that(bool(same), f"a {mode} JPEG with orientation {orientation} is Pillow's picture")
-
-
-def main() -> None:
-    warnings.simplefilter("ignore")  # PyTorch has deprecated TorchScript and this way to quantize
-    torch.manual_seed(0)
-    checks = Checks()
-    with tempfile.TemporaryDirectory() as scratch:
-        for check in (check_refusals, check_batch_norm, check_weights, check_pictures):
-            check(Path(scratch), checks)
-    checks.finish()
-
-
-if __name__ == "__main__":
-    main()
+    photo, exif = tmp_path / "photo.jpg", Image.Exif()
+    exif[0x0112] = orientation
+    noise.convert(mode).save(photo, exif=exif, subsampling=0)
+    bench(model="image", pictures=tmp_path, **JOB | {"data": photo})
+    theirs = numpy.asarray(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"), dtype=int)
+    ours = numpy.asarray(Image.open(tmp_path / "image-target.png"), dtype=int)
+    assert ours.shape == theirs.shape
+    assert abs(ours - theirs).max() <= 1

@@ -1,6 +1,5 @@
 """Check: an installed bench runs without the build or the cache, not as root, in a path with spaces."""
 
-import argparse
 import os
 import re
 import shutil
@@ -8,13 +7,26 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import Checks, flags, unpack_fashion, use_setup_cache
+import pytest
 
-ROOT = Path(__file__).parents[2]
+from harness.files import unpack_fashion
+from harness.program import ROOT, flags
+
 NOBODY = 65534
+# git builds the last commit afresh.
+pytestmark = pytest.mark.parametrize("route", ["cmake", "archive", "git"], scope="module")
 
 
-def install(route: str, folder: Path) -> Path:
+@pytest.fixture(scope="module")
+def folder():
+    """With Fashion-MNIST, and unlike pytest's own folders open to another user."""
+    with tempfile.TemporaryDirectory(prefix="bench install ") as scratch:
+        Path(scratch).chmod(0o755)
+        yield unpack_fashion(Path(scratch))
+
+
+@pytest.fixture(scope="module")
+def prefix(route, folder, build_environment):
     prefix = folder / f"by {route}"
     if route == "cmake":
         subprocess.run([ROOT / "scripts/install", prefix], check=True)
@@ -27,56 +39,31 @@ def install(route: str, folder: Path) -> Path:
         subprocess.run(["git", "clone", "--quiet", ROOT.as_uri(), folder / "a clone"], check=True)
         subprocess.run([folder / "a clone/scripts/install", prefix], check=True)
         shutil.rmtree(folder / "a clone")
-    return prefix
-
-
-def check(route: str, folder: Path, checks: Checks) -> None:
-    prefix = install(route, folder)
-    job = flags(data="fashion", data_dir=folder, limit=64, batch_size=32, epochs=1, warmup=0)
-    for words in (
-        job,
-        [*job, *flags(model="lenet", ranks=2)],
-        ["function", *flags(builtin="1e1", method="simd", batch_size=8)],
-    ):
-        ended = subprocess.run(
-            [prefix / "bin/bench", *words], cwd=folder, env={"HOME": str(folder), "LD_DEBUG": "files"},
-            user=NOBODY if os.getuid() == 0 else None, capture_output=True, text=True, check=False,
-        )  # fmt: skip
-        loaded = [
-            line.split("calling init: ")[1] for line in ended.stderr.splitlines() if "calling init: " in line
-        ]
-        if "--ranks" in words:
-            checks.that(any("/ucx/libuct_" in path for path in loaded), f"{route}: UCX finds its modules")
-        foreign = {path for path in loaded if not path.startswith((str(prefix), "/lib", "/usr/lib"))}
-        foreign |= {path for path in loaded if "omp." in path and not path.startswith(str(prefix))}
-        checks.that(
-            ended.returncode == 0 and bool(loaded) and not foreign,
-            f"{route}: {ended.stdout[:50]!r} {foreign or ''}",
-        )
-    needs = (prefix / "share/doc/bench/REQUIRES").read_text().strip()
-    checks.that(
-        re.fullmatch(r"glibc 2\.\d+ or later", needs) is not None, f"{route}: it says that it needs {needs}"
-    )
-    completions = ("bash-completion/completions/bench", "zsh/site-functions/_bench")
-    checks.that(
-        all("hidden_size" in (prefix / "share" / name).read_text() for name in completions),
-        f"{route}: completions",
-    )
+    yield prefix
     shutil.rmtree(prefix)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--routes", default="cmake,archive,git", help="git builds the last commit afresh")
-    checks = Checks()
-    with tempfile.TemporaryDirectory(prefix="bench install ") as scratch:
-        Path(scratch).chmod(0o755)
-        folder = unpack_fashion(Path(scratch))
-        use_setup_cache()
-        for route in parser.parse_args().routes.split(","):
-            check(route, folder, checks)
-    checks.finish()
+@pytest.mark.parametrize("command", ["train", "ranks", "function"])
+def test_it_loads_only_its_own_libraries_and_the_systems(command, prefix, folder):
+    job = flags(data="fashion", data_dir=folder, limit=64, batch_size=32, epochs=1, warmup=0)
+    words = {
+        "train": job,
+        "ranks": [*job, *flags(model="lenet", ranks=2)],
+        "function": ["function", *flags(builtin="1e1", method="simd", batch_size=8)],
+    }[command]
+    ended = subprocess.run(
+        [prefix / "bin/bench", *words], cwd=folder, env={"HOME": str(folder), "LD_DEBUG": "files"},
+        user=NOBODY if os.getuid() == 0 else None, capture_output=True, text=True,
+    )  # fmt: skip
+    assert ended.returncode == 0, ended.stdout
+    loaded = re.findall(r"calling init: (.*)", ended.stderr)
+    foreign = [path for path in loaded if not path.startswith(str(prefix))]
+    assert loaded
+    assert not [path for path in foreign if "omp." in path or not path.startswith(("/lib", "/usr/lib"))]
+    assert command != "ranks" or any("/ucx/libuct_" in path for path in loaded), "UCX finds its modules"
 
 
-if __name__ == "__main__":
-    main()
+def test_its_requirements_and_completions(prefix):
+    assert re.fullmatch(r"glibc 2\.\d+ or later", (prefix / "share/doc/bench/REQUIRES").read_text().strip())
+    for name in ("bash-completion/completions/bench", "zsh/site-functions/_bench"):
+        assert "hidden_size" in (prefix / "share" / name).read_text()

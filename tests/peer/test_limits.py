@@ -3,27 +3,26 @@
 import gzip
 import resource
 import struct
-import subprocess
-import tempfile
-import time
 import zlib
-from pathlib import Path
 
-from harness import BENCH, Checks
+import pytest
+
+from harness.program import captured
 
 MEMORY_CAP = 700 << 20  # of data, for each process; each limit below is higher
 TIME_CAP_S = 30
 
 
-def png_header(side: int) -> bytes:
-    def chunk(body: bytes) -> bytes:
+def png_header(side):
+    def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT" + zlib.compress(b"\0" * 99)) + chunk(b"IEND")
 
 
-def write_files(folder: Path) -> None:
+@pytest.fixture(scope="module", autouse=True)
+def write_files(folder):
     bomb = gzip.compress(b"1" * (1 << 24)) * 130  # over 2 GiB in 2 MB
     nested = b'{"a":' + b"[" * 1_000_000
     contents = {
@@ -63,39 +62,19 @@ CASES = [
 ]
 
 
-def check_largest_batch(checks: Checks) -> None:
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+
+
+@pytest.mark.parametrize(("words", "cause"), CASES)
+def test_refusal(words, cause, folder):
+    words += " --device cpu --threads 1" if words.startswith("--model") else ""
+    ended = captured(*words.split(), cwd=folder, timeout=TIME_CAP_S, preexec_fn=cap_memory)
+    assert ended.returncode == 2 and cause in ended.stderr and ended.stderr.count("\n") == 1, ended.stderr
+
+
+def test_largest_batch():
     """Trials run out of memory, and the batch that they find does not, although its loader holds several."""
     words = "--model mlp --width 64 --device cpu --threads 1 --steps 3 --batch_size max --json -"
-    ended = subprocess.run(
-        [BENCH, *words.split()], capture_output=True, text=True, check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
-    )  # fmt: skip
-    ran = ended.returncode == 0 and "does not fit" in ended.stderr
-    checks.that(ran, f"{words} {'' if ran else ended.stderr}")
-
-
-def main() -> None:
-    checks = Checks()
-    with tempfile.TemporaryDirectory() as folder:
-        write_files(Path(folder))
-        for words, cause in CASES:
-            command = [
-                BENCH,
-                *words.split(),
-                *(["--device", "cpu", "--threads", "1"] if words.startswith("--model") else []),
-            ]
-            began = time.monotonic()
-            ended = subprocess.run(
-                command, cwd=folder, capture_output=True, text=True, timeout=TIME_CAP_S, check=False,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
-            )  # fmt: skip
-            refused = ended.returncode == 2 and cause in ended.stderr and ended.stderr.count("\n") == 1
-            checks.that(
-                refused, f"{words}: {time.monotonic() - began:.1f} s {'' if refused else ended.stderr}"
-            )
-    check_largest_batch(checks)
-    checks.finish()
-
-
-if __name__ == "__main__":
-    main()
+    ended = captured(*words.split(), preexec_fn=cap_memory)
+    assert ended.returncode == 0 and "does not fit" in ended.stderr, ended.stderr

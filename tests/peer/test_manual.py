@@ -7,15 +7,15 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+import pytest
 import torch
 import torchvision
-from harness import BENCH, Checks, bench
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+from harness.program import BENCH, ROOT, bench
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TRAINING = "--limit 8 --warmup 0 --device cpu"
 SHORTER = {
     "train": f"{TRAINING} --epochs 1",
@@ -46,13 +46,13 @@ REPLACEMENTS = {
 }
 
 
-def commands_in(page: Path) -> list[str]:
+def commands_in(page):
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
     lines = [line for block in blocks for line in block.replace("\\\n", " ").splitlines()]
     return [line for line in lines if re.match(r"(mpirun .*)?bench ", line)]
 
 
-def shortened(line: str) -> list[str]:
+def shortened(line):
     for pattern, replacement in REPLACEMENTS.items():
         line = re.sub(pattern, replacement, line)
     words = shlex.split(line, comments=True)
@@ -71,7 +71,8 @@ def shortened(line: str) -> list[str]:
     return [*words, *data, *SHORTER.get(command, "").split()]
 
 
-def write_users_files(folder: Path) -> None:
+@pytest.fixture(scope="module")
+def users_files(folder):
     """What the manual supposes its reader to have."""
     draw = random.Random(0)
     (folder / "book.txt").write_text(" ".join(draw.choice("abcdefg") for _ in range(3000)))
@@ -94,7 +95,28 @@ def write_users_files(folder: Path) -> None:
         (folder / name).write_text("print('1,234.5 samples/s, and took 2.5 s')")
 
 
-def check_links(page: Path, checks: Checks) -> None:
+@pytest.fixture(scope="module")
+def environment(folder):
+    """With the programs that the manual names."""
+    (folder / "bin").mkdir()
+    (folder / "bin/bench").symlink_to(BENCH)
+    (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
+    (folder / "bin/mpirun").write_text(f'#!/bin/sh\nexec {shlex.quote(os.environ["BENCH_MPIEXEC"])} "$@"\n')
+    (folder / "bin/mpirun").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+
+
+# They run in order and in one folder, so that a command can read what an earlier one wrote.
+@pytest.mark.parametrize("line", dict.fromkeys(line for page in PAGES for line in commands_in(page)))
+def test_command(line, folder, users_files, environment):
+    ended = subprocess.run(shortened(line), cwd=folder, env=environment, capture_output=True, text=True)
+    # A hypervisor that takes a quarter of the time fails the machine, and not the manual.
+    worked = ended.returncode == 0 or "FAILED: stolen time." in ended.stdout
+    assert worked, (ended.stdout + ended.stderr)[-300:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
     broken = []
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)  # a C++ lambda looks like a link
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -103,33 +125,4 @@ def check_links(page: Path, checks: Checks) -> None:
         anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
         if not target.exists() or (anchor and anchor not in anchors):
             broken.append(f"{file}#{anchor}")
-    checks.that(not broken, f"the links of {page.name} {broken or ''}")
-
-
-def main() -> None:
-    checks = Checks()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_users_files(folder)
-        (folder / "bin").mkdir()
-        (folder / "bin/bench").symlink_to(Path(BENCH).resolve())
-        (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
-        (folder / "bin/mpirun").write_text(
-            f'#!/bin/sh\nexec {shlex.quote(os.environ["BENCH_MPIEXEC"])} "$@"\n'
-        )
-        (folder / "bin/mpirun").chmod(0o755)
-        environment = os.environ | {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
-        for line in dict.fromkeys(line for page in PAGES for line in commands_in(page)):
-            ended = subprocess.run(
-                shortened(line), cwd=folder, env=environment, capture_output=True, text=True
-            )
-            # A hypervisor that takes a quarter of the time fails the machine, and not the manual.
-            worked = ended.returncode == 0 or "FAILED: stolen time." in ended.stdout
-            checks.that(worked, f"{line} {'' if worked else (ended.stdout + ended.stderr)[-300:]}")
-    for page in PAGES:
-        check_links(page, checks)
-    checks.finish()
-
-
-if __name__ == "__main__":
-    main()
+    assert not broken

@@ -1,20 +1,18 @@
 """Check: every network, optimizer and engine trains as Python PyTorch does from the same weights."""
 
-import argparse
+import copy
 import itertools
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
+import pytest
 import torch
-from harness import Checks, bench, unpack_fashion
-from networks import fashion_tensors, make_network, make_optimizer
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.utils.flop_counter import FlopCounterMode
 
-State = dict[str, Tensor]
+from harness.program import bench
+from helpers import classifying, in_batches, parameters_and_buffers, relative_error, train, update_error
+from reference.networks import fashion_tensors, make_network, make_optimizer
 
 
 @dataclass(frozen=True)
@@ -34,84 +32,60 @@ class Job:
     update_error: dict[str, float] | None
 
 
-JOBS = [
-    Job(
-        "lenet", limit=600, batch_size=64, epochs=2, loss_error=1e-4, update_error={"sgd": 1e-3, "adam": 1e-2}
+JOBS = {
+    "lenet": Job("lenet", 600, 64, epochs=2, loss_error=1e-4, update_error={"sgd": 1e-3, "adam": 1e-2}),
+    "resnet-weights": Job(
+        "resnet", 32, 32, epochs=1, loss_error=1e-5, update_error={"sgd": 5e-2, "adam": 1e-1}
     ),
-    Job(
-        "resnet", limit=32, batch_size=32, epochs=1, loss_error=1e-5, update_error={"sgd": 5e-2, "adam": 1e-1}
-    ),
-    Job("resnet", limit=56, batch_size=32, epochs=1, loss_error=2e-3, update_error=None),
-]
+    "resnet-losses": Job("resnet", 56, 32, epochs=1, loss_error=2e-3, update_error=None),
+}
 
 
-def train(job: Job, optimizer_name: str, start: State, folder: Path) -> tuple[list[float], State]:
+@pytest.fixture(scope="module", params=list(itertools.product(JOBS, ["sgd", "adam"])), ids="-".join)
+def peer(request, fashion):
+    """A job and its optimizer, with PyTorch's weights before and after it, and its losses."""
+    torch.manual_seed(0)
+    job, optimizer_name = JOBS[request.param[0]], request.param[1]
     network = make_network(job.model)
-    network.load_state_dict(start)
-    optimizer = make_optimizer(optimizer_name, network)
+    start, optimizer = copy.deepcopy(network.state_dict()), make_optimizer(optimizer_name, network)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, job.epochs)
-    inputs, targets = fashion_tensors(str(folder), train=True, limit=job.limit)
-    losses = []
+    batches, losses = in_batches(job.batch_size, *fashion_tensors(fashion, True, job.limit)), []
     for _ in range(job.epochs):
-        for x, y in zip(inputs.split(job.batch_size), targets.split(job.batch_size), strict=True):
-            optimizer.zero_grad()
-            loss = cross_entropy(network(x), y)
-            loss.backward()
-            optimizer.step()
-            losses.append(loss.item())
+        losses += train(classifying(network), optimizer, batches)
         schedule.step()
-    return losses, network.state_dict()
+    return job, optimizer_name, start, network.state_dict(), losses
 
 
-def evaluate(job: Job, state: State, folder: Path) -> tuple[float, float]:
-    network = make_network(job.model).eval()
-    network.load_state_dict(state)
-    inputs, targets = fashion_tensors(str(folder), train=False, limit=job.limit)
+def test_training(peer, engine, device, fashion, tmp_path):
+    job, optimizer, start, trained, losses = peer
+    save_file(start, tmp_path / "start")
+    run = bench(
+        model=job.model, optimizer=optimizer, engine=engine, device=device, data="fashion",
+        limit=job.limit, batch_size=job.batch_size, epochs=job.epochs, warmup=1, no_shuffle=True,
+        data_dir=fashion, init=tmp_path / "start", save=tmp_path / "end", precision="fp32",
+    )  # fmt: skip
+    assert relative_error(run["step_loss"][:1], losses[:1]) <= 1e-5
+    assert relative_error(run["step_loss"], losses) <= job.loss_error
+    saved, network = load_file(tmp_path / "end"), make_network(job.model)
+    for names in parameters_and_buffers(network) if job.update_error else []:
+        assert update_error(saved, trained, start, names) <= job.update_error[optimizer]
+
+    network.eval().load_state_dict(saved)
+    inputs, targets = fashion_tensors(fashion, False, job.limit)
     with torch.no_grad():
         outputs = network(inputs)
-    return cross_entropy(outputs, targets).item(), 100 * outputs.argmax(1).eq(targets).double().mean().item()
+    accuracy = 100 * outputs.argmax(1).eq(targets).double().mean().item()
+    assert abs(run["epochs"][-1]["test_loss"] / cross_entropy(outputs, targets).item() - 1) <= 1e-4
+    assert abs(run["epochs"][-1]["test_accuracy"] - accuracy) <= 1e-6
 
 
-def distance(a: State, b: State, names: list[str]) -> float:
-    return float(torch.cat([(a[name] - b[name]).double().flatten() for name in names]).norm())
-
-
-def check(job: Job, optimizer: str, device: str, folder: Path, checks: Checks) -> None:
-    torch.manual_seed(0)
-    network = make_network(job.model)
-    start = network.state_dict()
-    save_file(start, folder / "start")
-    losses, expected = train(job, optimizer, start, folder)
-    for engine in ("eager", "tuned"):
-        what = f"{job.model} {optimizer} {engine}"
-        run = bench(
-            model=job.model, optimizer=optimizer, engine=engine, device=device, data="fashion",
-            limit=job.limit, batch_size=job.batch_size, epochs=job.epochs, warmup=1, no_shuffle=True,
-            data_dir=folder, init=folder / "start", save=folder / "end", precision="fp32",
-        )  # fmt: skip
-        errors = [abs(ours / theirs - 1) for ours, theirs in zip(run["step_loss"], losses, strict=True)]
-        checks.at_most(f"{what}, first loss", errors[0], 1e-5)
-        checks.at_most(f"{what}, losses over {len(losses)} steps", max(errors), job.loss_error)
-        saved = load_file(folder / "end")
-        for kind, tensors in (
-            ("parameters", network.named_parameters()),
-            ("buffers", network.named_buffers()),
-        ):
-            names = [name for name, _ in tensors]
-            if names and job.update_error:
-                error = distance(saved, expected, names) / distance(start, expected, names)
-                checks.at_most(f"{what}, trained {kind}", error, job.update_error[optimizer])
-        test_loss, accuracy = evaluate(job, saved, folder)
-        checks.at_most(f"{what}, test loss", abs(run["epochs"][-1]["test_loss"] / test_loss - 1), 1e-4)
-        checks.at_most(f"{what}, test accuracy", abs(run["epochs"][-1]["test_accuracy"] - accuracy), 1e-6)
-
-
-def check_flops(model: str, device: str, checks: Checks) -> None:
+@pytest.mark.parametrize("model", ["lenet", "resnet"])
+def test_flops(model, device):
     with FlopCounterMode(display=False) as counter:
         network = make_network(model)
         network(torch.rand(2, 1, 28, 28)).sum().backward()
     # Its tally by module mixes up layers whose backward passes overlap, so each layer is counted alone.
-    calls: dict[str, tuple[torch.nn.Module, Tensor]] = {}
+    calls = {}
     for name, layer in network.named_modules():
         layer.register_forward_pre_hook(lambda module, x, name=name: calls.update({name: (module, x[0])}))
     network(torch.rand(1, 1, 28, 28))
@@ -122,32 +96,9 @@ def check_flops(model: str, device: str, checks: Checks) -> None:
                 layer(x.detach().requires_grad_(x.requires_grad)).sum().backward()
             expected[name] = alone.get_total_flops()
     run = bench("profile", model=model, device=device, data="synthetic", batch_size=2, steps=1, warmup=0)
-    total = run["model"]["flops_per_sample"]
-    checks.that(
-        total == counter.get_total_flops() // 2,
-        f"{model}, {total:,} FLOPs a sample as FlopCounterMode has it",
-    )
+    assert run["model"]["flops_per_sample"] == counter.get_total_flops() // 2
     rows = run["layers"]
     for row in rows:
         rows += row["children"]
     counted = {row["name"]: row["flops_per_sample"] for row in rows if row["type"] in ("Conv2d", "Linear")}
-    wrong = [name for name, flops in counted.items() if flops != expected[name]]
-    checks.that(bool(counted) and not wrong, f"{model}, the FLOPs of {len(counted)} layers {wrong or ''}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", help="bench's device; PyTorch stays on CPU")
-    args = parser.parse_args()
-    checks = Checks()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = unpack_fashion(Path(scratch))
-        for job, optimizer in itertools.product(JOBS, ("sgd", "adam")):
-            check(job, optimizer, args.device, folder, checks)
-    for model in ("lenet", "resnet"):
-        check_flops(model, args.device, checks)
-    checks.finish()
-
-
-if __name__ == "__main__":
-    main()
+    assert counted and counted == {name: expected[name] for name in counted}

@@ -1,19 +1,17 @@
 """Check: small random GPT-2s and Llamas train as transformers' do, and their weights pass both ways."""
 
-import argparse
 import copy
 import shutil
-import tempfile
-from pathlib import Path
-from typing import Any
 
+import pytest
 import torch
 import transformers
-from harness import Checks, Json, bench
-from language import adamw, rate_factor, windows, write_tokens
 from safetensors.torch import load_model
-from torch import Tensor
 from torch.nn.functional import cross_entropy
+
+from harness.program import bench
+from helpers import absolute_error, in_batches, largest, train, update_error
+from reference.language import adamw, rate_factor, windows, write_tokens
 
 WORDS, LENGTH, BATCH, EPOCHS = 97, 16, 12, 3
 SHAPE = {"preset": "tiny", "num_layers": 2, "num_heads": 4, "hidden_size": 32, "vocab_size": WORDS}
@@ -21,10 +19,10 @@ SHAPE = {"preset": "tiny", "num_layers": 2, "num_heads": 4, "hidden_size": 32, "
 TRAINING_WINDOWS = 40 * BATCH + 7
 
 
-def random_model(name: str) -> Any:
-    shared: dict[str, Any] = {"vocab_size": WORDS, "bos_token_id": 0, "eos_token_id": 0, "use_cache": False}
-    no_dropout: dict[str, Any] = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
-    config: Any = (
+def random_model(name):
+    shared = {"vocab_size": WORDS, "bos_token_id": 0, "eos_token_id": 0, "use_cache": False}
+    no_dropout = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
+    config = (
         transformers.GPT2Config(n_layer=2, n_head=4, n_embd=32, n_positions=64, **no_dropout, **shared)
         if name == "gpt2"
         else transformers.LlamaConfig(
@@ -39,44 +37,29 @@ def random_model(name: str) -> Any:
     return model
 
 
-def loss_of(model: Any, inputs: Tensor, targets: Tensor) -> Tensor:
-    return cross_entropy(model(inputs).logits.flatten(0, 1), targets.flatten())
+def next_token_loss(model):
+    return lambda inputs, targets: cross_entropy(model(inputs).logits.flatten(0, 1), targets.flatten())
 
 
-def train(model: Any, inputs: Tensor, targets: Tensor) -> list[float]:
-    batches = list(zip(inputs.split(BATCH), targets.split(BATCH), strict=True)) * EPOCHS
-    optimizer = adamw(model, 1e-3, 0.99)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, len(batches)))
-    losses = []
-    for batch in batches:
-        optimizer.zero_grad()
-        loss = loss_of(model, *batch)
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimizer.step()
-        schedule.step()
-        losses.append(loss.item())
-    return losses
+class Peer:
+    """A model before and after transformers has trained it."""
 
-
-def flat(model: Any) -> Tensor:
-    return torch.cat([weights.detach().double().flatten() for weights in model.parameters()])
-
-
-class Comparison:
-    def __init__(self, name: str, folder: Path, checks: Checks) -> None:
+    def __init__(self, name, folder):
         torch.manual_seed(0)
-        self.name, self.folder, self.checks = name, folder, checks
-        self.start = random_model(name)
+        self.name, self.folder, self.start = name, folder, random_model(name)
         self.start.save_pretrained(folder / name)
         tokens = (WORDS * torch.rand((TRAINING_WINDOWS * LENGTH + 5) * 10 // 9) ** 3).long()
         write_tokens(folder / "tokens.bin", tokens)
-        self.training = windows(tokens[: len(tokens) * 9 // 10], LENGTH)
+        self.batches = in_batches(BATCH, *windows(tokens[: len(tokens) * 9 // 10], LENGTH)) * EPOCHS
         self.test = windows(tokens[len(tokens) * 9 // 10 :], LENGTH)
         self.trained = copy.deepcopy(self.start)
-        self.losses = train(self.trained, *self.training)
+        optimizer = adamw(self.trained, 1e-3, 0.99)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: rate_factor(step, len(self.batches))
+        )
+        self.losses = train(next_token_loss(self.trained), optimizer, self.batches, 1, schedule.step)
 
-    def run(self, **values: object) -> tuple[Json, Any]:
+    def run_bench(self, **values):
         """bench's result, and the weights that it saved as transformers loads them."""
         saved = self.folder / f"{self.name}-saved"
         saved.mkdir(exist_ok=True)
@@ -88,45 +71,33 @@ class Comparison:
         load_model(copy.deepcopy(self.start), saved / "model.safetensors")  # refuses any name that differs
         return run, transformers.AutoModelForCausalLM.from_pretrained(saved)
 
-    def gradients(self, **values: object) -> None:
-        # The first step of SGD has a hundredth of the rate, so it moves each weight by its clipped gradient.
-        _, moved = self.run(optimizer="sgd", lr=100, steps=1, **values)
-        exact = copy.deepcopy(self.start).double()
-        loss_of(exact, self.training[0][:BATCH], self.training[1][:BATCH]).backward()
-        torch.nn.utils.clip_grad_norm_(exact.parameters(), 1)
-        errors = [
-            float((before - after - before.grad).detach().norm() / before.grad.norm())
-            for before, after in zip(exact.parameters(), moved.parameters(), strict=True)
-        ]
-        self.checks.at_most(f"{self.name} {values}, the worst of {len(errors)} gradients", max(errors), 1e-4)
 
-    def steps(self, **values: object) -> None:
-        what = f"{self.name} {values}"
-        run, trained = self.run(epochs=EPOCHS, **values)
-        errors = [abs(ours - theirs) for ours, theirs in zip(run["step_loss"], self.losses, strict=True)]
-        self.checks.at_most(f"{what}, losses over {len(errors)} steps of AdamW", max(errors), 2e-5)
-        error = (flat(trained) - flat(self.trained)).norm() / (flat(self.start) - flat(self.trained)).norm()
-        self.checks.at_most(f"{what}, trained weights", float(error), 1e-3)
-        test_loss = loss_of(trained, *self.test).item()
-        self.checks.at_most(f"{what}, test loss", abs(run["epochs"][-1]["test_loss"] - test_loss), 1e-5)
+@pytest.fixture(scope="module", params=["gpt2", "llama"])
+def peer(request, folder):
+    return Peer(request.param, folder)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", help="bench's device; transformers stays on CPU")
-    args = parser.parse_args()
-    transformers.utils.logging.disable_progress_bar()
-    checks = Checks()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in ("gpt2", "llama"):
-            comparison = Comparison(name, Path(scratch), checks)
-            for engine in ("eager", "tuned"):
-                comparison.gradients(device=args.device, engine=engine)
-                comparison.steps(device=args.device, engine=engine)
-                comparison.steps(device=args.device, engine=engine, batch_size=3, accumulate=4)
-            comparison.steps(device="cpu", ranks=2, batch_size=3, accumulate=4)
-    checks.finish()
+def test_gradients(peer, engine, device):
+    # The first step of SGD has a hundredth of the rate, so it moves each weight by its clipped gradient.
+    _, moved = peer.run_bench(optimizer="sgd", lr=100, steps=1, device=device, engine=engine)
+    exact = copy.deepcopy(peer.start).double()
+    next_token_loss(exact)(*peer.batches[0]).backward()
+    torch.nn.utils.clip_grad_norm_(exact.parameters(), 1)
+    errors = [
+        float((before - after - before.grad).detach().norm() / before.grad.norm())
+        for before, after in zip(exact.parameters(), moved.parameters(), strict=True)
+    ]
+    assert largest(errors) <= 1e-4
 
 
-if __name__ == "__main__":
-    main()
+ACCUMULATED = {"batch_size": 3, "accumulate": 4}
+SETTINGS = [{"engine": engine} | more for engine in ("eager", "tuned") for more in ({}, ACCUMULATED)]
+
+
+@pytest.mark.parametrize("settings", [*SETTINGS, {"device": "cpu", "ranks": 2} | ACCUMULATED], ids=str)
+def test_steps(peer, settings, device):
+    run, trained = peer.run_bench(epochs=EPOCHS, **{"device": device} | settings)
+    assert absolute_error(run["step_loss"], peer.losses) <= 2e-5
+    ours, theirs, start = (dict(model.named_parameters()) for model in (trained, peer.trained, peer.start))
+    assert update_error(ours, theirs, start, start.keys()) <= 1e-3
+    assert abs(run["epochs"][-1]["test_loss"] - next_token_loss(trained)(*peer.test).item()) <= 1e-5

@@ -7,7 +7,8 @@ import argparse
 import json
 from pathlib import Path
 
-from harness import BENCH, Checks, Json, bench, faults_of, run_for_json
+from benchmarks.targets import Targets
+from harness.program import Json, bench, devices, faults_of
 
 # Batches are for a GPU of 40 GB.
 JOBS: list[Json] = [
@@ -31,10 +32,9 @@ def main() -> None:
     parser.add_argument("--no_targets", action="store_true", help="only report the figures")
     parser.add_argument("--json", type=Path, help="save the figures")
     args = parser.parse_args()
-    checks = Checks()
+    targets = Targets(enforced=not args.no_targets)
 
-    devices = run_for_json([BENCH, "devices", "--ranks", "1", "--json", "-"])[0]["devices"]
-    (device,) = (one for one in devices if one["device"] == args.device)
+    (device,) = (one for one in devices() if one["device"] == args.device)
     copy_rate, machine = device["memory_bytes_per_s"], device["machine"]
     if machine["gpu"] is None:
         raise SystemExit("only a GPU runs these kernels; choose another --device")
@@ -44,15 +44,10 @@ def main() -> None:
 
     largest: dict[str, Json] = {}
     for job in JOBS:
-        values = job | {
-            "batch_size": job["batch_size"] // divisor,
-            "data": "synthetic",
-            "time": 1,
-            "warmup": 0,
-        }
+        values = dict(job, batch_size=job["batch_size"] // divisor, data="synthetic", time=1, warmup=0)
         for trial in bench(engine="tuned", device=args.device, precision=args.precision, **values)["kernels"]:
             if trial["faulty"]:
-                checks.that(False, f"{trial['name']} on {trial['inputs']}: {trial['reason']}")
+                targets.require(False, f"{trial['name']} on {trial['inputs']}: {trial['reason']}")
             for launch in trial["launches"]:
                 if launch["bytes"] > largest.get(launch["name"], {"bytes": 0})["bytes"]:
                     largest[launch["name"]] = launch | {
@@ -72,11 +67,11 @@ def main() -> None:
         args.json.write_text(
             json.dumps({"machine": machine, "copy_bytes_per_s": copy_rate, "kernels": largest}, indent=1)
         )
-    checks.that(bool(largest), "kernels were tried")
+    targets.require(bool(largest), "kernels were tried")
     for name, share in shares.items():
-        if not (args.no_targets or name.startswith(NOT_STREAMING)):
-            checks.at_least(f"{name}, share of the copy rate", share, LEAST_SHARE)
-    checks.finish()
+        if not name.startswith(NOT_STREAMING):
+            targets.at_least(f"{name}, share of the copy rate", share, LEAST_SHARE)
+    targets.finish()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,180 @@
+"""Each job's network, optimizer, batches and loss in PyTorch.
+
+A library is imported only by the tasks that need it, since it would count in the others' memory.
+"""
+
+import itertools
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reference import lstm
+from reference.decoders import make_decoder
+from reference.language import adamw
+from reference.layers import checkpoint_blocks, square_mlp
+
+Batch = tuple[Any, Tensor]
+Loss = Callable[[Any, Tensor], Tensor]
+
+
+@dataclass
+class Task:
+    network: nn.Module
+    optimizer: torch.optim.Optimizer
+    batches: list[Batch] | Iterator[Batch]  # a list is used over and over, and has whole batches
+    loss: Loss
+    clip: float | None = None
+    tally: Callable[[Tensor, Tensor], object] | None = None  # of the loss and the targets, after each step
+    compiles_loss: bool = True  # or only the network
+
+
+def placed(network: nn.Module, args: Namespace) -> nn.Module:
+    network = network.to(args.device, memory_format=args.layout)
+    if args.checkpointing == "on":
+        checkpoint_blocks(network)
+    if args.ranks:
+        return nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
+    return network
+
+
+def on_four_batches(task: Task, inputs: Tensor, targets: Tensor, args: Namespace) -> Task:
+    """On a GPU the losses are added up there, as bench keeps its own."""
+    on_gpu, loss = args.device != "cpu", task.loss
+    if on_gpu and args.feed == "pinned":
+        task.batches = list(zip(inputs.pin_memory(), targets.pin_memory(), strict=True))
+        task.loss = lambda x, y: loss(
+            x.to(args.device, non_blocking=True), y.to(args.device, non_blocking=True)
+        )
+    else:
+        layout = args.layout if inputs.dim() == 5 else torch.contiguous_format
+        pairs = zip(inputs, targets, strict=True)
+        task.batches = [(x.to(args.device, memory_format=layout), y.to(args.device)) for x, y in pairs]
+    if on_gpu:
+        total = torch.zeros((), device=args.device)
+        task.tally = lambda loss, _: total.add_(loss.detach())
+    return task
+
+
+def gathered(inputs: Tensor, targets: Tensor, args: Namespace) -> Iterator[Batch]:
+    """Whole batches only, which spares torch.compile a second compilation inside the timed steps."""
+    inputs, targets = inputs.to(args.device), targets.to(args.device)
+    order = torch.randperm(len(inputs), device=args.device)[
+        : len(inputs) // args.batch_size * args.batch_size
+    ]
+    for chosen in itertools.cycle(order.split(args.batch_size)):
+        yield inputs.index_select(0, chosen).to(memory_format=args.layout), targets[chosen]
+
+
+def loaded(args: Namespace) -> Iterator[Batch]:
+    import torchvision
+
+    data = torchvision.datasets.FashionMNIST(args.folder, transform=torchvision.transforms.ToTensor())
+    loader = torch.utils.data.DataLoader(
+        data, args.batch_size, shuffle=True, num_workers=2, pin_memory=args.device != "cpu"
+    )
+    while True:
+        for inputs, targets in loader:
+            yield inputs.to(args.device, non_blocking=True), targets.to(args.device, non_blocking=True)
+
+
+def cross_entropy_of(network: nn.Module) -> Loss:
+    return lambda x, y: functional.cross_entropy(network(x).flatten(0, -2), y.flatten())
+
+
+def decoder(args: Namespace) -> Task:
+    network = placed(make_decoder(args.model, args.preset or "124m", args.vocab_size or 50257), args)
+    words = args.vocab_size or 49152  # which both models have
+    inputs, targets = (words ** torch.rand(2, 4, args.batch_size, args.seq_len)).long() - 1  # by Zipf's law
+    task = Task(network, adamw(network, 6e-5, 0.95, args.fused), [], cross_entropy_of(network), clip=1)
+    return on_four_batches(task, inputs, targets, args)
+
+
+def mlp(args: Namespace) -> Task:
+    network = placed(square_mlp(args.width, 4), args)
+    optimizer = torch.optim.Adam(network.parameters(), 0.003, fused=args.fused)
+    inputs = torch.randn(4, args.batch_size, args.width)
+    task = Task(network, optimizer, [], lambda x, y: functional.mse_loss(network(x), y))
+    return on_four_batches(task, inputs, inputs.tanh(), args)
+
+
+def imagenet_classifier(args: Namespace) -> Task:
+    from torchvision import models
+
+    from reference.networks import imagenet_recipe
+
+    if args.preset == "tiny":
+        network = placed(models.VisionTransformer(224, 16, 12, 3, 192, 768), args)
+    else:
+        network = placed(models.vit_b_16() if args.model == "vit" else models.resnet50(), args)
+    optimizer, clip = imagenet_recipe(args.model, network, fused=args.fused)
+    images, labels = torch.rand(4, args.batch_size, 3, 224, 224), torch.randint(10, (4, args.batch_size))
+    task = Task(network, optimizer, [], cross_entropy_of(network), clip)
+    return on_four_batches(task, images, labels, args)
+
+
+def small_classifier(args: Namespace) -> Task:
+    """On Fashion-MNIST, which is in --folder, it counts its right answers too."""
+    from reference.networks import fashion_tensors, make_network, make_optimizer
+
+    network = placed(make_network(args.model), args)
+    task = Task(network, make_optimizer("sgd", network, args.fused), [], cross_entropy_of(network))
+    if args.folder:
+        usual = args.feed == "loader"
+        task.batches = loaded(args) if usual else gathered(*fashion_tensors(args.folder, train=True), args)
+        return with_accuracy(task, args.device, read_back=usual)
+    if args.feed == "gathered":
+        task.batches = gathered(torch.rand(60000, 1, 28, 28), torch.randint(10, (60000,)), args)
+        return task
+    images, labels = torch.rand(4, args.batch_size, 1, 28, 28), torch.randint(10, (4, args.batch_size))
+    return on_four_batches(task, images, labels, args)
+
+
+def with_accuracy(task: Task, device: str, read_back: bool) -> Task:
+    totals, outputs = torch.zeros(2, device=device), torch.empty(0)
+
+    def loss(inputs: Tensor, targets: Tensor) -> Tensor:
+        nonlocal outputs
+        outputs = task.network(inputs)
+        return functional.cross_entropy(outputs, targets)
+
+    def tally(loss: Tensor, targets: Tensor) -> object:
+        right = outputs.argmax(1).eq(targets).sum()
+        return (loss.item(), right.item()) if read_back else totals.add_(torch.stack((loss.detach(), right)))
+
+    task.loss, task.tally, task.compiles_loss = loss, tally, False
+    return task
+
+
+def word_model(args: Namespace) -> Task:
+    """torch.compile leaves nn.LSTM itself to eager, and takes what is around it."""
+    hidden, window, dropout, init_scale = lstm.PRESETS[args.preset]
+    network = lstm.LanguageModel(10000, hidden, dropout, init_scale)
+    optimizer = torch.optim.SGD(network.parameters(), lr=1, fused=args.fused)
+    batches = list(lstm.windows((10001 ** torch.rand(200_000)).long() - 1, args.batch_size, window))
+    return Task(network, optimizer, batches, lstm.carrying_state(network), lstm.CLIP, compiles_loss=False)
+
+
+def architecture(args: Namespace) -> Task:
+    from reference.architectures import ARCHITECTURES, BATCH, LARGE
+
+    example, args.batch_size = (ARCHITECTURES | LARGE)[args.architecture](), BATCH
+    example.without_dropout()
+    optimizer = torch.optim.AdamW(example.module.to(args.device).parameters(), 1e-4)
+    return Task(example.module, optimizer, [example.batch(args.device)], example.loss_on)
+
+
+TASKS = {
+    "gpt2": decoder,
+    "llama": decoder,
+    "mlp": mlp,
+    "resnet50": imagenet_classifier,
+    "vit": imagenet_classifier,
+    "lenet": small_classifier,
+    "resnet": small_classifier,
+    "lstm": word_model,
+}

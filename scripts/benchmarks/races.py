@@ -1,0 +1,241 @@
+"""The kinds of job. Each says who runs in its race, how PyTorch is set up, and what the goals are."""
+
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Concatenate, ParamSpec
+
+from benchmarks import goals
+from benchmarks.contenders import BUILDS, Bench, Contender, PyTorch, ResidentPyTorch
+from harness.files import unpack_fashion
+from harness.program import Json, bench
+
+NOISE = 0.95  # the least ratio that counts as a tie
+EAGER, TUNED, EAGER_BF16, TUNED_BF16 = "bench eager", "bench tuned", "bench eager bf16", "bench tuned bf16"
+# What bench sets for itself. PyTorch's best set-ups get it too.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+# And what its tuned engine has, on top of that.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
+
+@dataclass
+class Race:
+    settings: Json  # for its title
+    contenders: dict[str, Contender]
+    goals: list[goals.Goal]
+    once: dict[str, Contender] = field(default_factory=dict)  # after the rounds, for their memory
+    least_share: float | None = None  # of the CPU's measured peak
+
+
+Job = Callable[[Namespace], Race]  # of the command line's options, and `scratch`, a folder for its files
+Row = ParamSpec("Row")
+
+
+def kind_of_job(make: Callable[Concatenate[Namespace, Row], Race]) -> Callable[Row, Job]:
+    """The table gives it a row's arguments, and the driver later gives it the options."""
+    return lambda *row, **named: lambda options: make(options, *row, **named)
+
+
+def chosen(options: Namespace, *names: str) -> Json:
+    return {name: getattr(options, name) for name in names}
+
+
+def engines(values: Json) -> dict[str, Contender]:
+    return {EAGER: Bench(values | {"engine": "eager"}), TUNED: Bench(values | {"engine": "tuned"})}
+
+
+def prepare(*words: str | Path) -> None:
+    subprocess.run([sys.executable, "-B", "-W", "ignore", "-m", "benchmarks.prepare", *words], check=True)
+
+
+@kind_of_job
+def classifier(options: Namespace, shape: Json, on_gpu: Json, least: dict[str, float]) -> Race:
+    """On Fashion-MNIST: eager beside the usual script with its DataLoader, and tuned beside the best."""
+    on_cpu = options.device == "cpu"
+    shape = shape | chosen(options, "device", "batch_size", "threads", "precision")
+    shape |= {} if on_cpu else on_gpu
+    script = shape | {"folder": unpack_fashion(options.scratch)}
+    layouts = "channels_last" if on_cpu else "channels_last,contiguous_format"
+    best = script | {"feed": "gathered", "fused": True, "layouts": layouts}
+    rivals = {
+        "eager": ("PyTorch usual", PyTorch(script | {"feed": "loader"})),
+        "tuned": ("PyTorch best", PyTorch(best, TUNED_MALLOC)),
+    }
+    if unknown := set(options.engines.split(",")) - set(rivals):
+        raise SystemExit(f"there is no engine {min(unknown)}; choose from {', '.join(rivals)}")
+    standard = on_cpu and options.batch_size == 128 and options.precision == "fp32"  # it has targets
+    race = Race(shape, {}, [])
+    for engine in options.engines.split(","):
+        ours, (theirs, rival) = f"bench {engine}", rivals[engine]
+        values = shape | {"engine": engine, "data": "fashion", "data_dir": options.scratch}
+        race.contenders |= {theirs: rival, ours: Bench(values)}
+        race.goals += [goals.speed(ours, [theirs], least[engine] if standard else None)]
+        race.goals += [goals.time_accounted(ours), *([goals.memory(ours, [theirs])] if standard else [])]
+    for mode in ("default", "reduce-overhead", "max-autotune") if options.compile else ():
+        race.contenders[f"torch.compile {mode}"] = PyTorch(best | {"compile": mode}, TUNED_MALLOC)
+        race.goals += [goals.speed(TUNED, [f"torch.compile {mode}"])] if TUNED in race.contenders else []
+    return race
+
+
+@kind_of_job
+def tuned_on_cpu(
+    options: Namespace,
+    shape: Json,
+    steps: int,
+    least: float | None = None,
+    least_share: float | None = None,
+    least_gain_in_bf16: float = NOISE,
+    data: str = "synthetic",
+) -> Race:
+    """Beside each build of PyTorch at its best, eager and compiled; and in bf16 beside itself."""
+    shape = shape | {"device": "cpu", "threads": options.threads, "steps": steps}
+    best = shape | {"fused": True, "warmup": 3, "rewarm": 1 + steps // 20}
+    best["feed"] = "gathered" if data == "fashion" else "ready"
+    best["layouts"] = "contiguous_format" if shape["model"] == "vit" else "channels_last"
+    modes = {"": None} | ({} if options.no_compile else {", compiled": "default"})
+    rivals: dict[str, Contender] = {
+        build + suffix: ResidentPyTorch(best | {"compile": mode}, TUNED_MALLOC | HUGE_PAGES, python)
+        for suffix, mode in modes.items()
+        for build, python in BUILDS.items()
+    }
+
+    def ours(engine: str, precision: str) -> Bench:
+        warmup = 2 + steps // 20
+        return Bench(dict(shape, engine=engine, precision=precision, data=data, warmup=warmup))
+
+    race = Race(shape, {}, [goals.speed(TUNED, list(rivals), least)], least_share=least_share)
+    if not options.no_bf16 and "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+        race.contenders |= {EAGER_BF16: ours("eager", "bf16"), TUNED_BF16: ours("tuned", "bf16")}
+        race.goals += [goals.speed(TUNED_BF16, [TUNED], least_gain_in_bf16)]
+        race.goals += [goals.speed(TUNED_BF16, [EAGER_BF16], 1)]
+    race.contenders |= {TUNED: ours("tuned", "fp32"), **rivals}
+    if least_share:  # such a job has a target for memory too, of which glibc's usual settings take the least
+        race.once = {"PyTorch, usual malloc": ResidentPyTorch(best | {"steps": 1, "rewarm": 1})}
+        race.goals += [goals.memory(TUNED, [*rivals, *race.once])]
+    return race
+
+
+@kind_of_job
+def tuned_on_gpu(
+    options: Namespace,
+    shape: Json,
+    steps: int,
+    least: float | None = None,
+    leanest: bool = False,
+    data: str = "synthetic",
+) -> Race:
+    """Beside each mode of torch.compile. "graphed" is not one of its own, so it has no target."""
+    shape = shape | chosen(options, "device", "precision") | {"steps": options.steps or steps}
+    values = shape | {"engine": "tuned", "data": data}
+    unfused = f"{TUNED}, without its kernels"
+    contenders: dict[str, Contender] = {TUNED: Bench(values, environment={"BENCH_GPU_KERNELS": "race"})}
+    if options.unfused:
+        contenders[unfused] = Bench(values, environment={"BENCH_GPU_KERNELS": "never"})
+    best = shape | {"fused": True, "layouts": "channels_last", "warmup": 16, "rewarm": 16}
+    modes = [mode for mode in options.modes.split(",") if mode != "graphed"]
+    # A long step gains nothing from a graph made by hand, and it would take much memory.
+    for mode in options.modes.split(",") if steps > 100 else modes:
+        # Each would otherwise start a compiler for every core.
+        workers = max(1, (os.cpu_count() or 1) // (3 if mode == "max-autotune" else 8))
+        limit = {"TORCHINDUCTOR_COMPILE_THREADS": os.getenv("TORCHINDUCTOR_COMPILE_THREADS", str(workers))}
+        contenders[mode] = ResidentPyTorch(best | {"compile": mode}, limit)
+    wanted = [goals.speed(TUNED, [other]) for other in (unfused, "graphed")]
+    wanted += [goals.speed(TUNED, modes, least)]
+    return Race(shape, contenders, wanted + ([goals.memory(TUNED, modes, min)] if leanest else []))
+
+
+@kind_of_job
+def large(options: Namespace, shape: Json, on_gpu: Json) -> Race:
+    """Beside a plain script, which does what the eager engine does but has no loader to pay for."""
+    shape = shape | {"warmup": 2, "steps": 3} | chosen(options, "device", "precision", "threads")
+    if options.device != "cpu":
+        shape |= {"warmup": 5} | on_gpu
+        shape["batch_size"] //= batch_divisor(options.device)
+    if options.brief:
+        shape |= {"seq_len": 32} if "seq_len" in shape else {}
+        shape |= {"batch_size": 2, "warmup": 1, "steps": 1}
+    contenders = engines(shape)
+    contenders["PyTorch"] = PyTorch(shape | {"feed": "pinned", "fused": options.precision == "fp16"})
+    if options.compile:
+        layout = "channels_last" if shape["model"] == "resnet50" else "contiguous_format"
+        contenders["torch.compile"] = PyTorch(dict(shape, compile="default", fused=True, layouts=layout))
+    tuned = goals.speed(TUNED, ["torch.compile" if options.compile else "PyTorch"])
+    eager = [goals.speed(EAGER, ["PyTorch"], NOISE), goals.memory(EAGER, ["PyTorch"])]
+    return Race(shape, contenders, [*eager, tuned])
+
+
+def batch_divisor(device: str) -> int:
+    """The largest job, Llama's, needs about 12 GB in half precision, and most of that goes with the batch."""
+    run = bench(model="mlp", data="synthetic", batch_size=64, steps=1, warmup=0, device=device)
+    if (memory := run["machine"]["gpu_memory_bytes"]) is None:
+        raise SystemExit(f"bench did not run on {device}")
+    return 1 if memory >= 20e9 else 2 if memory >= 11e9 else 4
+
+
+@kind_of_job
+def folder_loader(options: Namespace, shape: Json, least: float) -> Race:
+    """Beside torchvision's ImageFolder. bench feeds a model that does next to nothing."""
+    shape = shape | {"num_workers": options.num_workers, "threads": 1, "device": "cpu", "warmup": 0}
+    prepare("pictures", str(shape["batch_size"] * shape["steps"]), options.scratch)
+    ours = Bench(shape | {"model": options.scratch / "idle.pt", "data": options.scratch}, "infer")
+    rival = PyTorch(shape | {"folder": options.scratch})
+    return Race(shape, {"bench": ours, "torchvision": rival}, [goals.speed("bench", ["torchvision"], least)])
+
+
+@kind_of_job
+def exported(options: Namespace, architecture: str, steps: int) -> Race:
+    """A torch.export archive beside its module, in a plain loop with AdamW."""
+    archive = options.scratch / f"{architecture}.pt2"
+    prepare("archive", architecture, archive)
+    shape = {"device": options.device, "steps": options.steps or steps, "warmup": 3}
+    values = shape | {"model": archive, "lr": 1e-4, "precision": "fp32"}
+    rival = PyTorch(shape | {"architecture": architecture}, TUNED_MALLOC)
+    wanted = [goals.speed(EAGER, ["Python"], NOISE), goals.speed(TUNED, ["Python"])]
+    return Race(shape, {"Python": rival, **engines(values)}, [*wanted, goals.profile_adds_up(values)])
+
+
+@kind_of_job
+def workload(options: Namespace, shape: Json, least: float, command: str = "train") -> Race:
+    """The tuned engine beside eager PyTorch at its best, in fresh processes."""
+    shape = shape | {"device": "cpu", "threads": options.threads}
+    ours = Bench(shape | {"engine": "tuned", "data": "synthetic"}, command)
+    rival = PyTorch(shape | {"fused": True, "infer": command == "infer"}, TUNED_MALLOC)
+    return Race(shape, {TUNED: ours, "PyTorch": rival}, [goals.speed(TUNED, ["PyTorch"], least)])
+
+
+@kind_of_job
+def two_ranks(options: Namespace, shape: Json, engine: str, least_efficiency: float) -> Race:
+    """Weak scaling from one rank of one thread; and the eager engine beside DistributedDataParallel."""
+    shape = shape | {"device": "cpu", "threads": 1}
+    weak = shape | {"engine": engine, "data": "synthetic", "scaling": "weak", "limit": 1024}
+    race = Race(shape, {"1 rank": Bench(weak | {"ranks": 1}), "2 ranks": Bench(weak | {"ranks": 2})}, [])
+    race.goals += [goals.speed("2 ranks", ["1 rank"], least_efficiency, ranks=2)]
+    if engine == "eager":
+        race.contenders["DistributedDataParallel"] = PyTorch(shape | {"ranks": 2}, TUNED_MALLOC)
+        race.goals += [goals.speed("2 ranks", ["DistributedDataParallel"], 1)]
+    return race
+
+
+@kind_of_job
+def function(options: Namespace, shape: Json, least: float) -> Race:
+    """The simd method beside the parallel one."""
+    shape = shape | {"device": "cpu"}
+    simd, parallel = (Bench(shape | {"method": one}, "function") for one in ("simd", "parallel"))
+    return Race(shape, {"simd": simd, "parallel": parallel}, [goals.speed("simd", ["parallel"], least)])
+
+
+@kind_of_job
+def working_memory(
+    options: Namespace, shape: Json, batches: tuple[int, int], sample_bytes: int, command: str = "train"
+) -> Race:
+    """From a small batch to a large one, memory grows only by the inputs and outputs."""
+    race = Race(shape, {}, [goals.bounded_growth((batches[1] - batches[0]) * sample_bytes)])
+    for batch in batches:
+        values = dict(shape, device="cpu", batch_size=batch)
+        limit = {"limit": batch} if command == "train" else {}
+        race.once[f"batch {batch}"] = Bench(values | limit, command)
+    return race

@@ -1,0 +1,1 @@
+"""The parts and stages of scripts/gpu-check."""

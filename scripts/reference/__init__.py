@@ -1,0 +1,1 @@
+"""Models, recipes and data as a PyTorch user would write them, for tests and benchmarks."""
