@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "results/formats/result_file.h"
 #include "support/scratch.h"
+#include "workloads/sweep/executor.h"
 
 namespace bench::cli {
 
@@ -46,7 +47,8 @@ struct FakeExecutor : Executor {
   std::vector<Stress> stress(const std::vector<StressTask>& tasks) override {
     stressed = tasks;
     return mapped(tasks, [&](const StressTask& task) {
-      const DeviceStress device{.device = task.device, .products = {100, wrong_products, wrong_products}};
+      const DeviceStress device{.device = to_string(task.device),
+                                .products = {100, wrong_products, wrong_products}};
       return Stress{.machine = {.cpu = cpu, .host_id = host_id},
                     .devices = cores.empty() ? std::vector{device} : cores,
                     .host = host};

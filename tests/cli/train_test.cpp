@@ -40,7 +40,7 @@ TEST_F(Cli, UnderstandsOtherSpellings) {
                   "--data_dir d --t-max 200"),
             0)
       << err;
-  EXPECT_EQ(spec().model + spec().data + spec().device, "resnetfashioncuda:1");
+  EXPECT_EQ(spec().model + spec().data + to_string(spec().device), "resnetfashioncuda:1");
   EXPECT_EQ(spec().batch_size, 32);
   EXPECT_FALSE(spec().shuffle);
   EXPECT_EQ(fake.requests[0].paths.data_dir, "d");
@@ -136,7 +136,8 @@ TEST_F(Cli, TheDefaultPrecisionIsWhatPeopleRunOnThatDevice) {
   fake.gpus = {{kH100, {"Tesla T4", int64_t{15} << 30, 75}}};
   const auto precisions = [&](const std::string& line) {
     EXPECT_EQ(bench(line.starts_with("suite") ? line : line + " --data synthetic"), 0) << err;
-    return join(mapped(fake.requests, [](const Request& request) { return request.spec.precision; }), " ");
+    return join(
+        mapped(fake.requests, [](const Request& request) { return to_string(request.spec.precision); }), " ");
   };
   EXPECT_EQ(precisions("--model resnet,lstm,mlp,gpt2,llama,resnet50,vit"),
             "tf32 tf32 tf32 bf16 bf16 bf16 bf16");
@@ -165,6 +166,19 @@ TEST_F(Cli, AConfigFileGivesDefaultsHoweverItWasSaved) {
     scratch.write("c", text);
     expect_refusal("--config @c", cause);
   }
+}
+
+TEST_F(Cli, CheckpointingIsSweptForTheModelsThatHaveBlocks) {
+  ASSERT_EQ(bench("--device cpu --model lenet,gpt2 --data synthetic --checkpointing off,ON --json @r"), 0)
+      << err;
+  EXPECT_THAT(
+      mapped(saved("r"),
+             [](const Result& run) { return run.spec.model + " " + to_string(run.spec.checkpointing); }),
+      testing::ElementsAre("lenet off", "gpt2 off", "gpt2 on"));
+  EXPECT_THAT(out, HasSubstr("checkpointing"));
+  expect_refusal("--device cpu --model lenet --checkpointing on", "it is for vit, gpt2 or llama");
+  expect_refusal("--device cpu --model gpt2 --checkpointing some", "off or on");
+  expect_refusal("infer --device cpu --model gpt2 --checkpointing on", "is for training");
 }
 
 TEST_F(Cli, StatusesGiveTheirExitCodes) {

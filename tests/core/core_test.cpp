@@ -98,6 +98,27 @@ TEST(Text, PrintableDisarmsTerminalControlsAndKeepsLanguage) {
   EXPECT_EQ(printable("größe 日本\x1b[2J\n\xff\xc2\x9b"), "größe 日本\\x1b[2J\\x0a\\xff\\xc2\\x9b");
 }
 
+TEST(Text, ColumnsAreATerminals) {
+  EXPECT_EQ(column_count("a日本e\u0301"), 6U);
+  EXPECT_EQ(character_count("a日本e\u0301"), 5U);
+  EXPECT_EQ(fitted("a日本", 4), "a日 ");
+  EXPECT_EQ(fitted("a日本", 6), "a日本 ");
+  EXPECT_EQ(printable("\xed\xa0\x80"), "\\xed\\xa0\\x80") << "half of a surrogate pair is no character";
+}
+
+TEST(Json, DepthIsCountedOutsideStrings) {
+  EXPECT_FALSE(nests_deeper(R"([{"a":"[[[\"["},[1]])", 2));
+  EXPECT_TRUE(nests_deeper(R"([1,{"a":[]}])", 2));
+  EXPECT_TRUE(nests_deeper(std::string(1'000'000, '['), 100));
+}
+
+TEST(Json, EveryDeviceKeepsItsNameAndOthersAreRefused) {
+  for (const char* name : {"cpu", "host", "cuda", "cuda:3", "cuda:0+12"})
+    EXPECT_EQ(to_string(from_json<Spec>(fmt::format(R"({{"device":"{}"}})", name)).device), name);
+  for (const char* name : {"", "cuda:", "cuda:0+", "cuda:-1", "cpu:0", "<b>"})
+    EXPECT_THROW(from_json<Spec>(fmt::format(R"({{"device":"{}"}})", name)), Error) << name;
+}
+
 TEST(Text, NumbersMustBeWholeAndFinite) {
   EXPECT_EQ(parse_real("1e-3"), 0.001);
   for (const char* text : {"", "1x", "nan", "inf", "0,1", "1e999", "+-5"})

@@ -102,6 +102,18 @@ INSTANTIATE_TEST_SUITE_P(Architectures, DryPrecision,
                            return fmt::format("sm{}_{}", test.param.first, test.param.second);
                          });
 
+TEST_F(DryModels, CheckpointingRepeatsAllButABlocksLastProductInLessMemory) {
+  const std::string job =
+      "--model gpt2 --data synthetic --engine tuned --steps 2 --warmup 1 --checkpointing ";
+  const Result off = runs("", job + "off").at(0);
+  const int64_t products = log().count("matmul ");
+  const Result on = runs("", job + "on").at(0);
+  EXPECT_THAT(on.optimisations, Contains("graph-replay"));
+  EXPECT_EQ(log().count("matmul "), products + 12 * 3);
+  EXPECT_LT(gibibytes(on), gibibytes(off) - 2);
+  train("", "llama", "--preset tiny --dropout 0.1 --checkpointing on");
+}
+
 TEST_F(DryModels, TheSmallNetworksTrainInSixteenBits) {
   for (const char* model : {"lenet", "lstm", "mlp"}) train("", model, "--limit 8192 --precision bf16");
   train("", "lstm", "--limit 8192 --precision fp16");

@@ -67,7 +67,7 @@ TEST(Verify, CatchesAGradientThatIsAThousandthOff) {
   EXPECT_TRUE(result.outputs.holds());
 }
 
-// The figures that this prints are in docs/cpu-kernels.md.
+// The figures that this prints are in docs/training.md.
 TEST(Verify, WinogradRoundsLittleWorseThanDirectConvolution) {
   const auto restore =
       c10::make_scope_exit([threads = at::get_num_threads()] { at::set_num_threads(threads); });

@@ -3,6 +3,8 @@
 #include <ostream>
 
 #include "bench/base/flag.h"
+#include "bench/results/observer.h"
+#include "bench/results/request.h"
 
 namespace bench {
 

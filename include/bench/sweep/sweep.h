@@ -3,7 +3,6 @@
 #include "bench/base/flags.h"
 #include "bench/base/text.h"
 #include "bench/results/layer_view.h"
-#include "bench/results/request.h"
 #include "bench/sweep/context.h"
 
 namespace bench {

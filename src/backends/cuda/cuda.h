@@ -1,4 +1,4 @@
-// Implemented by src/device/cuda, or by src/device/no_cuda where LibTorch has no CUDA.
+// Implemented by runtime/, or by no_cuda/ where LibTorch has no CUDA.
 #pragma once
 
 #include "bench/results/hardware.h"

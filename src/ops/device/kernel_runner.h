@@ -19,7 +19,7 @@ struct KernelLaunch {
   int64_t bytes = 0;                   // the least that it reads and writes
 };
 
-/// Runs the kernels of src/kernels/cuda on one type of device. Callable from any thread.
+/// Runs the kernels of src/backends/cuda/kernels on one type of device. Callable from any thread.
 class KernelRunner {
  public:
   struct Limits {

@@ -1,4 +1,4 @@
-// What others have published of GPUs. The table is src/published/figures.json.
+// What others have published of GPUs. The table is figures.json.
 #pragma once
 
 #include "bench/results/result.h"

@@ -1,4 +1,4 @@
-// Implemented by casadi/ or no_casadi/ in src/workloads/function. CasADi's headers cannot share a source file
+// Implemented by library/ or no_library/. CasADi's headers cannot share a source file
 // with LibTorch's, so none of its types is here.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Is this machine sound? docs/health.md gives each check's limits.
+// Is this machine sound? docs/choosing.md gives each check's limits.
 #pragma once
 
 #include "results/health.h"

@@ -90,8 +90,7 @@ Support support_for(Precision precision, const Placement& placement, const Host&
   if (precision == Precision::tf32)
     return gpu && gpu->capability >= kAmpere ? Support::native : Support::absent;
   if (precision == Precision::bf16)
-    return native_if(gpu ? gpu->capability >= kAmpere
-                         : cpu_has({"avx512_bf16", "amx_bf16", Precision::bf16}));
+    return native_if(gpu ? gpu->capability >= kAmpere : cpu_has({"avx512_bf16", "amx_bf16", "bf16"}));
   if (precision == Precision::fp16)
     return native_if(gpu ? gpu->capability >= kVolta : cpu_has({"avx512_fp16", "amx_fp16", "asimdhp"}));
   return Support::native;

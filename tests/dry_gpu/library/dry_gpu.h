@@ -1,5 +1,5 @@
 // A stand-in for NVIDIA's libraries that computes nothing, under which the real CUDA LibTorch runs without a
-// GPU. docs/correctness.md has its settings, its log and the rules that it checks.
+// GPU. docs/development.md has its settings, its log and the rules that it checks.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -55,6 +55,24 @@ TEST_F(DryRules, ASoundStepBreaksNoneAndHasItsLaunchesLogged) {
   EXPECT_THAT(log().step(), testing::ElementsAre(HasSubstr("_add<float>"), HasSubstr("neg_kernel")));
 }
 
+// Checkpointing rests on this. A dropout kernel's mask follows from the generator's state at its launch.
+TEST_F(DryRules, DrawsCanBeSetBackInsideACapture) {
+  const at::Generator generator = at::globalContext().defaultGenerator(device->handle());
+  const auto after_dropout = [&] {
+    torch::dropout(x, 0.5, /*train=*/true);
+    return generator.get_state();
+  };
+  EXPECT_THAT(broken_by([&] {
+                after_dropout();
+                const Step rewind = device->save_draws();
+                const torch::Tensor first = after_dropout();
+                EXPECT_FALSE(after_dropout().equal(first));
+                rewind();
+                EXPECT_TRUE(after_dropout().equal(first));
+              }),
+              testing::IsEmpty());
+}
+
 TEST_F(DryRules, AReadBackInsideACaptureIsCaught) {
   // It goes through pinned memory, which a graph may copy to, and then waits.
   EXPECT_THAT(broken_by([&] { x.sum().item<float>(); }), only("a wait for a stream inside its capture"));

@@ -1,4 +1,4 @@
-// What the kernels in src/kernels/cuda are given. NVRTC reads this file too, so it includes nothing.
+// What the kernels in this folder are given. NVRTC reads this file too, so it includes nothing.
 // A void pointer is to the kernel's type: float, Bf16 or Half. Matrices are dense, row after row.
 #pragma once
 
