@@ -66,7 +66,7 @@ function(bench_part name)
 endfunction()
 
 # In the order of docs/architecture.md. A folder is several parts where some of it needs no LibTorch, or is optional.
-bench_part(base src/base src/base/files src/base/flags src/base/process src/base/stats
+bench_part(base src/base src/base/files src/base/flags src/base/host src/base/process src/base/stats
            LIBRARIES CLI11::CLI11 ZLIB::ZLIB OpenSSL::Crypto Iconv::Iconv Library::utf8proc Library::re2)
 target_link_libraries(bench_base PUBLIC fmt::fmt)  # its headers format messages
 target_include_directories(bench_base SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
@@ -116,8 +116,9 @@ if(TARGET Optional::MPI)
 else()
   bench_part(mpi src/backends/ranks/no_mpi USES base)
 endif()
+bench_part(launchers src/backends/ranks USES base)
 bench_part(backends src/backends src/backends/cpu src/backends/cpu/ops src/backends/cuda/ops TORCH
-           USES ops kernels cuda mpi)
+           USES ops kernels cuda mpi launchers)
 target_link_libraries(bench_ops INTERFACE bench_backends)  # its catalogue names their implementations
 
 bench_part(readers src/data/readers USES results LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB CURL::libcurl

@@ -1,7 +1,7 @@
 // Reads Hugging Face's config.json. Whatever changes the mathematics is honoured, or refused by name.
 #pragma once
 
-#include "data/readers/checkpoint.h"
+#include "data/readers/weight_files.h"
 #include "transformer.h"
 
 namespace bench::transformer {

@@ -1,5 +1,6 @@
 // A picture as a function from (x, y) to colour, on the multiresolution hash grid of Müller et al. (2022).
 #include "data/readers/picture.h"
+#include "mlp_data.h"
 #include "mlp_network.h"
 
 namespace bench {

@@ -1,6 +1,7 @@
 // A square MLP that learns to copy a fixed teacher: one hidden layer of tanh, on Gaussian inputs.
 #include <ATen/CPUGeneratorImpl.h>
 
+#include "mlp_data.h"
 #include "mlp_network.h"
 
 namespace bench {

@@ -102,21 +102,6 @@ std::optional<StepOutput> Regressor::fused_step(const Tensor& inputs, const Tens
   return StepOutput{output.outputs, loss(output.outputs, targets)};
 }
 
-void expect_psnr(Data& data) {
-  const Tensor& colours = data.test.targets;
-  data.chance = psnr(std::max((colours - colours.mean(0)).square().mean().item<double>(), 1e-3));
-  data.learned = data.chance + 1;
-}
-
-int64_t samples_for(const Spec& spec, int64_t usual) {
-  return std::min(std::max(usual, spec.step_samples()), spec.limit.value_or(INT64_MAX));
-}
-
-Tensor grid_points(int64_t rows, int64_t columns) {
-  const auto centres = [](int64_t count) { return (torch::arange(count) + 0.5) / count; };
-  return torch::cartesian_prod({centres(rows), centres(columns)}).flip(1);
-}
-
 std::vector<Default> mlp_shape(int64_t width, int64_t depth, const std::vector<std::string>& activations) {
   std::vector<Choice> choices = choices_of(activations);
   if (choices.back().name == "linear") choices.back().aliases = {"none", "identity"};

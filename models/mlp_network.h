@@ -66,17 +66,6 @@ struct Regressor : MlpNetwork {
   std::optional<StepOutput> fused_step(const Tensor& inputs, const Tensor& targets) final;
 };
 
-inline double psnr(double mean_squared_error) { return -10 * std::log10(mean_squared_error); }
-
-/// Sets what guessing and learning score, for targets that are colours.
-void expect_psnr(Data& data);
-
-/// At least `usual` samples and a whole batch, unless the limit is lower.
-int64_t samples_for(const Spec& spec, int64_t usual);
-
-/// The centres of a grid's cells in the unit square, row by row, as (x, y).
-Tensor grid_points(int64_t rows, int64_t columns);
-
 /// The preset "default", and "reference", which differs in its batch size and epochs.
 std::vector<Recipe> mlp_recipes(Recipe recipe, int64_t reference_batch_size, int64_t reference_epochs);
 

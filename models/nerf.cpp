@@ -2,6 +2,7 @@
 // ray.
 #include <numbers>
 
+#include "mlp_data.h"
 #include "mlp_network.h"
 
 namespace bench {

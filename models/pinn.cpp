@@ -5,6 +5,7 @@
 
 #include <numbers>
 
+#include "mlp_data.h"
 #include "mlp_network.h"
 
 namespace bench {

@@ -9,6 +9,8 @@ std::unique_ptr<Device> open_device(const DeviceId& id);
 
 /// Sets what is global to the process: LibTorch's threads, TF32, and malloc's handling of freed pages.
 void configure_process(const Spec& spec);
+/// As results name it.
+std::string host_allocator();
 /// From now on a tensor of 32 MiB or more gives its pages back when it is freed, as it does in Python. That
 /// is slower, but a few such tensors among many small ones would leave gaps of a tenth of the heap.
 void return_huge_tensors(Machine& machine);

@@ -7,7 +7,7 @@
 #include "backends/cuda/cuda.h"
 #include "backends/versions.h"
 #include "base/files/secrets.h"
-#include "base/resources.h"
+#include "base/host/resources.h"
 #include "bench/base/text.h"
 #include "commands.h"
 #include "data/readers/download.h"

@@ -14,6 +14,7 @@
 #include "workloads/sweep/executor.h"
 #include "workloads/sweep/outputs.h"
 #include "workloads/sweep/placement.h"
+#include "workloads/sweep/precisions.h"
 
 namespace bench::cli {
 namespace {

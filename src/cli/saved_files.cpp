@@ -3,6 +3,7 @@
 #include "base/files/limits.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
+#include "results/formats/health_file.h"
 #include "results/formats/result_file.h"
 
 namespace bench::cli {

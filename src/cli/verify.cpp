@@ -12,6 +12,7 @@
 #include "workloads/network/plan.h"
 #include "workloads/sweep/console.h"
 #include "workloads/sweep/executor.h"
+#include "workloads/sweep/precisions.h"
 
 namespace bench::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include "bench/base/text.h"
 
 #include "bench/data/data.h"
-#include "data/readers/checkpoint.h"
 #include "data/readers/corpus.h"
 #include "data/readers/obtain.h"
+#include "data/readers/weight_files.h"
 
 namespace bench {
 namespace {

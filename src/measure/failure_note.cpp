@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "base/resources.h"
+#include "base/host/resources.h"
 #include "bench/device/group.h"
 #include "ops/device/failure.h"
 

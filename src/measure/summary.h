@@ -16,7 +16,4 @@ std::vector<double> whole_steps_ms(const Result& result);
 /// Fills in the summary's totals from the epochs and steps.
 void summarise(Result& result);
 
-/// Fills in `result.ranks` from every rank's `own` part, and adds up independent ranks. Every rank calls it.
-void gather_ranks(Result& result, RankResult own, Group& group);
-
 }  // namespace bench

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/host.h"
+#include "base/host/host.h"
 #include "bench/results/result.h"
 
 namespace bench {

@@ -2,7 +2,7 @@
 
 #include "bench/training/network.h"
 #include "bench/training/weight_names.h"
-#include "data/readers/checkpoint.h"
+#include "data/readers/weight_files.h"
 
 namespace bench {
 

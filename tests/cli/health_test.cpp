@@ -1,6 +1,7 @@
 // The command. tests/health plants a GPU's faults.
-#include "base/host.h"
+#include "base/host/host.h"
 #include "program.h"
+#include "results/formats/health_file.h"
 #include "results/json.h"
 
 namespace bench::cli {

@@ -1,5 +1,5 @@
 // No output costs the user a file.
-#include "base/host.h"
+#include "base/host/host.h"
 #include "data/readers/picture.h"
 #include "program.h"
 

@@ -1,7 +1,7 @@
 // The real executable, with real workers and real signals.
 
 #include "program.h"
-#include "base/host.h"
+#include "base/host/host.h"
 
 namespace bench::cli {
 namespace {

@@ -1,8 +1,8 @@
 // Real MPI processes.
 #include "backends/ranks/ranks.h"
+#include "backends/ranks/launch.h"
+#include "backends/ranks/pmi.h"
 #include "base/environment.h"
-#include "base/process/launch.h"
-#include "base/process/pmi.h"
 #include "bench/device/group.h"
 #include "data/readers/picture.h"
 #include "program.h"

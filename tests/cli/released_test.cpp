@@ -4,6 +4,7 @@
 
 #include "program.h"
 #include "results/formats/formats.h"
+#include "results/formats/health_file.h"
 #include "results/formats/result_file.h"
 #include "results/json.h"
 

@@ -1,5 +1,5 @@
 // What --save may replace, and what --init reads beside the tensors.
-#include "data/readers/checkpoint.h"
+#include "data/readers/weight_files.h"
 #include "program.h"
 #include "support/safetensors.h"
 

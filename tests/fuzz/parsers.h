@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "../support/export.h"
+#include "backends/ranks/pmi.h"
 #include "base/flags/config_file.h"
-#include "base/process/pmi.h"
 #include "bench/base/flag.h"
 #include "bench/base/text.h"
 #include "data/readers/cifar.h"
@@ -17,6 +17,7 @@
 #include "data/readers/safetensors.h"
 #include "data/readers/token_file.h"
 #include "results/formats/formats.h"
+#include "results/formats/health_file.h"
 #include "results/html/page.h"
 #include "training/importers/exported/reader.h"
 #include "workloads/command/metric.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/files/secrets.h"
-#include "base/host.h"
+#include "base/host/host.h"
 #include "bench/base/text.h"
 #include "data/readers/safetensors.h"
 #include "support/safetensors.h"

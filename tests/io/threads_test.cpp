@@ -1,4 +1,4 @@
-#include "base/host.h"
+#include "base/host/host.h"
 #include "support/scratch.h"
 
 namespace bench::io {

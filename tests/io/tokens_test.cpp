@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "base/host.h"
+#include "base/host/host.h"
 #include "data/readers/corpus.h"
 #include "support/scratch.h"
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/resources.h"
+#include "base/host/resources.h"
 
 namespace bench::io {
 

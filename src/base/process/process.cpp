@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "base/environment.h"
-#include "base/host.h"
+#include "base/host/host.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
 #include "bench/base/error.h"

@@ -2,7 +2,7 @@
 
 #include "backends/backends.h"
 #include "backends/cuda/cuda.h"
-#include "base/host.h"
+#include "base/host/host.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
 #include "bench/device/device.h"

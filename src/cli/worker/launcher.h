@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "base/process/launch.h"
+#include "backends/ranks/launch.h"
 #include "bench/base/shard.h"
 #include "worker.h"
 

@@ -1,5 +1,5 @@
 #include "backends/backends.h"
-#include "base/host.h"
+#include "base/host/host.h"
 #include "bench/device/device.h"
 #include "bench/workloads/workload.h"
 #include "measure/failure_note.h"

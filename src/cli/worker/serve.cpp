@@ -8,8 +8,8 @@
 
 #include "backends/backends.h"
 #include "backends/cuda/cuda.h"
+#include "backends/ranks/launch.h"
 #include "backends/ranks/ranks.h"
-#include "base/process/launch.h"
 #include "bench/base/text.h"
 #include "bench/device/device.h"
 #include "measure/ceilings.h"

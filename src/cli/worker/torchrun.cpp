@@ -6,8 +6,8 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
+#include "backends/ranks/pmi.h"
 #include "base/environment.h"
-#include "base/process/pmi.h"
 #include "base/process/process.h"
 #include "bench/base/error.h"
 #include "bench/base/text.h"

@@ -8,7 +8,7 @@
 #include <deque>
 #include <utility>
 
-#include "base/process/pmi.h"
+#include "backends/ranks/pmi.h"
 #include "bench/base/clock.h"
 #include "bench/base/error.h"
 #include "bench/base/text.h"

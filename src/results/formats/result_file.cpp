@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/files/limits.h"
 #include "base/files/secrets.h"
 #include "bench/base/error.h"
 #include "bench/base/text.h"
+#include "health_file.h"
+#include "json_document.h"
 #include "results/compare/cases.h"
 #include "results/json.h"
 #include "results/published/limits.h"
@@ -15,23 +15,6 @@
 
 namespace bench::report {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json parse(const std::string& text) {
-  if (trim(text).empty()) throw Error("it is empty");
-  if (nests_deeper(text, io::kMaxJsonDepth))
-    throw Error("it is nested too deeply, past {} levels", io::kMaxJsonDepth);
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    if (!trim(text.substr(0, 4096)).starts_with('{')) throw Error("it is not a JSON object");
-    throw Error(error.byte >= text.size() ? "it is truncated"
-                                          : fmt::format("its JSON is damaged at byte {}", error.byte));
-  } catch (const Json::exception&) {
-    throw Error("it holds a number that is out of range");
-  }
-}
 
 void check_run(const Json& run) {
   for (const char* key : {"/status", "/spec/model", "/spec/device", "/summary"}) {
@@ -150,27 +133,6 @@ std::vector<Result> summaries_from_text(const std::string& text, const io::Path&
     return ResultFile::from_text(rest.append(text, copied), path).runs();
   } catch (const Error&) {
     return ResultFile::from_text(text, path).runs();  // which names the right byte
-  }
-}
-
-bool is_health_report(const std::string& text) {
-  // Inside a string the quotes would be escaped.
-  return text.find("\"health_schema\":") != std::string::npos;
-}
-
-HealthReport health_from_text(const std::string& text, const io::Path& path) {
-  std::string remedy = "give a file written by 'bench health --json'";
-  try {
-    const Json json = parse(text);
-    if (!json.contains("health_schema") || !json.contains("checks")) throw Error("it is not a health check");
-    if (json["health_schema"].is_number() && json["health_schema"] > kHealthSchema) {
-      remedy = "update bench";
-      throw Error("it has schema {}, and this bench reads up to {}", json["health_schema"].dump(),
-                  kHealthSchema);
-    }
-    return from_json<HealthReport>(text);
-  } catch (const Error& error) {
-    throw Error("cannot use '{}': {}; {}", path.string(), error.what(), remedy);
   }
 }
 

@@ -42,9 +42,4 @@ class ResultFile {
 /// as ResultFile does.
 std::vector<Result> summaries_from_text(const std::string& text, const io::Path& path);
 
-/// Whether this is the content of a file from `bench health`, or its start.
-bool is_health_report(const std::string& text);
-/// Throws Error as ResultFile does.
-HealthReport health_from_text(const std::string& text, const io::Path& path);
-
 }  // namespace bench::report

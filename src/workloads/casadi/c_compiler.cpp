@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/environment.h"
-#include "base/host.h"
+#include "base/host/host.h"
 #include "base/interrupt.h"
 #include "base/process/process.h"
 #include "bench/base/error.h"

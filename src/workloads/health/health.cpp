@@ -2,13 +2,14 @@
 
 #include <array>
 
+#include "base/host/resources.h"
 #include "base/interrupt.h"
-#include "base/resources.h"
 #include "bench/base/clock.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "checks.h"
 #include "results/version.h"
+#include "workloads/sweep/precisions.h"
 
 namespace bench::health {
 namespace {

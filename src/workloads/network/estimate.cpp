@@ -1,4 +1,4 @@
-// What a worker does about a run's size before it begins.
+// Says, before a long run begins, how long it will take.
 #include "bench/base/text.h"
 #include "measure/ceilings.h"
 #include "run.h"
@@ -63,16 +63,6 @@ void estimate_length(const Run& run, const Setup& setup, const Engine& engine) {
            preset.empty() || spec.parameter<std::string>(kPreset) == preset
                ? ""
                : ", and --preset " + preset + " is smaller");
-}
-
-torch::Tensor keep_memory_spare(const Run& run) {
-  if (!run.request.search_bytes) return {};
-  if (!run.device.peak_memory_bytes()) {
-    io::limit_resident_bytes(*run.request.search_bytes);
-    return {};
-  }
-  return torch::empty({run.result.machine.gpu_memory_bytes.value_or(0) / 50},
-                      torch::dtype(torch::kByte).device(run.device.handle()));
 }
 
 }  // namespace bench

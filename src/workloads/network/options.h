@@ -5,6 +5,7 @@
 #include "bench/models/catalogue.h"
 #include "bench/results/request.h"
 #include "workloads/sweep/placement.h"
+#include "workloads/sweep/precisions.h"
 
 namespace bench {
 

@@ -23,6 +23,9 @@ const Parameter* data_maker(const Model& model, const Spec& spec);
 /// The parameter named `exempt` is not refused where no model takes it, since the command has a use for it.
 void plan_models(std::vector<Request>& cases, const CaseOptions& options, const std::string& exempt);
 
+/// Replaces each case by one for every device, count of ranks, engine and precision.
+void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const Host& host);
+
 /// Gives each case the shape of --init's weights, where they or their config.json tell it.
 void adopt_shape(std::vector<Request>& cases, const CaseOptions& options);
 

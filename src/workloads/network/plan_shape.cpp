@@ -1,5 +1,5 @@
 // The part of planning that --init decides: the shape of the model that its weights are for.
-#include "data/readers/checkpoint.h"
+#include "data/readers/weight_files.h"
 #include "plan.h"
 #include "results/json.h"
 

@@ -49,8 +49,14 @@ Step prepare_pictures(const Run& run, const Setup& setup, Engine& engine);
 /// Adds a note if a large model's run will take hours even at the rate of the device's matrix product.
 void estimate_length(const Run& run, const Setup& setup, const Engine& engine);
 
-/// Keeps an attempt of --batch_size max clear of the edge of memory, for as long as what it returns lasts.
-torch::Tensor keep_memory_spare(const Run& run);
+/// Skipped steps, parameters without gradients, and kernels that were not used.
+void note_what_was_left_out(const Engine& engine, const Network& network, Result& result);
+/// Whoever compares this run with others in bf16 should know how much of it was.
+void note_float32(const Network& network, Result& result);
+/// Of all ranks.
+void note_damaged_pictures(const Data& data, Group& group, Result& result);
+/// Fills in `result.ranks` from every rank's `own` part, and adds up independent ranks. Every rank calls it.
+void gather_ranks(Result& result, RankResult own, Group& group);
 
 /// Of the FLOPs that are counted, the share that is done whatever algorithms the kernels use.
 double least_flops_share(const Setup& setup, const Run& run);

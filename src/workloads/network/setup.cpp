@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "backends/backends.h"
+#include "base/host/host.h"
 #include "bench/base/text.h"
 #include "plan.h"
 #include "run.h"
@@ -48,6 +49,17 @@ void describe_model(const Setup& setup, const Run& run) {
       waits && setup.spec.tuned() && run.device.replays())
     add_note(run.result.notes, "not_replayed",
              "the model's {} has the host wait for the GPU, so its steps are not in a CUDA graph", *waits);
+}
+
+/// Keeps an attempt of --batch_size max clear of the edge of memory, for as long as what it returns lasts.
+torch::Tensor keep_memory_spare(const Run& run) {
+  if (!run.request.search_bytes) return {};
+  if (!run.device.peak_memory_bytes()) {
+    io::limit_resident_bytes(*run.request.search_bytes);
+    return {};
+  }
+  return torch::empty({run.result.machine.gpu_memory_bytes.value_or(0) / 50},
+                      torch::dtype(torch::kByte).device(run.device.handle()));
 }
 
 }  // namespace

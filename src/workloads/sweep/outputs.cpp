@@ -7,9 +7,10 @@
 
 #include "bench/base/error.h"
 #include "bench/base/text.h"
-#include "data/readers/checkpoint.h"
 #include "data/readers/picture.h"
+#include "data/readers/weight_files.h"
 #include "results/formats/formats.h"
+#include "results/formats/health_file.h"
 #include "results/formats/result_file.h"
 #include "results/text/wording.h"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "base/host.h"
+#include "base/host/host.h"
 #include "bench/base/flag.h"
 #include "executor.h"
 
@@ -36,19 +36,5 @@ Placement place(const Flag& device, const Host& host);
 Placement place_on(const DeviceId& gpu, const Host& host);
 
 std::string why_no_gpu(const GpuList& found);
-
-enum class Support { native, emulated, absent };
-Support support_for(Precision precision, const Placement& placement, const Host& host);
-
-/// bf16 where the device has it, else fp16 on a GPU that has that, else fp32.
-Precision fastest_precision(const Placement& placement, const Host& host);
-
-/// What people run there: fp32 on a CPU. On a GPU, 16 bits for a large model and TF32 for the others, as far
-/// as it has those.
-Precision usual_precision(bool large_model, const Placement& placement, const Host& host);
-
-std::vector<Choice> precision_choices();
-/// The values of --precision.
-std::vector<Precision> precisions_in(const Flag& flag);
 
 }  // namespace bench

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/host.h"
+#include "base/host/host.h"
 #include "bench/base/error.h"
 #include "bench/base/text.h"
 #include "results/compare/cases.h"

@@ -13,6 +13,10 @@ namespace bench {
 /// As cached_kernel, for generated source.
 CompiledKernels cached_function(const std::string& source, const std::string& name, int64_t capability);
 
+Gpu describe_gpu(int index);
+/// With the driver and the libraries.
+void describe_gpu(int index, Machine& machine);
+
 KernelRunner& cuda_kernel_runner();
 
 std::unique_ptr<Timeline> make_event_timeline(c10::cuda::CUDAStream stream);

@@ -8,9 +8,9 @@
 #include <thread>
 
 #include "backends/backends.h"
-#include "base/host.h"
+#include "base/host/host.h"
+#include "base/host/resources.h"
 #include "base/interrupt.h"
-#include "base/resources.h"
 #include "loads.h"
 #include "ops/device/failure.h"
 

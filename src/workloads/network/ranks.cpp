@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "measure/summary.h"
 #include "results/json.h"
-#include "summary.h"
+#include "run.h"
 
 namespace bench {
 

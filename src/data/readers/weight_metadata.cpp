@@ -1,28 +1,10 @@
-#include "checkpoint.h"
-
-#include <nlohmann/json.hpp>
-#include <set>
-
-#include "base/files/limits.h"
-#include "bench/base/text.h"
-#include "results/json.h"
+// What bench or Hugging Face writes of the shape of some weights.
+#include "weight_json.h"
 
 namespace bench::io {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr const char* kMark = "bench";
-constexpr const char* kIndexEnding = ".safetensors.index.json";
-
-bool is_index(const Path& path) { return lower(path.string()).ends_with(kIndexEnding); }
-
-Json object_in(const std::string& text, const Path& path) {
-  Json json =
-      nests_deeper(text, kMaxJsonDepth) ? Json() : Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) throw Error("'{}' has damaged JSON; copy or download it again", path.string());
-  return json;
-}
 
 void flatten(const Json& object, const std::string& prefix, Values& values) {
   for (const auto& [key, json] : object.items()) {
@@ -65,55 +47,7 @@ std::vector<std::string> unescaped(const std::string& text) {
   return words;
 }
 
-std::vector<Path> shards_in(const Path& weights) {
-  const Json names =
-      object_in(read_text(weights, kMaxIndexBytes), weights).value("weight_map", Json::object());
-  std::set<Path> shards;
-  for (const Json& name : names) {
-    if (!name.is_string() || Path(name.get<std::string>()).has_parent_path())
-      throw Error("'{}' names a shard that is not beside it; download the model again", weights.string());
-    shards.insert(weights.parent_path() / name.get<std::string>());
-  }
-  if (shards.empty()) throw Error("'{}' names no shards; download the model again", weights.string());
-  return {shards.begin(), shards.end()};
-}
-
 }  // namespace
-
-Path weights_file(const Path& path) {
-  if (!is_folder(path)) return path;
-  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (is_there(path / name)) return path / name;
-  }
-  // Hugging Face's cache has it under snapshots/REVISION.
-  std::vector<Path> files = files_in(path, is_index, 2);
-  if (files.empty())
-    files = files_in(path, [](const std::string& name) { return name.ends_with(".safetensors"); }, 2);
-  if (files.size() == 1) return files[0];
-  throw Error(
-      "'{}' has {} safetensors files; give --init one that holds all the weights, or the folder of one model",
-      path.string(), files.size());
-}
-
-std::vector<Path> shards_of(const Path& weights) {
-  std::vector<Path> shards = is_index(weights) ? shards_in(weights) : std::vector{weights};
-  size_t bytes = 0;
-  for (const Path& shard : shards) {
-    std::error_code unsized;
-    if (const size_t size = std::filesystem::file_size(shard, unsized); !unsized) bytes += size;
-  }
-  if (bytes > kMaxWeightBytes) {
-    throw Error("'{}' has over {} of weights, which is the limit; give --init a smaller model",
-                weights.string(), bytes_text(kMaxWeightBytes));
-  }
-  return shards;
-}
-
-StoredTensors read_weights(const Path& weights) {
-  StoredTensors tensors;
-  for (const Path& shard : shards_of(weights)) tensors.merge(read_safetensors(shard));
-  return tensors;
-}
 
 Metadata metadata_of(const SavedModel& saved) {
   Json shape = Json::object();
@@ -162,24 +96,6 @@ std::optional<Config> config_beside(const Path& weights) {
       return config;
   }
   return std::nullopt;
-}
-
-Path save_target(const Path& save) {
-  std::error_code absent;
-  if (!std::filesystem::is_symlink(save, absent) || is_stream(save)) return save;
-  const Path linked =
-      std::filesystem::weakly_canonical(save.parent_path() / std::filesystem::read_symlink(save), absent);
-  const bool is_ours = !is_there(linked) || std::filesystem::is_empty(linked, absent) || saved_model(linked);
-  return is_ours && !is_in_hugging_face_cache(linked) ? linked : save;
-}
-
-bool is_in_hugging_face_cache(const Path& path) {
-  std::string above;
-  for (const Path& part : identity(std::filesystem::absolute(path).parent_path())) {
-    if (above.starts_with("models--") && (part == "snapshots" || part == "blobs")) return true;
-    above = part;
-  }
-  return false;
 }
 
 }  // namespace bench::io
