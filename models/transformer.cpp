@@ -90,8 +90,8 @@ Footprint decoder_footprint(const Spec& spec, const Footprint& layer) {
                         (is_tied(spec) ? 1 : 2) * words * static_cast<double>(kWidth.of(spec)),
           .kept = tokens * (layers * layer.kept + 2 * words),  // the logits and their gradient
           .outputs = tokens * words,
-          .kept_with_checkpointing =
-              tokens * (layers * static_cast<double>(kWidth.of(spec)) + std::max(layer.kept, 2 * words))};
+          .kept_with_checkpointing = tokens * ((2 * layers - 1) * static_cast<double>(kWidth.of(spec)) +
+                                               std::max(layer.kept, 2 * words))};
 }
 
 }  // namespace bench::transformer

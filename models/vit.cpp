@@ -148,7 +148,7 @@ Footprint footprint(const Spec& spec) {
   return {.parameters = layers * 12 * width * width,
           .kept = layers * 16 * values,
           .outputs = 8 * values,
-          .kept_with_checkpointing = (layers + 16) * values};
+          .kept_with_checkpointing = (2 * layers + 15) * values};
 }
 
 }  // namespace

@@ -18,11 +18,12 @@ class SaveHandler {
 
 inline thread_local SaveHandler* save_handler = nullptr;
 
-/// Whether an autograd function that saves just these is the last to be recomputed, so that nothing will read
-/// its output.
+/// Whether an autograd function that is about to be applied, and saves as many tensors as these, is the last
+/// to be recomputed. Nothing will then read its output.
 inline bool output_is_unused(std::initializer_list<torch::Tensor> saved) {
   const auto has_gradient = [](const torch::Tensor& one) { return one.defined() && one.requires_grad(); };
-  return save_handler != nullptr && std::ranges::any_of(saved, has_gradient) &&
+  return save_handler != nullptr && torch::GradMode::is_enabled() &&
+         std::ranges::any_of(saved, has_gradient) &&
          save_handler->still_needed() ==
              std::ranges::count_if(saved, [](const torch::Tensor& one) { return one.defined(); });
 }

@@ -7,7 +7,7 @@ using torch::Tensor;
 
 /// It hangs on the weight itself, which is all that an op's implementation is given.
 struct Cast : c10::BackendMeta {
-  /// A detached weight, or another shallow cast, has none.
+  /// A detached weight, or another shallow copy, has none.
   c10::intrusive_ptr<c10::BackendMeta> clone(
       const c10::intrusive_ptr<c10::BackendMeta>& /*own*/) const override {
     return {};
@@ -51,6 +51,8 @@ void WeightCasts::add(const Tensor& weight) {
   if (!keeps_cast(weight))
     weights_.emplace_back(weight).unsafeGetTensorImpl()->set_backend_meta(c10::make_intrusive<Cast>());
 }
+
+bool WeightCasts::intact() const { return std::ranges::all_of(weights_, keeps_cast); }
 
 bool keeps_cast(const Tensor& weight) { return cast_of(weight) != nullptr; }
 

@@ -13,6 +13,8 @@ class WeightCasts : Uncopyable {
   explicit WeightCasts(const std::vector<torch::Tensor>& weights = {});
   ~WeightCasts();
   void add(const torch::Tensor& weight);
+  /// set_data() and Module::to() free a weight's cast, to which a graph may still write.
+  bool intact() const;
 
  private:
   std::vector<torch::Tensor> weights_;

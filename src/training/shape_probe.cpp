@@ -12,7 +12,7 @@
 namespace bench {
 namespace {
 
-using Operands = c10::ArrayRef<const c10::IValue>;
+using CallInputs = c10::ArrayRef<const c10::IValue>;
 
 int64_t product_multiply_adds(const c10::IValue& a, const c10::IValue& b) {
   return a.toTensor().numel() * (b.toTensor().dim() > 1 ? b.toTensor().size(-1) : 1);
@@ -64,7 +64,7 @@ class ShapeProbe : public Watcher, Uncopyable {
       current->maker_ = after == current->makers_.begin() ? current->open_[0] : std::prev(after)->second;
     } else {
       // From TorchScript they come at the end of the interpreter's whole stack.
-      const Operands stack = call.inputs();
+      const CallInputs stack = call.inputs();
       current->count(call.name(), stack.slice(stack.size() - std::min(stack.size(), call.num_inputs())));
     }
     return nullptr;
@@ -77,7 +77,7 @@ class ShapeProbe : public Watcher, Uncopyable {
       current->add(convolution_multiply_adds(call.outputs().back().toTensor(), weight), current->avoidable_);
   }
 
-  void count(std::string_view name, Operands in) {
+  void count(std::string_view name, CallInputs in) {
     if (name == "aten::mm" || name == "aten::bmm") {
       add(product_multiply_adds(in[0], in[1]), name == "aten::bmm" ? kMostAvoidable : 0);
     } else if (name == "aten::addmm" || name == "aten::baddbmm") {

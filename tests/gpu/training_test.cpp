@@ -257,7 +257,7 @@ TEST(SimulatedKernels, TheEnvironmentTurnsThemOff) {
   EXPECT_TRUE(result.has_note("no_own_kernels"));
 }
 
-TEST(Accelerator, AKeptCopyFollowsItsWeight) {
+TEST(Accelerator, AKeptCastFollowsItsWeight) {
   const auto device = open_accelerator(OwnKernels::yes);
   const torch::Tensor weight = torch::ones({3, 2}).to(device->handle()).requires_grad_();
   {

@@ -34,18 +34,19 @@ inline Floats unwritten(size_t count) {
 }
 
 /// To the nearest bf16, by arithmetic rather than by bits.
-inline double rounded(double value, Precision precision) {
-  if (precision == Precision::fp32) return value;
+inline double rounded(double value, ProductType precision) {
+  if (precision == ProductType::fp32) return value;
   int exponent = 0;
   const double fraction = std::frexp(value, &exponent);
   return std::ldexp(std::nearbyint(256 * fraction), exponent - 8);
 }
 
 /// Where a kernel rounds values of its own making, bf16 is held only to its own error. It must show some.
-inline void expect_close(const Floats& actual, const Doubles& expected, Precision precision, double in_fp32) {
+inline void expect_close(const Floats& actual, const Doubles& expected, ProductType precision,
+                         double in_fp32) {
   const double error = error_of(actual, expected);
-  EXPECT_LT(error, precision == Precision::fp32 ? in_fp32 : 0.1);
-  if (precision == Precision::bf16 && expected.size() > 100) {
+  EXPECT_LT(error, precision == ProductType::fp32 ? in_fp32 : 0.1);
+  if (precision == ProductType::bf16 && expected.size() > 100) {
     EXPECT_GT(error, 1e-4);
   }
 }
@@ -92,8 +93,8 @@ class KernelTest : public testing::TestWithParam<int64_t> {
   void for_each_batch_and_precision(const Test& test) {
     int turn = 0;
     for_each_batch([&](const Pool& pool, int64_t batch) {
-      for (const Precision precision : {Precision::fp32, Precision::bf16}) {
-        SCOPED_TRACE(precision == Precision::fp32 ? "fp32" : turn % 2 == 1 ? "emulated bf16" : "bf16");
+      for (const ProductType precision : {ProductType::fp32, ProductType::bf16}) {
+        SCOPED_TRACE(precision == ProductType::fp32 ? "fp32" : turn % 2 == 1 ? "emulated bf16" : "bf16");
         pretend_bf16_unit(turn % 2 == 1 ? std::optional(Bf16Unit::none) : std::nullopt);
         test(pool, batch, precision);
       }
@@ -102,7 +103,7 @@ class KernelTest : public testing::TestWithParam<int64_t> {
   }
 
   /// Values that rounding to that precision leaves as they are.
-  Floats normal_in(Precision precision, int64_t count) {
+  Floats normal_in(ProductType precision, int64_t count) {
     Floats values = normal(count);
     for (float& value : values) value = static_cast<float>(rounded(value, precision));
     return values;

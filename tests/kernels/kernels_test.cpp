@@ -153,7 +153,7 @@ TEST_P(Kernels, WinogradAtEveryOverhang) {
 }
 
 TEST_P(Kernels, Unfolded) {
-  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
     const int64_t side = batch > 3 ? 11 : 50;  // past a chunk of patches
     ConvShape s{batch,      pick(3, side), pick(3, side), pick(1, 35), pick(1, 35),
                 pick(1, 3), pick(1, 3),    pick(0, 2),    precision};
@@ -229,7 +229,7 @@ TEST_P(Kernels, ConvPoolGivesASampleTheSameOutputsInAnyBatch) {
 }
 
 TEST_P(Kernels, Linear) {
-  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
     const bool relu = pick(0, 1) == 1;
     const LinearShape s{batch, pick(1, 600), pick(1, 300), relu ? Nonlinearity::relu : Nonlinearity::none,
                         precision};
@@ -324,7 +324,7 @@ TEST_P(Kernels, KeepNan) {
   linear_forward(pool, {1, 36, 2, Nonlinearity::relu}, x.data(), ones.data(), ones.data(), y.data());
   EXPECT_TRUE(std::isnan(y[1]));
   x[35] = std::bit_cast<float>(0x7FFFFFFF);  // which rounding up would turn into zero
-  linear_forward(pool, {1, 36, 1, Nonlinearity::gelu, Precision::bf16}, x.data(), ones.data(), nullptr,
+  linear_forward(pool, {1, 36, 1, Nonlinearity::gelu, ProductType::bf16}, x.data(), ones.data(), nullptr,
                  y.data());
   EXPECT_TRUE(std::isnan(y[0]));
   norm_forward(pool, {1, 16, true, ones.data(), ones.data(), ones.data(), ones.data(), 0}, &x[32], nullptr,

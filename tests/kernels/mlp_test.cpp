@@ -94,7 +94,7 @@ class FusedMlp : public KernelTest {
         gradients.weights.push_back(dweights.emplace_back(unwritten(weight.size())).data());
       if (regress) {
         EXPECT_NEAR(mlp_regress(pool, mlp, x.data(), targets.data(), y.data(), gradients) / exact.loss, 1,
-                    mlp.precision == Precision::fp32 ? 1e-5 : 5e-3);
+                    mlp.precision == ProductType::fp32 ? 1e-5 : 5e-3);
       } else {
         mlp_forward(pool, mlp, x.data(), y.data());
         mlp_backward(pool, mlp, x.data(), exact.dy.data(), gradients);
@@ -129,7 +129,7 @@ TEST_P(FusedMlp, MatchesFloat64OverTheWholeGrid) {
 
 // Without ReLU, which rounding would flip.
 TEST_P(FusedMlp, MultipliesInBf16) {
-  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
     const Activation activation =
         std::array{Activation::linear, Activation::sigmoid, Activation::tanh}[pick(0, 2)];
     check(pool, {batch, {pick(2, 40), pick(8, 90), 16 * pick(1, 4), pick(2, 20)}, {}, activation, precision});

@@ -83,7 +83,7 @@ TEST_P(Products, OfEveryLayoutAndSize) {
       const Product p{rows,       columns,
                       depth,      a.matrix,
                       b.matrix,   c.data(),
-                      stride,     variant < 4 ? Precision::fp32 : Precision::bf16,
+                      stride,     variant < 4 ? ProductType::fp32 : ProductType::bf16,
                       start == 1, start == 2 ? bias.data() : nullptr};
       const Doubles expected = exact(p);
       multiply(threads(pick(1, 5)), p);
@@ -113,7 +113,7 @@ TEST_P(Products, ShowTheEpilogueEachFinishedValueOnce) {
 }
 
 TEST_P(Products, TakeAPartOfAPackedMatrix) {
-  for_each_batch_and_precision([&](const Pool& /*pool*/, int64_t rows, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& /*pool*/, int64_t rows, ProductType precision) {
     const int64_t columns = pick(panel_columns() + 1, 200);
     const int64_t depth = pick(1, rows > 7 ? 100 : 1200);
     const Factor b = factor(depth, columns, pick(0, 1) == 1);

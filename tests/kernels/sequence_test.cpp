@@ -31,7 +31,7 @@ Doubles exact_lstm(const LstmShape& s, const Doubles& weight, const Doubles& gat
 }
 
 TEST_P(Sequence, Lstm) {
-  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
     const LstmShape s{pick(1, 4), batch, pick(1, 37), precision};
     const int64_t state = batch * s.hidden;
     Floats weight = normal(4 * s.hidden * s.hidden);
@@ -60,7 +60,7 @@ TEST_P(Sequence, Lstm) {
         double slope = 0;
         for (size_t k = 0; k < y.size(); ++k) slope += dy[k] * (moved[k] - y[k]) / 1e-7;
         EXPECT_NEAR((*gradient)[at], slope,
-                    (precision == Precision::fp32 ? 2e-5 : 3e-2) * (1 + std::abs(slope)));
+                    (precision == ProductType::fp32 ? 2e-5 : 3e-2) * (1 + std::abs(slope)));
       }
       EXPECT_TRUE(std::ranges::none_of(*gradient, [](float value) { return std::isnan(value); }));
     }
@@ -110,7 +110,7 @@ TEST_P(Sequence, CrossEntropyPassesOverAnIgnoredTargetAndIsNanForOneOutOfRange) 
 }
 
 TEST_P(Sequence, LinearCrossEntropy) {
-  for_each_batch_and_precision([&](const Pool& pool, int64_t rows, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t rows, ProductType precision) {
     const LinearShape s{rows, pick(4, 20), pick(30, 300), Nonlinearity::none, precision};
     const Floats x = normal_in(precision, rows * s.in);
     const Floats weight = normal_in(precision, s.out * s.in);

@@ -61,7 +61,7 @@ struct ExactAttention {
 
 TEST_P(Transformer, Attention) {
   int variant = 0;
-  for_each_batch_and_precision([&](const Pool& pool, int64_t tokens, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t tokens, ProductType precision) {
     const int64_t key_heads = pick(1, 2);
     const AttentionShape s{pick(1, 2),
                            key_heads * pick(1, 3),
@@ -194,7 +194,7 @@ TEST_P(Transformer, GeluFromEndToEnd) {
 }
 
 TEST_P(Transformer, Swiglu) {
-  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, Precision precision) {
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
     const LinearShape s{batch, pick(1, 30), pick(1, 200), Nonlinearity::none, precision};
     const Floats x = normal_in(precision, batch * s.in), dy = normal(batch * s.out);
     const Floats gate = normal_in(precision, s.out * s.in), up = normal_in(precision, s.out * s.in);

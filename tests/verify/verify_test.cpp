@@ -1,6 +1,7 @@
 #include "measure/verify/verify.h"
 
 #include "bench/ops/ops.h"
+#include "bench/training/layers.h"
 #include "bench/training/watch.h"
 #include "support/runs.h"
 #include "training/engine/trainer.h"
@@ -49,6 +50,21 @@ TEST(Verify, FollowsTheFusedMlpsOwnReLUs) {
       EXPECT_LT(verify(model, spec, cpu).gradients.error, 0.05) << name << " " << seed;
     }
   }
+}
+
+/// Its test outputs vanish, as an untrained MobileNet's do.
+struct Fading : Network {
+  Tensor forward(Tensor x) override { return out(x.flatten(1)) * (is_training() ? 1 : 1e-9); }
+  Layer<Linear> out{*this, "out", 784, 10};
+};
+
+TEST(Verify, DoesNotBlameTheMachineForOutputsTooSmallForFp16) {
+  Model model = find_model("lenet");
+  model.build = [](const Spec& /*spec*/, const Paths& /*paths*/,
+                   const Data& /*data*/) -> std::shared_ptr<Network> { return std::make_shared<Fading>(); };
+  Device cpu;
+  const Verification result = verify(model, verify_spec(model, "eager", Precision::fp16), cpu);
+  EXPECT_TRUE(result.holds()) << result.outputs.where << " " << result.outputs.error;
 }
 
 TEST(Verify, CatchesAGradientThatIsAThousandthOff) {

@@ -34,7 +34,7 @@ class Reducer {
 };
 
 /// Where a run computes. Code above this asks what a device can do, never what it is. The defaults are the
-/// CPU's.
+/// CPU's, but for its sensor.
 class Device {
  public:
   virtual ~Device() = default;

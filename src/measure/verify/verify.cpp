@@ -255,7 +255,11 @@ Verification verify(const Model& model, const Spec& spec, Device& device, const 
                               .outputs;
     {
       const torch::NoGradGuard no_grad;
-      observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)));
+      // Untrained BatchNorm can leave outputs below fp16's normal numbers, where it keeps no digits at all.
+      const double least =
+          needs_loss_scaling(spec.precision) ? static_cast<double>(std::numeric_limits<c10::Half>::min()) : 0;
+      observe(result.outputs, "test outputs", tested, reference->forward(widened(batch.inputs)),
+              least * std::sqrt(tested.numel()));
     }
     verify_step(*network, *reference, shaken.get(), spec, model.recipe(spec), device, layout, compute, batch,
                 result);

@@ -174,10 +174,10 @@ std::vector<Weights> grouped(const Network& network, const Spec& spec, const Rec
   return all;
 }
 
-std::unique_ptr<Optimizer> make_optimizer(OptimizerKind update, const Network& network, const Spec& spec,
+std::unique_ptr<Optimizer> make_optimizer(OptimizerKind kind, const Network& network, const Spec& spec,
                                           const Recipe& recipe) {
-  if (update == OptimizerKind::plain) return std::make_unique<PlainOptimizer>(network, spec, recipe);
-  if (update == OptimizerKind::fused) return make_fused_optimizer(network, spec, recipe);
+  if (kind == OptimizerKind::plain) return std::make_unique<PlainOptimizer>(network, spec, recipe);
+  if (kind == OptimizerKind::fused) return make_fused_optimizer(network, spec, recipe);
   return std::make_unique<ForeachOptimizer>(network, spec, recipe);
 }
 

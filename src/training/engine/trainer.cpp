@@ -27,8 +27,7 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
     : network_(network),
       device_type_(device.handle().type()),
       autocast_(autocast_for(spec.precision)),
-      caches_casts_(!spec.tuned()),
-      recomputes_(spec.checkpoints()) {
+      caches_casts_(!spec.tuned()) {
   network.to(device.handle());
   network.use(selection ? *selection : selection_for(spec, device));
   if (spec.tuned()) {
@@ -46,11 +45,11 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   without_gradient_ = trained_ = trained_parameters(network);
   // Only a fused optimizer can skip a step that overflowed without the host looking.
   const bool fused = spec.tuned() || needs_loss_scaling(spec.precision);
-  const OptimizerKind update = fused                          ? OptimizerKind::fused
-                               : device.has_foreach_kernels() ? OptimizerKind::for_each
-                                                              : OptimizerKind::plain;
-  optimizer_ = make_optimizer(update, network, spec, *recipe);
-  if (update != OptimizerKind::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
+  const OptimizerKind kind = fused                          ? OptimizerKind::fused
+                             : device.has_foreach_kernels() ? OptimizerKind::for_each
+                                                            : OptimizerKind::plain;
+  optimizer_ = make_optimizer(kind, network, spec, *recipe);
+  if (kind != OptimizerKind::plain) optimisations_.insert(fused ? "fused-optimizer" : "foreach-optimizer");
   if (needs_loss_scaling(spec.precision)) optimisations_.insert("loss-scaling");
 }
 
@@ -68,20 +67,24 @@ void Trainer::exchange_through(Reducer* reducer, const std::vector<torch::Tensor
 
 StepOutput Trainer::forward(const Batch& batch) {
   if (batch.inputs.size(0) == 0) return {};
+  TORCH_CHECK(!casts_ || casts_->intact(), "a weight was replaced after its trainer was made");
   const Autocast autocast(device_type_, autocast_, caches_casts_);
   std::optional<AttentionWatch> watch;
   if (!std::exchange(has_run_, true)) watch.emplace(attention_);
-  const auto faults = [&] {
-    return recomputes_ ? std::ranges::count_if(network_.compute.trials(), &KernelTrial::faulty) : 0;
+  const auto faults = [&] { return std::ranges::count_if(network_.compute.trials(), &KernelTrial::faulty); };
+  // Until no kernel that took part has failed a later trial, since a backward pass may compute a block again.
+  const auto settled = [&] {
+    while (true) {
+      const auto known = faults();
+      if (StepOutput output = outputs_and_loss(batch); faults() == known) return output;
+    }
   };
   try {
-    // A block must be recomputed by the kernels that first computed it, so not by one that has failed since.
-    const auto known_faults = faults();
-    if (StepOutput output = outputs_and_loss(batch); faults() == known_faults) return output;
+    return settled();
   } catch (const ops::NeedsSecondDerivative& error) {
     network_.compute.withdraw(nullptr, error.what());
+    return settled();
   }
-  return outputs_and_loss(batch);
 }
 
 StepOutput Trainer::outputs_and_loss(const Batch& batch) {

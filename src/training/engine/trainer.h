@@ -67,7 +67,6 @@ class Trainer {
   torch::DeviceType device_type_;
   std::optional<torch::ScalarType> autocast_;
   bool caches_casts_;
-  bool recomputes_;
 
   std::vector<torch::Tensor> trained_;
   std::vector<torch::Tensor> without_gradient_;

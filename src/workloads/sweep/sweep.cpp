@@ -163,7 +163,7 @@ class Sweep {
           replace_all(describe(job.request->spec, title_fields_), "batch_size=0", "batch_size=max");
       console.begin(title, job.request->notes, file_.runs().size() + 1, jobs_.size());
       if (context_.executor.launched_ranks())
-        console.on_epoch = [&](const Result& so_far) { checkpoint(so_far, job); };
+        console.on_epoch = [&](const Result& so_far) { save_progress(so_far, job); };
       const Result result = add(run_one(job, console), job);
       // Before anything is printed, which can block.
       if (file_.runs().size() < jobs_.size()) {
@@ -213,8 +213,8 @@ class Sweep {
   }
 
   /// When a rank dies, a launcher kills the others, so what has been measured must be on disk by then.
-  void checkpoint(Result so_far, const PlannedRun& job) {
-    if (steady_s() < next_checkpoint_s_) return;
+  void save_progress(Result so_far, const PlannedRun& job) {
+    if (steady_s() < next_save_s_) return;
     const double began_s = steady_s();
     so_far.status = Status::failed;
     add_note(so_far.notes, "failed", "the job ended before this run did");
@@ -222,7 +222,7 @@ class Sweep {
     add(so_far, job);
     save();
     file_.remove(file_.runs().size() - 1);
-    next_checkpoint_s_ = steady_s() + 100 * (steady_s() - began_s);  // at most a hundredth of the time
+    next_save_s_ = steady_s() + 100 * (steady_s() - began_s);  // at most a hundredth of the time
   }
 
   /// A failure ends the sweep, but only after what was measured has been printed.
@@ -278,7 +278,7 @@ class Sweep {
   std::optional<Error> save_error_;
   std::optional<std::string> kept_note_;  // what the writer had to say, once it has finished
   double saving_s_ = 0;
-  double next_checkpoint_s_ = 0;
+  double next_save_s_ = 0;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace bench::kernels {
 std::string simd_target();
 
 /// What a matrix product's factors are rounded to. Its sums, and every array, are float32 either way.
-enum class Precision { fp32, bf16 };
+enum class ProductType { fp32, bf16 };
 
 enum class Bf16Unit {
   none,     // the factors are rounded, and multiplied as float32
@@ -36,7 +36,7 @@ struct ConvShape {
   int64_t batch, height, width;
   int64_t in, out;  // channels
   int64_t size = 3, stride = 1, padding = 1;
-  Precision precision = Precision::fp32;  // only the unfolded convolution follows it
+  ProductType precision = ProductType::fp32;  // only the unfolded convolution follows it
 
   int64_t out_height() const { return (height + 2 * padding - size) / stride + 1; }
   int64_t out_width() const { return (width + 2 * padding - size) / stride + 1; }
@@ -95,7 +95,7 @@ enum class Nonlinearity { none, relu, gelu, tanh_gelu };
 struct LinearShape {
   int64_t batch, in, out;
   Nonlinearity after = Nonlinearity::none;
-  Precision precision = Precision::fp32;
+  ProductType precision = ProductType::fp32;
 };
 
 /// A GELU also leaves its derivatives in `slopes`, unless that is null.

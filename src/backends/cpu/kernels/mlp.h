@@ -16,7 +16,7 @@ struct Mlp {
   std::vector<int64_t> widths;        // the input's, each hidden layer's, and the output's
   std::vector<const float*> weights;  // each out x in
   Activation activation;              // after every layer but the last
-  Precision precision = Precision::fp32;
+  ProductType precision = ProductType::fp32;
 };
 
 struct MlpGradients {

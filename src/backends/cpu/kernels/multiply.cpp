@@ -197,11 +197,11 @@ void multiply_any(const Product& p, int64_t packed_words, const Epilogue& epilog
              [&]<class Words>(Words) HWY_ATTR { multiply_blocks<Words>(p, packed_words, epilogue); });
 }
 
-void pack_any(Precision precision, const Matrix& b, int64_t depth, int64_t columns, float* to) {
+void pack_any(ProductType precision, const Matrix& b, int64_t depth, int64_t columns, float* to) {
   with_words(precision, [&]<class Words>(Words) HWY_ATTR { pack_panels<Words>(b, depth, columns, to); });
 }
 
-int64_t words_for(Precision precision, int64_t depth) {
+int64_t words_for(ProductType precision, int64_t depth) {
   return with_words(precision, [&]<class Words>(Words) HWY_ATTR { return ceil_div(depth, Words::kValues); });
 }
 
@@ -242,7 +242,7 @@ void transpose(const Matrix& from, int64_t rows, int64_t columns, float* to, int
 
 int64_t panel_columns() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Precision precision)
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, ProductType precision)
     : depth_(depth),
       columns_(columns),
       words_(HWY_DYNAMIC_DISPATCH(words_for)(precision, depth)),

@@ -25,7 +25,7 @@ struct Product {
   Matrix a, b;
   float* c;
   int64_t c_stride;
-  Precision precision = Precision::fp32;
+  ProductType precision = ProductType::fp32;
   bool accumulate = false;
   const float* bias = nullptr;      // added to each row, unless it accumulates
   std::span<const float> upcoming;  // what is read next, to be prefetched meanwhile
@@ -56,7 +56,7 @@ int64_t panel_columns();
 /// A B that is packed once for many products, as panels of that width.
 class PackedMatrix {
  public:
-  PackedMatrix(int64_t depth, int64_t columns, Precision precision);
+  PackedMatrix(int64_t depth, int64_t columns, ProductType precision);
 
   /// `first` is a panel's first column. Threads may pack their own columns at once.
   void pack(const Matrix& b, int64_t first, int64_t columns) const;
@@ -66,7 +66,7 @@ class PackedMatrix {
 
  private:
   int64_t depth_, columns_, words_;
-  Precision precision_;
+  ProductType precision_;
   Buffer<> values_;
 };
 

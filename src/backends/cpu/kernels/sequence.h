@@ -10,7 +10,7 @@ namespace bench::kernels {
 
 struct LstmShape {
   int64_t steps, batch, hidden;
-  Precision precision = Precision::fp32;
+  ProductType precision = ProductType::fp32;
 };
 
 /// `gates` comes in as the input's part of them, with both biases, and goes out activated. `hidden` and

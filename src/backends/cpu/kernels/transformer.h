@@ -21,7 +21,7 @@ struct AttentionShape {
   int64_t batch, heads, tokens, size;
   int64_t key_heads, key_tokens;  // several heads of queries may share one of keys and values
   bool causal;
-  Precision precision = Precision::fp32;
+  ProductType precision = ProductType::fp32;
 };
 
 struct AttentionInputs {

@@ -79,8 +79,8 @@ struct Pairs {
 
 /// Calls visit with the kind of word that this precision has here.
 template <class Visit>
-HWY_INLINE auto with_words(Precision precision, const Visit& visit) {
-  if (precision == Precision::fp32) return visit(Floats());
+HWY_INLINE auto with_words(ProductType precision, const Visit& visit) {
+  if (precision == ProductType::fp32) return visit(Floats());
 #if HWY_TARGET == HWY_AVX3
   if (multiplies_pairs()) return visit(Pairs());
 #endif

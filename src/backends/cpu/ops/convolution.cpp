@@ -8,7 +8,7 @@ Tensor empty_images(torch::IntArrayRef shape, torch::ScalarType type = torch::kF
 }
 
 kernels::ConvShape shape_of(const Tensor& x, const Tensor& weight, int64_t stride, int64_t padding,
-                            kernels::Precision precision = kernels::Precision::fp32) {
+                            kernels::ProductType precision = kernels::ProductType::fp32) {
   return {x.size(0),      x.size(2), x.size(3), weight.size(1), weight.size(0),
           weight.size(2), stride,    padding,   precision};
 }
@@ -117,7 +117,8 @@ bool pays_at_stride_2(const Tensor& x, const Tensor& weight) {
   constexpr int64_t kLeastSide = 7;
   return output_pixels(x, weight, 2, 1) >= kLeastPixels && std::min(x.size(2), x.size(3)) >= kLeastSide &&
          x.size(0) * parts_of(x.size(1), kernels::kWinogradBlock) >= at::get_num_threads() &&
-         (product_precision() == kernels::Precision::fp32 || kernels::bf16_unit() == kernels::Bf16Unit::none);
+         (product_precision() == kernels::ProductType::fp32 ||
+          kernels::bf16_unit() == kernels::Bf16Unit::none);
 }
 
 struct ByWinograd {

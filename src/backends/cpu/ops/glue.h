@@ -35,14 +35,15 @@ inline Implementation in_float32(Implementation one) {
 }
 
 /// Of the products. Autocast is off in the backward pass, so a function keeps this.
-inline kernels::Precision product_precision() {
-  return autocast_type(torch::kCPU) == torch::kBFloat16 ? kernels::Precision::bf16 : kernels::Precision::fp32;
+inline kernels::ProductType product_precision() {
+  return autocast_type(torch::kCPU) == torch::kBFloat16 ? kernels::ProductType::bf16
+                                                        : kernels::ProductType::fp32;
 }
 inline void keep_precision(AutogradContext* context) {
   context->saved_data["precision"] = static_cast<int64_t>(product_precision());
 }
-inline kernels::Precision kept_precision(AutogradContext* context) {
-  return static_cast<kernels::Precision>(context->saved_data["precision"].toInt());
+inline kernels::ProductType kept_precision(AutogradContext* context) {
+  return static_cast<kernels::ProductType>(context->saved_data["precision"].toInt());
 }
 
 /// AMX multiplies bf16 several times as fast as vectors do, which in all but small products outweighs what
@@ -50,7 +51,7 @@ inline kernels::Precision kept_precision(AutogradContext* context) {
 inline bool is_for_amx(int64_t multiply_adds) {
   constexpr int64_t kLeast = 1 << 24;
   return kernels::bf16_unit() == kernels::Bf16Unit::tiles && multiply_adds >= kLeast &&
-         product_precision() == kernels::Precision::bf16;
+         product_precision() == kernels::ProductType::bf16;
 }
 
 /// A kernel that only passes over its input leaves one in bf16 to LibTorch, and saves converting it.
@@ -60,7 +61,7 @@ inline bool is_float32(const Tensor& x) {
 /// One that multiplies takes those too.
 inline bool is_factor(const Tensor& x) {
   return is_float32(x) || (x.defined() && x.numel() > 0 && x.scalar_type() == torch::kBFloat16 &&
-                           product_precision() == kernels::Precision::bf16);
+                           product_precision() == kernels::ProductType::bf16);
 }
 
 inline float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }

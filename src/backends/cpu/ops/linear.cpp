@@ -15,12 +15,12 @@ Tensor empty_outputs(const Tensor& x, const Tensor& weight) {
 
 struct Dense : torch::autograd::Function<Dense> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
-                        const std::optional<Tensor>& bias, Nonlinearity after, bool trains) {
+                        const std::optional<Tensor>& bias, Nonlinearity after, bool trains, bool computes) {
     Tensor y = empty_outputs(x, weight);
     const Tensor slopes =
         trains && after != Nonlinearity::none && after != Nonlinearity::relu ? at::empty_like(y) : Tensor();
     BENCH_TRACED("linear_forward");
-    if (after != Nonlinearity::none || !output_is_unused({x, weight, bias.value_or(Tensor())})) {
+    if (computes) {
       kernels::linear_forward(torch_pool(), layer_of(x, weight, product_precision(), after), floats(x),
                               floats(weight), floats(bias), floats(y), floats(slopes));
     }
@@ -40,12 +40,13 @@ struct Dense : torch::autograd::Function<Dense> {
     kernels::linear_backward(torch_pool(), layer_of(saved[0], saved[1], kept_precision(context), after),
                              floats(saved[0]), floats(saved[1]), floats(saved[3]),
                              floats(dense(gradients[0])), floats(dx), floats(dweight), floats(dbias));
-    return {dx, dweight, dbias, {}, {}};
+    return {dx, dweight, dbias, {}, {}, {}};
   }
 };
 
 Tensor layer(const Tensor& x, const Tensor& weight, const Tensor& bias, Nonlinearity after) {
-  return Dense::apply(dense(x), weight, if_defined(bias), after, will_differentiate({x, weight, bias}));
+  return Dense::apply(dense(x), weight, if_defined(bias), after, will_differentiate({x, weight, bias}),
+                      /*computes=*/after != Nonlinearity::none || !output_is_unused({x, weight, bias}));
 }
 
 struct GatedLayer : torch::autograd::Function<GatedLayer> {

@@ -4,7 +4,7 @@
 
 namespace bench::ops {
 
-inline kernels::LinearShape layer_of(const Tensor& x, const Tensor& weight, kernels::Precision precision,
+inline kernels::LinearShape layer_of(const Tensor& x, const Tensor& weight, kernels::ProductType precision,
                                      kernels::Nonlinearity after = kernels::Nonlinearity::none) {
   return {x.numel() / weight.size(1), weight.size(1), weight.size(0), after, precision};
 }

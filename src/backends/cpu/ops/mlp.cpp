@@ -5,7 +5,7 @@ namespace bench::ops {
 namespace {
 
 kernels::Mlp describe_mlp(const Tensor& x, torch::TensorList weights, int64_t activation,
-                          kernels::Precision precision = product_precision()) {
+                          kernels::ProductType precision = product_precision()) {
   kernels::Mlp mlp{x.size(0), {x.size(1)}, {}, static_cast<kernels::Activation>(activation), precision};
   for (const Tensor& weight : weights) {
     TORCH_CHECK(weight.size(1) == mlp.widths.back(), "a layer of ", weight.size(1), " inputs was given ",

@@ -19,7 +19,7 @@ Tensor empty_heads(const Tensor& x, int64_t heads) {
 
 struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
   static kernels::AttentionShape describe(const Tensor& queries, const Tensor& keys, bool causal,
-                                          kernels::Precision precision) {
+                                          kernels::ProductType precision) {
     return {queries.size(0), queries.size(1), queries.size(2), queries.size(3),
             keys.size(1),    keys.size(2),    causal,          precision};
   }

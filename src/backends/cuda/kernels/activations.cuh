@@ -24,8 +24,9 @@ __device__ inline Gate normal_gate(float x) {
 /// result(i, x, gate) for each value of the pack.
 template <class T, class Result>
 __device__ inline Elements gated(bool by_tanh, const Pack<T>& x, const Pack<float>& bias, Result result) {
-  if (by_tanh) return values_of([&](int i) { return result(i, x[i] + bias[i], tanh_gate(x[i] + bias[i])); });
-  return values_of([&](int i) { return result(i, x[i] + bias[i], normal_gate(x[i] + bias[i])); });
+  if (by_tanh)
+    return elements_of([&](int i) { return result(i, x[i] + bias[i], tanh_gate(x[i] + bias[i])); });
+  return elements_of([&](int i) { return result(i, x[i] + bias[i], normal_gate(x[i] + bias[i])); });
 }
 
 template <class T>
@@ -64,7 +65,7 @@ __global__ void __launch_bounds__(256) swiglu_forward(const Swiglu a) {
   const int count = pack_count(a.count - at);
   const Pack<T> gate = load<T>(a.gate, at, count);
   const Pack<T> up = load<T>(a.up, at, count);
-  store<T>(a.y, at, count, values_of([&](int i) { return gate[i] * sigmoid(gate[i]) * up[i]; }));
+  store<T>(a.y, at, count, elements_of([&](int i) { return gate[i] * sigmoid(gate[i]) * up[i]; }));
 }
 
 template <class T>
@@ -74,10 +75,10 @@ __global__ void __launch_bounds__(256) swiglu_backward(const Swiglu a) {
   const Pack<T> gate = load<T>(a.gate, at, count);
   const Pack<T> up = load<T>(a.up, at, count);
   const Pack<T> dy = load<T>(a.dy, at, count);
-  const Elements open = values_of([&](int i) { return sigmoid(gate[i]); });
-  store<T>(a.dup, at, count, values_of([&](int i) { return dy[i] * gate[i] * open[i]; }));
+  const Elements open = elements_of([&](int i) { return sigmoid(gate[i]); });
+  store<T>(a.dup, at, count, elements_of([&](int i) { return dy[i] * gate[i] * open[i]; }));
   store<T>(a.dgate, at, count,
-           values_of([&](int i) { return dy[i] * up[i] * open[i] * (1 + gate[i] * (1 - open[i])); }));
+           elements_of([&](int i) { return dy[i] * up[i] * open[i] * (1 + gate[i] * (1 - open[i])); }));
 }
 
 }  // namespace bench::gpu

@@ -22,17 +22,17 @@ __global__ void __launch_bounds__(512, 2) add_norm_forward(const NormForward a) 
 
   const Pack<float> x = load<float>(a.x, at, count);
   const Pack<T> branch = a.branch != nullptr ? load<T>(a.branch, at, count) : Pack<T>{};
-  const Elements sum = values_of([&](int i) { return x[i] + branch[i]; });
+  const Elements sum = elements_of([&](int i) { return x[i] + branch[i]; });
   if (a.sum != nullptr) store<float>(a.sum, at, count, sum);
 
   const float mean = a.bias != nullptr ? share * sum_along(sum_of(sum), 0) : 0;
-  const Elements centred = values_of([&](int i) { return i < count ? sum[i] - mean : 0; });
-  const float squares = sum_along(sum_of(values_of([&](int i) { return centred[i] * centred[i]; })), 1);
+  const Elements centred = elements_of([&](int i) { return i < count ? sum[i] - mean : 0; });
+  const float squares = sum_along(sum_of(elements_of([&](int i) { return centred[i] * centred[i]; })), 1);
   const float scale = rsqrtf(share * squares + a.epsilon);
 
   const Pack<float> weight = load<float>(a.weight, column, count);
   const Pack<float> bias = a.bias != nullptr ? load<float>(a.bias, column, count) : Pack<float>{};
-  store<T>(a.y, at, count, values_of([&](int i) { return centred[i] * scale * weight[i] + bias[i]; }));
+  store<T>(a.y, at, count, elements_of([&](int i) { return centred[i] * scale * weight[i] + bias[i]; }));
   if (column == 0 && count > 0) a.moments[2 * row] = mean, a.moments[2 * row + 1] = scale;
 }
 
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(768, 1) add_norm_backward(const NormBackward a
     const float mean = count > 0 ? a.moments[2 * row] : 0;
     const float scale = count > 0 ? a.moments[2 * row + 1] : 0;
 
-    const Elements normalised = values_of([&](int i) { return (sum[i] - mean) * scale; });
+    const Elements normalised = elements_of([&](int i) { return (sum[i] - mean) * scale; });
     float means[2] = {};
     for_pack([&](int i) {
       dweight[i] += dy[i] * normalised[i];
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(768, 1) add_norm_backward(const NormBackward a
     });
     sum_along(means, slot);
     const float shift = a.centred ? share * means[0] : 0;
-    const Elements dx = values_of([&](int i) {
+    const Elements dx = elements_of([&](int i) {
       return dsum[i] + scale * (weight[i] * dy[i] - shift - normalised[i] * share * means[1]);
     });
     store<float>(a.dx, at, count, dx);

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(512) batch_norm_moments(const BatchMoments a) 
 
 __device__ inline Elements reciprocal_deviations(const BatchNorm& a, const Columns& channels) {
   const Pack<float> variance = channels.of(a.variance);
-  return values_of([&](int i) { return rsqrtf(variance[i] + a.epsilon); });
+  return elements_of([&](int i) { return rsqrtf(variance[i] + a.epsilon); });
 }
 
 /// A pack's byte of the ReLU's bits.
@@ -63,9 +63,9 @@ __global__ void __launch_bounds__(256, 3) batch_norm_forward(const BatchNorm a) 
   for_pack([&](int i) { scale[i] *= weight[i]; });
   // Beside 16 bits' rounding, what cancels in x scale - mean scale is nothing, and it saves registers.
   const auto origin = [&](int i) { return kSame<T, float> ? mean[i] : 0; };
-  const Elements shift = values_of([&](int i) { return bias[i] - (mean[i] - origin(i)) * scale[i]; });
+  const Elements shift = elements_of([&](int i) { return bias[i] - (mean[i] - origin(i)) * scale[i]; });
   const auto finish = [&](At at, const Pack<T>& x, auto shortcut) {
-    Elements y = values_of([&](int i) { return (x[i] - origin(i)) * scale[i] + shift[i] + shortcut(i); });
+    Elements y = elements_of([&](int i) { return (x[i] - origin(i)) * scale[i] + shift[i] + shortcut(i); });
     unsigned passed = 0;
     for_pack([&](int i) {
       const bool stopped = a.relu && y[i] <= 0;  // NaN goes on, so that divergence shows
@@ -100,7 +100,7 @@ __device__ inline void walk_gradients(const BatchNorm& a, const Columns& channel
                        a.passed != nullptr && count > 0 ? a.passed[byte_of(a, at)] : 0xffU};
       },
       [&](At at, const Fetched& in) {
-        use(at, in.x, values_of([&](int i) { return (in.passed >> i & 1) != 0 ? in.dy[i] : 0; }));
+        use(at, in.x, elements_of([&](int i) { return (in.passed >> i & 1) != 0 ? in.dy[i] : 0; }));
       });
 }
 
@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(256, 3) batch_norm_gradient_sums(const BatchNo
                     });
   const Elements scale = reciprocal_deviations(a, channels);
   channels.save(dbias, a.partials, 0, 2);
-  channels.save(values_of([&](int i) { return dweight[i] * scale[i]; }), a.partials, 1, 2);
+  channels.save(elements_of([&](int i) { return dweight[i] * scale[i]; }), a.partials, 1, 2);
 }
 
 /// With n the normalised value and g its gradient: dx = weight scale (g - mean(g) - n mean(g n)).
@@ -132,12 +132,12 @@ __global__ void __launch_bounds__(256, 3) batch_norm_backward(const BatchNorm a)
   const Pack<float> dbias = channels.of(a.totals);
   const Pack<float> dweight = channels.of(a.totals + a.shape.columns);
   const Elements scale = reciprocal_deviations(a, channels);
-  const Elements gain = values_of([&](int i) { return weight[i] * scale[i]; });
-  const Elements slope = values_of([&](int i) { return share * dweight[i] * scale[i]; });
-  const Elements shift = values_of([&](int i) { return share * dbias[i] - slope[i] * mean[i]; });
+  const Elements gain = elements_of([&](int i) { return weight[i] * scale[i]; });
+  const Elements slope = elements_of([&](int i) { return share * dweight[i] * scale[i]; });
+  const Elements shift = elements_of([&](int i) { return share * dbias[i] - slope[i] * mean[i]; });
   walk_gradients<T>(a, channels, /*upwards=*/false, [&](At at, const Pack<T>& x, const Elements& gradient) {
     store<T>(a.dx, at, channels.count,
-             values_of([&](int i) { return gain[i] * (gradient[i] - (slope[i] * x[i] + shift[i])); }));
+             elements_of([&](int i) { return gain[i] * (gradient[i] - (slope[i] * x[i] + shift[i])); }));
     if (a.dshortcut != nullptr) store<T>(a.dshortcut, at, channels.count, gradient);
   });
 }

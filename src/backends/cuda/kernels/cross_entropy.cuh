@@ -20,8 +20,8 @@ __global__ void __launch_bounds__(512, 2) cross_entropy(const CrossEntropy a) {
         threadIdx.x * kPack, end, blockDim.x * kPack,
         [&](int at, bool /*exists*/) { return load<T>(logits, at, pack_count(classes - at)); },
         [&](int at, const Pack<T>& pack) {
-          if (at + kPack <= classes) return use(at, values_of([&](int i) { return pack[i]; }));
-          use(at, values_of([&](int i) { return at + i < classes ? pack[i] : kLowest; }));
+          if (at + kPack <= classes) return use(at, elements_of([&](int i) { return pack[i]; }));
+          use(at, elements_of([&](int i) { return at + i < classes ? pack[i] : kLowest; }));
         });
   };
 
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(512, 2) cross_entropy(const CrossEntropy a) {
   const float scale = target == kIgnored ? 0 : a.gradient_scale;
   const float share = scale / sum;
   walk(static_cast<int>(a.pitch), [&](int at, const Elements& x) {
-    Elements result = values_of([&](int i) { return share * __expf(x[i] - largest[0]); });
+    Elements result = elements_of([&](int i) { return share * __expf(x[i] - largest[0]); });
     if (const int own = static_cast<int>(target) - at; own >= 0 && own < kPack)
       for_pack([&](int i) { result[i] -= i == own ? scale : 0; });
     store<T>(gradient, at, pack_count(a.pitch - at), result);

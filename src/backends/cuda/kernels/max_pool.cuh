@@ -36,7 +36,7 @@ template <class T>
 __global__ void __launch_bounds__(256, 3) max_pool_forward(const MaxPool a) {
   const PixelPack own(a.output);
   if (own.count == 0) return;
-  Elements largest = values_of([](int /*i*/) { return __uint_as_float(0xff800000); });
+  Elements largest = elements_of([](int /*i*/) { return __uint_as_float(0xff800000); });
   const unsigned first_inside = (own.row == 0 ? 3 : 0) + (own.column == 0 ? 1 : 0);
   unsigned winner[kPack];
   for_pack([&](int i) { winner[i] = first_inside; });

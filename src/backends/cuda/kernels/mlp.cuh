@@ -150,7 +150,7 @@ class MlpBlock {
       const Pack<T> y = load<T>(own, place, kPack);
       store<T>(a_.y, at, count, y);
       if (!trains()) return;
-      const Elements errors = values_of([&](int i) { return i < count ? y[i] - targets[i] : 0; });
+      const Elements errors = elements_of([&](int i) { return i < count ? y[i] - targets[i] : 0; });
       for_pack([&](int i) { squared_error += errors[i] * errors[i]; });
       store<T>(own, place, kPack, errors);
     });
@@ -179,7 +179,7 @@ class MlpBlock {
     }
     read_rows<float>(nullptr, inputs(), [&](int place, Index at, int count, const Pack<float>& /*zeros*/) {
       const Pack<T> dx = load<T>(own_rows(arriving), place, kPack);
-      store<float>(a_.dx, at, count, values_of([&](int i) { return a_.dx_scale * dx[i]; }));
+      store<float>(a_.dx, at, count, elements_of([&](int i) { return a_.dx_scale * dx[i]; }));
     });
   }
 

@@ -50,7 +50,7 @@ __device__ inline void for_pack(Function function) {
 }
 
 template <class Function>
-__device__ inline Elements values_of(Function function) {
+__device__ inline Elements elements_of(Function function) {
   Elements values;
   for_pack([&](int i) { values[i] = function(i); });
   return values;

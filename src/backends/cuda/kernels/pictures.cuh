@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(256, 3) gather_pictures(const GatherPictures a
     const bool flipped = draw >= shifts * shifts;
     const int down = static_cast<int>(draw % shifts) - a.padding;
     const int left = static_cast<int>(draw / shifts % shifts) - a.padding + (flipped ? a.to.columns - 1 : 0);
-    store<T>(a.y, image * a.to.image_stride + at, count, values_of([&](int i) {
+    store<T>(a.y, image * a.to.image_stride + at, count, elements_of([&](int i) {
                const int row = down + places[i].row;
                const int column = left + (flipped ? -1 : 1) * places[i].column;
                const int byte = is_inside(a.from, row, column)

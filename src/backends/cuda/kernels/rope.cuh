@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(256) rope(const Rope a) {
     const Pack<float> cosines = load<float>(a.cosines, angle + offset, count);
     const Pack<float> sines = load<float>(a.sines, angle + (a.backward ? half - offset : offset), count);
     store<T>(a.y, at + offset, count,
-             values_of([&](int i) { return own[i] * cosines[i] + sign * partner[i] * sines[i]; }));
+             elements_of([&](int i) { return own[i] * cosines[i] + sign * partner[i] * sines[i]; }));
   };
   turn(first, second, 0, a.backward ? 1 : -1);
   turn(second, first, half, a.backward ? -1 : 1);

@@ -1,5 +1,5 @@
 // The optimizer. One pass over the gradients finds their norm, which also shows an overflow. A second
-// unscales and clips them, takes AdamW's or SGD's step, and writes the weights' 16-bit copies.
+// unscales and clips them, takes AdamW's or SGD's step, and writes the weights' 16-bit casts.
 #pragma once
 
 #include "sums.cuh"
@@ -67,23 +67,23 @@ __global__ void __launch_bounds__(kUpdateThreads) update_weights(const Update a)
   const float lr = *tensor.lr;
   if (plan.overflowed != 0) return;
 
-  const Elements gradient = values_of([&](int i) { return plan.gradient_factor * scaled[i]; });
+  const Elements gradient = elements_of([&](int i) { return plan.gradient_factor * scaled[i]; });
   Elements first;
   Elements weight;
   if (tensor.second_moment != nullptr) {
-    first = values_of([&](int i) { return old_first[i] + a.first_rate * (gradient[i] - old_first[i]); });
-    const Elements second = values_of(
+    first = elements_of([&](int i) { return old_first[i] + a.first_rate * (gradient[i] - old_first[i]); });
+    const Elements second = elements_of(
         [&](int i) { return old_second[i] + a.second_rate * (gradient[i] * gradient[i] - old_second[i]); });
     store<float>(tensor.second_moment, at, count, second);
-    weight = values_of([&](int i) {
+    weight = elements_of([&](int i) {
       const float direction =
           __fdividef(plan.first_correction * first[i], plan.second_correction * sqrtf(second[i]) + a.epsilon);
       return old[i] - lr * (direction + tensor.decay * old[i]);
     });
   } else {
-    first =
-        values_of([&](int i) { return a.first_rate * old_first[i] + (gradient[i] + tensor.decay * old[i]); });
-    weight = values_of([&](int i) { return old[i] - lr * first[i]; });
+    first = elements_of(
+        [&](int i) { return a.first_rate * old_first[i] + (gradient[i] + tensor.decay * old[i]); });
+    weight = elements_of([&](int i) { return old[i] - lr * first[i]; });
   }
   store<float>(tensor.weight, at, count, weight);
   if (tensor.first_moment != nullptr) store<float>(tensor.first_moment, at, count, first);

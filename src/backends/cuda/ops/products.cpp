@@ -1,4 +1,4 @@
-// The products are cuBLAS's and cuDNN's. They read the weights' kept copies, and a linear layer's gradient is
+// The products are cuBLAS's and cuDNN's. They read the weights' kept casts, and a linear layer's gradient is
 // made in float32 at once, so autocast's casts are gone.
 #include "products.h"
 
@@ -24,7 +24,7 @@ enum class After : int64_t { nothing, relu, gelu, tanh_gelu };
 
 struct Product : torch::autograd::Function<Product> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
-                        const std::optional<Tensor>& bias, After after) {
+                        const std::optional<Tensor>& bias, After after, bool computes) {
     const Tensor cast = cast_weight(weight, x.scalar_type());
     Tensor y;
     Tensor kept;
@@ -35,7 +35,7 @@ struct Product : torch::autograd::Function<Product> {
       Launch launch(x, "bias_gelu_forward", x.scalar_type());
       columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept), launch(*bias),
                                         nullptr, launch(y)});
-    } else if (after == After::nothing && output_is_unused({x, cast, bias.value_or(Tensor())})) {
+    } else if (!computes) {
       y = x.new_empty({x.size(0), cast.size(0)});
     } else {
       y = bias ? at::addmm(cast_weight(*bias, x.scalar_type()), x, cast.t()) : x.mm(cast.t());
@@ -67,14 +67,15 @@ struct Product : torch::autograd::Function<Product> {
     return {context->needs_input_grad(0) ? dy.mm(cast) : Tensor(),
             context->needs_input_grad(1) ? weight_gradient(dy, x) : Tensor(),
             dbias,
+            {},
             {}};
   }
 };
 
 template <After kAfter>
 Tensor product(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return shaped_like(
-      x, Product::apply(as_rows(x), weight, bias.defined() ? std::optional(bias) : std::nullopt, kAfter));
+  const bool computes = kAfter != After::nothing || !output_is_unused({x, weight, bias});
+  return shaped_like(x, Product::apply(as_rows(x), weight, if_defined(bias), kAfter, computes));
 }
 
 Implementation under_autocast(Implementation one) {

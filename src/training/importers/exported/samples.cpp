@@ -170,9 +170,10 @@ Data stored_samples(const Archive& archive, const Signature& signature, const Sp
   const auto take = [&](const std::string& name, const std::vector<int64_t>& shape, bool whole, int64_t range,
                         int64_t least = 0) {
     const auto misfit = [&](const std::string& problem) {
-      return Error("'{}' does not fit {}: {}; save a tensor '{}' of samples x {}{}", spec.data, spec.model,
+      return Error("'{}' does not fit {}: {}; save a tensor '{}' of samples x {}{}{}", spec.data, spec.model,
                    problem, name, shape_text(shape),
-                   range > 0 ? fmt::format(", with integers from 0 to {}", range - 1) : "");
+                   range > 0 ? fmt::format(", with integers from 0 to {}", range - 1) : "",
+                   name == "targets" && range > 0 ? ", or for regression add --loss mse" : "");
     };
     if (!stored.contains(name)) throw misfit(fmt::format("it has no '{}'", name));
     const Tensor tensor = to_tensor(stored.extract(name).mapped());
