@@ -34,7 +34,7 @@ class Task:
 
 
 def placed(network: nn.Module, args: Namespace) -> nn.Module:
-    network = network.to(args.device, memory_format=args.layout)
+    network = network.to(args.device, memory_format=args.layout)  # type: ignore[call-overload]
     if args.checkpointing == "on":
         checkpoint_blocks(network)
     if args.ranks:

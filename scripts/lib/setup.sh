@@ -84,7 +84,7 @@ pytest_folder() {
 # Lets the peer Python import the packages in scripts, and pytest without the plugins that it may have.
 peer_imports() {
   PYTHON=$PEER_PYTHON pytest_folder
-  export PYTHONPATH=$ROOT/scripts:$PYTEST${PYTHONPATH:+:$PYTHONPATH} PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+  export PYTHONPATH=$ROOT/scripts:$PYTEST${PYTHONPATH:+:$PYTHONPATH} PYTHONSAFEPATH=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 }
 
 # Gives the peer Python Playwright, and sets BENCH_CHROMIUM: the machine's, or else Debian's from the cache.

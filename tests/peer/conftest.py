@@ -90,6 +90,7 @@ def build_environment():
     """Without the tests' imports, and with the cache of compilers, which scripts/measure hides in CI."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONPATH", raising=False)
+        patch.delenv("PYTHONSAFEPATH", raising=False)
         if "BENCH_SETUP_CACHE" in os.environ:
             patch.setenv("BENCH_CACHE", os.environ["BENCH_SETUP_CACHE"])
         yield
