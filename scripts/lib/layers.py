@@ -1,4 +1,4 @@
-"""Checks that each folder includes only those above it in docs/architecture.md, and keeps to its libraries."""
+"""Checks that each folder includes only those above it in docs/architecture.md, and only its libraries."""
 
 import re
 import sys

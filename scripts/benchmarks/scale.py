@@ -1,6 +1,7 @@
 """Benchmark: with ten times the images or epochs, time grows in proportion and memory by the data."""
 
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,7 @@ from harness.program import bench, flags, seconds_for
 IMAGE_BYTES = 28 * 28
 
 
-def with_images_repeated(source, folder, times):
+def with_images_repeated(source: Path, folder: Path, times: int) -> Path:
     for path in source.iterdir():
         content = path.read_bytes()
         if path.name.startswith("train"):
@@ -19,11 +20,11 @@ def with_images_repeated(source, folder, times):
     return folder
 
 
-def test_200000_epochs_against_20000(tmp_path):
+def test_200000_epochs_against_20000(tmp_path: Path) -> None:
     """Epochs of one tiny step, so that what is done for each epoch is most of the time."""
     job = flags(model="mlp", width=8, depth=1, engine="tuned", device="cpu", threads=1, limit=4, batch_size=4)
 
-    def seconds(epochs):
+    def seconds(epochs: int) -> dict[str, float]:
         commands = {
             "a run": [*job, *flags(epochs=epochs, format="classic", json=f"{epochs}.json")],
             "export": ["export", f"{epochs}.json", "--format", "classic"],
@@ -37,7 +38,7 @@ def test_200000_epochs_against_20000(tmp_path):
 
 
 @pytest.mark.parametrize(("times", "epochs"), [(10, 3), (1, 30)], ids=["images", "epochs"])
-def test_ten_times_as_many(times, epochs, fashion, tmp_path):
+def test_ten_times_as_many(times: int, epochs: int, fashion: Path, tmp_path: Path) -> None:
     raw = fashion / "FashionMNIST/raw"
     job = {"model": "lenet", "engine": "tuned", "device": "cpu", "lr": 0.02}
     usual = bench(data=raw, epochs=3, **job)["summary"]

@@ -21,7 +21,7 @@ DELAYED = [
 
 
 @pytest.mark.parametrize(("wanted", "least"), [("passed", 8), ("slower", 9)])
-def test_ten_comparisons(wanted, least, request):
+def test_ten_comparisons(wanted: str, least: int, request: pytest.FixtureRequest) -> None:
     job, slower, metric, most_s = JOB, SLOWED, None, 125
     if request.config.getoption("script"):
         fashion = request.getfixturevalue("fashion")

@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy
 import pytest
@@ -14,9 +15,9 @@ from harness.program import BENCH, captured, flags, seconds_for
 
 
 @pytest.fixture(scope="module")
-def files(folder, pytestconfig):
+def files(folder: Path, pytestconfig: pytest.Config) -> list[Path]:
     if given := pytestconfig.getoption("files"):
-        return given
+        return list(given)
     setups = [([], 2, 0.2), ([], 1, 0.12), (["taskset", "-c", "0"], 2, 0.09)]
     files = [folder / f"{number}.json" for number in range(len(setups))]
     for (prefix, threads, price), file in zip(setups, files, strict=True):
@@ -25,9 +26,9 @@ def files(folder, pytestconfig):
     return files
 
 
-def log_rounds(file, by_money):
+def log_rounds(file: Path, by_money: bool) -> tuple[str, list[float]]:
     runs = json.loads(file.read_text())["runs"]
-    rounds = {}
+    rounds: dict[int, list[float]] = {}
     for run in runs:
         speed = run["summary"]["samples_per_s"]
         rounds.setdefault(run["repeat"], []).append(speed * 3600 / run["price"] if by_money else speed)
@@ -35,7 +36,7 @@ def log_rounds(file, by_money):
 
 
 @pytest.mark.parametrize("name", ["speed", "money"])
-def test_places(name, files):
+def test_places(name: str, files: list[Path]) -> None:
     ranking = json.loads(captured("compare", *files, "--format", "json", check=True).stdout)["rankings"][0]
     logs = dict(log_rounds(file, name == "money") for file in files)
     order = sorted(logs, key=lambda label: -numpy.mean(logs[label]))
@@ -54,8 +55,8 @@ def test_places(name, files):
 
 
 @pytest.mark.parametrize("machines", [1, 5, 50])
-def test_seconds_for_fifty_files(machines, files, tmp_path):
-    copies = copies_over_time(shutil.copy(files[0], tmp_path / "night.json"), 50, 30, machines)
+def test_seconds_for_fifty_files(machines: int, files: list[Path], tmp_path: Path) -> None:
+    copies = copies_over_time(Path(shutil.copy(files[0], tmp_path / "night.json")), 50, 30, machines)
     print(f"{sum(copy.stat().st_size for copy in copies) / 1e6:.0f} MB")
     assert seconds_for("report", "-o", tmp_path / "page.html", *copies) <= 2
     assert seconds_for("compare", *copies) <= 2
