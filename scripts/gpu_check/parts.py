@@ -71,6 +71,7 @@ class Plan:
             "pytorch": Plan.against_pytorch,
             "llama-vit": lambda plan: plan.large_models("llama", "vit"),
             "sanitizer": Plan.sanitized,
+            "checkpointing": lambda plan: plan.large_models("gpt2-checkpointing"),
         }
         precisions = self.machine.precisions.split(",") if self.gpu else ["fp32"]
         for precision in precisions if self.compile else []:

@@ -110,7 +110,7 @@ TEST_F(DryModels, CheckpointingRepeatsAllButABlocksLastProductInLessMemory) {
   const Result on = runs("", job + "on").at(0);
   EXPECT_THAT(on.optimisations, Contains("graph-replay"));
   EXPECT_EQ(log().count("matmul "), products + 12 * 3);
-  EXPECT_LT(gibibytes(on), gibibytes(off) - 2);
+  EXPECT_LT(gibibytes(on), 0.75 * gibibytes(off));
   train("", "llama", "--preset tiny --dropout 0.1 --checkpointing on");
 }
 
