@@ -169,6 +169,7 @@ def serve(trainer: Trainer) -> None:
 
 def time_once(rank: int, args: argparse.Namespace) -> None:
     runs = [warmed_up(args, layout).measure() for layout in args.layouts.split(",")]
+    gc.collect()  # ends a DataLoader in order; at exit its workers would be killed under its pinning thread
     if rank == 0:
         print(json.dumps(max(runs, key=lambda run: run["samples_per_s"])))
 
