@@ -71,7 +71,7 @@ bench_part(base src/base src/base/files src/base/flags src/base/host src/base/pr
 target_link_libraries(bench_base PUBLIC fmt::fmt)  # its headers format messages
 target_include_directories(bench_base SYSTEM PRIVATE "${BOOST_INCLUDE_DIR}")
 
-bench_part(results src/results src/results/compare src/results/formats src/results/html src/results/published
+bench_part(results src/results src/results/answers src/results/compare src/results/formats src/results/html src/results/published
            src/results/text USES base LIBRARIES nlohmann_json::nlohmann_json Library::matio)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/results/published/figures.json)
 file(READ src/results/published/figures.json figures)
@@ -145,7 +145,8 @@ bench_part(worker src/cli/worker src/workloads/health/loads TORCH USES workloads
 bench_part(cli src/cli USES worker health)
 
 # No time is spent in these, and the wheel is to be small.
-file(GLOB sources src/base/flags/*.cpp src/results/published/*.cpp src/workloads/sweep/*.cpp
+file(GLOB sources src/base/flags/*.cpp src/results/answers/*.cpp src/results/html/*.cpp src/results/text/*.cpp
+     src/results/published/*.cpp src/workloads/sweep/*.cpp
      src/workloads/health/*.cpp src/cli/*.cpp)
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # The tests replace these with longer lists.

@@ -7,7 +7,7 @@ endif()
 set_target_properties(${programs} ${mpi_modules} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 install(TARGETS ${programs} ${mpi_modules} RUNTIME DESTINATION libtorch_bench/bin
         LIBRARY DESTINATION libtorch_bench/lib)
-install(DIRECTORY docs DESTINATION libtorch_bench)
+install(DIRECTORY docs DESTINATION libtorch_bench PATTERN *.png EXCLUDE)
 
 file(CONFIGURE OUTPUT built_for.json CONTENT [[{"torch": "@LibTorch_VERSION@", "cuda": "@WHEEL_CUDA@"}]])
 install(FILES "${PROJECT_BINARY_DIR}/built_for.json" DESTINATION libtorch_bench)

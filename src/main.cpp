@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "base/interrupt.h"
+#include "base/terminal.h"
 #include "cli/cli.h"
 #include "cli/worker/launcher.h"
 
@@ -18,7 +19,12 @@ int main(int argc, char** argv) {
     bench::serve({arguments.begin() + 1, arguments.end()});
 
   const auto command = [&](bench::Executor& executor) {
-    bench::Context context{executor, std::cout, std::cerr, bench::terminal_for(isatty(STDERR_FILENO) != 0)};
+    bench::Context context{executor,
+                           std::cout,
+                           std::cerr,
+                           bench::terminal_for(isatty(STDERR_FILENO) != 0),
+                           bench::terminal_columns(STDOUT_FILENO),
+                           bench::terminal_columns(STDERR_FILENO)};
     return bench::cli::main(arguments, context);
   };
   if (const auto launch = bench::launched_as()) return bench::join_launched_job(*launch, command);

@@ -72,6 +72,7 @@ class Plan:
             "llama-vit": lambda plan: plan.large_models("llama", "vit"),
             "sanitizer": Plan.sanitized,
             "checkpointing": lambda plan: plan.large_models("gpt2-checkpointing"),
+            "accept": Plan.acceptance,
         }
         precisions = self.machine.precisions.split(",") if self.gpu else ["fp32"]
         for precision in precisions if self.compile else []:
@@ -100,7 +101,7 @@ class Plan:
 
     def bench(self, name: str, command: str, limit_s: float, saved: str, /, **values: object) -> Stage:
         words = flags(**{"device": self.device, "quiet": True, "json": self.out / f"{saved}.json"} | values)
-        return Stage(name, [BENCH, command, *words], limit_s, shown=command in ("health", "suite"))
+        return Stage(name, [BENCH, command, *words], limit_s, shown=command in ("accept", "health", "suite"))
 
     def python(self, name: str, words: list[str], limit_s: float, /, **values: object) -> Stage:
         command = [sys.executable, "-B", "-m", *words, *flags(**{"device": self.device} | values)]
@@ -140,8 +141,17 @@ class Plan:
             for model in models
         ]  # fmt: skip
 
+    @property
+    def all_devices(self) -> str:
+        return "cuda:all" if self.gpu and not self.one_gpu else self.device
+
+    def acceptance(self) -> list[Stage]:
+        """Part 3 has the whole minute under load."""
+        values = {"time": 10 if self.gpu else 2, "quick": not self.gpu, "output": self.out / "accept.html"}
+        return [self.bench("accept", "accept", PART_S, "accept", device=self.all_devices, **values)]
+
     def health_and_suite(self) -> list[Stage]:
-        device = "cuda:all" if self.gpu and not self.one_gpu else self.device
+        device = self.all_devices
         suite = {"large": True, "repeat": 1, "quick": not self.gpu}
         return [
             Stage("devices", [BENCH, "devices", *flags(json=self.out / "devices.json")], 50),

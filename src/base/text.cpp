@@ -1,6 +1,7 @@
 #include "bench/base/text.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -48,6 +49,13 @@ Character next_character(std::string_view& text) {
 std::string with_last_after(const std::vector<std::string>& names, const char* word) {
   if (names.size() < 2) return join(names, "");
   return join({names.begin(), names.end() - 1}, ", ") + word + names.back();
+}
+
+/// Of the word at `start`, with the unit that follows a number, or the number that follows a flag.
+size_t end_of_phrase(const std::string& line, size_t start) {
+  static const RE2 phrase(R"(\S*\d (?:[mu]?s|min|[KMGT]iB|\w+/s)\b\S*|--\S+ \d\S*|[^ ]+)");
+  re2::StringPiece rest(&line[start], line.size() - start);
+  return RE2::Consume(&rest, phrase) ? line.size() - rest.size() : line.size();
 }
 
 template <class Number>
@@ -145,6 +153,39 @@ std::string fitted(std::string_view utf8, size_t columns) {
   return result.append(columns, ' ');
 }
 
+std::string wrapped_line(const std::string& line, size_t columns, size_t indent) {
+  std::string text;
+  size_t used = 0;
+  for (size_t end = 0, word = 0; (word = line.find_first_not_of(' ', end)) != std::string::npos;) {
+    size_t gap = word - end;
+    end = end_of_phrase(line, word);
+    const size_t width = column_count(std::string_view(line).substr(word, end - word));
+    if (used > indent && used + gap + width > columns) {
+      text += '\n';
+      used = 0;
+      gap = std::min(indent, columns - std::min(columns, width));
+    }
+    text.append(gap, ' ').append(line, word, end - word);
+    used += gap + width;
+  }
+  return text;
+}
+
+std::string wrapped(const std::string& text, size_t columns) {
+  if (columns == kAnyWidth) return text;
+  std::vector<std::string> lines = split(text, '\n');
+  for (std::string& line : lines) {
+    if (column_count(line) <= columns) continue;
+    const size_t start = line.find_first_not_of(' ');
+    const size_t gap = line.rfind("  ", columns / 3);
+    const size_t hanging = gap != std::string::npos && gap > start
+                               ? column_count(line.substr(0, line.find_first_not_of(' ', gap)))
+                               : start + 2;
+    line = wrapped_line(line, columns, std::min(hanging, columns / 2));
+  }
+  return join(lines, "\n");
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) { return parse<int64_t>(text); }
 
 std::optional<double> parse_real(std::string_view text) {
@@ -159,6 +200,11 @@ std::string with_commas(double value) {
   std::string digits = fmt::format("{:.0f}", std::abs(value));
   for (auto at = static_cast<int>(digits.size()) - 3; at > 0; at -= 3) digits.insert(at, ",");
   return (value < 0 ? "-" : "") + digits;
+}
+
+std::string three_digits(double value) {
+  const double rounded = parse_real(fmt::format("{:.2e}", value)).value_or(value);
+  return std::abs(rounded) >= 100 || rounded == 0 ? with_commas(rounded) : fmt::format("{:#.3g}", rounded);
 }
 
 std::string duration_text(double seconds) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <ostream>
 
+#include "base/activity.h"
 #include "base/interrupt.h"
 #include "bench/base/text.h"
 #include "commands.h"
@@ -52,6 +53,7 @@ void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, Budget b
     PauseWatch pauses;
     std::array<Runs, 2> runs;
     for (const int64_t turn : {round % 2, 1 - round % 2}) {  // A B, B A: a steady drift cancels
+      announce(fmt::format("pair {}: running {}", round + 1, turn == 0 ? "A" : "B"));
       if (interrupts() == 0) runs.at(turn) = sides.at(turn).measure();
     }
     if (interrupts() > 0) return;
@@ -65,9 +67,8 @@ void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, Budget b
     comparison = compare(sides[0].side(), sides[1].side(), options);
     comparison->pair_s = spent_s / static_cast<double>(round + 1);
     if (const auto& judgement = comparison->rows.back().judgement; judgement && progress != nullptr) {
-      *progress << fmt::format("pair {} after {:.0f} s: {} {:.3f}, {}\n", round + 1, spent_s,
-                               comparison->traits.inverse ? "A/B" : "B/A", judgement->ratio,
-                               to_string(judgement->verdict));
+      *progress << fmt::format("pair {} after {:.0f} s: B is {:.3f}x as fast as A, {}\n", round + 1, spent_s,
+                               judgement->ratio, to_string(judgement->verdict));
     }
   }
 }
@@ -75,13 +76,12 @@ void run_pairs(std::array<Contender, 2>& sides, CompareOptions options, Budget b
 }  // namespace
 
 Exit ab_command(const Arguments& arguments, Context& context) {
-  Flags flags(
-      "bench ab", "Runs two command lines in turn until it is clear which is faster.",
-      "Short runs, of about a second, give a verdict soonest.\n\nExamples:\n"
-      "  bench ab 'old/bench --model lenet --time 1' 'new/bench --model lenet --time 1' --fail-slower 5%\n"
-      "  bench ab 'bench --model lenet --time 1' 'bench --model lenet --time 1 --engine tuned'\n"
-      "  bench ab 'python old.py' 'python new.py' --metric wall --fail-slower 5%\n"
-      "  bench ab 'python old.py' 'python new.py' --metric '([\\d.,]+) samples/s'\n");
+  Flags flags("bench ab", "Runs two command lines in turn until it is clear which is faster.",
+              "Short runs, of about a second, give a verdict soonest.\n\nExamples:\n"
+              "  bench ab 'old/bench --time 1' 'new/bench --time 1' --fail-slower 5%\n"
+              "  bench ab 'bench --time 1' 'bench --time 1 --engine tuned'\n"
+              "  bench ab 'python old.py' 'python new.py' --metric wall --fail-slower 5%\n"
+              "  bench ab 'python old.py' 'python new.py' --metric '([\\d.,]+) samples/s'\n");
   const Arguments& commands = flags.add_words("COMMANDS", "The baseline A, then B, each in quotes");
   const Flag& metric = flags.add(
       "metric", "WHAT", "", "For any program: wall, or a regex whose first group is the figure", {"wall"});
@@ -111,13 +111,15 @@ Exit ab_command(const Arguments& arguments, Context& context) {
 
   std::optional<Comparison> comparison;
   try {
+    announce("starting");
     // A first start reads its files from the disk, and would look like noise that no budget overcomes.
     for (const Contender& side : sides) {
       if (measurement.metric && measurement.metric->is_wall() && interrupts() == 0) side.measure();
     }
     run_pairs(sides, options, allowed, quiet.on() ? nullptr : &context.err, comparison);
   } catch (const Error&) {
-    if (comparison) context.err << report::render({*comparison}, "text");  // the pairs so far
+    if (comparison)
+      context.err << report::render({*comparison}, "text", {context.err_columns});  // the pairs so far
     for (Contender& side : sides) side.finish(false);
     throw;
   }

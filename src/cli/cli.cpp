@@ -8,27 +8,57 @@
 #include "backends/versions.h"
 #include "base/files/secrets.h"
 #include "base/host/resources.h"
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "commands.h"
 #include "data/readers/download.h"
 #include "results/version.h"
+#include "screen.h"
 #include "workloads/casadi/casadi.h"
 
 namespace bench::cli {
 namespace {
 
 constexpr std::array kCommands = {
-    Command{"suite", "run a fixed set of cases, for one score", suite_command, 1},
-    Command{"compare", "give verdicts on saved results, and rank machines", compare_command, 1},
-    Command{"ab", "run two command lines in turn, then give verdicts", ab_command, 1},
-    Command{"export", "print a saved result in another format", export_command, 1},
-    Command{"report", "make one page of charts from saved results", report_command, 1},
-    Command{"health", "check under load that this machine is sound", health_command, 3},
-    Command{"verify", "check that this machine computes the right numbers", verify_command, 3},
-    Command{"devices", "list CPUs and GPUs, and measure their ceilings", devices_command, 3},
-    Command{"data", "fetch or check data sets ahead of time", data_command, 3},
-    Command{"completion", "print the completion script for bash or zsh", completion_command, 3},
+    Command{"accept", "check and score a machine", accept_command, -1},
+    Command{"suite", "score a device", suite_command, 3},
+    Command{"compare", "rank saved results", compare_command, 1},
+    Command{"ab", "race two command lines", ab_command, 1},
+    Command{"export", "convert a saved result", export_command, 1},
+    Command{"report", "put results on one page", report_command, 1},
+    Command{"health", "check a machine under load", health_command, 3},
+    Command{"verify", "check a device's arithmetic", verify_command, 3},
+    Command{"devices", "list devices and peaks", devices_command, 3},
+    Command{"data", "fetch or check data sets", data_command, 3},
+    Command{"completion", "print a shell's completions", completion_command, 3},
 };
+
+/// In two columns, where they fit.
+std::string command_list(size_t columns) {
+  constexpr size_t kHalf = 40;
+  const auto items = mapped(
+      commands(), [](const Command& one) { return fmt::format("  {:<10} {}", one.name, one.summary); });
+  const bool fit = columns >= 2 * kHalf &&
+                   std::ranges::all_of(items, [](const std::string& item) { return item.size() <= kHalf; });
+  const size_t rows = fit ? (items.size() + 1) / 2 : items.size();
+  std::string text = "Commands (each has its own --help):\n";
+  for (size_t row = 0; row < rows; ++row)
+    text += (row + rows < items.size() ? fitted(items[row], kHalf) + items[row + rows] : items[row]) + "\n";
+  return text;
+}
+
+/// It fits 24 rows of 80 columns.
+std::string overview(size_t columns) {
+  return "Usage: bench [COMMAND] [FLAGS]\nTrains real networks on real data, and says how fast.\n\n" +
+         command_list(columns) +
+         "\nExamples:\n"
+         "  bench accept --label 'rack 1' --price '$2.50' -o report.html\n"
+         "  bench --model resnet --data fashion --device cuda\n"
+         "  bench --model gpt2 --engine eager,tuned --time 5 --repeat 5\n"
+         "\nCommon flags (--help-all explains every one):\n"
+         "  --model NAME|FILE  --data NAME|PATH  --device cuda|cpu  --engine eager|tuned\n"
+         "  --precision NAME  --batch_size N  --time S  --repeat N  --json FILE  --verbose\n";
+}
 
 std::string version_text() {
   std::string text = fmt::format("bench {} {} ({}, {})\n", this_tool().version, this_tool().commit,
@@ -42,10 +72,17 @@ std::string version_text() {
 
 Exit dispatch(const Arguments& arguments, Context& context) {
   if (!arguments.empty() && arguments[0] == "--version") {
-    context.out << version_text();
+    context.out << wrapped(version_text(), context.columns);
     return Exit::ok;
   }
-  if (arguments.empty() || arguments[0].starts_with('-')) return commands()[0].run(arguments, context);
+  if (arguments == Arguments{"--help"} || arguments == Arguments{"-h"}) {
+    context.out << wrapped(overview(context.columns), context.columns);
+    return Exit::ok;
+  }
+  if (arguments == Arguments{"--help-all"})
+    context.out << wrapped(command_list(context.columns), context.columns) << "\n";
+  if (arguments.empty() || arguments[0].starts_with('-'))
+    return workload_of(Spec())->command.run(arguments, context);
   if (arguments[0] == "help")
     return dispatch(arguments.size() > 1 ? Arguments{arguments[1], "--help"} : Arguments{"--help"}, context);
   std::vector<std::string> names;
@@ -69,10 +106,9 @@ const std::vector<Command>& commands() {
   return all;
 }
 
-int main(const Arguments& arguments, Context& context) {
-  context.command_list = "Commands (each has its own --help):\n";
-  for (const Command& command : commands())
-    context.command_list += fmt::format("  {:<10} {}\n", command.name, command.summary);
+int main(const Arguments& arguments, Context& outer) {
+  Screen screen(outer);
+  Context& context = screen.context();
   try {
     const Exit status = dispatch(arguments, context);
     if (!context.out.flush())

@@ -5,6 +5,6 @@
 namespace bench::cli {
 
 /// Runs the command that `arguments` name, and returns the exit status.
-int main(const Arguments& arguments, Context& context);
+int main(const Arguments& arguments, Context& outer);
 
 }  // namespace bench::cli

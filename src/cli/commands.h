@@ -5,6 +5,7 @@
 
 namespace bench::cli {
 
+Exit accept_command(const Arguments& arguments, Context& context);
 Exit report_command(const Arguments& arguments, Context& context);
 Exit completion_command(const Arguments& arguments, Context& context);
 
@@ -16,6 +17,9 @@ Exit verify_command(const Arguments& arguments, Context& context);
 Exit health_command(const Arguments& arguments, Context& context);
 Exit devices_command(const Arguments& arguments, Context& context);
 Exit data_command(const Arguments& arguments, Context& context);
+
+/// With --output for each -o.
+Arguments with_long_output(Arguments arguments);
 
 /// These and the workloads', as the help lists them.
 const std::vector<Command>& commands();

@@ -29,7 +29,7 @@ Exit compare_command(const Arguments& arguments, Context& context) {
               "Examples:\n"
               "  bench compare old.json new.json --fail-slower 5%\n"
               "  bench compare cpu.json gpu.json --vary device\n"
-              "  bench compare a.json b.json c.json health-c.json --price 2.50,1.10,0.40\n"
+              "  bench compare a.json b.json c.json --price '$2.50,$1.10,$0.40'\n"
               "  bench compare sweep.json --vary engine\n");
   const Arguments& files =
       flags.add_words("FILES", "The baseline, then the others; or one sweep, with --vary");
@@ -41,8 +41,9 @@ Exit compare_command(const Arguments& arguments, Context& context) {
   auto [sides, health] = read_saved(files, prices);
   // A gate's output ends with its verdict, unless more was asked for.
   const bool ranks = prices.given || !health.empty() || (sides.size() > 1 && !options.fail_slower);
-  if (sides.size() == 1) sides = split_by(sides[0], options.vary);
-  if (sides.size() < 2)
+  if (sides.size() == 1 && (health.empty() || !options.vary.empty()))
+    sides = split_by(sides[0], options.vary);
+  if (sides.size() < 2 && (health.empty() || options.fail_slower))
     throw Error("compare needs two result files, or one sweep and a setting that it varies, as --vary");
 
   options.candidates = std::ssize(sides) - 1;
@@ -51,7 +52,7 @@ Exit compare_command(const Arguments& arguments, Context& context) {
   const bool lenient =
       !options.fail_slower && sides.size() > 2 && (standings.ranks_machines() || !standings.trends.empty());
   std::vector<Comparison> comparisons;
-  for (const Side& side : std::span(sides).subspan(1)) {
+  for (const Side& side : std::span(sides).subspan(std::min<size_t>(1, sides.size()))) {
     try {
       Comparison comparison = compare(sides[0], side, options);
       if (!lenient || comparison.unlike.empty()) comparisons.push_back(std::move(comparison));

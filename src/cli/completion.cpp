@@ -26,6 +26,7 @@ std::vector<Listed> flags_of(const Command& command, Context& context) {
       flags.push_back({parts[0], parts[1], parts[2], parts[3]});
   }
   flags.push_back({"help", "", "Print the help"});
+  flags.push_back({"help-all", "", "List every flag"});
   return flags;
 }
 

@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "base/activity.h"
 #include "bench/base/files.h"
 #include "bench/base/flags.h"
 #include "bench/base/text.h"
@@ -20,7 +21,7 @@ namespace bench::cli {
 namespace {
 
 std::string line(const std::string& name, const std::string& text) {
-  return fmt::format("  {:<17} {}\n", name, printable(text));
+  return fmt::format("  {:<16}  {}\n", name, printable(text));
 }
 
 std::string text_of(const Ceilings& ceilings, const Placement& placement, const Host& host) {
@@ -37,12 +38,12 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
   for (const MatrixRate& rate : ceilings.matrix) {
     const bool emulated = support_for(rate.precision, placement, host) == Support::emulated;
     text += line("matrix, " + to_string(rate.precision),
-                 report::rate(rate.flops_per_s / 1e9) + (emulated ? " GFLOP/s (emulated)" : " GFLOP/s"));
+                 report::flops_text(rate.flops_per_s) + (emulated ? " (emulated)" : ""));
   }
-  text += line("memory", report::rate(ceilings.memory_bytes_per_s / 1e9) + " GB/s, read plus written");
+  text += line("memory", report::bandwidth_text(ceilings.memory_bytes_per_s) + ", read plus written");
   if (ceilings.transfer_bytes_per_s)
-    text += line("host to device", report::rate(*ceilings.transfer_bytes_per_s / 1e9) + " GB/s, pinned");
-  text += line("launch", report::figure(1e6 * ceilings.launch_s, 2, " us an operator"));
+    text += line("host to device", report::bandwidth_text(*ceilings.transfer_bytes_per_s) + ", pinned");
+  text += line("launch", report::time_text(ceilings.launch_s) + " an operator");
   for (const std::string& beside : report::published_lines(ceilings)) text += line("published", beside);
   return text;
 }
@@ -51,14 +52,15 @@ std::string text_of(const Ceilings& ceilings, const Placement& placement, const 
 std::string all_reduce_text(const std::vector<DeviceId>& devices, Executor& executor, DeviceReport& report) {
   const std::string title =
       fmt::format("all-reduce over {} {} ranks", devices.size(), devices[0].is_cpu() ? "CPU" : "GPU");
+  announce("timing the all-reduce");
   try {
     const AllReduce& sums = report.all_reduce.emplace_back(executor.all_reduce(devices));
     const std::string heading = fmt::format("{}, by {}\n", title, sums.library);
     const auto& gpu = report.devices.back().machine.gpu;
     if (devices[0].is_gpu() && gpu && sums.bytes_per_s > published::most_bytes_per_s(*gpu))
       return heading + line("rates", "withheld, since they exceed the GPU's peak");
-    return heading + line("latency", report::figure(1e6 * sums.latency_s, 2, " us")) +
-           line("bandwidth", report::rate(sums.bytes_per_s / 1e9) + " GB/s, for 32 MiB");
+    return heading + line("latency", report::time_text(sums.latency_s)) +
+           line("bandwidth", report::bandwidth_text(sums.bytes_per_s) + ", for 32 MiB");
   } catch (const Error& error) {
     if (error.status() == Exit::interrupted) throw;
     return fmt::format("{} is unusable: {}\n", title, printable(error.what()));
@@ -82,7 +84,7 @@ Exit devices_command(const Arguments& arguments, Context& context) {
   FileUses uses;
   if (path != "-") uses.add_output(path, FileKind::devices);
   const auto print = [&](const std::string& text) {
-    if (path != "-") context.out << text << std::flush;
+    if (path != "-") context.out << wrapped(text, context.columns) << std::flush;
   };
 
   DeviceReport report{.cuda = host.gpus()};

@@ -17,6 +17,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
   const Flag& format =
       flags.add("format", "NAME", "text", one_of(report::format_names()), report::format_names());
   const Flag& mat = flags.add("mat", "FILE", "", "Write a MAT file for MATLAB or SciPy");
+  const Flag& verbose = flags.add_verbose();
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   if (files.size() != 1) throw Error("export takes one result file; see 'bench export --help'");
   const std::string name = format.choice(choices_of(report::format_names()));
@@ -28,7 +29,7 @@ Exit export_command(const Arguments& arguments, Context& context) {
     check_output(mat.path(), FileKind::mat);
     save_mat(mat.path(), file.runs(), /*finished=*/true, context.err);
   }
-  if (!mat.given || format.given) context.out << report::render(file, name);
+  if (!mat.given || format.given) context.out << report::render(file, name, {context.columns, verbose.on()});
   Console console(context, /*quiet=*/true, nullptr);
   for (const Result& run : file.runs()) console.show_once(run.notes);
   return Exit::ok;

@@ -51,7 +51,8 @@ Exit GateOptions::conclude(const std::vector<Comparison>& comparisons, Context& 
     throw Error("'{}' and '{}' have no case in common, since {}", comparison.name_a, comparison.name_b,
                 report::unlike_text(comparison.unlike));
   }
-  context.out << report::render(comparisons, format.choice(kFormats), standings);
+  context.out << report::render(comparisons, format.choice(kFormats), {context.columns, verbose.on()},
+                                standings);
   if (std::ranges::any_of(comparisons, [](const auto& comparison) { return comparison.fails_gate(); }))
     return Exit::regression;
   for (const Comparison& comparison : comparisons) {

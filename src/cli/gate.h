@@ -21,6 +21,7 @@ struct GateOptions {
       flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as engine");
   const Flag& format =
       flags.add("format", "NAME", "text", "text, markdown or json", {"text", "json", "markdown"});
+  const Flag& verbose = flags.add_verbose();
   const Flag& strict = flags.add_switch("strict", "Exit 1 on any warning");
 
   /// Checks all of the flags.

@@ -3,14 +3,12 @@
 #include "bench/base/flags.h"
 #include "bench/base/text.h"
 #include "commands.h"
+#include "results/formats/formats.h"
 #include "results/json.h"
-#include "results/text/health_text.h"
 #include "workloads/sweep/outputs.h"
 
 namespace bench::cli {
 namespace {
-
-constexpr double kMostSeconds = 7 * 24 * 3600;
 
 void save(const HealthReport& report, const io::Path& path, bool from_a_gpu, Context& context) {
   const char* reason = report.interrupted && has_content(path)  ? "this check did not finish"
@@ -31,31 +29,28 @@ Exit health_command(const Arguments& arguments, Context& context) {
   const Flag& time = flags.add("time", "S", "60", "Seconds under load");
   const Flag& label = flags.add("label", "TEXT", "", "The machine's name, as in its results");
   const Flag& json = flags.add("json", "FILE", "", "Save the checks; - prints only JSON");
-  const Flag& quiet = flags.add_switch("quiet", "Show no progress");
+  flags.add_switch("quiet", "Show no progress");
+  const Flag& verbose = flags.add_verbose();
   const Flag& strict = flags.add_switch("strict", "Exit 1 on a doubtful check too");
   if (!flags.parse(arguments, context.out)) return Exit::ok;
-  const double seconds = time.positive();
-  if (seconds > kMostSeconds) throw time.unfit(fmt::format("at most {:.0f}, which is a week", kMostSeconds));
+  const double seconds = health::seconds_in(time);
   const std::string path = json.path();
   FileUses uses;
   if (path != "-") uses.add_output(path, FileKind::health);
   const Host host = this_host(context.executor);
   if (host.launched_ranks > 1)
-    throw Error("health checks one machine; start one process on each, with no launcher");
+    throw Error(
+        "health checks one machine; start one process on each with no launcher, or launch 'bench accept'");
 
   const health::Plan plan = health::plan(device, seconds, host);
-  if (!quiet.on()) {
-    context.err << fmt::format(
-        "loading {} for {:g} s\n",
-        plan.tasks[0].device.is_cpu() ? "the CPU" : counted(std::ssize(plan.tasks), "GPU"), seconds);
-  }
   HealthReport report = health::examine(plan, context.executor);
   report.label = label.text;
-  context.out << (path == "-" ? to_json(report) + "\n" : report::health_text(report)) << std::flush;
+  context.out << (path == "-" ? to_json(report) + "\n"
+                              : report::render(report, {context.columns, verbose.on()}))
+              << std::flush;
   if (json.given && path != "-") save(report, path, plan.tasks[0].device.is_gpu(), context);
   if (report.interrupted) return Exit::interrupted;
-  const bool doubted = strict.on() && !report.names_of(Outcome::doubtful).empty();
-  return doubted || !report.names_of(Outcome::failed).empty() ? Exit::failed : Exit::ok;
+  return report.fails(strict.on()) ? Exit::failed : Exit::ok;
 }
 
 }  // namespace bench::cli

@@ -10,6 +10,11 @@
 
 namespace bench::cli {
 
+Arguments with_long_output(Arguments arguments) {
+  std::ranges::replace(arguments, std::string("-o"), std::string("--output"));
+  return arguments;
+}
+
 Exit report_command(const Arguments& arguments, Context& context) {
   Flags flags("bench report",
               "Makes one page from saved results. It holds all that it needs, and works offline.",
@@ -23,9 +28,7 @@ Exit report_command(const Arguments& arguments, Context& context) {
   const Flag& vary =
       flags.add("vary", "LIST", "", "Settings that may differ between matched cases, such as device");
   const Flag& prices = add_prices(flags);
-  Arguments spelled_out = arguments;
-  std::ranges::replace(spelled_out, std::string("-o"), std::string("--output"));
-  if (!flags.parse(spelled_out, context.out)) return Exit::ok;
+  if (!flags.parse(with_long_output(arguments), context.out)) return Exit::ok;
   constexpr size_t kMostChartedFiles = 24;  // as many lines as the charts by step would draw
   if (files.empty()) throw Error("give the result files, as in 'bench report a.json b.json -o report.html'");
 

@@ -19,7 +19,7 @@ void price_by_name(const Flag& item, std::vector<Side>& sides) {
   if (equals == std::string::npos)
     throw item.unfit("NAME=PRICE like the others, with a point in the price and no comma in the name");
   const std::string name = trim(item.text.substr(0, equals));
-  const double price = Flag{item.name, item.text.substr(equals + 1)}.price();
+  const Price price = Flag{item.name, item.text.substr(equals + 1)}.price();
   const auto answers = [&](const std::string& own) {
     return !name.empty() && lower(trim(own)) == lower(name);
   };
@@ -68,12 +68,23 @@ SavedFiles read_saved(const Arguments& paths, const Flag& prices, bool with_seri
       saved.health.push_back({path, report::health_from_text(text, path)});
       continue;
     }
-    Side& side =
-        saved.sides.emplace_back(Side{path, with_series ? report::ResultFile::from_text(text, path).runs()
-                                                        : report::summaries_from_text(text, path)});
-    side.cut_short = is_cut_short(side.runs);
+    const report::ResultFile file =
+        with_series ? report::ResultFile::from_text(text, path) : report::summaries_from_text(text, path);
+    saved.sides.push_back({path, file.runs(), is_cut_short(file.runs())});
+    if (file.health()) saved.health.push_back({path, *file.health()});
   }
   if (prices.given) apply_prices(prices, saved.sides);
+  std::set<std::string> currencies;
+  for (const Side& side : saved.sides) {
+    if (side.price && !side.price->currency.empty()) currencies.insert(side.price->currency);
+  }
+  if (currencies.size() > 1)
+    throw Error("--price is in {}, which are never compared; convert them to one",
+                listed({currencies.begin(), currencies.end()}));
+  // An acceptance that ended before its suite has its checks to show.
+  std::erase_if(saved.sides, [&](const Side& side) {
+    return side.runs.empty() && std::ranges::count(saved.health, side.name, &HealthFile::name) > 0;
+  });
   return saved;
 }
 

@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "base/interrupt.h"
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "bench/models/catalogue.h"
 #include "bench/plan/expand.h"
@@ -17,7 +18,7 @@
 namespace bench::cli {
 namespace {
 
-constexpr const char* kRow = "{} {:<6} {:<9} {:<9} {:>17} {:>17} {:>17}  {}\n";
+constexpr const char* kRow = "{} {:<6} {:<9} {:<9} {:>7} {:>9} {:>7} {}\n";
 
 /// Each with its path, if it is the user's own.
 std::vector<std::pair<std::string, Paths>> models_of(const Flag& models) {
@@ -62,19 +63,25 @@ std::vector<Request> cases_for(const Flag& models, const Flag& engines, const Fl
   return cases;
 }
 
-std::string row_of(const Verification& result, size_t width) {
-  std::vector<std::string> misses;
-  const auto cell = [&](const Check& check) {
-    if (!check.holds()) misses.push_back(printable(check.where));
-    return fmt::format("{:.1e} ({:.0e})", check.error, check.tolerance);
-  };
-  const std::array cells = {cell(result.outputs), cell(result.gradients), cell(result.update)};
-  const char* passed =
-      result.gradients.tolerance < 0.5 ? "ok" : "ok, but it magnifies rounding too much to show a fault";
+/// The tolerances are under a row that misses one, or with --verbose under every row.
+std::string row_of(const Verification& result, size_t width, bool verbose) {
+  const std::array checks = {result.outputs, result.gradients, result.update};
+  const auto errors = mapped(checks, [](const Check& check) { return fmt::format("{:.1e}", check.error); });
+  const auto limits =
+      mapped(checks, [](const Check& check) { return fmt::format("{:.0e}", check.tolerance); });
   const Spec& spec = result.spec;
-  return fmt::format(kRow, fitted(printable(spec.model), width), spec.engine, spec.precision, spec.optimizer,
-                     cells[0], cells[1], cells[2],
-                     misses.empty() ? passed : "MISMATCH in " + join(misses, ", "));
+  std::string text =
+      fmt::format(kRow, fitted(printable(spec.model), width), spec.engine, spec.precision, spec.optimizer,
+                  errors[0], errors[1], errors[2], result.holds() ? "ok" : "MISMATCH");
+  if (verbose || !result.holds())
+    text +=
+        fmt::format(kRow, std::string(width, ' '), "", "", "tolerance", limits[0], limits[1], limits[2], "");
+  for (const Check& check : checks) {
+    if (!check.holds()) text += "  MISMATCH in " + printable(check.where) + "\n";
+  }
+  if (result.holds() && result.gradients.tolerance >= 0.5)
+    text += "  That proves little: rounding alone moves this model's gradients as far as a fault would.\n";
+  return replace_all(text, " \n", "\n");
 }
 
 }  // namespace
@@ -90,6 +97,7 @@ Exit verify_command(const Arguments& arguments, Context& context) {
   const Flag& precision = flags.add("precision", "LIST", "", "The precisions [all that the device has]",
                                     names_of(precision_choices()));
   const Flag& strict = flags.add_switch("strict", "Fail rather than fall back to the CPU");
+  const Flag& verbose = flags.add_verbose();
   if (!flags.parse(arguments, context.out)) return Exit::ok;
 
   const Host host = this_host(context.executor);
@@ -102,16 +110,19 @@ Exit verify_command(const Arguments& arguments, Context& context) {
     print_note(context, note);
   }
 
-  context.out << fmt::format("Relative error (and tolerance) against float64, on {}\n\n",
-                             placement.gpu ? printable(placement.gpu->name) : "CPU")
-              << fmt::format(kRow, fitted("model", width), "engine", "precision", "optimizer", "outputs",
-                             "gradients", "update", "result");
+  const auto print = [&](const std::string& text) {
+    context.out << wrapped(text, context.columns) << std::flush;
+  };
+  print(fmt::format("Relative error against float64, on {}\n\n",
+                    placement.gpu ? printable(placement.gpu->name) : "CPU"));
+  print(fmt::format(kRow, fitted("model", width), "engine", "precision", "optimizer", "outputs", "gradients",
+                    "update", "result"));
   size_t passed = 0;
   for (const Request& one : cases) {
     if (interrupts() > 0) return Exit::interrupted;
     const Verification result = context.executor.verify(one.spec, one.paths);
     passed += result.holds() ? 1 : 0;
-    context.out << row_of(result, width) << std::flush;
+    print(row_of(result, width, verbose.on()));
   }
   context.out << fmt::format("\n{} passed, {} failed\n", passed, cases.size() - passed);
   if (passed == cases.size()) return Exit::ok;

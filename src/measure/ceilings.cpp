@@ -4,7 +4,6 @@
 
 #include "backends/backends.h"
 #include "base/interrupt.h"
-#include "base/stats/summary.h"
 #include "bench/device/device.h"
 #include "bench/measure/monitor.h"
 #include "bench/ops/ops.h"
@@ -99,37 +98,6 @@ Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<Pre
   };
   ceilings.launch_s = best_s(*timeline, 0.2, launch) / kLaunches;
   return ceilings;
-}
-
-AllReduce measure_all_reduce(Device& device, Group& group) {
-  configure_process({});
-  const std::unique_ptr<Reducer> reducer = device.open_reducer(group);
-  // A fixed number of tries, since all ranks must make the same calls.
-  const auto median_s = [&](const torch::Tensor& values, int tries, int sums) {
-    std::vector<double> seconds;
-    for (int i = 0; i < tries; ++i) {
-      group.any(false);
-      const double began_s = steady_s();
-      for (int sum = 0; sum < sums; ++sum) {
-        reducer->start(values);
-        reducer->finish();
-      }
-      device.synchronize();
-      seconds.push_back((steady_s() - began_s) / sums);
-    }
-    return stats::median(seconds);
-  };
-  const torch::Tensor large = torch::zeros({int64_t{8} << 20}).to(device.handle());  // 32 MiB
-  const int64_t ranks = group.shard().ranks;
-  const torch::Tensor numbers = large + (group.shard().rank + 1);
-  reducer->start(numbers);
-  reducer->finish();
-  const int64_t sum = ranks * (ranks + 1) / 2;
-  if (!torch::equal(numbers, large + sum))
-    throw Error(Exit::failed, "{} gave a wrong sum; do not train on these devices together",
-                reducer->library());
-  return {reducer->library(), ranks, median_s(large.narrow(0, 0, 1), 9, 50),
-          static_cast<double>(large.nbytes()) / median_s(large, 9, 1)};
 }
 
 }  // namespace bench

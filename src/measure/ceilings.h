@@ -5,15 +5,11 @@
 namespace bench {
 
 class Device;
-class Group;
 
 /// The best rates that the device reaches in a few seconds, with `threads` on the host.
 Ceilings measure_ceilings(Device& device, int64_t threads, const std::vector<Precision>& precisions);
 
 void add_matrix_rate(Ceilings& ceilings, Device& device, Precision precision);
-
-/// Every rank of the group calls it.
-AllReduce measure_all_reduce(Device& device, Group& group);
 
 /// Ceilings are kept in the cache, for the machine, libraries and thread count that they were measured with.
 /// Those that have a note or are impossible are not kept, and then this returns false.

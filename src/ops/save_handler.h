@@ -12,6 +12,8 @@ class SaveHandler {
   virtual ~SaveHandler() = default;
   /// For one tensor.
   virtual std::unique_ptr<torch::autograd::SavedVariableHooks> new_hooks() = 0;
+  /// Hears of a tensor that is kept for the backward pass outside autograd.
+  virtual void held(const torch::Tensor& /*tensor*/) {}
   /// How many more it needs, if the code is being run only to save them.
   virtual std::optional<int64_t> still_needed() const { return std::nullopt; }
 };

@@ -1,5 +1,7 @@
-// What `bench health` asks of a machine, what it reads, and what it concludes.
+// What `bench health` and `bench accept` ask of a machine, what they read, and what they conclude.
 #pragma once
+
+#include <algorithm>
 
 #include "bench/results/hardware.h"
 
@@ -25,6 +27,8 @@ struct StressTask {
   int64_t side = 0;         // of the matrices
   int64_t block_bytes = 0;  // of a copy, and of a piece of the pattern test
   double seconds = 0;
+  std::vector<DeviceId> others;  // the GPUs that are checked with it
+  Reading nvlink_bytes_per_s;
 };
 
 /// What one GPU or core did under load.
@@ -52,6 +56,8 @@ struct DeviceStress {
   std::optional<std::vector<Throttling>> throttling;
   Reading temperature_c;
   std::optional<int64_t> processes;
+  std::vector<GpuPath> paths;  // to the others
+  Reading nvlink_bytes_per_s;  // what each of its NVLinks is rated at, one way
 };
 
 /// What the cores shared. The shares are of their time.
@@ -70,6 +76,48 @@ struct Stress {
   std::vector<DeviceStress> devices;
   std::optional<HostStress> host;
   std::optional<std::string> failure;
+};
+
+struct DiskTask {
+  std::string folder;
+  int64_t most_bytes = 0;
+  double seconds = 0;  // for each kind of access
+};
+
+/// What a folder's disk did, as far as it got.
+struct Disk {
+  int64_t free_bytes = 0;
+  std::optional<int64_t> shared_memory_bytes;  // the size of /dev/shm
+  int64_t tested_bytes = 0;
+  Reading write_bytes_per_s;  // with fsync
+  bool cold = false;          // the cache let go of what was then read
+  Reading read_bytes_per_s;
+  int64_t readers = 0;  // threads, of the small files and of the decoding
+  int64_t file_bytes = 0;
+  Reading files_per_s;
+  Reading decoded_per_s;  // JPEGs of that size, each with a random crop
+  Reading wanted_per_s;   // the images that ResNet-50 trains on, on all the GPUs
+  std::optional<std::string> failure;
+
+  /// The images a second that both the disk and the cores keep up with.
+  Reading fed_per_s() const { return cold ? std::min(files_per_s, decoded_per_s) : std::nullopt; }
+};
+
+/// One of the machines of a launched job.
+struct JobMachine {
+  int64_t first_rank = 0;
+  int64_t ranks = 0;
+  std::string hardware;
+  double flops_per_s = 0;    // of its slowest rank
+  Reading port_bytes_per_s;  // as its network ports are rated
+  Reading pair_bytes_per_s;  // the bus bandwidth with the better of its two neighbours
+  std::string host;          // for the terminal; it is never saved
+};
+
+struct JobSurvey {
+  Machine machine;  // rank 0's
+  std::vector<JobMachine> machines;
+  AllReduce all_reduce;
 };
 
 /// From the best to the worst.
@@ -98,9 +146,16 @@ struct HealthReport {
   std::vector<DeviceStress> devices;
   std::optional<HostStress> host;
   std::optional<AllReduce> all_reduce;
+  // The rest is from `bench accept`.
+  std::optional<Disk> disk;
+  std::vector<JobMachine> machines;
+  bool rehearsal = false;
 
   /// The checks that ended so, each named once.
   std::vector<std::string> names_of(Outcome outcome) const;
+  bool fails(bool strict) const {
+    return !names_of(Outcome::failed).empty() || (strict && !names_of(Outcome::doubtful).empty());
+  }
 };
 
 }  // namespace bench

@@ -180,6 +180,6 @@ bool nests_deeper(std::string_view text, int levels) {
   template Record from_json(std::string_view);
 BOOST_PP_SEQ_FOR_EACH(
     BENCH_JSON, ,
-    (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport)(StressTask)(Stress)(HealthReport))
+    (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport)(StressTask)(Stress)(JobMachine)(HealthReport))
 
 }  // namespace bench

@@ -5,6 +5,14 @@
 
 namespace bench {
 
+void LayerTime::add(const LayerTime& other) {
+  forward_s += other.forward_s;
+  backward_s += other.backward_s;
+  flops_per_sample += other.flops_per_sample;
+  parameters += other.parameters;
+  if (other.saved_bytes) saved_bytes = saved_bytes.value_or(0) + *other.saved_bytes;
+}
+
 bool Result::has_note(std::string_view code) const {
   return std::ranges::count(notes, code, &Note::code) > 0;
 }

@@ -90,7 +90,7 @@ BENCH_FIELDS(Verdict, bound, evidence, advice)
 BENCH_FIELDS(Telemetry, source, energy_j, joules_per_sample, power_w, clock_mhz, memory_clock_mhz,
              temperature_c, throttle_reasons)
 BENCH_FIELDS(LayerTime, name, type, forward_s, backward_s, flops_per_sample, parameters, output_shape,
-             children)
+             children, saved_bytes)
 BENCH_FIELDS(Profile, steps, step_s, unprofiled_step_s, overhead, host_bound)
 BENCH_FIELDS(Operator, name, calls, self_s)
 BENCH_FIELDS(LaunchTime, name, bytes, busy_s)
@@ -99,7 +99,7 @@ BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, 
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
              run_id, ab_id, planned_runs, step_stride, kernels, date, price, most_samples_per_s, device_given,
-             last_pair)
+             last_pair, currency)
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,
@@ -109,23 +109,28 @@ BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn, present)
 BENCH_FIELDS(MatrixRate, precision, flops_per_s)
 BENCH_FIELDS(Ceilings, device, machine, threads, matrix, memory_bytes_per_s, transfer_bytes_per_s, launch_s,
              notes)
-BENCH_FIELDS(AllReduce, library, ranks, latency_s, bytes_per_s)
+BENCH_FIELDS(BusRate, bytes, bytes_per_s)
+BENCH_FIELDS(AllReduce, library, ranks, latency_s, bytes_per_s, by_size, link_bytes_per_s)
 BENCH_FIELDS(DeviceReport, cuda, devices, all_reduce)
 BENCH_FIELDS(PcieLink, generation, width)
 BENCH_FIELDS(MemoryErrors, corrected, uncorrected, lifetime_uncorrected)
 BENCH_FIELDS(RemappedRows, corrected, uncorrected, pending, failed)
-BENCH_FIELDS(GpuCondition, errors, rows, power_limit_w, default_power_limit_w, mig, link, max_link)
+BENCH_FIELDS(GpuCondition, errors, rows, power_limit_w, default_power_limit_w, mig, link, max_link, nvlinks)
+BENCH_FIELDS(GpuPath, to, nvlinks, switched, route, peer_access)
 BENCH_FIELDS(BitCheck, compared, differed, flipped_bits)
 BENCH_FIELDS(Throttling, reason, share)
-BENCH_FIELDS(StressTask, device, peer, precision, side, block_bytes, seconds)
+BENCH_FIELDS(StressTask, device, peer, precision, side, block_bytes, seconds, others, nvlink_bytes_per_s)
 BENCH_FIELDS(DeviceStress, device, kind, precision, products, product_error, start_flops_per_s,
              hot_flops_per_s, best_flops_per_s, patterns, tested_bytes, offered_bytes, copies,
              host_bytes_per_s, memory_bytes_per_s, peer, peer_copies, peer_bytes_per_s, loaded_link,
-             condition, throttling, temperature_c, processes)
+             condition, throttling, temperature_c, processes, paths, nvlink_bytes_per_s)
 BENCH_FIELDS(HostStress, cpus, quota_cores, stolen_share, others_share, throttled_share, errors)
 BENCH_FIELDS(Stress, machine, devices, host, failure)
+BENCH_FIELDS(Disk, free_bytes, shared_memory_bytes, tested_bytes, write_bytes_per_s, cold, read_bytes_per_s,
+             readers, file_bytes, files_per_s, decoded_per_s, wanted_per_s, failure)
+BENCH_FIELDS(JobMachine, first_rank, ranks, hardware, flops_per_s, port_bytes_per_s, pair_bytes_per_s)
 BENCH_FIELDS(HealthCheck, device, name, outcome, figure, expected, advice)
 BENCH_FIELDS(HealthReport, health_schema, tool, date, label, seconds, interrupted, machine, checks, devices,
-             host, all_reduce)
+             host, all_reduce, disk, machines, rehearsal)
 
 }  // namespace bench

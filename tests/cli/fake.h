@@ -54,6 +54,11 @@ struct FakeExecutor : Executor {
                     .host = host};
     });
   }
+  Disk test_disk(const DiskTask& /*task*/) override { return disk; }
+  std::optional<int64_t> launched_ranks() const override {
+    return job ? std::optional(job->all_reduce.ranks) : std::nullopt;
+  }
+  JobSurvey survey_job(const std::vector<DeviceId>& /*devices*/) override { return job.value(); }
   Verification verify(const Spec& spec, const Paths& /*paths*/) override {
     return {spec, {}, {spec.engine == faulty_engine ? 1.0 : 0.0, 0.1, "fc1.bias"}};
   }
@@ -74,6 +79,15 @@ struct FakeExecutor : Executor {
   int64_t wrong_products = 0;
   HostStress host;
   std::vector<DeviceStress> cores;
+  Disk disk{.free_bytes = int64_t{100} << 30,
+            .shared_memory_bytes = int64_t{8} << 30,
+            .write_bytes_per_s = 1e9,
+            .cold = true,
+            .read_bytes_per_s = 2e9,
+            .readers = 16,
+            .files_per_s = 20000,
+            .decoded_per_s = 8000};
+  std::optional<JobSurvey> job;
   std::string cpu;
   std::optional<std::string> host_id;
   double speed = 100;
@@ -94,7 +108,7 @@ class Cli : public testing::Test {
     fake.requests.clear();
     std::ostringstream out_stream;
     std::ostringstream err_stream;
-    Context context{fake, out_stream, err_stream, terminal};
+    Context context{fake, out_stream, err_stream, terminal, columns, columns};
     const int status = cli::main(arguments, context);
     out = out_stream.str();
     err = err_stream.str();
@@ -117,6 +131,7 @@ class Cli : public testing::Test {
   Scratch scratch;
   FakeExecutor fake;
   Terminal terminal = Terminal::none;
+  size_t columns = kAnyWidth;
   std::string out;
   std::string err;
 };

@@ -14,7 +14,8 @@ class Program : public Cli {
     constexpr double kLimitSeconds = 180;
     out.clear();
     const std::string start =
-        "cd \"$0\"; ln -sf \"$BENCH_PROGRAM\" bench; B='./bench --model lenet --data synthetic --device cpu "
+        "cd \"$0\"; unset COLUMNS; ln -sf \"$BENCH_PROGRAM\" bench; B='./bench --model lenet --data "
+        "synthetic --device cpu "
         "--limit 256 --epochs 1000000';"
         "await() { for _ in $(seq 1200); do grep -qs \"$1\" \"$2\" && return; sleep 0.05; done; };";
     Child bash({"bash", "-c", start + script, scratch.path()}, Listen::output);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "results/json.h"
 #include "support/scratch.h"
@@ -104,6 +105,19 @@ TEST(Text, ColumnsAreATerminals) {
   EXPECT_EQ(fitted("a日本", 4), "a日 ");
   EXPECT_EQ(fitted("a日本", 6), "a日本 ");
   EXPECT_EQ(printable("\xed\xa0\x80"), "\\xed\\xa0\\x80") << "half of a surrogate pair is no character";
+}
+
+TEST(Text, WrapsBetweenWordsAndKeepsANumberWithItsUnit) {
+  EXPECT_EQ(wrapped("it reads at 614 MB/s, so try --time 5\nshort\n", 16),
+            "it reads at\n  614 MB/s, so\n  try --time 5\nshort\n");
+  EXPECT_EQ(wrapped("  ok  one two three four", 18), "  ok  one two\n      three four");
+  EXPECT_EQ(wrapped("see /a/long/path/that/stays now", 10), "see\n/a/long/path/that/stays\n  now");
+  EXPECT_EQ(wrapped("日本 日本 日本", 10), "日本 日本\n  日本");
+}
+
+TEST(Text, ThreeDigitsAreRoundedOnce) {
+  EXPECT_EQ(join(mapped(std::vector{0.0, 0.012345, 9.996, 99.96, 12349.0, 402500.1}, three_digits), " "),
+            "0 0.0123 10.0 100 12,300 403,000");
 }
 
 TEST(Json, DepthIsCountedOutsideStrings) {

@@ -25,12 +25,12 @@ struct LibraryCpu : Device {
   bool has_foreach_kernels() const override { return true; }
 };
 
-struct Case {
+struct Trial {
   std::string model, engine, optimizer;
 };
 
-std::vector<Case> every_case() {
-  std::vector<Case> cases;
+std::vector<Trial> every_case() {
+  std::vector<Trial> cases;
   for (const Model& model : catalogue()) {
     for (const char* engine : {"eager", "tuned"}) {
       cases.push_back({model.name, engine, "sgd"});
@@ -42,7 +42,7 @@ std::vector<Case> every_case() {
   return cases;
 }
 
-class AcceleratorCase : public testing::TestWithParam<Case> {};
+class AcceleratorCase : public testing::TestWithParam<Trial> {};
 
 // Three epochs with a falling learning rate, a new order each time, and partial batches in both passes.
 TEST_P(AcceleratorCase, TrainsAndTestsWithTheCpusLosses) {

@@ -110,8 +110,8 @@ TEST_F(DryRun, ImpossibleCeilingsAreNotStored) {
 TEST_F(DryRun, VerifyAndHealthFindThatItComputesNothing) {
   EXPECT_EQ(on_gpu("", "verify --model lenet --precision tf32"), 1);
   EXPECT_THAT(out, HasSubstr("0 passed, 4 failed"));
-  EXPECT_EQ(on_gpu(std::string(kH100) + " DRY_GB=8", "health --time 1"), 1);
-  EXPECT_THAT(out, AllOf(ContainsRegex("failed +published rate +the rate exceeds"),
+  EXPECT_EQ(on_gpu(std::string(kH100) + " DRY_GB=8", "health --time 1 --verbose"), 1);
+  EXPECT_THAT(out, AllOf(ContainsRegex("failed +published rate: the rate exceeds"),
                          Not(ContainsRegex("passed +(heat|memory rate)"))));
 }
 
@@ -135,6 +135,19 @@ TEST_F(DryRun, ACudnnOlderThanLibTorchsIsRefused) {
   EXPECT_THAT(out, testing::MatchesRegex(
                        "bench: this LibTorch was built for cuDNN 9[0-9.]+, but 9.1.0 is loaded; [^\n]*\n"));
   EXPECT_EQ(on_gpu(old + " PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK=1", job), 0) << out;
+}
+
+// Its checks of values fail there, but each part must run.
+TEST_F(DryRun, AcceptTakesTwoGpusThroughEveryPart) {
+  EXPECT_EQ(on_gpu(std::string(kH100) + " DRY_GB=16 DRY_GPUS=2 DRY_REPLAY_MS=50",
+                   "accept --quick --time 0.5 --json r -o page"),
+            1)
+      << out;
+  const report::ResultFile file = report::ResultFile::read(scratch.path("r"));
+  const HealthReport& report = file.health().value();
+  EXPECT_TRUE(report.disk && !report.interrupted) << out;
+  EXPECT_THAT(report.names_of(Outcome::unread), testing::IsSupersetOf({"NVLink", "peer access"})) << out;
+  EXPECT_EQ(std::ranges::count(file.runs(), 2, [](const Result& run) { return run.spec.ranks; }), 4) << out;
 }
 
 }  // namespace

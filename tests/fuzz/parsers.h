@@ -130,6 +130,7 @@ inline std::vector<Parser> parsers() {
        [](const std::string& bytes) {
          const auto file = report::ResultFile::from_text(bytes, "");
          for (const std::string& format : report::format_names()) report::render(file, format);
+         report::render(file, "text", {40, true});
          require(report::ResultFile::from_text(file.json(), "").json() == file.json());
          if (file.runs().empty()) return;
          const Runs first = {file.runs().front()};
@@ -145,13 +146,14 @@ inline std::vector<Parser> parsers() {
        R"({"schema":1,"tool":{},"runs":[{"status":"ok","spec":{"model":"a","device":"cuda:0"},"machine":{"host_id":"h","gpu_count":2},"price":2,)"
        R"("date":"2026-01-01T00:00:00Z","epochs":[{}],"step_ms":[1],"telemetry":{"joules_per_sample":1},"summary":{"samples_per_s":2}}]})",
        [](const std::string& bytes) {
-         std::vector<Side> sides(6, {"a", report::summaries_from_text(bytes, "")});
+         std::vector<Side> sides(6, {"a", report::summaries_from_text(bytes, "").runs()});
          if (sides[0].runs.empty()) return;
          for (size_t i = 0; i < sides.size(); ++i) {
            sides[i].runs[0].run_id = std::to_string(i);
            if (i == 0) sides[i].runs[0].spec.label = "other";
          }
-         report::render({}, "json", standings_of(sides, {}, {}));
+         for (const char* format : {"json", "text"})
+           report::render({}, format, {40}, standings_of(sides, {}, {}));
          require(report::make_page(sides, {}).html.find("<script") == std::string::npos);
        }},
       {"health",

@@ -8,7 +8,9 @@
 #include "bench/base/text.h"
 #include "cli/worker/worker.h"
 #include "nvml_stand_in.h"
+#include "results/formats/formats.h"
 #include "results/text/health_text.h"
+#include "support/scratch.h"
 #include "support/simulator.h"
 #include "workloads/health/health.h"
 #include "workloads/health/loads/stress.h"
@@ -52,6 +54,7 @@ class SimulatedCard : public SimulatedDevice {
   std::unique_ptr<Sensor> open_sensor() const override {
     return card_.has_nvml ? open_nvml("0000:3b:00.0", NVML_NEW) : nullptr;
   }
+  std::string address_of(int64_t /*gpu*/) const override { return "0000:3c:00.0"; }
   std::optional<int64_t> release_memory() override { return 20 * kBlockBytes; }
   void describe(Machine& machine) const override { machine.gpu = card_.name; }
 
@@ -87,11 +90,15 @@ struct SimulatedMachine : WorkerExecutor {
   }
   AllReduce all_reduce(const std::vector<DeviceId>& devices) override {
     if (all_reduce_error) throw Error(*all_reduce_error);
-    return {"NCCL", std::ssize(devices), 1e-5, all_reduce_bytes_per_s};
+    return {"NCCL",
+            std::ssize(devices),
+            1e-5,
+            all_reduce_bytes_per_s / 2,
+            {{1 << 20, all_reduce_bytes_per_s / 10}, {1 << 30, all_reduce_bytes_per_s}}};
   }
 
   std::vector<Card> cards{2};
-  double all_reduce_bytes_per_s = 150e9;
+  double all_reduce_bytes_per_s = 340e9;
   std::optional<Error> all_reduce_error;
   std::vector<Turn> turns;
   std::mt19937 random{std::random_device()()};
@@ -102,7 +109,7 @@ class Health : public testing::Test {
   /// "cuda:1 ECC failed", for each check that did not pass.
   std::vector<std::string> raised() {
     report = health::examine(health::plan({"device", "auto"}, 60, this_host(machine)), machine);
-    text = report::health_text(report);
+    text = report::render(report, {.verbose = true});
     std::vector<std::string> found;
     for (const HealthCheck& check : report.checks) {
       EXPECT_EQ(check.advice.empty(), check.outcome == Outcome::passed) << check.name;
@@ -120,6 +127,17 @@ class Health : public testing::Test {
     EXPECT_THAT(text, testing::ContainsRegex(figure));
   }
 
+  /// Two sound H100s that are cards, joined as the faults say.
+  void use_cards(const char* faults) {
+    machine.cards = {2,
+                     {.name = "NVIDIA H100 PCIe",
+                      .nvml_faults = faults,
+                      .flops_per_s = 500e12,
+                      .memory_bytes_per_s = 1800e9,
+                      .peer_bytes_per_s = 250e9}};
+    machine.all_reduce_bytes_per_s = 30e9;
+  }
+
   static Card flipping(const char* where, int64_t when, int64_t bit) {
     return {.damage = [=](const std::string& name, int64_t number, const torch::Tensor& result) {
       if (name == where && number == when)
@@ -134,7 +152,7 @@ class Health : public testing::Test {
 
 TEST_F(Health, ASoundMachineRaisesNothingInTwentyRuns) {
   for (int run = 0; run < 20; ++run) ASSERT_THAT(raised(), testing::IsEmpty()) << text;
-  EXPECT_EQ(report.checks.size(), 2U * 16 + 1);
+  EXPECT_EQ(report.checks.size(), 2U * 18 + 1);
   EXPECT_THAT(text, testing::HasSubstr("No fault was found in 60 s on the GPUs"));
   EXPECT_THAT(text, testing::HasSubstr("of the 786 TFLOP/s published by others for the H100 SXM"));
   const DeviceStress& gpu = report.devices.at(1);
@@ -174,7 +192,7 @@ TEST_F(Health, ACopyToAnotherGpuThatDoesNothingIsFound) {
                 TORCH_CHECK(!heated || name != "upload",
                             "CUDA error: CUDA-capable device(s) is/are busy or unavailable");
               }},
-         {"device to device could not be read"}, "one process at a time");
+         {"device to device not read"}, "one process at a time");
 }
 
 TEST_F(Health, ABitThatIsStuckIsFoundWhateverItsValue) {
@@ -224,8 +242,53 @@ TEST_F(Health, BandwidthIsHeldToTheLinkUnderLoad) {
   expect({.nvml_faults = "first_link", .host_bytes_per_s = 3.2e9}, {"PCIe link failed"}, "PCIe 1.0 x16 ");
   expect({.nvml_faults = "narrow_link", .host_bytes_per_s = 75e9}, {}, "copies take a faster way");
   expect({.memory_bytes_per_s = 1500e9}, {"memory rate doubtful"}, "of the 3,350 GB/s published by others");
-  expect({.peer_bytes_per_s = 10e9}, {"device to device doubtful"}, "GB/s to cuda:0");
-  expect({.peer_bytes_per_s = 1e9}, {"device to device failed"}, "GB/s to cuda:0");
+  expect({.peer_bytes_per_s = 150e9}, {"device to device doubtful"},
+         "GB/s to cuda:0.* of NVLink \\(450 GB/s");
+  expect({.peer_bytes_per_s = 40e9}, {"device to device failed"}, "GB/s to cuda:0");
+  use_cards("no_nvlinks");
+  Card card = machine.cards[0];
+  card.peer_bytes_per_s = 10e9;
+  expect(card, {"device to device doubtful"}, "GB/s to cuda:0");
+  card.peer_bytes_per_s = 1e9;
+  expect(card, {"device to device failed"}, "B/s to cuda:0");
+}
+
+TEST_F(Health, AMissingNvlinkIsNamedButNotOneThatWasNeverWired) {
+  expect({}, {},
+         "1 pair by 18 NVLinks. Peer access is on.*340 GB/s at 1 GiB. The links are rated at 450 GB/s");
+  expect({.nvml_faults = "lost_nvlink"}, {"NVLink failed"},
+         "^This machine FAILED: missing NVLinks on cuda:1.*17 of 18 links are up");
+  machine.cards = {2, {.nvml_faults = "no_nvlinks", .peer_bytes_per_s = 40e9}};
+  machine.all_reduce_bytes_per_s = 30e9;
+  EXPECT_THAT(raised(), testing::ElementsAre("cuda:0 NVLink doubtful", "cuda:1 NVLink doubtful"));
+  use_cards("no_nvlinks,other_socket");
+  expect(machine.cards[0], {}, "1 pair by PCIe across sockets.*rated at 63.0 GB/s");
+  use_cards("bridged");
+  machine.all_reduce_bytes_per_s = 230e9;
+  expect(machine.cards[0], {}, "1 pair by 12 NVLinks.*rated at 300 GB/s");
+  Card loose = machine.cards[0];
+  loose.nvml_faults += ",lost_nvlink";
+  expect(loose, {"NVLink doubtful"}, "11 of 12 links are up.*bridges");
+}
+
+TEST_F(Health, PeerAccessThatIsOffIsNamed) {
+  expect({.nvml_faults = "peer_off"}, {"peer access failed"},
+         "FAILED: no peer access on cuda:1.*switched off to cuda:0");
+  {
+    machine.cards[1] = {};
+    const ScopedVariable off("NCCL_P2P_DISABLE", "1");
+    EXPECT_THAT(raised(), testing::ElementsAre("cuda:0 peer access doubtful", "cuda:1 peer access doubtful"));
+    EXPECT_THAT(text, testing::HasSubstr("switched off by NCCL_P2P_DISABLE=1"));
+  }
+  use_cards("no_nvlinks,no_peer");
+  EXPECT_THAT(raised(), testing::ElementsAre("cuda:0 peer access doubtful", "cuda:1 peer access doubtful"));
+  machine.cards = {2,
+                   {.name = "NVIDIA GeForce RTX 4090",
+                    .nvml_faults = "no_nvlinks,no_peer",
+                    .flops_per_s = 165e12,
+                    .memory_bytes_per_s = 900e9,
+                    .peer_bytes_per_s = 20e9}};
+  expect(machine.cards[0], {}, "Peer access is unsupported");
 }
 
 TEST_F(Health, ARateBeyondThePeakFailsAndIsNoYardstickForTheOthers) {
@@ -241,12 +304,17 @@ TEST_F(Health, ARateBeyondThePeakFailsAndIsNoYardstickForTheOthers) {
 }
 
 TEST_F(Health, AllReduceMayBeSlowHangOrBeMissing) {
+  machine.all_reduce_bytes_per_s = 40e9;  // as over PCIe
+  EXPECT_THAT(raised(), testing::ElementsAre("all-reduce failed"));
+  machine.all_reduce_bytes_per_s = 150e9;
+  EXPECT_THAT(raised(), testing::ElementsAre("all-reduce doubtful"));
+  use_cards("no_nvlinks");
   machine.all_reduce_bytes_per_s = 2e9;
   EXPECT_THAT(raised(), testing::ElementsAre("all-reduce doubtful"));
   machine.all_reduce_error = Error("it hung for 4 min", Exit::failed);
   EXPECT_THAT(raised(), testing::ElementsAre("all-reduce failed"));
   machine.all_reduce_error = Error("this bench was built without NCCL");
-  EXPECT_THAT(raised(), testing::ElementsAre("all-reduce could not be read"));
+  EXPECT_THAT(raised(), testing::ElementsAre("all-reduce not read"));
 }
 
 TEST_F(Health, WhatTheDriverKnowsIsNamed) {
@@ -263,15 +331,15 @@ TEST_F(Health, WhatTheDriverKnowsIsNamed) {
            {"power_brake", "throttling failed", "power_brake in 100%"},
            {"mig", "MIG doubtful", "only a slice"},
            {"mig_pending", "MIG doubtful", "after a reset"},
-           {"shared", "other processes doubtful", "other processes +1; expected none"},
-           {"hidden", "other processes could not be read", "does not tell"}}) {
+           {"shared", "other processes doubtful", "other processes: 1; expected none"},
+           {"hidden", "other processes not read", "does not tell"}}) {
     expect({.nvml_faults = fault}, {check}, figure);
   }
 }
 
 TEST_F(Health, WhatCannotBeReadOrIsNotListedNeverPasses) {
   machine.cards = {{.name = "NVIDIA GeForce RTX 4090 Laptop GPU", .has_nvml = false, .flops_per_s = 70e12}};
-  const auto unread = [](const std::string& name) { return "cuda:0 " + name + " could not be read"; };
+  const auto unread = [](const std::string& name) { return "cuda:0 " + name + " not read"; };
   EXPECT_EQ(raised(),
             mapped(std::array{"published rate", "memory rate", "PCIe link", "host to device", "ECC",
                               "remapped rows", "power limit", "MIG", "other processes", "throttling"},
@@ -284,9 +352,8 @@ TEST_F(Health, AGpuThatCrashesCostsOnlyItsOwnReadings) {
       .nvml_faults = "ecc", .damage = [](const std::string& name, int64_t number, const torch::Tensor&) {
         TORCH_CHECK(name != "aten::mm" || number < 30, "CUDA error: uncorrectable ECC error encountered");
       }};
-  EXPECT_THAT(raised(),
-              testing::ElementsAre("cuda:0 device to device could not be read", "cuda:1 load failed",
-                                   "cuda:1 ECC failed", "all-reduce could not be read"));
+  EXPECT_THAT(raised(), testing::ElementsAre("cuda:0 device to device not read", "cuda:1 load failed",
+                                             "cuda:1 ECC failed", "all-reduce not read"));
   EXPECT_THAT(text, testing::HasSubstr("uncorrectable ECC error"));
 }
 

@@ -129,6 +129,34 @@ TEST(Host, AGpuIsSeenWithoutItsDriverUnlessItIsHidden) {
   }
 }
 
+TEST(Host, AnAmdGpuIsSeenButNotAnAmdChipset) {
+  const Scratch root;
+  root.write("sys/bus/pci/devices/a/vendor", "0x1002\n");
+  for (const auto& [kind, is_gpu] :
+       {std::pair("0x040300\n", false), {"0x030000\n", true}, {"0x120000\n", true}}) {
+    root.write("sys/bus/pci/devices/a/class", kind);
+    EXPECT_EQ(has_amd_gpu(root.path()), is_gpu) << kind;
+  }
+}
+
+TEST(Host, TheNetworksRateIsThatOfThePortsThatRanksCanUse) {
+  const Scratch root;
+  root.write("sys/class/net/veth/speed", "10000\n");
+  root.write("sys/class/net/virtio/device", "");
+  root.write("sys/class/net/virtio/speed", "-1\n");
+  EXPECT_FALSE(port_bytes_per_s(8, root.path()));
+  root.write("sys/class/net/eth0/device", "");
+  root.write("sys/class/net/eth0/speed", "25000\n");
+  EXPECT_EQ(port_bytes_per_s(8, root.path()), 25e9 / 8);
+  for (const std::string adapter : {"a", "b", "c"}) {
+    root.write("sys/class/infiniband/" + adapter + "/ports/1/state",
+               adapter == "c" ? "1: DOWN\n" : "4: ACTIVE\n");
+    root.write("sys/class/infiniband/" + adapter + "/ports/1/rate", "400 Gb/sec (4X NDR)\n");
+  }
+  EXPECT_EQ(port_bytes_per_s(8, root.path()), 100e9);
+  EXPECT_EQ(port_bytes_per_s(1, root.path()), 50e9);
+}
+
 TEST(Host, StolenTimeAndMemoryErrorsAreRead) {
   const Scratch root;
   const int cpu = physical_cores()[0].cpu;

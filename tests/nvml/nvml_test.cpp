@@ -42,6 +42,23 @@ TEST_F(Nvml, AnOldDriverGivesWhatItHas) {
   EXPECT_EQ(reading.throttle_reasons, std::vector<std::string>());
 }
 
+TEST_F(Nvml, TellsHowTwoGpusAreJoined) {
+  for (const char* driver : {NVML_NEW, NVML_OLD}) {
+    for (const auto& [faults, expected] :
+         {std::pair("", "18 true through a switch on"),
+          {"lost_nvlink,peer_off", "17 true through a switch off"},
+          {"bridged", "12 false through a switch on"},
+          {"no_nvlinks,other_socket,no_peer", "0 false across sockets unsupported"}}) {
+      setenv("NVML_FAULTS", faults, 1);
+      const GpuPath path = open(driver)->path_to("0000:3c:00.0").value();
+      EXPECT_EQ(fmt::format("{} {} {} {}", path.nvlinks, path.switched, path.route, path.peer_access),
+                expected);
+      EXPECT_EQ(open(driver)->condition().nvlinks, path.nvlinks);
+    }
+  }
+  EXPECT_FALSE(open()->path_to("0000:ff:00.0"));
+}
+
 TEST_F(Nvml, WithoutLibraryDriverOrGpuThereIsNoSensor) {
   EXPECT_EQ(open("libnot-there.so"), nullptr);
   EXPECT_EQ(open("libm.so.6"), nullptr);

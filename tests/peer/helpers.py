@@ -62,7 +62,7 @@ def parameters_and_buffers(network):
 
 def refusal(**values):
     """The one line with which bench refuses these flags."""
-    ended = captured(*flags(**values))
+    ended = captured(*flags(**values), "--quiet")
     assert ended.returncode == 2 and ended.stderr.count("\n") == 1, ended.stderr
     return ended.stderr
 

@@ -24,7 +24,7 @@ COMMANDS = {
     "profile": ["profile", *JOB, *flags(window="1:3", ops=True, trace="trace")],
     "infer": ["infer", *JOB, *flags(model="mlp", ranks=2)],
     "function": ["function", *flags(builtin="1e1", batch_size="1,4", steps=3, mat="function.mat")],
-    "suite": ["suite", *flags(quick=True, device="cpu", repeat=1)],
+    "accept": ["accept", *flags(quick=True, device="cpu", time=0.1, price="$2")],
 }
 
 

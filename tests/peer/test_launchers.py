@@ -1,4 +1,4 @@
-"""Check: under each real launcher, and on two machines, two ranks train as one does, and end if one fails.
+"""Check: under each real launcher, and on several machines, ranks train as one does, and end if one fails.
 
 It runs in network namespaces of its own, so nothing that it starts listens on this machine's ports.
 """
@@ -24,7 +24,7 @@ from helpers import absolute_error
 JOB = dict(model="lenet", data="synthetic", device="cpu", limit=300, epochs=2, lr=0.03, warmup=1)
 TRAIN = [BENCH, *flags(**JOB), "--quiet", "--json", "r.json"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
-ADDRESSES = {"first": "10.77.0.1", "second": "10.77.0.2"}
+ADDRESSES = {"first": "10.77.0.1", "second": "10.77.0.2", "third": "10.77.0.3"}
 ENDLESS = [*TRAIN, "--epochs", "1000000", "--timeout", "2"]
 ENDING_S = 45  # torchrun waits 30 s before it kills a rank
 # What is done to a rank, and what must then be said.
@@ -97,17 +97,19 @@ def bytes_from_second():
 
 @pytest.fixture(scope="module", autouse=True)
 def network(folder):
-    """This host, and two more with a link between them."""
+    """This host, and three more on a switch."""
     os.chdir(folder)
     if SLURM:
         os.environ["PATH"] += "".join(f":{SLURM}/{one}" for one in ("usr/bin", "bin", "usr/sbin", "sbin"))
     hosts = {"localhost alone": "127.0.0.1"} | ADDRESSES
     Path("hosts").write_text("".join(f"{address} {name}\n" for name, address in hosts.items()))
     shell("hostname alone; mount --bind hosts /etc/hosts; mount -t tmpfs none /run; ip link set lo up")
-    shell("ip netns add first; ip netns add second; ip link add first type veth peer name second")
+    shell("ip netns add switch; ip -n switch link add switch type bridge; ip -n switch link set switch up")
     for name, address in ADDRESSES.items():
         shell(
-            f"ip link set {name} netns {name}; ip -n {name} address add {address}/24 dev {name};"
+            f"ip netns add {name}; ip -n {name} link add {name} type veth peer name to-{name} netns switch;"
+            f"ip -n switch link set to-{name} master switch up;"
+            f"ip -n {name} address add {address}/24 dev {name};"
             f"ip -n {name} link set {name} up; ip -n {name} link set lo up"
         )
     Path("ssh").write_text(
@@ -170,7 +172,7 @@ def take_result():
 
 def assert_trained(output, ranks=2):
     run = take_result()
-    assert (run["spec"]["ranks"], output.count("throughput")) == (ranks, 1), output
+    assert (run["spec"]["ranks"], output.count("a step:")) == (ranks, 1), output
     assert absolute_error(run["step_loss"], losses_of_one_rank()) < 2e-5
 
 
@@ -220,20 +222,32 @@ def test_torchrun_with_bad_input():
     assert_refuses([*TWO_RANKS, *TRAIN, "--init", "absent"], "cannot read")
 
 
+def over_ssh(folder, *hosts):
+    launcher = ["-launcher", "ssh", "-launcher-exec", str(folder / "ssh")]
+    return [MPICH, *launcher, "-hosts", ",".join(hosts), "-n", str(len(hosts))]
+
+
+def test_accept_names_the_machine_with_a_slow_link(folder):
+    limit = "tc -n second qdisc add dev second root tbf rate 400mbit burst 256k latency 50ms"
+    shell(limit)
+    try:
+        job = start([*on_host("first"), *over_ssh(folder, *ADDRESSES), BENCH, "accept", "--json", "job.json"])
+        output = job.communicate()[0]
+    finally:
+        shell("tc -n second qdisc del dev second root")
+    assert job.returncode == 1 and "FAILED: a slow network link on machine 1." in output, output
+    health = json.loads(Path("job.json").read_text())["health"]
+    # Each rank of a ring sends the bus bandwidth, so the limit is what must come out.
+    assert abs(health["machines"][1]["pair_bytes_per_s"] / 50e6 - 1) <= 0.2
+    assert abs(health["all_reduce"]["by_size"][-1]["bytes_per_s"] / 50e6 - 1) <= 0.2
+
+
 def test_two_machines(folder):
     torchrun = [*TORCHRUN, "--nnodes=2", "--master-addr=first"]
-    nodes = [[*on_host(name), *torchrun, f"--node-rank={rank}"] for rank, name in enumerate(ADDRESSES)]
-    hydra = [
-        MPICH,
-        "-launcher",
-        "ssh",
-        "-launcher-exec",
-        str(folder / "ssh"),
-        "-hosts",
-        "first,second",
-        "-n",
-        "2",
+    nodes = [
+        [*on_host(name), *torchrun, f"--node-rank={rank}"] for rank, name in enumerate(["first", "second"])
     ]
+    hydra = over_ssh(folder, "first", "second")
     for launchers in (nodes, [[*on_host("first"), *hydra]]):
         before = bytes_from_second()
         assert_trains(*launchers)

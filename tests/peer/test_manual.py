@@ -21,6 +21,7 @@ SHORTER = {
     "train": f"{TRAINING} --epochs 1",
     "infer": f"{TRAINING} --epochs 1",
     "profile": f"{TRAINING} --steps 2",
+    "accept": "--quick --time 0.5 --device cpu --dir .",
     "suite": "--quick --repeat 1 --device cpu",
     "health": "--time 0.5 --device cpu",
     "verify": "--model lenet --precision fp32",

@@ -56,6 +56,22 @@ def peer(request, fashion):
     return job, optimizer_name, start, network.state_dict(), losses
 
 
+@pytest.mark.parametrize("model", ["lenet", "resnet"])
+def test_memory_kept_for_the_backward_pass(model):
+    network, kept = make_network(model), {}
+    weights = {one.untyped_storage().data_ptr() for one in network.state_dict().values()}
+
+    def count(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        cross_entropy(network(torch.rand(8, 1, 28, 28)), torch.zeros(8, dtype=torch.long))
+    run = bench("profile", model=model, data="synthetic", device="cpu", batch_size=8, steps=1, warmup=0)
+    ours = sum(layer["saved_bytes"] or 0 for layer in run["layers"])
+    assert ours == sum(size for address, size in kept.items() if address not in weights)
+
+
 def test_training(peer, engine, device, fashion, tmp_path):
     job, optimizer, start, trained, losses = peer
     save_file(start, tmp_path / "start")

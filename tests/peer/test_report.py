@@ -37,9 +37,9 @@ FAULTS = """() => {
 
 
 SECTIONS = {
-    "machines": ["answer", "throughput", "time", "steps", "learning", "sweeps", "layers", "machines"],
-    "curves": [],
-    "ranking": ["answer", "ranking", "places", "trends", "health", "cases"],
+    "machines": ["answer", "cases", "throughput", "time", "steps", "learning", "sweeps", "layers", "machines"],
+    "curves": ["answer"],
+    "ranking": ["answer", "health", "places", "trends", "ranking", "cases"],
 }
 
 
@@ -60,7 +60,7 @@ def make_reports(folder):
     nights = copies_over_time(folder / "a.json", 12, slower_from=8)
     # Its status depends on how busy this machine is.
     captured("health", *flags(device="cpu", time=0.5, label="rack 1", json="health.json"), cwd=folder)
-    run("report", *nights, "b.json", "health.json", "--price", "rack 1=1.25,b.json=3", "-o", "ranking.html")
+    run("report", *nights, "b.json", "health.json", "--price", "rack 1=$1.25,b.json=$3", "-o", "ranking.html")
 
 
 @pytest.fixture(scope="module")
@@ -82,14 +82,20 @@ def test_page(name, width, scheme, browser, folder, pytestconfig):
         if shots := pytestconfig.getoption("screenshots"):
             page.screenshot(path=shots / f"{name}-{width}-{scheme}.png", full_page=True)
         assert not events
+        assert len(page.inner_text("#answer h2").split()) <= 15
+        assert page.locator("table:visible").count() <= 1 and page.locator("svg:visible").count() == 0
+        assert page.locator("#answer").bounding_box()["height"] <= 850, "the answer fits one screen"
+        page.eval_on_selector_all("details", "all => all.forEach(one => one.open = true)")
+        for figure in page.locator("figure").all():
+            assert figure.locator("svg:visible").bounding_box()["width"] > 0.85 * min(width, 880)
         assert not page.evaluate(FAULTS)
         sections = page.eval_on_selector_all("section", "all => all.map(one => one.id)")
         assert sections[: len(SECTIONS[name])] == SECTIONS[name]
         if name == "machines":
-            assert LABEL in page.inner_text("#answer h2")
+            assert LABEL in page.inner_text("#answer")
             assert page.locator("img, b, script").count() == 0
         if name == "ranking":
-            assert "slower on 2026-01-09" in page.inner_text("#answer")
+            assert "slower on 2026-01-09" in page.inner_text("#cases")
 
 
 def test_charts_open_by_themselves(browser, folder):

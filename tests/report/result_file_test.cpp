@@ -76,7 +76,7 @@ TEST(Summaries, AreTheRunsWithoutTheirSeries) {
   ResultFile file;
   file.add(run);
   file.add(run);
-  const std::vector<Result> read = summaries_from_text(file.json(), "r");
+  const std::vector<Result> read = summaries_from_text(file.json(), "r").runs();
   run.epochs.clear();
   run.step_loss = run.step_ms = {};
   ASSERT_EQ(read.size(), 2U);

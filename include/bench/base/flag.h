@@ -19,6 +19,14 @@ struct Choice {
 std::vector<Choice> choices_of(const std::vector<std::string>& names);
 std::vector<std::string> names_of(const std::vector<Choice>& choices);
 
+/// Of a machine for an hour.
+struct Price {
+  double hourly = 0;
+  std::string currency;  // a code such as USD, or ¥, which is two countries'; empty if none was given
+
+  auto operator<=>(const Price&) const = default;
+};
+
 /// What a flag was set to, or its default. Each reader throws Error, naming the flag, if the text is unfit.
 struct Flag {
   std::string name;
@@ -34,8 +42,8 @@ struct Flag {
   std::optional<int64_t> optional_integer(int64_t least, int64_t most) const;
   double positive() const;
   std::optional<double> optional_positive() const;
-  /// A cost an hour, with no currency.
-  double price() const;
+  /// "2.50", "$2.50" or "2.50 EUR".
+  Price price() const;
   /// "5%" or "5" as 5.
   std::optional<double> percentage() const;
   std::optional<std::string> match(const std::vector<Choice>& choices) const;

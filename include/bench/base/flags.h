@@ -33,11 +33,16 @@ class Flags {
   const Flag& add_repeatable(const std::string& name, const std::string& placeholder,
                              const std::string& help);
   const Flag& add_switch(const std::string& name, const std::string& help);
+  const Flag& add_verbose() { return add_switch("verbose", "Show every figure, and the method"); }
   const Arguments& add_words(const std::string& placeholder, const std::string& help);
   /// Takes a flag out of the help, and refuses it with `reason` on the command line.
   void withdraw(const Flag& flag, const std::string& reason);
 
-  /// False if it printed the help. A flag named "config" is a file of defaults for the others.
+  /// --help then lists only the flags of the first section and these, and --help-all the rest too.
+  void feature(const std::vector<std::string>& names) { featured_ = names; }
+
+  /// False if it printed the help. A flag named "config" is a file of defaults for the others, and "quiet"
+  /// hides what the program is busy with.
   bool parse(const Arguments& arguments, std::ostream& out);
 
  private:
@@ -47,7 +52,7 @@ class Flags {
   };
 
   /// CLI11's is wider than a terminal, and differs between its versions.
-  std::string help(const std::string& usage) const;
+  std::string help(const std::string& usage, bool all) const;
   /// Takes _ and - as the same letter.
   Flag& find(const std::string& name, const std::string& where);
   Arguments spelled_as_declared(const Arguments& arguments);
@@ -59,6 +64,7 @@ class Flags {
   std::deque<Entry> entries_;
   std::pair<std::string, std::string> words_help_;
   std::map<std::string, std::string> withdrawn_;
+  std::vector<std::string> featured_;
   Arguments words_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,11 +38,19 @@ size_t column_count(std::string_view utf8);
 /// Cut or padded to that many.
 std::string fitted(std::string_view utf8, size_t columns);
 
+/// The columns of a stream that is no terminal.
+inline constexpr size_t kAnyWidth = SIZE_MAX;
+/// Breaks one line at spaces, and goes on at `indent`. A word that is too long stays whole.
+std::string wrapped_line(const std::string& line, size_t columns, size_t indent);
+/// Each line that is too long goes on under its last column, or else two further in than it began.
+std::string wrapped(const std::string& text, size_t columns);
+
 /// The whole of `text` as a number, whatever the locale.
 std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_real(std::string_view text);
 
 std::string with_commas(double value);      // 12,345
+std::string three_digits(double value);     // 12,300, 20.4, 0.0123
 std::string duration_text(double seconds);  // 42 s, 7 min, 3.5 h
 std::string bytes_text(double bytes);       // 312 MiB, 1.4 GiB
 

@@ -93,6 +93,8 @@ class Device {
 
   /// Null if there is none.
   virtual std::unique_ptr<Sensor> open_sensor() const { return nullptr; }
+  /// What a sensor knows one of the machine's GPUs by. It opens nothing.
+  virtual std::string address_of(int64_t /*gpu*/) const { return ""; }
 
   /// Gives back what the allocator holds unused, and says how much can then be taken. None where tensors are
   /// in the host's memory.

@@ -43,6 +43,10 @@ class Group {
   /// Moves those sums along, and tells ranks that wait for this one that it is at work. Never waits.
   virtual void attend() {}
 
+  /// Until reunite(), the group is only the ranks that gave the same `part`, which is not negative.
+  virtual void divide(int64_t /*part*/) {}
+  virtual void reunite() {}
+
   /// Infinite while there is nothing to do.
   virtual void set_timeout(double /*seconds*/) {}
 };

@@ -25,6 +25,8 @@ class Sensor {
   /// The most by which its count of energy is out of date.
   virtual double energy_period_s() const { return 0; }
   virtual GpuCondition condition() { return {}; }
+  /// To the GPU at that Device::address_of(). The caller names it.
+  virtual std::optional<GpuPath> path_to(const std::string& /*address*/) { return std::nullopt; }
 };
 
 }  // namespace bench

@@ -45,6 +45,15 @@ struct RemappedRows {
   bool failed = false;
 };
 
+/// How one GPU reaches another.
+struct GpuPath {
+  std::string to;         // cuda:N
+  int64_t nvlinks = 0;    // straight to it, or through NVSwitches
+  bool switched = false;  // the latter, so they serve every other GPU too
+  std::string route;      // of PCIe: through a switch, through the CPU or across sockets; empty if not known
+  std::string peer_access;  // on, off (by a setting) or unsupported; empty if not known
+};
+
 /// What a GPU's driver says of it. Whatever could not be read is absent.
 struct GpuCondition {
   std::optional<MemoryErrors> errors;
@@ -54,6 +63,7 @@ struct GpuCondition {
   std::optional<bool> mig;  // now, or after the next reset
   std::optional<PcieLink> link;
   std::optional<PcieLink> max_link;
+  std::optional<int64_t> nvlinks;  // that are up
 };
 
 struct MatrixRate {
@@ -72,12 +82,24 @@ struct Ceilings {
   std::vector<Note> notes;  // why they may be too low
 };
 
-/// Summing float32 values over the ranks of one machine.
+/// An all-reduce's bus bandwidth, as nccl-tests defines it: the size over the time, times 2 (n - 1) / n for n
+/// ranks. That is what each link of a ring carries.
+struct BusRate {
+  int64_t bytes = 0;
+  double bytes_per_s = 0;
+};
+
+/// Summing float32 values over ranks.
 struct AllReduce {
   std::string library;  // MPI or NCCL
   int64_t ranks = 0;
   double latency_s = 0;    // for one value
   double bytes_per_s = 0;  // a large buffer's size over its time
+  std::vector<BusRate> by_size;
+  Reading link_bytes_per_s;  // what the slowest link on the way is rated at, where that was looked up
+
+  /// Of any size.
+  double best_bus_bytes_per_s() const;
 };
 
 struct DeviceReport {

@@ -197,6 +197,10 @@ struct LayerTime {
   int64_t parameters = 0;
   std::vector<int64_t> output_shape;
   std::vector<LayerTime> children;
+  std::optional<int64_t> saved_bytes;  // that a rank keeps for the backward pass of one batch
+
+  /// Adds another's times and counts to its own.
+  void add(const LayerTime& other);
 
   /// The type of a row that is no layer, such as the optimizer's.
   static constexpr const char* kPhase = "phase";
@@ -252,6 +256,7 @@ struct Result {
   Reading most_samples_per_s;           // that its GPUs and the algorithm allow
   std::optional<bool> device_given;     // by --device, rather than by default
   bool last_pair = false;               // of an `ab` whose budget ended with it
+  std::optional<std::string> currency;  // of the price
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }

@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "bench/base/flag.h"
+#include "bench/base/text.h"
 #include "bench/results/observer.h"
 #include "bench/results/request.h"
 
@@ -22,7 +23,8 @@ struct Context {
   std::ostream& out;  // results
   std::ostream& err;  // progress and warnings
   Terminal terminal = Terminal::none;
-  std::string command_list;  // for the help
+  size_t columns = kAnyWidth;  // of `out`. Text for people is wrapped to it, and formats for programs are not
+  size_t err_columns = kAnyWidth;
 };
 
 }  // namespace bench

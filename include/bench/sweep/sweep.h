@@ -17,9 +17,10 @@ struct OutputOptions {
   const Flag& json = flags.add("json", "FILE", "", "Save the results; - prints only JSON");
   const Flag& format = flags.add("format", "NAME", "text", one_of(formats), formats);
   const Flag& mat = flags.add("mat", "FILE", "", "Save the results for MATLAB or SciPy");
-  const Flag& price = flags.add("price", "P", "", "The machine's cost an hour, saved for ranking");
+  const Flag& price = flags.add("price", "P", "", "The machine's cost an hour, such as '$2.50'");
   const Flag& resume = flags.add_switch("resume", "Run only what the --json file still lacks");
   const Flag& quiet = flags.add_switch("quiet", "Show no progress");
+  const Flag& verbose = flags.add_verbose();
   const Flag& strict = flags.add_switch("strict", "Fail on any warning that makes a number doubtful");
   const Flag& config = flags.add("config", "FILE", "", "Defaults for flags, as 'name = value' lines");
 };

@@ -66,13 +66,6 @@ std::optional<double> Flag::optional_positive() const {
   return automatic() ? std::nullopt : std::optional(positive());
 }
 
-double Flag::price() const {
-  const auto value = parse_real(trim(text));
-  if (!value || *value < 1e-9 || *value > 1e12)
-    throw unfit("the cost of an hour as a number above 0, such as 2.50: with a point, and no currency");
-  return *value;
-}
-
 std::optional<double> Flag::percentage() const {
   if (!given && text.empty()) return std::nullopt;
   const std::string number = trim(text);

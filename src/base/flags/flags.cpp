@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/files/limits.h"
 #include "bench/base/files.h"
 #include "bench/base/text.h"
@@ -28,6 +29,7 @@ Flags::Flags(const std::string& usage, std::string description, std::string foot
       description_(std::move(description)),
       footer_(std::move(footer)) {
   app_->set_help_flag("-h,--help");
+  app_->set_help_all_flag("--help-all");
 }
 
 Flags::~Flags() = default;
@@ -74,13 +76,13 @@ const Arguments& Flags::add_words(const std::string& placeholder, const std::str
 void Flags::withdraw(const Flag& flag, const std::string& reason) { withdrawn_[flag.name] = reason; }
 
 Flag& Flags::find(const std::string& name, const std::string& where) {
-  std::vector<std::string> names = {"help"};
+  std::vector<std::string> names = {"help", "help-all"};
   for (Entry& entry : entries_) {
     if (folded(entry.flag.name) == folded(name)) return entry.flag;
     if (!withdrawn_.contains(entry.flag.name)) names.push_back(entry.flag.name);
   }
-  throw Error("unknown flag '--{}'{}{} See '{} --help'", name, where, suggestion(name, names, "--"),
-              app_->get_name());
+  throw Error("unknown flag '--{}'{}{} See '{} --help{}'", name, where, suggestion(name, names, "--"),
+              app_->get_name(), featured_.empty() ? "" : "-all");
 }
 
 Arguments Flags::spelled_as_declared(const Arguments& arguments) {
@@ -90,8 +92,12 @@ Arguments Flags::spelled_as_declared(const Arguments& arguments) {
       result.insert(result.end(), word, arguments.end());
       break;
     }
-    if (!word->starts_with("--") || *word == "--help") {
+    if (!word->starts_with("--")) {
       result.push_back(*word);
+      continue;
+    }
+    if (const std::string name = folded(*word); name == "--help" || name == "--help-all") {
+      result.push_back(name);
       continue;
     }
     const size_t equals = word->find('=');
@@ -143,7 +149,10 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   try {
     app_->parse(reversed);
   } catch (const CLI::CallForHelp&) {
-    out << help(app_->get_name());
+    out << help(app_->get_name(), /*all=*/false);
+    return false;
+  } catch (const CLI::CallForAllHelp&) {
+    out << help(app_->get_name(), /*all=*/true);
     return false;
   } catch (const CLI::ExtrasError&) {
     throw Error("did not expect '{}'; a list takes commas and no spaces, and '{} --help' shows the flags",
@@ -153,6 +162,9 @@ bool Flags::parse(const Arguments& arguments, std::ostream& out) {
   }
   for (const Entry& entry : entries_) {
     if (entry.flag.name == "config" && entry.flag.given) read_config(entry.flag.path());
+  }
+  for (const Entry& entry : entries_) {
+    if (entry.flag.name == "quiet" && entry.flag.on()) activity_listener = nullptr;
   }
   return true;
 }

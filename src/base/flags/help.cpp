@@ -1,49 +1,38 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
-#include <utility>
-
+#include "base/terminal.h"
 #include "bench/base/flags.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 
 namespace bench {
-namespace {
 
-/// `words` after `start`, in lines that fit a terminal and go on at `indent`.
-std::string wrapped(const std::string& start, const std::string& words, size_t indent) {
-  constexpr size_t kColumns = 80;
-  std::string text;
-  std::string line = fmt::format("{:<{}}", start.empty() ? "" : start + " ", indent);
-  for (const std::string& word : split(words, ' ')) {
-    if (line.size() > indent && line.size() + word.size() > kColumns) {
-      line.back() = '\n';
-      text += std::exchange(line, std::string(indent, ' '));
-    }
-    line += word + " ";
-  }
-  line.back() = '\n';
-  return text + line;
-}
-
-}  // namespace
-
-std::string Flags::help(const std::string& usage) const {
-  constexpr size_t kIndent = 24;
-  const auto& [words, words_help] = words_help_;
-  std::string text = wrapped("", description_, 0) + "\nUsage: " + trim(usage + " [FLAGS] " + words) + "\n";
-  if (!words.empty()) text += wrapped("  " + words, words_help, kIndent);
+std::string Flags::help(const std::string& usage, bool all) const {
+  const size_t columns = std::min<size_t>(80, terminal_columns(STDOUT_FILENO));
+  const size_t indent = std::min<size_t>(24, columns / 3);
+  const auto item = [&](const std::string& name, const std::string& meaning) {
+    return wrapped_line(fmt::format("  {:<{}} {}", name, indent - 3, meaning), columns, indent) + "\n";
+  };
+  const bool whole = all || featured_.empty();
   std::vector<std::string> sections;
+  std::map<std::string, std::string> items;
   for (const Entry& entry : entries_) {
-    if (!withdrawn_.contains(entry.flag.name)) add_once(sections, entry.section);
+    if (withdrawn_.contains(entry.flag.name) ||
+        !(whole || entry.section == "Flags" || contains(featured_, entry.flag.name)))
+      continue;
+    const std::string section = whole ? entry.section : "Common flags";
+    add_once(sections, section);
+    items[section] += item("--" + trim(entry.flag.name + " " + entry.placeholder), entry.help);
   }
-  for (const std::string& section : sections) {
-    text += "\n" + section + ":\n";
-    for (const Entry& entry : entries_) {
-      if (entry.section == section && !withdrawn_.contains(entry.flag.name))
-        text += wrapped("  --" + trim(entry.flag.name + " " + entry.placeholder), entry.help, kIndent);
-    }
-  }
-  return text + "\n" + wrapped("  -h, --help", "Print this help", kIndent) + "\n" + footer_;
+
+  const auto& [words, words_help] = words_help_;
+  std::string text =
+      wrapped_line(description_, columns, 0) + "\n\nUsage: " + trim(usage + " [FLAGS] " + words) + "\n";
+  if (!words.empty()) text += item(words, words_help);
+  for (const std::string& section : sections) text += "\n" + section + ":\n" + items[section];
+  return text + (whole ? item("-h, --help", "Print the help") : item("--help-all", "List every flag")) +
+         "\n" + wrapped(footer_, columns);
 }
 
 }  // namespace bench

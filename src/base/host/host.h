@@ -13,11 +13,17 @@ std::string cpu_name();
 /// The instruction-set extensions, under the names in /proc/cpuinfo.
 std::vector<std::string> cpu_features();
 std::string os_name();
+std::string host_name();
 /// A hash of the host's name and its secret id. Each container has its own.
 std::string host_id();
 
 /// With or without a driver, unless CUDA_VISIBLE_DEVICES hides them all.
 bool has_nvidia_gpu(const Path& root = "/");
+/// A Radeon or an Instinct.
+bool has_amd_gpu(const Path& root = "/");
+/// What the network ports that `users` processes could use are rated at, one way: that many of the InfiniBand
+/// ports, or else the fastest Ethernet one. None where no port tells, as in most virtual machines.
+std::optional<double> port_bytes_per_s(int64_t users, const Path& root = "/");
 int64_t memory_bytes();
 int64_t peak_resident_bytes();
 /// What processes can still take without swapping, within the machine and this process's cgroups.

@@ -2,6 +2,7 @@
 
 #include "backends/backends.h"
 #include "backends/cuda/cuda.h"
+#include "base/activity.h"
 #include "base/host/host.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
@@ -15,6 +16,7 @@
 #include "results/json.h"
 #include "worker.h"
 #include "workers.h"
+#include "workloads/health/loads/disk.h"
 
 namespace bench {
 namespace {
@@ -31,6 +33,7 @@ auto on_device(const DeviceId& id, const Work& work) {
 }
 
 GpuList list_gpus_in_a_worker() {
+  announce("looking for GPUs");
   GpuList found;
   const auto failure = call_workers(
       "list_gpus", {}, [&](const std::string&, std::string_view body) { found = from_json<GpuList>(body); },
@@ -52,6 +55,7 @@ Note note_for(const WorkerFailure& failure, const Spec& spec) {
 }  // namespace
 
 Result WorkerExecutor::run(const Request& request, Observer& observer) {
+  announce("starting");
   Request launched = request;
   launched.launched_s = steady_s();
   Result result{.spec = request.spec, .notes = request.notes};
@@ -94,6 +98,8 @@ int64_t WorkerExecutor::available_bytes() const { return io::available_bytes(); 
 GpuList WorkerExecutor::list_gpus() {
   GpuList found = cuda_linked() ? list_gpus_in_a_worker() : bench::list_gpus();
   found.present = io::has_nvidia_gpu();
+  if (found.gpus.empty() && !found.present && io::has_amd_gpu())
+    found.problem = "AMD GPUs are not supported, only NVIDIA's";
   return found;
 }
 
@@ -112,7 +118,10 @@ AllReduce WorkerExecutor::all_reduce(const std::vector<DeviceId>& devices) {
   return measured;
 }
 
+Disk WorkerExecutor::test_disk(const DiskTask& task) { return bench::test_disk(task); }
+
 Verification WorkerExecutor::verify(const Spec& spec, const Paths& paths) {
+  announce(fmt::format("checking {} {} {}", spec.model, spec.engine, spec.precision));
   return on_device(spec.device, [&](Device& device) {
     return bench::verify(find_model(spec.model), spec, device, paths);
   });
@@ -120,6 +129,7 @@ Verification WorkerExecutor::verify(const Spec& spec, const Paths& paths) {
 
 Ceilings WorkerExecutor::ceilings(const DeviceId& device, int64_t threads,
                                   const std::vector<Precision>& precisions) {
+  announce(fmt::format("measuring {}", device));
   return on_device(device, [&](Device& opened) { return measure_ceilings(opened, threads, precisions); });
 }
 

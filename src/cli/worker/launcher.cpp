@@ -6,12 +6,15 @@
 #include <cmath>
 #include <iostream>
 
+#include "backends/backends.h"
 #include "backends/ranks/ranks.h"
 #include "base/interrupt.h"
 #include "base/process/process.h"
 #include "bench/base/clock.h"
 #include "bench/base/text.h"
+#include "ops/device/failure.h"
 #include "results/json.h"
+#include "workloads/health/loads/job.h"
 
 namespace bench {
 namespace {
@@ -20,6 +23,18 @@ namespace {
 constexpr unsigned kGraceSeconds = 3;
 
 void complain(const std::string& text) { std::cerr << "bench: " + printable(text) + "\n"; }
+
+/// As a Spec's command, it asks for no run.
+constexpr const char* kSurvey = "accept";
+
+/// Any failure ends the job, since the other ranks would wait for this one.
+JobSurvey survey(const Request& request, Group& group) try {
+  group.set_timeout(request.timeout_s);
+  const std::vector<DeviceId>& devices = request.rank_devices;
+  return survey_job(*open_device(devices[group.local().rank % devices.size()]), group);
+} catch (const std::exception& error) {
+  throw Error(failure_text(error), interrupts() > 0 ? Exit::interrupted : Exit::failed);
+}
 
 class Leader : public WorkerExecutor {
  public:
@@ -50,6 +65,15 @@ class Leader : public WorkerExecutor {
     return result;
   }
 
+  JobSurvey survey_job(const std::vector<DeviceId>& devices) override {
+    const Request request{.spec = {.command = kSurvey}, .rank_devices = devices};
+    group_.gather(to_json(request));
+    broken = true;
+    JobSurvey job = survey(request, group_);
+    broken = false;
+    return job;
+  }
+
   bool broken = false;
 
  private:
@@ -65,7 +89,12 @@ std::optional<std::string> follow(Group& group) {
     const std::string request = group.gather("")[0];
     if (request.empty()) return std::nullopt;
     try {
-      const Result result = run(from_json<Request>(request), group, nobody);
+      const auto asked = from_json<Request>(request);
+      if (asked.spec.command == kSurvey) {
+        survey(asked, group);
+        continue;
+      }
+      const Result result = run(asked, group, nobody);
       if (result.status == Status::failed) return result.notes.back().text;
     } catch (const Error& error) {
       if (error.status() != Exit::bad_input) return error.what();

@@ -10,9 +10,10 @@
 #include "backends/cuda/cuda.h"
 #include "backends/ranks/launch.h"
 #include "backends/ranks/ranks.h"
+#include "base/activity.h"
 #include "bench/base/text.h"
 #include "bench/device/device.h"
-#include "measure/ceilings.h"
+#include "measure/all_reduce.h"
 #include "ops/device/failure.h"
 #include "results/json.h"
 #include "worker.h"
@@ -48,6 +49,8 @@ void do_task(const std::string& task, const Request& request, Group& group) {
     send_to_parent("answer", to_json(measure_all_reduce(*device, group)));
   } else {
     Sender sender;
+    if (group.leads())
+      activity_listener = [](const std::string& what) { send_to_parent("activity", printable(what)); };
     const Result result = run(request, group, sender);
     // The other ranks would wait for this one for ever.
     const bool ends_job = result.status == Status::failed && request.spec.ranks > 1;

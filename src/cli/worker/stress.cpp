@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/backends.h"
+#include "base/activity.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
 #include "bench/base/ranges.h"
@@ -73,17 +74,30 @@ class StressWorker {
   double working_s_ = 0;
 };
 
-void give_turns(std::deque<StressWorker>& workers) {
-  if (std::ranges::any_of(workers, &StressWorker::working)) return;
+void announce_load(const std::vector<StressTask>& tasks) {
+  announce(fmt::format("loading {} for {:g} s",
+                       tasks[0].device.is_cpu() ? "the CPU" : counted(std::ssize(tasks), "GPU"),
+                       tasks[0].seconds));
+}
+
+void give_turns(std::deque<StressWorker>& workers, const std::vector<StressTask>& tasks) {
+  if (std::ranges::any_of(workers, &StressWorker::working) ||
+      std::ranges::all_of(workers, &StressWorker::ended))
+    return;
   const auto alone = std::ranges::find_if(
       workers, [](const StressWorker& worker) { return !worker.ended && worker.wanted == Turn::alone; });
-  if (alone != workers.end()) return alone->go_on();
+  if (alone != workers.end()) {
+    announce(fmt::format("timing the copies of {}", tasks[alone - workers.begin()].device));
+    return alone->go_on();
+  }
+  announce_load(tasks);
   for (StressWorker& worker : workers) worker.go_on();
 }
 
 }  // namespace
 
 std::vector<Stress> WorkerExecutor::stress(const std::vector<StressTask>& tasks) {
+  announce_load(tasks);
   std::deque<StressWorker> workers;
   std::vector<const Channel*> channels;
   channels.reserve(tasks.size());
@@ -93,7 +107,7 @@ std::vector<Stress> WorkerExecutor::stress(const std::vector<StressTask>& tasks)
     // A longer gap is this process having been suspended along with them.
     const double gap_s = std::min(steady_s() - std::exchange(before_s, steady_s()), 1.0);
     for (StressWorker& worker : workers) worker.attend(gap_s);
-    give_turns(workers);
+    give_turns(workers, tasks);
   }
   return mapped(workers, &StressWorker::stress);
 }

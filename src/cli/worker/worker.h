@@ -14,7 +14,8 @@ class WorkerExecutor : public Executor {
   int64_t available_bytes() const override;
   AllReduce all_reduce(const std::vector<DeviceId>& devices) override;
   std::vector<Stress> stress(const std::vector<StressTask>& tasks) override;
-  // These two need no fresh process.
+  // These need no fresh process.
+  Disk test_disk(const DiskTask& task) override;
   Verification verify(const Spec& spec, const Paths& paths) override;
   Ceilings ceilings(const DeviceId& device, int64_t threads,
                     const std::vector<Precision>& precisions) override;

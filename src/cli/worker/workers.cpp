@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "backends/ranks/pmi.h"
+#include "base/activity.h"
 #include "bench/base/clock.h"
 #include "bench/base/error.h"
 #include "bench/base/text.h"
@@ -87,6 +88,7 @@ class Workers {
   void hear(int64_t rank, const std::string& line) {
     const std::string kind = line.substr(0, line.find(' '));
     const std::string_view body = std::string_view(line).substr(kind.size() + 1);
+    if (kind == "activity") return announce(std::string(body));
     if (kind == "error") {
       const auto error = from_json<Note>(body);  // its code is the exit status
       throw Error(error.text, static_cast<Exit>(*parse_integer(error.code)));

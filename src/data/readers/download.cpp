@@ -10,6 +10,7 @@
 #include <memory>
 #include <set>
 
+#include "base/activity.h"
 #include "base/environment.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
@@ -24,7 +25,6 @@ struct Transfer {
   FILE* file;
   curl_off_t earlier_bytes;
   size_t bytes = earlier_bytes;
-  bool terminal = isatty(STDERR_FILENO) != 0;
   double shown_s = 0;
 };
 
@@ -37,15 +37,13 @@ size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
 int show_progress(void* context, curl_off_t total, curl_off_t received, curl_off_t /*unused*/,
                   curl_off_t /*unused*/) {
   auto& transfer = *static_cast<Transfer*>(context);
-  if (received > 0 && steady_s() - transfer.shown_s > (transfer.terminal ? 0.1 : 5.0)) {
+  if (received > 0 && steady_s() - transfer.shown_s > 0.1) {
     transfer.shown_s = steady_s();
     const auto megabytes = [&](curl_off_t count) {
       return static_cast<double>(transfer.earlier_bytes + count) / 1e6;
     };
     const std::string whole = total > 0 ? fmt::format(" of {:.1f}", megabytes(total)) : "";
-    const std::string line =
-        fmt::format("downloading {}: {:.1f}{} MB", transfer.name, megabytes(received), whole);
-    std::fputs((transfer.terminal ? fmt::format("\r{:<70}", line) : line + "\n").c_str(), stderr);
+    announce(fmt::format("downloading {}: {:.1f}{} MB", transfer.name, megabytes(received), whole));
   }
   return interrupts();
 }
@@ -100,8 +98,8 @@ void download(const std::string& url, const Path& path, const DownloadLimits& li
   if (const std::string bundle = certificate_bundle(); !bundle.empty())
     curl_easy_setopt(curl.get(), CURLOPT_CAINFO, bundle.c_str());
 
+  announce("downloading " + transfer.name);
   const CURLcode code = curl_easy_perform(curl.get());
-  if (transfer.terminal) std::fputs(fmt::format("\r{:70}\r", "").c_str(), stderr);
   if (code == CURLE_ABORTED_BY_CALLBACK) throw Error("interrupted", Exit::interrupted);
   if (std::fflush(file.get()) != 0 || std::ferror(file.get()) != 0) throw cannot_write();
   if (code == CURLE_WRITE_ERROR) throw Error("it sent more than the file can hold");

@@ -152,6 +152,20 @@ Picture decode_picture(const std::string& bytes, Look look) {
   return bytes.starts_with("\xff\xd8") ? decode_jpeg(bytes, look) : decode_other(bytes, look);
 }
 
+std::string encode_jpeg(const Picture& picture, int quality) {
+  const std::unique_ptr<void, int (*)(tjhandle)> encoder(tjInitCompress(), tjDestroy);
+  const auto columns = static_cast<int>(picture.columns);
+  const auto rows = static_cast<int>(picture.rows);
+  unsigned long size = tjBufSize(columns, rows, TJSAMP_420);
+  std::string jpeg(size, '\0');
+  auto* bytes = reinterpret_cast<unsigned char*>(jpeg.data());
+  if (tjCompress2(encoder.get(), reinterpret_cast<const unsigned char*>(picture.rgb.data()), columns, 0, rows,
+                  TJPF_RGB, &bytes, &size, TJSAMP_420, quality, TJFLAG_NOREALLOC) != 0)
+    throw Error(tjGetErrorStr2(encoder.get()), Exit::failed);
+  jpeg.resize(size);
+  return jpeg;
+}
+
 bool is_our_png(std::string_view start) {
   return start.size() > kPngStartBytes && start.substr(kPngStartBytes).starts_with(kOurChunk);
 }

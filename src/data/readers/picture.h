@@ -24,6 +24,7 @@ Picture decode_picture(const std::string& bytes, Look look);
 /// As shown. Throws Error.
 Picture read_picture(const Path& path);
 void write_png(const Path& path, const Picture& picture);
+std::string encode_jpeg(const Picture& picture, int quality);
 /// Whether write_png() wrote the file that starts so.
 bool is_our_png(std::string_view start);
 

@@ -5,6 +5,7 @@
 #include "base/stats/summary.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
+#include "saved_memory.h"
 #include "step_watcher.h"
 
 namespace bench {
@@ -20,12 +21,22 @@ std::string type_of(const torch::nn::Module& module) {
 class LayerTimer : public StepWatcher {
  public:
   LayerTimer(const Network& network, Device& device, Wanted wanted)
-      : StepWatcher(network, device, std::move(wanted)), timeline_(device.make_timeline()) {
+      : StepWatcher(network, device, std::move(wanted)),
+        timeline_(device.make_timeline()),
+        memory_(network, [this] { return open_rows_.back(); }) {
     timeline_->reset(kPreparedMarks);
     changes_.reserve(kPreparedMarks);
   }
 
-  void end_step() override { change_to(std::nullopt); }
+  /// Every whole batch keeps as much, so the first stands for them all.
+  void begin_step() override {
+    if (!std::exchange(counted_, true)) counting_.emplace(ops::save_handler, &memory_);
+  }
+
+  void end_step() override {
+    counting_.reset();
+    change_to(std::nullopt);
+  }
 
   void pass_ended() override {
     for (size_t i = 0; i + 1 < changes_.size(); ++i) {
@@ -66,6 +77,7 @@ class LayerTimer : public StepWatcher {
 
   void open(size_t row, bool backward) override {
     if (!backward) open_rows_.push_back(row);
+    if (counting_ && !backward && row == row_named("backward")) counting_.reset();
     change_to(Owner(row, backward));
   }
 
@@ -90,7 +102,8 @@ class LayerTimer : public StepWatcher {
     const Row& row = rows().at(index);
     LayerTime layer{.name = row.name,
                     .forward_s = seconds_[{index, false}] / steps,
-                    .backward_s = seconds_[{index, true}] / steps};
+                    .backward_s = seconds_[{index, true}] / steps,
+                    .saved_bytes = memory_.bytes_of(index)};
     std::vector<std::string> types;
     for (const torch::nn::Module* module : row.modules) {
       add_once(types, type_of(*module));
@@ -106,6 +119,7 @@ class LayerTimer : public StepWatcher {
       layer.forward_s += part.forward_s;
       layer.backward_s += part.backward_s;
       layer.flops_per_sample += part.flops_per_sample;
+      *layer.saved_bytes += *part.saved_bytes;
     }
     return layer;
   }
@@ -114,6 +128,9 @@ class LayerTimer : public StepWatcher {
   std::vector<Change> changes_;
   std::vector<size_t> open_rows_;
   std::map<Owner, double> seconds_;
+  SavedMemory memory_;
+  bool counted_ = false;
+  std::optional<Scoped<ops::SaveHandler*>> counting_;
 };
 
 }  // namespace

@@ -103,8 +103,7 @@ Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, C
           "bench",
           x.spec.model, x.model.revision, y.model.revision);
     }
-    for (const Difference& one : differences_of(x, y))
-      add_once(comparison.differences, fmt::format("{}: {} in A, {} in B", one.name, one.a, one.b));
+    for (const Difference& one : differences_of(x, y)) add_once(comparison.differences, one);
   }
   return row;
 }
@@ -198,6 +197,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
   Comparison comparison{.name_a = a.name,
                         .name_b = b.name,
                         .shared = matcher.shared(cases_a[0]),
+                        .spec = cases_a[0].spec(),
                         .traits = traits_of(cases_a[0].spec()),
                         .options = options,
                         .paired = are_paired(a, b),

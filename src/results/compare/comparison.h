@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/base/flag.h"
 #include "bench/results/traits.h"
 #include "cases.h"
 
@@ -8,8 +9,8 @@ namespace bench {
 struct Side {
   std::string name;
   Runs runs;
-  bool cut_short = false;  // the file that they are from
-  Reading price;           // given afterwards, in place of the one that they were saved with
+  bool cut_short = false;      // the file that they are from
+  std::optional<Price> price;  // given afterwards, in place of the one that they were saved with
 };
 
 struct CompareOptions {
@@ -35,6 +36,13 @@ enum class Problem {
 
 enum class Gate { passed, not_ruled_out, undecided, failed };
 
+struct Difference {
+  std::string name, a, b;
+
+  std::string text() const { return fmt::format("{}: {} in A, {} in B", name, a, b); }
+  bool operator==(const Difference&) const = default;
+};
+
 struct Comparison {
   struct Row {
     std::string name;
@@ -50,11 +58,12 @@ struct Comparison {
 
   std::string name_a, name_b;
   std::string shared;  // the work that all rows have in common
+  Spec spec;           // of A's first case
   Traits traits;       // of that work
   std::vector<Row> rows;
-  std::vector<std::string> differences;  // of machines and settings
-  std::vector<std::string> warnings;     // why the figures or the gate are doubtful
-  FieldNames unlike;                     // if no case matched: the fields that keep the nearest two apart
+  std::vector<Difference> differences;  // of machines and settings
+  std::vector<std::string> warnings;    // why the figures or the gate are doubtful
+  FieldNames unlike;                    // if no case matched: the fields that keep the nearest two apart
   CompareOptions options;
   bool paired = false;        // by one `bench ab`: runs with the same `repeat` were made together
   bool budget_ended = false;  // of that `ab`
@@ -72,9 +81,6 @@ struct Comparison {
 /// Throws Error for sides that may never be compared: other suite versions, or other revisions of a model.
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options);
 
-struct Difference {
-  std::string name, a, b;
-};
 /// Of two runs' machines and settings.
 std::vector<Difference> differences_of(const Result& x, const Result& y);
 

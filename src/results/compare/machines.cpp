@@ -62,7 +62,7 @@ std::vector<std::string> machine_key(const Side& side, size_t number, const Fiel
 
 /// Files that look alike but were given different prices are different offers.
 std::vector<Sides> split_by_price(const Sides& sides) {
-  std::map<Reading, Sides> by_price;
+  std::map<std::optional<Price>, Sides> by_price;
   for (const Side* side : sides) by_price[side->price].push_back(side);
   if (by_price.size() - by_price.count(std::nullopt) < 2) return {sides};
   return mapped(by_price, [](const auto& entry) { return entry.second; });
@@ -74,12 +74,12 @@ Entrant entrant_of(Sides sides) {
   if (machine.name.empty())
     machine.name = sides[0]->name + (sides.size() > 1 ? fmt::format(" and {} more", sides.size() - 1) : "");
   std::set<std::string> hosts;
-  Reading given;
+  std::optional<Price> given;
   for (const Side* side : sides) {
     if (side->price) given = side->price;
     if (const auto& host = described_run(*side).machine.host_id) hosts.insert(*host);
     for (const Result& run : side->runs) {
-      if (run.price > 0.0) machine.price = run.price;
+      if (run.price > 0.0) machine.price = {*run.price, run.currency.value_or("")};
     }
   }
   if (given) machine.price = given;
@@ -100,9 +100,11 @@ int fit_of(const HealthReport& health, const Entrant& machine) {
   return 0;
 }
 
-/// A failure stands until the same devices of the same host have been checked again, to the end.
+/// A failure stands until the same devices of the same host have been checked again, to the end. Only
+/// `accept` checks the disk, or a job's network, again.
 bool outdates(const HealthReport& newer, const HealthReport& older) {
   if (newer.interrupted || newer.date < older.date || newer.machine.gpu != older.machine.gpu) return false;
+  if ((older.disk && !newer.disk) || older.machines.empty() != newer.machines.empty()) return false;
   const auto checked = mapped(newer.checks, &HealthCheck::device);
   return std::ranges::all_of(older.checks, [&](const HealthCheck& check) {
     return check.outcome != Outcome::failed ||

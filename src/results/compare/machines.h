@@ -9,13 +9,15 @@ namespace bench {
 struct HealthFile {
   std::string name;
   HealthReport report;
+
+  const std::string& subject() const { return report.label.empty() ? name : report.label; }
 };
 
 /// One machine, set up in one way. It points into the files that it was made from.
 struct Entrant {
   std::string name;
   std::vector<const Side*> sides;         // the oldest first
-  Reading price;                          // the one that was given, or else the latest that was saved
+  std::optional<Price> price;             // the one that was given, or else the latest that was saved
   std::vector<const HealthFile*> health;  // those that no later one outdates
   size_t hosts = 0;                       // more than one, if a label has joined them
 

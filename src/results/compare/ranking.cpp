@@ -97,8 +97,10 @@ Parts current_parts(const Contest& contest, Parts parts, std::vector<Trend>& tre
 /// Every pair is tested, and the tests share the 5% chance of a false alarm.
 std::vector<Place> places_of(const std::map<size_t, std::vector<double>>& figures) {
   auto places = mapped(figures, [](const auto& entry) {
-    return Place{entry.first, stats::geometric_mean(entry.second),
-                 stats::geometric_mean_interval(entry.second)};
+    return Place{.machine = entry.first,
+                 .value = stats::geometric_mean(entry.second),
+                 .interval = stats::geometric_mean_interval(entry.second),
+                 .figures = entry.second};
   });
   std::ranges::stable_sort(places, std::greater(), &Place::value);
   const int64_t count = std::ssize(places);
@@ -133,17 +135,27 @@ Ranking ranking_of(const Contest& contest, Standings& standings) {
     for (const Contest::Part* part : std::span(all).first(all.size() - 1))
       ranking.older.push_back(part->side);
     const Parts parts = current_parts(contest, all, standings.trends);
-    ranking.bases[machine] = {parts.back()->side, &run_of(*parts.back()), parts.size(), warnings_of(parts)};
+    ranking.bases[machine] = {parts.back()->side, &run_of(*parts.back()), parts.size(), warnings_of(parts),
+                              parts.back()->cases};
+    const std::optional<Price>& price = standings.machines[machine].price;
+    if (price && !price->currency.empty()) ranking.currencies.insert(price->currency);
     for (const Measure measure : kMeasures) {
-      const std::vector<double> own = figures_of(parts, measure, standings.machines[machine].price);
+      const std::vector<double> own =
+          figures_of(parts, measure, price ? Reading(price->hourly) : std::nullopt);
       if (!own.empty()) figures[measure][machine] = own;
     }
   }
+  if (ranking.currencies.size() > 1) figures.erase(Measure::money);
   for (const auto& [measure, by_entrant] : figures) ranking.places[measure] = places_of(by_entrant);
   return ranking;
 }
 
 }  // namespace
+
+stats::Judgement judge_places(const Place& worse, const Place& better, size_t places) {
+  return stats::judge_independent(worse.figures, better.figures,
+                                  {static_cast<int64_t>(places * (places - 1) / 2)});
+}
 
 size_t Ranking::entrants() const {
   std::set<size_t> machines;
@@ -154,7 +166,7 @@ size_t Ranking::entrants() const {
 
 bool Standings::ranks_machines() const {
   if (rankings.empty() || rankings[0].entrants() < 2) return false;
-  return rankings[0].entrants() > 2 || rankings[0].places.size() > 1 ||
+  return rankings[0].entrants() > 2 || rankings[0].places.size() > 1 || !rankings[0].currencies.empty() ||
          std::ranges::any_of(machines,
                              [](const Entrant& one) { return one.sides.size() > 1 || !one.health.empty(); });
 }

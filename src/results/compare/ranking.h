@@ -17,6 +17,7 @@ struct Place {
   std::optional<stats::Interval> interval;
   std::vector<size_t> level_with;  // the machines that it is not shown to differ from
   int64_t best = 1, worst = 1;     // the places that it may really have
+  std::vector<double> figures;     // that its value is the mean of
 };
 
 struct Ranking {
@@ -26,6 +27,7 @@ struct Ranking {
     const Result* run = nullptr;  // one of that file's
     size_t files = 0;
     std::set<std::string> warnings;
+    std::vector<Case> cases;  // that file's
   };
   struct Absence {
     size_t machine;
@@ -40,6 +42,9 @@ struct Ranking {
   std::vector<Absence> absences;
   std::vector<const Side*> older;                // than their machines' newest
   std::map<Measure, std::vector<Place>> places;  // the best first; only measures that a machine has
+
+  /// That the machines' prices name. With several, there are no places for the money.
+  std::set<std::string> currencies;
 
   /// The machines that tried it.
   size_t entrants() const;
@@ -67,6 +72,9 @@ struct Trend {
   std::set<std::string> warnings;
 };
 
+/// Whether `better` is really ahead of `worse`, and by how much, among that many places.
+stats::Judgement judge_places(const Place& worse, const Place& better, size_t places);
+
 /// It points into the files that it was made from.
 struct Standings {
   std::vector<Entrant> machines;
@@ -76,6 +84,8 @@ struct Standings {
 
   /// Whether the first ranking says more than setting two files side by side does.
   bool ranks_machines() const;
+  /// Whether they have more to say than any pair of files has: a ranking, a trend or a failure.
+  bool lead() const { return ranks_machines() || !trends.empty() || has(Outcome::failed); }
   /// Whether any health check that counts ended so.
   bool has(Outcome outcome) const;
 };

@@ -32,12 +32,14 @@ std::vector<Field> csv_fields(const Result& run, const Spec& all) {
   fields.push_back({"notes", join(mapped(run.notes, &Note::code), " ")});
   fields.push_back({"date", run.date ? Value(*run.date) : Value()});
   fields.push_back({"price", run.price ? Value(*run.price) : Value()});
+  fields.push_back({"currency", run.currency ? Value(*run.currency) : Value()});
   // Newer columns come last, so that the others keep their places.
   static const std::vector<std::set<std::string>> later = {
       {"accumulate", "mfu", "peak_flops_per_s", "peak_source", "attention", "vocabulary"},
       {"samples_per_price", "host_id", "quota_cores", "date", "price"},
       {"figure"},
-      {"checkpointing"}};
+      {"checkpointing"},
+      {"currency"}};
   for (const std::set<std::string>& names : later)
     std::ranges::stable_partition(fields, [&](const Field& field) { return !names.contains(field.name); });
   return fields;

@@ -37,7 +37,7 @@ Json json_of(const Comparison& comparison) {
           {"shared", comparison.shared},
           {"margin", comparison.margin()},
           {"cases", cases},
-          {"differences", comparison.differences},
+          {"differences", mapped(comparison.differences, &Difference::text)},
           {"warnings", comparison.warnings},
           {"fails_gate", comparison.fails_gate()}};
 }
@@ -45,10 +45,12 @@ Json json_of(const Comparison& comparison) {
 Json machine_json(const Entrant& machine) {
   return {{"name", machine.name},
           {"files", mapped(machine.sides, &Side::name)},
-          {"price", machine.price.value_or(NAN)},
+          {"price", machine.price ? machine.price->hourly : NAN},
           {"health_files", mapped(machine.health, &HealthFile::name)},
           {"failed_checks", machine.checks(Outcome::failed)},
-          {"doubtful_checks", machine.checks(Outcome::doubtful)}};
+          {"doubtful_checks", machine.checks(Outcome::doubtful)},
+          {"currency",
+           machine.price && !machine.price->currency.empty() ? Json(machine.price->currency) : Json()}};
 }
 
 Json ranking_json(const Standings& standings, const Ranking& ranking) {

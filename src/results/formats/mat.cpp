@@ -94,7 +94,8 @@ Members members_of(const Result& run) {
           {.name = "notes", .text = join(notes, " | ")},
           column("step_stride", {static_cast<double>(run.step_stride)}),
           {.name = "date", .text = run.date.value_or("")},
-          column("price", {run.price.value_or(NAN)})};
+          column("price", {run.price.value_or(NAN)}),
+          {.name = "currency", .text = run.currency.value_or("")}};
 }
 
 Members variables_of(const Runs& runs) {

@@ -83,6 +83,8 @@ ResultFile ResultFile::from_text(const std::string& text, const io::Path& path) 
         read.most_samples_per_s = published::most_samples_per_s(read, least_flops_share(read));
       published::warn_if_above_peak(read);
     }
+    if (!json.value("health", Json()).is_null())
+      file.health_ = from_json<HealthReport>(json["health"].dump());
     json.erase("runs");
     for (const Score& score : scores_of(file.runs_)) json.erase(key_of(score));  // json() works it out again
     const std::string head = json.dump();
@@ -99,6 +101,13 @@ void ResultFile::add(Result result, const Paths& paths) {
   runs_.push_back(std::move(result));
 }
 
+void ResultFile::set_health(const HealthReport& health) {
+  Json json = Json::parse(to_json(health));
+  json.erase("health_schema");  // which marks a file of checks alone
+  health_ = health;
+  health_text_ = R"(,"health":)" + json.dump();
+}
+
 void ResultFile::remove(size_t index) {
   runs_.erase(runs_.begin() + static_cast<std::ptrdiff_t>(index));
   run_texts_.erase(run_texts_.begin() + static_cast<std::ptrdiff_t>(index));
@@ -111,13 +120,13 @@ std::string ResultFile::json() const {
     text += fmt::format(R"(,"{}":{})", key_of(score),
                         Json{{"suite", score.suite}, {"value", score.value}, {"interval", interval}}.dump());
   }
-  text += ",\"runs\":[";
+  text += health_text_ + ",\"runs\":[";
   for (const std::string& run : run_texts_) text.append(&run == run_texts_.data() ? "\n" : ",\n").append(run);
   text += "\n]}\n";
   return text;
 }
 
-std::vector<Result> summaries_from_text(const std::string& text, const io::Path& path) {
+ResultFile summaries_from_text(const std::string& text, const io::Path& path) {
   constexpr std::array<std::string_view, 4> kSeries = {R"("epochs":[)", R"("step_loss":[)", R"("step_ms":[)",
                                                        R"("latency_ms":[)"};
   // Inside a string a key's quotes would be escaped. A series holds no list, so the next bracket ends it.
@@ -130,9 +139,9 @@ std::vector<Result> summaries_from_text(const std::string& text, const io::Path&
     copied = open = std::min(text.find(']', open), text.size());
   }
   try {
-    return ResultFile::from_text(rest.append(text, copied), path).runs();
+    return ResultFile::from_text(rest.append(text, copied), path);
   } catch (const Error&) {
-    return ResultFile::from_text(text, path).runs();  // which names the right byte
+    return ResultFile::from_text(text, path);  // which names the right byte
   }
 }
 

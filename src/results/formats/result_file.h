@@ -25,6 +25,10 @@ class ResultFile {
 
   const Tool& tool() const { return tool_; }
   const std::vector<Result>& runs() const { return runs_; }
+  /// The checks of `bench accept`.
+  const std::optional<HealthReport>& health() const { return health_; }
+  /// Once, or again as they grow.
+  void set_health(const HealthReport& health);
 
   /// Its notes lose their details, and the folders of the paths that they quote.
   void add(Result result, const Paths& paths = {});
@@ -34,12 +38,14 @@ class ResultFile {
  private:
   Tool tool_;
   std::string head_;  // the top-level members other than "runs"
+  std::optional<HealthReport> health_;
+  std::string health_text_;  // as a member; empty where `head_` has it
   std::vector<Result> runs_;
   std::vector<std::string> run_texts_;
 };
 
-/// A file's runs without their series by step and by epoch, which are nearly all of its bytes. Throws Error
-/// as ResultFile does.
-std::vector<Result> summaries_from_text(const std::string& text, const io::Path& path);
+/// A file whose runs are without their series by step and by epoch, which are nearly all of its bytes. Throws
+/// Error as ResultFile does.
+ResultFile summaries_from_text(const std::string& text, const io::Path& path);
 
 }  // namespace bench::report

@@ -12,7 +12,8 @@
 namespace bench::report {
 namespace {
 
-constexpr double kWidth = 380;
+constexpr double kNarrow = 380;
+constexpr double kWide = 860;
 constexpr double kMargin = 8;
 constexpr double kLine = 17;
 
@@ -24,11 +25,13 @@ constexpr std::array kMarkers = {
     "m0-4.6l4.6 4.6l-4.6 4.6l-4.6-4.6z",           "m0 4.4l4-7.4h-8z",        "m-4.4 0l7.4 4v-8z"};
 
 constexpr const char* kStyle =
-    "svg.chart{--ink:#1b1f24;--paper:#fff;--rule:#d8dde3}"
-    "@media(prefers-color-scheme:dark){svg.chart{--ink:#e6e9ed;--paper:#1b2027;--rule:#3a424c}}"
+    "svg.chart{--ink:#1b1f24;--paper:#fff;--rule:#d8dde3;--bad:#b3261e}"
+    "@media(prefers-color-scheme:dark){svg.chart{--ink:#e6e9ed;--paper:#1b2027;--rule:#3a424c;--bad:#ff9c94}}"
     ".chart text{font:12px Roboto,Helvetica,Arial,DejaVu Sans,sans-serif;fill:var(--ink,#1b1f24)}.chart "
     ".title{font-weight:600}"
     ".chart .paper{fill:var(--paper,#fff)}.chart .rule{stroke:var(--rule,#d8dde3)}"
+    ".chart text.failed{fill:var(--bad,#b3261e);font-weight:600}"
+    ".chart rect.failed{fill:none;stroke:var(--bad,#b3261e);stroke-dasharray:4 3}"
     ".chart .ink{stroke:var(--ink,#1b1f24);stroke-width:1.5;fill:none}";
 
 /// No less than a wide typeface needs. A character outside ASCII is charged to its first byte.
@@ -40,7 +43,7 @@ double width_of(unsigned char byte) {
 }
 
 /// At spaces where it can.
-std::vector<std::string> wrapped(const std::string& text, double room) {
+std::vector<std::string> lines_of(const std::string& text, double room) {
   std::vector<std::string> lines;
   for (std::string rest = printable(text); !rest.empty(); rest = trim(rest)) {
     size_t end = 0;
@@ -57,8 +60,8 @@ std::vector<std::string> wrapped(const std::string& text, double room) {
 /// Drawn from the top down.
 class Canvas {
  public:
-  explicit Canvas(const std::string& title) : title_(title) {
-    for (const std::string& line : wrapped(title, 0.88 * (kWidth - 2 * kMargin)))
+  Canvas(const std::string& title, double chart_width) : title_(title), width_(chart_width) {
+    for (const std::string& line : lines_of(title, 0.88 * (width_ - 2 * kMargin)))
       text(kMargin, y += kLine, line, R"( class="title")");
     y += 4;
   }
@@ -72,8 +75,9 @@ class Canvas {
     add(R"(<text x="{:.1f}" y="{:.1f}"{}>{}</text>)", left, baseline, attributes, escaped(words));
   }
 
-  void paragraph(double left, const std::string& words) {
-    for (const std::string& line : wrapped(words, kWidth - kMargin - left)) text(left, y += kLine, line);
+  void paragraph(double left, const std::string& words, const char* attributes = "") {
+    for (const std::string& line : lines_of(words, width_ - kMargin - left))
+      text(left, y += kLine, line, attributes);
   }
 
   void block(double left, double top, double width, size_t series) {
@@ -96,7 +100,7 @@ class Canvas {
     return fmt::format(
                R"(<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 {0} {1:.0f}" role="img" aria-label="{2}">)"
                R"(<style>{3}</style><rect class="paper" width="{0}" height="{1:.0f}"/>{4}</svg>)",
-               kWidth, y + 10, escaped(title_), kStyle, body_) +
+               width_, y + 10, escaped(title_), kStyle, body_) +
            "\n";
   }
 
@@ -104,6 +108,7 @@ class Canvas {
 
  private:
   std::string title_;
+  double width_;
   std::string body_;
 };
 
@@ -182,18 +187,9 @@ void draw_line(Canvas& canvas, const Line& line, size_t series, const Scale& acr
   }
 }
 
-}  // namespace
-
-std::string escaped(const std::string& text) {
-  std::string result = replace_all(printable(text), "&", "&amp;");
-  for (const auto& [letter, entity] : {std::pair("<", "&lt;"), {">", "&gt;"}, {"\"", "&quot;"}})
-    result = replace_all(result, letter, entity);
-  return result;
-}
-
-std::string bar_chart(const std::string& title, const std::vector<std::string>& legend,
-                      const std::vector<Bar>& bars) {
-  constexpr double kLongest = kWidth - 2 * kMargin - 116;
+std::string bars_svg(const std::string& title, const std::vector<std::string>& legend,
+                     const std::vector<Bar>& bars, double width) {
+  const double longest = width - 2 * kMargin - 116;
   const auto length = [](double value) { return std::isfinite(value) && value > 0 ? value : 0; };
   double most = 1e-300;
   for (const Bar& bar : bars) {
@@ -203,19 +199,25 @@ std::string bar_chart(const std::string& title, const std::vector<std::string>& 
     // nothing.
     most = std::max({most, sum, bar.interval ? std::min(length(bar.interval->high), 2 * sum) : 0});
   }
-  const auto scaled = [&](double value) { return kLongest * std::min(1.0, length(value) / most); };
+  const auto scaled = [&](double value) { return longest * std::min(1.0, length(value) / most); };
 
-  Canvas canvas(title);
+  Canvas canvas(title, width);
   for (size_t i = 0; legend.size() > 1 && i < legend.size(); ++i) {
     canvas.block(kMargin, canvas.y + 6, 22, i);
     canvas.paragraph(kMargin + 28, legend[i]);
   }
   for (const Bar& bar : bars) {
     canvas.y += 3;
-    canvas.paragraph(kMargin, bar.label);
+    canvas.paragraph(kMargin, bar.label, bar.failed ? R"( class="failed")" : "");
     double right = kMargin;
     for (size_t i = 0; i < bar.parts.size(); right += scaled(bar.parts[i++])) {
-      if (length(bar.parts[i]) > 0) canvas.block(right, canvas.y + 6, scaled(bar.parts[i]), i);
+      if (length(bar.parts[i]) == 0) continue;
+      if (bar.failed) {
+        canvas.add(R"(<rect class="failed" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="13"/>)", right,
+                   canvas.y + 6, scaled(bar.parts[i]));
+      } else {
+        canvas.block(right, canvas.y + 6, scaled(bar.parts[i]), i);
+      }
     }
     if (bar.interval) {
       const double high = kMargin + scaled(bar.interval->high);
@@ -229,37 +231,33 @@ std::string bar_chart(const std::string& title, const std::vector<std::string>& 
   return canvas.svg();
 }
 
-std::string line_chart(const std::string& title, const Axis& x, const Axis& y, std::vector<Line> lines) {
+std::string lines_svg(const std::string& title, const Axis& x, const Axis& y, const std::vector<Line>& lines,
+                      double width) {
   constexpr double kLeft = 62;
-  constexpr double kRight = kWidth - 26;
   constexpr double kHeight = 170;
+  const double right = width - 26;
   std::set<double> xs;
   std::set<double> ys;
-  for (Line& line : lines) {
-    std::erase_if(line.points,
-                  [](const Point& point) { return !(std::abs(point.x) < 1e99 && std::abs(point.y) < 1e99); });
-    std::ranges::stable_sort(line.points, {}, &Point::x);
+  for (const Line& line : lines) {
     for (const Point& point : line.points) {
       xs.insert(point.x);
       ys.insert(point.y);
     }
   }
-  if (xs.empty()) return "";
-
-  Canvas canvas(title);
+  Canvas canvas(title, width);
   const double top = canvas.y + kLine + 16;
-  const Scale across(x, xs, kLeft, kRight);
+  const Scale across(x, xs, kLeft, right);
   const Scale up(y, ys, top + kHeight, top);
   canvas.text(kMargin, canvas.y + kLine, up.caption(y));
   for (const double tick : up.ticks(20)) {
-    canvas.add(R"(<path class="rule" d="M{} {:.1f}H{}"/>)", kLeft, up.at(tick), kRight);
+    canvas.add(R"(<path class="rule" d="M{} {:.1f}H{}"/>)", kLeft, up.at(tick), right);
     canvas.text(kLeft - 7, up.at(tick) + 4, tick_text(tick), R"( text-anchor="end")");
   }
   canvas.y = top + kHeight + 21;
   for (const double tick : across.ticks(48))
     canvas.text(across.at(tick), canvas.y, tick < 1e5 ? fmt::format("{:g}", tick) : tick_text(tick),
                 R"( text-anchor="middle")");
-  canvas.text((kLeft + kRight) / 2, canvas.y += kLine, across.caption(x), R"( text-anchor="middle")");
+  canvas.text((kLeft + right) / 2, canvas.y += kLine, across.caption(x), R"( text-anchor="middle")");
   for (size_t i = 0; i < lines.size(); ++i) {
     draw_line(canvas, lines[i], i, across, up);
     if (lines[i].name.empty()) continue;
@@ -268,6 +266,32 @@ std::string line_chart(const std::string& title, const Axis& x, const Axis& y, s
     canvas.paragraph(kMargin + 40, lines[i].name);
   }
   return canvas.svg();
+}
+
+}  // namespace
+
+std::string escaped(const std::string& text) {
+  std::string result = replace_all(printable(text), "&", "&amp;");
+  for (const auto& [letter, entity] : {std::pair("<", "&lt;"), {">", "&gt;"}, {"\"", "&quot;"}})
+    result = replace_all(result, letter, entity);
+  return result;
+}
+
+Chart bar_chart(const std::string& title, const std::vector<std::string>& legend,
+                const std::vector<Bar>& bars) {
+  return {bars_svg(title, legend, bars, kNarrow), bars_svg(title, legend, bars, kWide)};
+}
+
+std::optional<Chart> line_chart(const std::string& title, const Axis& x, const Axis& y,
+                                std::vector<Line> lines) {
+  for (Line& line : lines) {
+    std::erase_if(line.points,
+                  [](const Point& point) { return !(std::abs(point.x) < 1e99 && std::abs(point.y) < 1e99); });
+    std::ranges::stable_sort(line.points, {}, &Point::x);
+  }
+  if (std::ranges::all_of(lines, [](const Line& line) { return line.points.size() < 2; }))
+    return std::nullopt;
+  return Chart{lines_svg(title, x, y, lines, kNarrow), lines_svg(title, x, y, lines, kWide)};
 }
 
 }  // namespace bench::report

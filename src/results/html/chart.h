@@ -1,4 +1,4 @@
-// Charts as SVG, narrow enough for a phone. A series has a colour from the Okabe-Ito palette, and also a
+// Charts as SVG. A series has a colour from the Okabe-Ito palette, and also a
 // pattern, a dash and a marker of its own, so nothing depends on seeing the colours.
 #pragma once
 
@@ -13,15 +13,21 @@ namespace bench::report {
 /// Text that stays text in HTML and XML.
 std::string escaped(const std::string& text);
 
+/// Text in an SVG cannot flow, so a chart is drawn once for a phone and once for a whole row.
+struct Chart {
+  std::string narrow, wide;
+};
+
 struct Bar {
   std::string label;
   std::vector<double> parts;  // one for each entry of the legend, stacked
   std::string value;          // at most 14 characters
   std::optional<stats::Interval> interval;
+  bool failed = false;  // its machine did
 };
 
-std::string bar_chart(const std::string& title, const std::vector<std::string>& legend,
-                      const std::vector<Bar>& bars);
+Chart bar_chart(const std::string& title, const std::vector<std::string>& legend,
+                const std::vector<Bar>& bars);
 
 struct Point {
   double x, y;
@@ -42,7 +48,8 @@ struct Axis {
 
 inline constexpr size_t kMostLines = 6;
 
-/// Points that are not finite are left out. Empty if that leaves none.
-std::string line_chart(const std::string& title, const Axis& x, const Axis& y, std::vector<Line> lines);
+/// Points that are not finite are left out. None if that leaves no line to draw.
+std::optional<Chart> line_chart(const std::string& title, const Axis& x, const Axis& y,
+                                std::vector<Line> lines);
 
 }  // namespace bench::report

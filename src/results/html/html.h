@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "chart.h"
-#include "results/compare/ranking.h"
+#include "results/answers/answers.h"
 
 namespace bench::report {
 
@@ -16,7 +16,7 @@ inline std::string card(const std::string& html) { return "<div class=\"card\">\
 
 inline std::string bullets(const std::vector<std::string>& lines) {
   std::string html;
-  for (const std::string& line : lines) html += element("li", line);
+  for (const std::string& line : lines) html += line.empty() ? "" : element("li", line);
   return html.empty() ? "" : "<ul>\n" + html + "</ul>\n";
 }
 
@@ -24,23 +24,29 @@ inline std::string cards(const std::string& html) {
   return html.empty() ? "" : "<div class=\"cards\">\n" + html + "</div>\n";
 }
 
-struct Answers {
-  std::string html;
-  std::string differences;  // between the machines and settings that were compared
-};
+/// After the name of a file whose machine failed a health check.
+inline constexpr const char* kFailedMark = " (FAILED)";
 
-/// The files in pairs. Every file has its part in it. Unless it `leads` the page, it has no headline.
-Answers answers_for(const std::vector<Side>& sides, const FieldNames& vary, bool leads);
+/// Words of health get their colours.
+std::string table_html(const Table& table);
+/// Without its lines. `heading` is h2 or h3.
+std::string answer_html(const Answer& answer, const char* heading);
 
-/// What the page opens with where there is a ranking, a trend or a failed health check, and else nothing.
-std::string standings_headline(const Standings& standings);
-std::string ranking_tables(const Standings& standings);
-std::string health_tables(const Standings& standings);
+/// The files in pairs, and those that have none. The first stands for all of them.
+std::vector<Answer> file_answers(const std::vector<Side>& sides, const FieldNames& vary);
+
+/// A row a machine, and a column for each area of its health.
+std::string health_grid(const Standings& standings);
+/// What did not pass, with its remedy.
+std::string health_cards(const Standings& standings);
+std::string ranking_cards(const Standings& standings);
+/// What the machines share, and then what is each one's own.
+std::string machine_cards(const std::vector<Side>& sides);
 
 struct ChartSection {
   std::string name;  // for links and file names
   std::string heading;
-  std::vector<std::string> charts;
+  std::vector<Chart> charts;
 };
 
 /// Of the rankings, and of the trends.

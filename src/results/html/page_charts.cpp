@@ -37,7 +37,7 @@ struct Task {
   }
 };
 
-using Charts = std::vector<std::string>;
+using Charts = std::vector<Chart>;
 
 std::string shown_of(size_t count, size_t most) {
   return count > most ? fmt::format(" (the first {} of {})", most, count) : "";
@@ -47,7 +47,7 @@ void add_bars(Charts& charts, const std::string& title, const std::vector<std::s
               std::vector<Bar> bars) {
   const std::string whole = title + shown_of(bars.size(), kMostBars);
   bars.resize(std::min(bars.size(), kMostBars));
-  if (!bars.empty()) charts.push_back(bar_chart(whole, legend, bars));
+  if (bars.size() > 1) charts.push_back(bar_chart(whole, legend, bars));
 }
 
 void add_lines(Charts& charts, const std::string& title, const Axis& x, const Axis& y,
@@ -56,8 +56,7 @@ void add_lines(Charts& charts, const std::string& title, const Axis& x, const Ax
   const std::string whole = title + shown_of(lines.size(), kMostCharts * kMostLines);
   for (size_t first = 0; first < std::min(lines.size(), kMostCharts * kMostLines); first += kMostLines) {
     const auto part = std::span(lines).subspan(first, std::min(kMostLines, lines.size() - first));
-    if (std::string chart = line_chart(whole, x, y, {part.begin(), part.end()}); !chart.empty())
-      charts.push_back(std::move(chart));
+    if (auto chart = line_chart(whole, x, y, {part.begin(), part.end()})) charts.push_back(std::move(*chart));
   }
 }
 
@@ -70,9 +69,10 @@ void throughput(const Task& task, Charts& charts) {
     const size_t series = std::ranges::find(legend, entry.side->name) - legend.begin();
     if (series == legend.size()) legend.push_back(entry.side->name);
     const Reading speed = entry.one->speed();
-    Bar bar{task.name_of(entry), std::vector<double>(series),
-            speed ? rate(speed) + (entry.one->warnings().empty() ? "" : " *") : outcome_of(entry.run()),
-            entry.one->interval()};
+    Bar bar{
+        task.name_of(entry), std::vector<double>(series),
+        speed ? Display().rate(speed) + (entry.one->warnings().empty() ? "" : " *") : outcome_of(entry.run()),
+        entry.one->interval(), entry.side->name.ends_with(kFailedMark)};
     warnings.merge(speed ? entry.one->warnings() : std::set<std::string>());
     bar.parts.push_back(speed.value_or(0));
     bars.push_back(bar);
@@ -81,7 +81,7 @@ void throughput(const Task& task, Charts& charts) {
   add_bars(charts,
            task.title + ": " + task.traits().unit +
                (intervals ? ", with 95% intervals" : ", from one run each") +
-               replace_all(warnings_text(warnings), "(", "(* "),
+               (warnings.empty() ? "" : " (* " + warnings_in_words(warnings) + ")"),
            legend, bars);
 }
 
@@ -100,17 +100,16 @@ void phases(const Task& task, Charts& charts) {
     for (const Reading part : {s.compute_s, s.data_s, s.transfer_s, s.other_s, s.comm_s})
       bar.parts.push_back(part.value_or(0) / *s.train_s);
   }
-  if (task.entries.size() > 1) add_bars(charts, task.title + ": shares of the time", legend, shares);
+  add_bars(charts, task.title + ": shares of the time", legend, shares);
   for (const Entry& entry :
        std::span(task.entries).first(task.entries.size() <= kMostCharts ? task.entries.size() : 0)) {
     std::vector<Bar> epochs;
     for (const Epoch& e : entry.run().epochs) {
       epochs.push_back({fmt::format("epoch {}{}", e.epoch, e.complete ? "" : ", in part"),
                         {e.compute_s, e.data_s, e.transfer_s, e.other_s, e.comm_s.value_or(0)},
-                        figure(e.train_s, 2, " s")});
+                        time_text(e.train_s)});
     }
-    if (epochs.size() > 1 || task.entries.size() == 1)
-      add_bars(charts, trim(task.title + ": each epoch. " + task.name_of(entry)), legend, epochs);
+    add_bars(charts, trim(task.title + ": each epoch. " + task.name_of(entry)), legend, epochs);
   }
 }
 
@@ -169,7 +168,6 @@ std::vector<Line> lines_over(const Task& task, const std::string& field,
     (line != lines.end() ? *line : lines.emplace_back(Line{task.name_of(entry, field)}))
         .points.push_back(*point);
   }
-  if (std::ranges::all_of(lines, [](const Line& line) { return line.points.size() < 2; })) lines.clear();
   return lines;
 }
 
@@ -210,7 +208,7 @@ void layers(const Task& task, Charts& charts) {
         const double total_s = row.forward_s + row.backward_s;
         bars.push_back({fmt::format("{}, {:.1f}%", row.name, 100 * total_s / run.profile->step_s),
                         {row.forward_s, row.backward_s},
-                        figure(1e3 * total_s, 3, " ms")});
+                        time_text(total_s)});
       }
     }
     std::ranges::stable_sort(bars, std::greater(),

@@ -43,6 +43,11 @@ bool is_of(const Json& entry, Kind kind) {
 
 }  // namespace
 
+std::optional<int64_t> nvlinks_of(const std::string& gpu) {
+  const Json facts = table().at("gpus").value(listed_as(gpu, Precision::fp16), Json::object());
+  return facts.contains("nvlinks") ? std::optional(facts.at("nvlinks").get<int64_t>()) : std::nullopt;
+}
+
 double highest(Kind kind) {
   double most = 0;
   for (const Json& entry : table().at("figures")) {

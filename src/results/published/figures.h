@@ -22,6 +22,9 @@ struct Figure {
 /// card. Rates of arithmetic are for the 16-bit precisions that the GPU has.
 std::optional<Figure> figure_of(Kind kind, const std::string& gpu, Precision precision = Precision::none);
 
+/// Of a GPU that is always wired with all of them. A card's depend on its bridges.
+std::optional<int64_t> nvlinks_of(const std::string& gpu);
+
 /// The highest figure of that kind, for any GPU.
 double highest(Kind kind);
 

@@ -10,7 +10,7 @@ namespace {
 std::string info(const std::string& text) { return "[INFO] " + printable(text) + "\n"; }
 std::string seconds(Reading value) { return figure(value, 3, " s"); }
 
-std::string header(const Result& result) {
+std::string header(const Result& result, const Display& /*display*/) {
   const io::Dataset* dataset = io::find_dataset(result.spec.data);
   const std::string device =
       result.spec.device.is_host() ? ""
@@ -24,7 +24,7 @@ std::string header(const Result& result) {
          info("Training " + result.model.title + " model") + "\n==> Evaluating model...\n";
 }
 
-std::string epoch(const Result& /*result*/, const Epoch& e, double loss_sum) {
+std::string epoch(const Result& /*result*/, const Epoch& e, double loss_sum, const Display& /*display*/) {
   const double mean_loss = loss_sum / static_cast<double>(e.epoch);
   return "\n" + info(fmt::format("Epoch: {}", e.epoch)) +
          info("Epoch Training Loss: " + figure(e.train_loss.value_or(NAN), 3)) +
@@ -34,7 +34,7 @@ std::string epoch(const Result& /*result*/, const Epoch& e, double loss_sum) {
          "[UPDATE] Average Training Loss: " + figure(mean_loss, 3) + "\n";
 }
 
-std::string summary(const Result& result) {
+std::string summary(const Result& result, const Display& /*display*/) {
   const Summary& s = result.summary;
   if (!s.train_s) return "\n";
   const double training_s = s.compute_s.value_or(0) + s.comm_s.value_or(0);

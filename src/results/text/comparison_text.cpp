@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "comparison_text.h"
 #include "table.h"
@@ -14,13 +15,13 @@ using Row = Comparison::Row;
 
 /// With a judgement, of the runs that its ratio is from.
 std::string centre(const std::vector<double>& speeds, const Row& row, double stats::Judgement::* side,
-                   const Traits& traits) {
+                   const Traits& traits, const Display& display) {
   if (speeds.empty()) return rate(std::nullopt);
   const double speed = row.judgement ? *row.judgement.*side : stats::geometric_mean(speeds);
-  return rate(traits.inverse ? 1 / speed : speed);
+  return display.rate(traits.inverse ? 1 / speed : speed);
 }
 
-std::string verdict_text(const Row& row, const Comparison& comparison) {
+std::string verdict_text(const Row& row, const Comparison& comparison, const Display& display) {
   const bool paired = comparison.paired;
   std::string text = outcome_text(row);
   if (!row.judgement) return text;
@@ -28,29 +29,10 @@ std::string verdict_text(const Row& row, const Comparison& comparison) {
     text += fmt::format(" within {:g}%", 100 * comparison.margin());
   if (const auto more = row.judgement->more_repeats) {
     text += fmt::format(": about {} more {}{}", *more, paired ? "pair" : "repeat", *more == 1 ? "" : "s");
-  } else if (!row.judgement->interval) {
+  } else if (!row.judgement->interval && display.full()) {
     text += paired ? ": one pair" : ": a single run; use --repeat 5";
   }
   return text;
-}
-
-Table table_of(const Comparison& comparison) {
-  const Traits& traits = comparison.traits;
-  const std::string unit = traits.figure.empty() ? "samples/s" : traits.figure;
-  Table table(
-      {"case", "A " + unit, "B " + unit, "runs", traits.inverse ? "A/B" : "B/A", "interval", "verdict"}, 1,
-      /*last_is_text=*/true);
-  for (const Row& row : comparison.rows) {
-    const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
-    table.add({row.name, centre(row.a, row, &stats::Judgement::a, traits),
-               centre(row.b, row, &stats::Judgement::b, traits),
-               fmt::format("{}+{}", row.a.size(), row.b.size()),
-               row.judgement ? figure(row.judgement->ratio, 3) : "-",
-               interval ? fmt::format("{:.3f} to {:.3f}", interval->low, interval->high) : "no interval",
-               verdict_text(row, comparison) + (comparison.fails_gate(row) ? " (fails the gate)" : "") +
-                   warnings_text(row.warnings)});
-  }
-  return table;
 }
 
 /// What the rows that are not ruled out do rule out, and what would have decided them.
@@ -149,8 +131,33 @@ std::string unlike_text(const FieldNames& unlike) {
                      namesakes ? ", as files of one name and other contents do" : "", join(unlike, ","));
 }
 
-std::string comparison_text(const Comparison& comparison, bool markdown) {
-  const Table table = table_of(comparison);
+Table comparison_table(const Comparison& comparison, const Display& display) {
+  const Traits& traits = comparison.traits;
+  const std::string unit = traits.figure.empty() ? "samples/s" : traits.figure;
+  const char* ratio = !display.full() ? "B's speed" : traits.inverse ? "A/B" : "B/A";
+  Table table({"case", "A " + unit, "B " + unit, "runs", ratio, "interval", "verdict"}, 1,
+              /*last_is_text=*/true);
+  const auto times = [&](double value) { return display.full() ? figure(value, 3) : ratio_text(value); };
+  for (const Row& row : comparison.rows) {
+    const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
+    table.add({row.name, centre(row.a, row, &stats::Judgement::a, traits, display),
+               centre(row.b, row, &stats::Judgement::b, traits, display),
+               fmt::format("{}+{}", row.a.size(), row.b.size()),
+               row.judgement ? times(row.judgement->ratio) + (display.full() ? "" : "x") : "-",
+               interval ? times(interval->low) + " to " + times(interval->high) : "no interval",
+               verdict_text(row, comparison, display) +
+                   (comparison.fails_gate(row) ? " (fails the gate)" : "") +
+                   (display.full()         ? warnings_text(row.warnings)
+                    : row.warnings.empty() ? ""
+                                           : " *")});
+  }
+  if (display.full()) return table;
+  table.drop_empty_columns();
+  table.spare = {"runs"};
+  return table;
+}
+
+std::vector<std::string> comparison_notes(const Comparison& comparison, const Display& display) {
   std::vector<std::string> lines;
   if (!comparison.unlike.empty()) {
     lines.push_back("No case matches: " + unlike_text(comparison.unlike) + ".");
@@ -160,11 +167,30 @@ std::string comparison_text(const Comparison& comparison, bool markdown) {
         fmt::format("The figures leave out the {} with the highest ratios, and as many with the lowest.",
                     counted(judgement->trimmed, "pair")));
   }
-  for (const std::string& difference : comparison.differences) lines.push_back("differs in " + difference);
-  for (const std::string& warning : comparison.warnings) lines.push_back("warning: " + warning);
+  if (display.full()) {
+    for (const Difference& difference : comparison.differences)
+      lines.push_back("differs in " + difference.text());
+  } else if (!comparison.differences.empty()) {
+    constexpr size_t kShortValues = 40;
+    const auto names = mapped(comparison.differences, [](const Difference& one) {
+      return one.a.size() + one.b.size() > kShortValues ? one.name
+                                                        : fmt::format("{} ({}; {})", one.name, one.a, one.b);
+    });
+    lines.push_back("A and B differ in " + listed(names) + ".");
+  }
+  for (const std::string& warning : comparison.warnings)
+    lines.push_back((display.full() ? "warning: " : "* ") + warning);
   if (comparison.options.fail_slower) lines.push_back(gate_text(comparison));
-  return paragraph({"A: " + comparison.name_a, "B: " + comparison.name_b, comparison.shared}, markdown) +
-         "\n" + (markdown ? table.markdown() : table.text()) +
+  return lines;
+}
+
+std::string comparison_text(const Comparison& comparison, const Display& display) {
+  const bool markdown = display.markdown;
+  const std::vector<std::string> lines = comparison_notes(comparison, display);
+  const std::string shared =
+      markdown ? comparison.shared : with_real_sizes(comparison.shared, comparison.spec);
+  return paragraph({"A: " + comparison.name_a, "B: " + comparison.name_b, shared}, markdown) + "\n" +
+         comparison_table(comparison, display).shown(display) +
          (lines.empty() ? "" : "\n" + paragraph(lines, markdown));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "results/compare/comparison.h"
+#include "table.h"
 
 namespace bench::report {
 
@@ -11,6 +12,10 @@ std::optional<std::string> why_undecided(const Comparison& comparison);
 /// "they differ in engine; to compare them anyway, give --vary engine".
 std::string unlike_text(const FieldNames& unlike);
 
-std::string comparison_text(const Comparison& comparison, bool markdown);
+Table comparison_table(const Comparison& comparison, const Display& display);
+/// What differs, the warnings and, last, the gate's verdict.
+std::vector<std::string> comparison_notes(const Comparison& comparison, const Display& display);
+/// With every fact.
+std::string comparison_text(const Comparison& comparison, const Display& display);
 
 }  // namespace bench::report

@@ -5,7 +5,7 @@
 #include "base/stats/summary.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
-#include "results/formats/formats.h"
+#include "sweep_text.h"
 #include "view.h"
 #include "wording.h"
 
@@ -20,47 +20,83 @@ bool learned(const Case& one) {
          });
 }
 
-/// Among cases of one model and data set.
-std::string recommendation(std::vector<Case> rivals, const FieldNames& fields) {
-  const std::optional<double> target = rivals[0].spec().target_accuracy;
-  FieldNames shape = parameter_names(specs_of(rivals));
-  std::erase_if(shape, [&](const std::string& name) { return !contains(fields, name); });
-  shape.emplace_back("model");
-  const std::string model = describe(rivals[0].spec(), shape);
-  const auto merits = [&](const Case& one) {  // the more the better
+/// Cases of one model and data set, the best first: by their speed, or by how soon they reached a target.
+class Rivals {
+ public:
+  Rivals(std::vector<Case> cases, bool by_target) : cases_(std::move(cases)), by_target_(by_target) {
+    std::ranges::stable_sort(cases_, std::greater(),
+                             [&](const Case& one) { return stats::geometric_mean(merits(one)); });
+  }
+
+  const Case& best() const { return cases_[0]; }
+
+  /// "TITLE: NAME.", with how far it is ahead.
+  std::string sentence(const std::string& title, const FieldNames& fields, const Display& display) const {
+    const std::string text = title + ": " + describe(best().spec(), fields) +
+                             (display.full() ? warnings_text(best().warnings()) : "");
+    if (cases_.size() == 1) return text + ".";
+    const std::string next = describe(cases_[1].spec(), fields);
+    const stats::Judgement lead =
+        stats::judge_independent(merits(cases_[1]), merits(best()), {std::ssize(cases_) - 1});
+    if (lead.verdict != stats::Verdict::faster)
+      return fmt::format("{}, but not clearly ahead of {} (a higher --repeat may tell).", text, next);
+    return display.markdown ? text + "."
+                            : fmt::format("{}, {}x as fast as {}.", text, ratio_text(lead.ratio), next);
+  }
+
+ private:
+  /// The more the better.
+  std::vector<double> merits(const Case& one) const {
     std::vector<double> values;
     for (const Result* run : one.runs) {
       if (speed_of(*run))
-        values.push_back(target ? 1 / run->summary.time_to_target_s.value_or(INFINITY) : *speed_of(*run));
+        values.push_back(by_target_ ? 1 / run->summary.time_to_target_s.value_or(INFINITY) : *speed_of(*run));
     }
     return values;
-  };
+  }
+
+  std::vector<Case> cases_;
+  bool by_target_;
+};
+
+/// A run that was too short to learn still has a speed, so a person is told the fastest that did not stall.
+std::vector<std::string> recommendations(const std::vector<Case>& cases, const FieldNames& fields,
+                                         const Display& display) {
+  const Spec& first = cases[0].spec();
+  const std::optional<double> target = first.target_accuracy;
+  FieldNames shape = parameter_names(specs_of(cases));
+  std::erase_if(shape, [&](const std::string& name) { return !contains(fields, name); });
+  shape.emplace_back("model");
+  const std::string model = describe(first, shape);
   const bool mistimed = std::ranges::all_of(
-      rivals, [](const Case& one) { return !one.speed() && one.warnings().contains(kExceedsPeak); });
-  if (mistimed) return fmt::format("No {} case is recommended, since the timing is wrong.", model);
-  std::erase_if(rivals, [&](const Case& one) {
+      cases, [](const Case& one) { return !one.speed() && one.warnings().contains(kExceedsPeak); });
+  if (mistimed) return {fmt::format("No {} case is recommended, since the timing is wrong.", model)};
+
+  std::vector<Case> timed = cases;
+  std::erase_if(timed, [](const Case& one) {
+    return !one.speed() || one.failed() || one.warnings().contains("stalled");
+  });
+  std::vector<Case> good = cases;
+  std::erase_if(good, [&](const Case& one) {
     return !learned(one) || (target && !one.median(&Summary::time_to_target_s));
   });
-  if (rivals.empty()) {
-    return fmt::format("No {} case {}, so none is recommended.", model,
-                       target ? fmt::format("reached {:g}%", *target) : "learned");
+  std::string verdict = fmt::format("No {} case {}, so none is recommended.", model,
+                                    target ? fmt::format("reached {:g}%", *target) : "learned");
+  if (!good.empty()) {
+    const Rivals rivals(good, target.has_value());
+    const bool judged =
+        is_judged(rivals.best().typical()) && (display.markdown || good.size() < cases.size());
+    verdict = rivals.sentence(target   ? fmt::format("First to {:g}%", *target)
+                              : judged ? "Fastest that learned"
+                                       : "Fastest",
+                              fields, display);
   }
-  std::ranges::stable_sort(rivals, std::greater(),
-                           [&](const Case& one) { return stats::geometric_mean(merits(one)); });
-  std::string text = fmt::format("{}: {}",
-                                 target                           ? fmt::format("First to {:g}%", *target)
-                                 : is_judged(rivals[0].typical()) ? "Fastest that learned"
-                                                                  : "Fastest",
-                                 describe(rivals[0].spec(), fields) + warnings_text(rivals[0].warnings()));
-  if (rivals.size() > 1) {
-    const stats::Rules rules{.comparisons = std::ssize(rivals) - 1};
-    if (stats::judge_independent(merits(rivals[1]), merits(rivals[0]), rules).verdict !=
-        stats::Verdict::faster) {
-      text += fmt::format(", but not clearly ahead of {} (a higher --repeat may tell)",
-                          describe(rivals[1].spec(), fields));
-    }
-  }
-  return text + ".";
+  if (display.markdown || timed.empty() || (!good.empty() && (target || good.size() == timed.size())))
+    return {verdict};
+  const Rivals by_speed(timed, /*by_target=*/false);
+  const std::string fastest = by_speed.sentence("Fastest", fields, display);
+  if (target) return {verdict, fastest};
+  return good.empty() || learned(by_speed.best()) ? std::vector{fastest} : std::vector{fastest, verdict};
 }
 
 /// One case for all that differ only in their seeds, since a lucky seed is nothing to recommend.
@@ -103,13 +139,18 @@ std::optional<std::string> spread_over_seeds(const Case& all, const FieldNames& 
   return text;
 }
 
-std::vector<std::string> suite_lines(const std::vector<Case>& cases) {
+std::vector<std::string> suite_lines(const std::vector<Case>& cases, const Display& display) {
   std::vector<std::string> lines;
   for (const Score& score : attempted_scores(cases)) {
     if (score.obstacle.empty()) {
-      lines.push_back(fmt::format("{} {} (suite {}; 95% interval {}){}", capitalised(score.name()),
-                                  rate(score.value), score.suite, interval_text(score.interval),
-                                  warnings_text(score.warnings)));
+      const auto& interval = score.interval;
+      lines.push_back(
+          display.full()
+              ? fmt::format("{} {} (suite {}; 95% interval {}){}", capitalised(score.name()),
+                            rate(score.value), score.suite, interval_text(interval),
+                            warnings_text(score.warnings))
+              : fmt::format("{} {}{} in suite {}.", capitalised(score.name()), display.rate(score.value),
+                            interval ? " (" + display.interval(interval) + ")" : "", score.suite));
     } else if (!score.engine.empty()) {
       lines.push_back(fmt::format("No {}: {}.", score.name(), score.obstacle));
     }
@@ -119,11 +160,11 @@ std::vector<std::string> suite_lines(const std::vector<Case>& cases) {
     const Spec& spec = one.spec();
     const std::optional<Scaling> scaling = scaling_of(one, cases);
     if (spec.ranks == 1) continue;
-    lines.push_back(
-        fmt::format("Scaling of {} over {} GPUs: {}", spec.model, spec.ranks,
-                    scaling ? fmt::format("{:.2f}x one GPU, an efficiency of {:.0f}%{}", scaling->speed_up,
-                                          100 * scaling->efficiency, warnings_text(one.warnings()))
-                            : "not measured"));
+    lines.push_back(fmt::format(
+        "Scaling of {} over {} GPUs: {}", spec.model, spec.ranks,
+        scaling ? fmt::format("{:.2f}x one GPU, an efficiency of {:.0f}%{}", scaling->speed_up,
+                              100 * scaling->efficiency, display.full() ? warnings_text(one.warnings()) : ".")
+                : "not measured"));
   }
   return lines;
 }
@@ -137,9 +178,10 @@ Reading Summary::* quality_of(const Case& one) {
   return tested ? &Summary::best_test_accuracy : &Summary::best_train_accuracy;
 }
 
-std::vector<std::string> conclusions(const std::vector<Case>& cases, const FieldNames& fields) {
+std::vector<std::string> conclusions(const std::vector<Case>& cases, const FieldNames& fields,
+                                     const Display& display) {
   if (const View* view = traits_of(cases[0].spec()).view) return view->conclusions(cases);
-  if (cases[0].spec().suite) return suite_lines(cases);
+  if (cases[0].spec().suite) return suite_lines(cases, display);
   FieldNames task =
       parameter_names(specs_of(cases));  // a smaller network is no faster way to run a larger one
   task.insert(task.end(), {"command", "model", "data"});
@@ -151,7 +193,8 @@ std::vector<std::string> conclusions(const std::vector<Case>& cases, const Field
     if (const auto line = spread_over_seeds(one, others)) lines.push_back(*line);
   }
   for (const auto& [work, rivals] : by_work) {
-    if (rivals.size() > 1) lines.push_back(recommendation(rivals, others));
+    if (rivals.size() > 1)
+      std::ranges::move(recommendations(rivals, others, display), std::back_inserter(lines));
   }
   return lines;
 }

@@ -4,12 +4,10 @@
 
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
-#include "wording.h"
+#include "table.h"
 
 namespace bench::report {
 namespace {
-
-constexpr size_t kMostDevices = 16;  // beyond them, those that passed everything share one line
 
 std::vector<std::string> raised(const HealthReport& report, Outcome outcome) {
   std::vector<std::string> found;
@@ -26,10 +24,21 @@ std::vector<std::string> raised(const HealthReport& report, Outcome outcome) {
   return found;
 }
 
+std::string paths_text(const HealthReport& report, size_t columns) {
+  Table table({"from", "to", "PCIe", "NVLinks", "peer access"}, 3);
+  for (const DeviceStress& gpu : report.devices) {
+    for (const GpuPath& path : gpu.paths) {
+      if (gpu.device < path.to)
+        table.add({gpu.device, path.to, path.route, std::to_string(path.nvlinks), path.peer_access});
+    }
+  }
+  return table.rows().size() > 1 ? "\n" + table.text(columns) : "";
+}
+
 }  // namespace
 
 std::string outcome_text(Outcome outcome) {
-  return std::array{"passed", "could not be read", "doubtful", "failed"}.at(static_cast<size_t>(outcome));
+  return std::array{"passed", "not read", "doubtful", "failed"}.at(static_cast<size_t>(outcome));
 }
 
 std::string finding_text(const HealthCheck& check) {
@@ -45,7 +54,7 @@ std::string health_verdict(const HealthReport& report) {
   if (count(Outcome::failed) > 0) text = "FAILED: " + listed(raised(report, Outcome::failed)) + ". ";
   if (count(Outcome::doubtful) > 0) text += "Doubtful: " + listed(raised(report, Outcome::doubtful)) + ". ";
   if (report.interrupted) text += "It was interrupted, so run it again. ";
-  if (text.empty())
+  if (text.empty() && report.machines.empty())
     text = fmt::format("No fault was found in {:g} s on the {}. ", report.seconds,
                        report.machine.gpu ? "GPUs" : "CPU");
   return text + fmt::format("{} passed, {} doubtful, {} failed, {} could not be read.",
@@ -53,40 +62,27 @@ std::string health_verdict(const HealthReport& report) {
                             count(Outcome::unread));
 }
 
-std::string health_text(const HealthReport& report) {
+std::string health_text(const HealthReport& report, size_t columns) {
   std::vector<std::string> devices;
   for (const HealthCheck& check : report.checks) {
     if (!check.device.empty()) add_once(devices, check.device);
   }
   devices.emplace_back();
   std::string text;
-  std::vector<double> folded;
   for (const std::string& device : devices) {
     std::string lines;
-    bool sound = true;
     for (const HealthCheck& check : report.checks) {
-      if (check.device != device) continue;
-      lines += fmt::format("  {:<17}  {:<16}  {}\n", outcome_text(check.outcome), check.name,
-                           printable(finding_text(check)));
-      sound = sound && check.outcome == Outcome::passed;
+      if (check.device == device)
+        lines += fmt::format("  {:<8}  {}\n", outcome_text(check.outcome),
+                             printable(check.name + ": " + finding_text(check)));
     }
     const auto readings = std::ranges::find(report.devices, device, &DeviceStress::device);
-    const bool read = readings != report.devices.end();
-    if (sound && read && report.devices.size() > kMostDevices) {
-      folded.push_back(readings->hot_flops_per_s.value_or(0) / 1e9);
-    } else if (!lines.empty()) {
-      const std::string kind = read && report.machine.gpu ? readings->kind : "";
-      const std::string title =
-          device.empty() ? "machine  " + report.machine.cpu : fmt::format("{}  {}", device, kind);
-      text += fmt::format("{}\n{}", printable(trim(title)), lines);
-    }
+    const std::string kind = readings != report.devices.end() && report.machine.gpu ? readings->kind : "";
+    const std::string title =
+        device.empty() ? "machine  " + report.machine.cpu : fmt::format("{}  {}", device, kind);
+    if (!lines.empty()) text += fmt::format("{}\n{}", printable(trim(title)), lines);
   }
-  if (!folded.empty()) {
-    text += fmt::format("{} passed every check, at {} to {} GFLOP/s; --json has each\n",
-                        counted(std::ssize(folded), report.machine.gpu ? "GPU" : "core"),
-                        rate(std::ranges::min(folded)), rate(std::ranges::max(folded)));
-  }
-  return text + "\n" + printable(health_verdict(report)) + "\n";
+  return text + paths_text(report, columns) + "\n" + printable(health_verdict(report)) + "\n";
 }
 
 }  // namespace bench::report

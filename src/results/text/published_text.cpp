@@ -73,7 +73,7 @@ std::vector<std::string> published_lines(const Ceilings& ceilings) {
     if (!figure) continue;
     const bool alike = ours != ceilings.matrix.end() && kind != sustained;  // a ceiling is a short run's
     lines.push_back(
-        beside(*figure, fmt::format("{} GFLOP/s {}", rate(figure->value / 1e9), what),
+        beside(*figure, flops_text(figure->value) + " " + what,
                alike ? share_of(*figure, ours->flops_per_s) + " in " + to_string(precision) : ""));
   }
   if (const auto figure = published::figure_of(memory, gpu)) {

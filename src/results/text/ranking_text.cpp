@@ -19,18 +19,8 @@ std::string hardware_text(const Result& run) {
 }
 
 std::string machine_line(const Entrant& machine, const Ranking::Basis& basis) {
-  std::vector<std::string> parts = {hardware_text(*basis.run)};
-  if (machine.price) parts.push_back(price_text(*machine.price, *basis.run));
-  if (machine.sides.size() > 1) {
-    parts.push_back(
-        fmt::format("from {} of its {} files",
-                    basis.files == 1 ? basis.newest->name : fmt::format("{} recent ones", basis.files),
-                    machine.sides.size()));
-  }
-  if (machine.hosts > 1)
-    parts.push_back(fmt::format("its label joins {} hosts or containers", machine.hosts));
-  if (const auto& source = basis.run->telemetry.source; basis.run->telemetry.joules_per_sample)
-    parts.push_back(fmt::format("its energy is the {}'s alone", source == "RAPL" ? "CPU" : "GPU"));
+  std::vector<std::string> parts = basis_of(machine, basis);
+  parts.insert(parts.begin(), hardware_text(*basis.run));
   return fmt::format("{}: {}{}.", machine.name, join(parts, "; "), warnings_text(basis.warnings));
 }
 
@@ -91,19 +81,41 @@ Table ranking_table(const Standings& standings, const Ranking& ranking, Measure 
   return table;
 }
 
-std::vector<std::string> ranking_notes(const Standings& standings, const Ranking& ranking) {
-  std::string method = "Ranked by " + ranking.work;
+std::vector<std::string> basis_of(const Entrant& machine, const Ranking::Basis& basis) {
+  std::vector<std::string> parts;
+  if (machine.price) parts.push_back(price_text(*machine.price, *basis.run));
+  if (machine.sides.size() > 1) {
+    parts.push_back(
+        fmt::format("from {} of its {} files",
+                    basis.files == 1 ? basis.newest->name : fmt::format("{} recent ones", basis.files),
+                    machine.sides.size()));
+  }
+  if (machine.hosts > 1)
+    parts.push_back(fmt::format("its label joins {} hosts or containers", machine.hosts));
+  if (const auto& source = basis.run->telemetry.source; basis.run->telemetry.joules_per_sample)
+    parts.push_back(fmt::format("its energy is the {}'s alone", source == "RAPL" ? "CPU" : "GPU"));
+  return parts;
+}
+
+std::string method_text(const Ranking& ranking, const Display& display) {
+  const Spec& spec = ranking.bases.begin()->second.run->spec;
+  std::string method = "Ranked by " + (display.markdown ? ranking.work : with_real_sizes(ranking.work, spec));
   if (ranking.cases_left_out > 0)
     method += ", without " + counted(static_cast<int64_t>(ranking.cases_left_out), "case") +
               " that not all could run or have";
-  if (ranking.entrants() > 1)
+  if (ranking.entrants() > 1 && display.full())
     method +=
         ". A range of places means that they are not apart with 95% confidence; more repeats may part them";
   method += ".";
-  if (!ranking.places.contains(Measure::money)) method += " Give --price to rank for the money.";
-  std::vector<std::string> lines = {method};
-  for (const Place& place : ranking.places.at(Measure::speed))
-    lines.push_back(machine_line(standings.machines[place.machine], ranking.bases.at(place.machine)));
+  if (ranking.currencies.size() > 1) {
+    return fmt::format("{} Prices in {} are not compared; give --price in one currency.", method,
+                       listed({ranking.currencies.begin(), ranking.currencies.end()}));
+  }
+  return ranking.places.contains(Measure::money) ? method : method + " Give --price to rank for the money.";
+}
+
+std::vector<std::string> absences_text(const Standings& standings, const Ranking& ranking) {
+  std::vector<std::string> lines;
   for (const Ranking::Absence& absence : ranking.absences) {
     const Entrant& machine = standings.machines[absence.machine];
     lines.push_back(
@@ -129,20 +141,22 @@ std::vector<const Ranking*> shown_rankings(const Standings& standings) {
   return shown;
 }
 
-std::string trend_text(const Standings& standings, const Trend& trend) {
+std::string trend_text(const Standings& standings, const Trend& trend, const Display& display) {
   const Entrant& machine = standings.machines[trend.machine];
   const auto speeds = mapped(trend.points, &Trend::Point::speed);
   const auto changes =
       mapped(trend.changes, [&](const Trend::Change& one) { return change_text(trend, one); });
   const std::vector<std::string> failed = machine.checks(Outcome::failed);
-  return fmt::format("{} {}, going by {} in {} files from {} to {}{}.{}", machine.name,
-                     changes.empty()
-                         ? fmt::format("shows no change that stands out of its scatter ({} to {})",
-                                       rate(std::ranges::min(speeds)), rate(std::ranges::max(speeds)))
-                         : "became " + join(changes, "; then "),
-                     trend.work, speeds.size(), trend.points.front().date.substr(0, 10),
-                     trend.points.back().date.substr(0, 10), warnings_text(trend.warnings),
-                     failed.empty() ? "" : " It failed its health check (" + join(failed, ", ") + ").");
+  return fmt::format(
+      "{} {}, going by {} in {} files from {} to {}{}.{}", machine.name,
+      changes.empty()
+          ? fmt::format("shows no change that stands out of its scatter ({} to {})",
+                        display.rate(std::ranges::min(speeds)), display.rate(std::ranges::max(speeds)))
+          : "became " + join(changes, "; then "),
+      display.markdown ? trend.work : with_real_sizes(trend.work, trend.points[0].side->runs[0].spec),
+      speeds.size(), trend.points.front().date.substr(0, 10), trend.points.back().date.substr(0, 10),
+      display.warnings(trend.warnings),
+      failed.empty() ? "" : " It failed its health check (" + join(failed, ", ") + ").");
 }
 
 std::vector<std::string> health_lines(const Standings& standings) {
@@ -157,23 +171,26 @@ std::vector<std::string> health_lines(const Standings& standings) {
     for (const HealthFile* file : machine.health) add(machine.name, file->report);
   }
   for (const HealthFile* file : standings.other_health) {
-    add((file->report.label.empty() ? file->name : file->report.label) +
-            (standings.machines.empty() ? "" : ", which matches no machine here,"),
+    add(file->subject() + (standings.machines.empty() ? "" : ", which matches no machine here,"),
         file->report);
   }
   return lines;
 }
 
-std::string standings_text(const Standings& standings, bool markdown) {
+std::string standings_text(const Standings& standings, const Display& display) {
+  const bool markdown = display.markdown;
   std::vector<std::string> blocks;
   std::vector<std::string> findings = health_lines(standings);
-  for (const Trend& trend : standings.trends) findings.push_back(trend_text(standings, trend));
+  for (const Trend& trend : standings.trends) findings.push_back(trend_text(standings, trend, display));
   for (const Ranking* shown : shown_rankings(standings)) {
     const Ranking& ranking = *shown;
-    blocks.push_back(paragraph(ranking_notes(standings, ranking), markdown));
+    std::vector<std::string> notes = {method_text(ranking, display)};
+    for (const Place& place : ranking.places.at(Measure::speed))
+      notes.push_back(machine_line(standings.machines[place.machine], ranking.bases.at(place.machine)));
+    blocks.push_back(paragraph(notes, markdown) + paragraph(absences_text(standings, ranking), markdown));
     for (const auto& entry : ranking.places) {
       const Table table = ranking_table(standings, ranking, entry.first);
-      blocks.push_back(title_of(entry.first) + (markdown ? "\n\n" + table.markdown() : "\n" + table.text()));
+      blocks.push_back(title_of(entry.first) + (markdown ? "\n\n" : "\n") + table.shown(display));
     }
     if (ranking.entrants() > 1) findings.push_back(recommendation(standings, ranking));
   }

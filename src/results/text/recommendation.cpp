@@ -25,8 +25,10 @@ std::vector<Place> sound_places(const Standings& standings, const Ranking& ranki
   return places;
 }
 
-const Place& place_of(size_t machine, const std::vector<Place>& places) {
-  return *std::ranges::find(places, machine, &Place::machine);
+const Place& fastest_level(const Pick& pick) {
+  const auto level = mapped(pick.level, &Place::machine);
+  return *std::ranges::find_if(pick.by_speed,
+                               [&](const Place& place) { return contains(level, place.machine); });
 }
 
 /// What the choice for the money gives up.
@@ -39,59 +41,41 @@ std::string beside_speed(size_t chosen, const std::vector<Place>& by_speed, cons
                      ratio_text(fastest.value / own.value));
 }
 
-struct Choice {
-  std::string text;
-  size_t machine = 0;  // that it points to most
-};
-
-/// Among two or more. Where the money does not tell the best apart, speed may.
-Choice choice_among(const std::vector<Place>& places, const std::vector<Place>& by_speed, bool by_money,
-                    const Standings& standings) {
+/// Among two or more.
+std::string pick_text(const Pick& pick, const Standings& standings) {
   const auto name = [&](const Place& place) { return standings.machines[place.machine].name; };
-  const Place& first = places[0];
-  const auto is_level = [&](const Place& place) {
-    return place.machine == first.machine || contains(first.level_with, place.machine);
-  };
-  const std::string lead = fmt::format("{}x as {} as {}", ratio_text(first.value / places[1].value),
-                                       by_money ? "many samples for the money" : "fast", name(places[1]));
-  std::vector<Place> level = places;
-  std::erase_if(level, std::not_fn(is_level));
-  if (level.size() == 1) {
-    const bool fastest_too = by_money && place_of(first.machine, by_speed).worst == 1;
-    return {fmt::format("{} {}: it {} {}{}{}{}", by_money ? "Choose" : "For speed, choose", name(first),
-                        by_money ? "trains" : "is", lead, places.size() > 2 ? ", the next best" : "",
-                        fastest_too ? ", and it is also the fastest" : "",
-                        beside_speed(first.machine, by_speed, standings)),
-            first.machine};
+  const Place& first = pick.places[0];
+  const Place& chosen = place_of(pick.machine, pick.places);
+  const std::string lead =
+      fmt::format("{}x as {} as {}", ratio_text(first.value / pick.places[1].value),
+                  pick.by_money ? "many samples for the money" : "fast", name(pick.places[1]));
+  const std::string names = listed(few_of(mapped(pick.level, name)));
+  const std::string otherwise = beside_speed(fastest_level(pick).machine, pick.by_speed, standings);
+  if (pick.kind == Pick::Kind::clear) {
+    const bool fastest_too = pick.by_money && place_of(first.machine, pick.by_speed).worst == 1;
+    return fmt::format("{} {}: it {} {}{}{}{}", pick.by_money ? "Choose" : "For speed, choose", name(first),
+                       pick.by_money ? "trains" : "is", lead, pick.places.size() > 2 ? ", the next best" : "",
+                       fastest_too ? ", and it is also the fastest" : "", otherwise);
   }
-  if (std::ranges::any_of(level, [](const Place& place) { return !place.interval; })) {
-    return {fmt::format(
-                "{} measured {}, but a single run gives no interval; measure with --repeat 5 before choosing",
-                name(first), lead),
-            first.machine};
+  if (pick.kind == Pick::Kind::single_run) {
+    return fmt::format(
+        "{} measured {}, but a single run gives no interval; measure with --repeat 5 before choosing",
+        name(first), lead);
   }
-  const Place& fastest = *std::ranges::find_if(by_speed, is_level);
-  const bool stands_out = std::ranges::none_of(
-      level, [&](const Place& place) { return contains(fastest.level_with, place.machine); });
-  const std::string names = listed(few_of(mapped(level, name)));
-  const std::string otherwise = beside_speed(fastest.machine, by_speed, standings);
-  if (!by_money || !stands_out) {
-    return {
-        fmt::format(
-            "{} cannot be told apart for {} ({} measured {}), so raise --repeat or choose on other grounds{}",
-            names, by_money ? "the money" : "speed", name(first), lead, otherwise),
-        first.machine};
+  if (pick.kind == Pick::Kind::tie) {
+    return fmt::format(
+        "{} cannot be told apart for {} ({} measured {}), so raise --repeat or choose on other grounds{}",
+        names, pick.by_money ? "the money" : "speed", name(first), lead, otherwise);
   }
-  const double behind = first.value / place_of(fastest.machine, places).value;
-  return {
-      fmt::format(
-          "Choose {}: it is the fastest of {}, which cannot be told apart for the money{}{}", name(fastest),
-          level.size() == places.size() && level.size() > 2 ? fmt::format("all {}", level.size()) : names,
-          behind > 1.005 ? fmt::format(" ({} measured {:.0f}% better, perhaps by noise)", name(first),
-                                       100 * (behind - 1))
-                         : "",
-          otherwise),
-      fastest.machine};
+  const double behind = first.value / chosen.value;
+  const size_t level = pick.level.size();
+  return fmt::format(
+      "Choose {}: it is the fastest of {}, which cannot be told apart for the money{}{}", name(chosen),
+      level == pick.places.size() && level > 2 ? fmt::format("all {}", level) : names,
+      behind > 1.005
+          ? fmt::format(" ({} measured {:.0f}% better, perhaps by noise)", name(first), 100 * (behind - 1))
+          : "",
+      otherwise);
 }
 
 /// "a and b VERB (details)", or nothing.
@@ -145,20 +129,44 @@ std::vector<std::string> cautions_of(const Standings& standings, const Ranking& 
 
 }  // namespace
 
+const Place& place_of(size_t machine, const std::vector<Place>& places) {
+  return *std::ranges::find(places, machine, &Place::machine);
+}
+
+/// Where the money does not tell the best apart, speed may.
+Pick pick_in(const Standings& standings, const Ranking& ranking) {
+  using enum Pick::Kind;
+  Pick pick{.places = sound_places(standings, ranking, Measure::money),
+            .by_speed = sound_places(standings, ranking, Measure::speed)};
+  pick.by_money = pick.places.size() > 1;
+  if (!pick.by_money) pick.places = pick.by_speed;
+  if (pick.places.empty()) return pick;
+  const Place& first = pick.places[0];
+  pick.machine = first.machine;
+  std::ranges::copy_if(pick.places, std::back_inserter(pick.level), [&](const Place& place) {
+    return place.machine == first.machine || contains(first.level_with, place.machine);
+  });
+  const Place& fastest = fastest_level(pick);
+  const bool stands_out = std::ranges::none_of(
+      pick.level, [&](const Place& place) { return contains(fastest.level_with, place.machine); });
+  pick.kind = pick.places.size() == 1  ? alone
+              : pick.level.size() == 1 ? clear
+              : std::ranges::any_of(pick.level, [](const Place& place) { return !place.interval; })
+                  ? single_run
+              : pick.by_money && stands_out ? fastest_of_tie
+                                            : tie;
+  if (pick.kind == fastest_of_tie) pick.machine = fastest.machine;
+  return pick;
+}
+
 std::string recommendation(const Standings& standings, const Ranking& ranking) {
-  const std::vector<Place> by_speed = sound_places(standings, ranking, Measure::speed);
-  const std::vector<Place> by_money = sound_places(standings, ranking, Measure::money);
-  const bool by_price = by_money.size() > 1;
-  Choice choice{"Choose none of these machines as they are"};
-  if (by_speed.size() == 1) {
-    choice = {
-        fmt::format("Choose {}: it alone ran all of the work{}", standings.machines[by_speed[0].machine].name,
-                    ranking.bases.size() > 1 ? " without failing a health check" : ""),
-        by_speed[0].machine};
-  } else if (!by_speed.empty()) {
-    choice = choice_among(by_price ? by_money : by_speed, by_speed, by_price, standings);
-  }
-  std::string text = choice.text;
+  const Pick pick = pick_in(standings, ranking);
+  std::string text =
+      pick.kind == Pick::Kind::none ? "Choose none of these machines as they are"
+      : pick.kind == Pick::Kind::alone
+          ? fmt::format("Choose {}: it alone ran all of the work{}", standings.machines[pick.machine].name,
+                        ranking.bases.size() > 1 ? " without failing a health check" : "")
+          : pick_text(pick, standings);
   const bool one_of_several =
       std::ranges::count_if(standings.rankings, [](const Ranking& one) { return one.entrants() > 1; }) > 1;
   if (one_of_several) text += ", going by " + ranking.work;
@@ -166,8 +174,8 @@ std::string recommendation(const Standings& standings, const Ranking& ranking) {
       ranking.bases, [](const auto& entry) { return entry.second.run->share_of_price() < 1; });
   if (in_part)
     text += ". That is for " + counted(ranking.bases.begin()->second.run->spec.ranks, "GPU") +
-            " of each machine" + (by_price ? ", at its share of the price" : "");
-  const std::vector<std::string> cautions = cautions_of(standings, ranking, choice.machine);
+            " of each machine" + (pick.by_money ? ", at its share of the price" : "");
+  const std::vector<std::string> cautions = cautions_of(standings, ranking, pick.machine);
   return text + "." + (cautions.empty() ? "" : " But " + join(cautions, "; ") + ".");
 }
 

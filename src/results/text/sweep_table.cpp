@@ -7,7 +7,7 @@
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "published_text.h"
-#include "results/formats/formats.h"
+#include "sweep_text.h"
 #include "table.h"
 #include "view.h"
 
@@ -30,32 +30,12 @@ Column figure_column(const std::string& heading, Reading (Case::*centre)(Reading
           }};
 }
 
-/// With one kind of metric, its mark is in the heading. With several, each value says what it is.
-Column quality_column(const std::vector<Case>& cases) {
-  const Result& first = cases[0].typical();
-  const bool mixed = std::ranges::any_of(
-      cases, [&](const Case& one) { return one.typical().model.metric != first.model.metric; });
-  return {(has_test_pass(first.spec) ? "test" : "train") + (mixed ? "" : " " + metric_style(first).mark),
-          [=](const Case& one) -> std::optional<std::string> {
-            const Reading value = one.median(quality_of(one));
-            const MetricStyle metric = metric_style(one.typical());
-            if (!value) return std::nullopt;
-            return metric.text(value) + (mixed ? " " + metric.mark : "");
-          }};
-}
-
-/// The most that any run took, of the GPU's where there is one.
 std::optional<std::string> peak_memory(const Case& one) {
-  std::optional<int64_t> most;
-  for (const Result* run : one.runs) {
-    const Summary& summary = run->summary;
-    most = std::max(most, summary.peak_device_memory_bytes ? summary.peak_device_memory_bytes
-                                                           : summary.peak_memory_bytes);
-  }
+  const std::optional<int64_t> most = peak_memory_of(one);
   return most ? std::optional(bytes_text(static_cast<double>(*most))) : std::nullopt;
 }
 
-std::vector<Column> figure_columns(const std::vector<Case>& cases) {
+std::vector<Column> figure_columns(const std::vector<Case>& cases, const Display& display) {
   const auto giga = [](double value) { return rate(value / 1e9); };
   const auto milliseconds = [](double value) { return figure(value, 3); };
   const auto scaling = [&](const char* heading, const std::function<std::string(Scaling)>& text) {
@@ -70,7 +50,8 @@ std::vector<Column> figure_columns(const std::vector<Case>& cases) {
       {"95% interval", [](const Case& one) { return interval_text(one.interval()); }},
       {"ratio",
        [&](const Case& one) {
-         return one.speed() && cases[0].speed() ? ratio_text(*one.speed() / *cases[0].speed()) : "-";
+         const Case& first = display.markdown ? cases[0] : first_rival_of(one, cases);
+         return one.speed() && first.speed() ? ratio_text(*one.speed() / *first.speed()) : "-";
        }},
       scaling("speed-up", [](Scaling found) { return figure(found.speed_up, 2); }),
       scaling("efficiency", [](Scaling found) { return figure(100 * found.efficiency, 0, "%"); }),
@@ -79,7 +60,8 @@ std::vector<Column> figure_columns(const std::vector<Case>& cases) {
       figure_column("p50 ms", &Case::median, &Summary::latency_ms_p50, milliseconds),
       figure_column("p95 ms", &Case::median, &Summary::latency_ms_p95, milliseconds),
       figure_column("p99 ms", &Case::median, &Summary::latency_ms_p99, milliseconds),
-      quality_column(cases)};
+      {quality_heading(cases),
+       [mixed = has_mixed_metrics(cases)](const Case& one) { return quality_cell(one, mixed); }}};
   if (const auto target = cases[0].spec().target_accuracy) {
     columns.push_back({fmt::format("to {:g}%", *target), [](const Case& one) {
                          return figure(one.median(&Summary::time_to_target_s), 2, " s");
@@ -98,8 +80,8 @@ std::vector<Column> figure_columns(const std::vector<Case>& cases) {
   return columns;
 }
 
-Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
-  const std::vector<Column> columns = figure_columns(cases);
+Table table_of(const std::vector<Case>& cases, const FieldNames& fields, const Display& display) {
+  const std::vector<Column> columns = figure_columns(cases, display);
   std::vector<std::string> headings = fields;
   for (const Column& column : columns) headings.push_back(column.heading);
   Table table(headings, fields.size(), /*last_is_text=*/true);
@@ -112,10 +94,49 @@ Table table_of(const std::vector<Case>& cases, const FieldNames& fields) {
   return table;
 }
 
-/// The settings that all cases share, and where they ran.
-std::vector<std::string> preamble(const std::vector<Case>& cases) {
+}  // namespace
+
+bool has_mixed_metrics(const std::vector<Case>& cases) {
+  const std::string& first = cases[0].typical().model.metric;
+  return std::ranges::any_of(cases, [&](const Case& one) { return one.typical().model.metric != first; });
+}
+
+std::string quality_heading(const std::vector<Case>& cases) {
+  const Result& first = cases[0].typical();
+  return (has_test_pass(first.spec) ? "test" : "train") +
+         (has_mixed_metrics(cases) ? "" : " " + metric_style(first).mark);
+}
+
+std::optional<std::string> quality_cell(const Case& one, bool mixed) {
+  const Reading value = one.median(quality_of(one));
+  const MetricStyle metric = metric_style(one.typical());
+  return value ? std::optional(metric.text(value) + (mixed ? " " + metric.mark : "")) : std::nullopt;
+}
+
+const Case& first_rival_of(const Case& one, const std::vector<Case>& cases) {
+  return *std::ranges::find_if(cases, [&](const Case& other) {
+    return other.spec().model == one.spec().model && other.spec().data == one.spec().data;
+  });
+}
+
+std::optional<int64_t> peak_memory_of(const Case& one) {
+  std::optional<int64_t> most;
+  for (const Result* run : one.runs) {
+    const Summary& summary = run->summary;
+    most = std::max(most, summary.peak_device_memory_bytes ? summary.peak_device_memory_bytes
+                                                           : summary.peak_memory_bytes);
+  }
+  return most;
+}
+
+FieldNames shape_fields(const std::vector<Spec>& specs, const Display& display) {
+  if (display.full() || !specs[0].parameters.contains("preset")) return parameter_names(specs);
+  return {"preset", "seq_len", "num_steps", "image_size"};
+}
+
+std::vector<std::string> shared_settings(const std::vector<Case>& cases, const Display& display) {
   const std::vector<Spec> specs = specs_of(cases);
-  FieldNames shared = parameter_names(specs);
+  FieldNames shared = shape_fields(specs, display);
   shared.insert(shared.end(), {"model", "data", "device", "engine", "precision", "optimizer", "batch_size",
                                "accumulate", "checkpointing", "threads", "epochs", "steps", "time", "limit",
                                "label", "ranks", "scaling", "independent"});
@@ -125,25 +146,31 @@ std::vector<std::string> preamble(const std::vector<Case>& cases) {
     const Machine& machine = one.typical().machine;
     if (!machine.cpu.empty()) hardware.insert(machine.gpu.value_or("CPU: " + machine.cpu));
   }
-  return {describe(cases[0].spec(), shared), fmt::to_string(fmt::join(hardware, "; "))};
+  std::string settings = describe(specs[0], shared);
+  const auto resized =
+      std::ranges::find_if(specs, [](const Spec& spec) { return !naming_of(spec).resized.empty(); });
+  if (!display.markdown && resized != specs.end() && contains(shared, "preset")) {
+    const FieldNames sizes = naming_of(*resized).resized;
+    for (const std::string& size : without(sizes, varying_fields(specs, sizes))) add_once(shared, size);
+    settings = describe(specs[0], without(shared, {"preset"}));
+  }
+  return {settings, fmt::to_string(fmt::join(hardware, "; "))};
 }
 
-}  // namespace
-
-std::string sweep_table(const Runs& runs, bool markdown) {
+std::string sweep_table(const Runs& runs, const Display& display) {
+  const bool markdown = display.markdown;
   if (runs.empty()) return "There are no runs.\n";
   const std::vector<Case> cases = cases_of(runs);
-  if (const View* view = traits_of(cases[0].spec()).view) return view->tables(cases, markdown);
+  if (const View* view = traits_of(cases[0].spec()).view) return view->tables(cases, display);
   // Every main setting that varies gets a column, even one that the others imply.
   const std::vector<Spec> specs = specs_of(cases);
   const FieldNames main_settings = {"model",         "data",      "device",     "engine",
                                     "precision",     "optimizer", "batch_size", "accumulate",
                                     "checkpointing", "threads",   "ranks"};
   const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, main_settings));
-  const Table table = table_of(cases, fields);
-  std::string text =
-      paragraph(preamble(cases), markdown) + "\n" + (markdown ? table.markdown() : table.text());
-  std::vector<std::string> lines = conclusions(cases, fields);
+  const Table table = table_of(cases, fields, display);
+  std::string text = paragraph(shared_settings(cases, display), markdown) + "\n" + table.shown(display);
+  std::vector<std::string> lines = conclusions(cases, fields, display);
   for (const std::string& beside : published_lines(cases)) lines.push_back("Published " + beside + ".");
   return lines.empty() ? text : text + "\n" + paragraph(lines, markdown);
 }

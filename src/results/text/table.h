@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "display.h"
 #include "wording.h"
 
 namespace bench::report {
@@ -17,14 +18,23 @@ class Table {
   void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
   /// The headings are the first.
   const std::vector<std::vector<std::string>>& rows() const { return rows_; }
-  std::string text() const;
-  std::string markdown() const;
-
- private:
   bool is_text(size_t column) const {
     return column < text_columns_ || (last_is_text_ && column + 1 == rows_[0].size());
   }
+  /// Takes out the columns that have nothing but "" and "-".
+  void drop_empty_columns();
 
+  /// Where it is too wide, the spare columns go, the last text moves under its row, long names move above it,
+  /// and the figures are cut into several tables, in that order.
+  std::string text(size_t columns = kAnyWidth, size_t indent = 0) const;
+  std::string markdown() const;
+  std::string shown(const Display& display) const {
+    return display.markdown ? markdown() : text(display.columns);
+  }
+
+  std::vector<std::string> spare;  // headings, the least needed first
+
+ private:
   std::vector<std::vector<std::string>> rows_;
   size_t text_columns_;
   bool last_is_text_;

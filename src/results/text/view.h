@@ -1,5 +1,6 @@
 #pragma once
 
+#include "display.h"
 #include "results/compare/cases.h"
 
 namespace bench::report {
@@ -16,7 +17,7 @@ struct MatVariable {
 
 /// How a workload shows its cases, where the usual table would not do.
 struct View {
-  std::string (*tables)(const std::vector<Case>& cases, bool markdown);
+  std::string (*tables)(const std::vector<Case>& cases, const Display& display);
   std::vector<std::string> (*conclusions)(const std::vector<Case>& cases);
   std::vector<MatVariable> (*variables)(const std::vector<Case>& cases);
 };

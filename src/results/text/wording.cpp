@@ -3,10 +3,22 @@
 #include <array>
 #include <cmath>
 
+#include "base/price.h"
 #include "bench/base/text.h"
+#include "results/compare/fields.h"
 #include "wording.h"
 
 namespace bench::report {
+namespace {
+
+/// `value` is in the first of the units, each of which is `step` times the one before.
+std::string scaled(double value, double step, const std::vector<const char*>& units) {
+  size_t unit = 0;
+  for (; unit + 1 < units.size() && std::abs(value) >= 999.5; ++unit) value /= step;
+  return three_digits(value) + units[unit];
+}
+
+}  // namespace
 
 std::string figure(Reading value, int decimals, const std::string& suffix) {
   if (!value) return "-";
@@ -27,6 +39,35 @@ std::string interval_text(const std::optional<stats::Interval>& interval) {
   return interval ? rate(interval->low) + " to " + rate(interval->high) : "-";
 }
 
+std::string time_text(double seconds) { return scaled(1e6 * seconds, 1e3, {" us", " ms", " s"}); }
+
+std::string size_text(double bytes) {
+  const std::string text = scaled(bytes / 1024, 1024, {" KiB", " MiB", " GiB", " TiB"});
+  return replace_all(replace_all(text, ".00 ", " "), ".0 ", " ");
+}
+
+std::string flops_text(double flops_per_s) {
+  return scaled(flops_per_s / 1e9, 1e3, {" GFLOP/s", " TFLOP/s"});
+}
+
+std::string bandwidth_text(double bytes_per_s) { return scaled(bytes_per_s / 1e6, 1e3, {" MB/s", " GB/s"}); }
+
+std::string model_title(const Result& result) {
+  const ModelFacts& model = result.model;
+  const std::string& title = model.title.empty() ? result.spec.model : model.title;
+  if (model.parameters < 1 || !result.spec.parameters.contains("preset")) return title;
+  return title + " " + scaled(static_cast<double>(model.parameters) / 1e3, 1e3, {"K", "M", "B"});
+}
+
+std::string with_real_sizes(const std::string& description, const Spec& spec) {
+  FieldNames sizes = naming_of(spec).resized;
+  if (sizes.empty()) return description;
+  std::erase_if(sizes,
+                [&](const std::string& size) { return description.find(size + "=") != std::string::npos; });
+  const std::string text = replace_all(description, describe(spec, {"preset"}), describe(spec, sizes));
+  return trim(replace_all(text, "  ", " "));
+}
+
 std::string device_title(const Result& result) {
   const Spec& spec = result.spec;
   if (spec.device.is_host()) return fmt::format("a host with {}", result.machine.cpu);
@@ -40,11 +81,19 @@ std::string cores_text(const Machine& machine) {
   return fmt::format("a quota of {:g} core{}", *machine.quota_cores, machine.quota_cores == 1.0 ? "" : "s");
 }
 
-std::string price_text(double price, const Result& run) {
-  std::string text = fmt::format("{:g} an hour", price);
+std::string price_text(const Price& price, const Result& run) {
+  const auto amount = [&](double share) {
+    const double hourly = price.hourly * share;
+    return price.currency.empty() ? fmt::format("{:g}", hourly) : money_text(hourly, price.currency);
+  };
+  std::string text = amount(1) + " an hour";
   if (run.share_of_price() == 1) return text;
-  return fmt::format("{} for {}, so {:g} for the {} used", text, counted(run.machine.gpu_count, "GPU"),
-                     price * run.share_of_price(), run.spec.ranks);
+  return fmt::format("{} for {}, so {} for the {} used", text, counted(run.machine.gpu_count, "GPU"),
+                     amount(run.share_of_price()), run.spec.ranks);
+}
+
+std::optional<Price> price_of(const Result& run) {
+  return run.price > 0.0 ? std::optional(Price{*run.price, run.currency.value_or("")}) : std::nullopt;
 }
 
 std::string outcome_of(const Result& result) {

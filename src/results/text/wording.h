@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/stats/inference.h"
+#include "bench/base/flag.h"
 #include "bench/results/result.h"
 #include "bench/results/traits.h"
 
@@ -23,6 +24,17 @@ std::string warnings_text(const std::set<std::string>& warnings);
 /// "9,800 to 10,400", or "-".
 std::string interval_text(const std::optional<stats::Interval>& interval);
 
+// To three digits, in the unit that suits them.
+std::string time_text(double seconds);           // 20.4 ms, 7.20 s
+std::string size_text(double bytes);             // 64 KiB, 5.60 GiB
+std::string flops_text(double flops_per_s);      // 27.5 GFLOP/s, 665 TFLOP/s
+std::string bandwidth_text(double bytes_per_s);  // 786 MB/s, 52.0 GB/s
+
+/// "GPT-2 124M", by its real size, or "LeNet".
+std::string model_title(const Result& result);
+/// In a description of the Spec, puts the sizes that are not the preset's in place of its name.
+std::string with_real_sizes(const std::string& description, const Spec& spec);
+
 /// "CPU (AMD EPYC, 2 threads)" or "NVIDIA H100 (cuda:0)".
 std::string device_title(const Result& result);
 
@@ -30,7 +42,9 @@ std::string device_title(const Result& result);
 std::string cores_text(const Machine& machine);
 
 /// "2.5 an hour", and the part of that which the run is charged, unless that is all.
-std::string price_text(double price, const Result& run);
+std::string price_text(const Price& price, const Result& run);
+/// The one that was saved with it.
+std::optional<Price> price_of(const Result& run);
 
 /// For a run that has no figure to show: its status, or "paused".
 std::string outcome_of(const Result& result);

@@ -135,6 +135,9 @@ void checkpoint_blocks(Network& network, Device& device) {
       if (!torch::GradMode::is_enabled()) return block();
       const auto checkpoint = c10::make_intrusive<BlockCheckpoint>(block, device);
       const ops::Tensors outputs = checkpoint->forward();
+      // The next block holds them as its inputs.
+      for (const Tensor& output : ops::save_handler != nullptr ? outputs : ops::Tensors())
+        ops::save_handler->held(output);
       return Recompute::apply(c10::IValue::make_capsule(checkpoint), at::TensorList(outputs));
     };
   });

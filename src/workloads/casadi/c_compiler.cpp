@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/activity.h"
 #include "base/environment.h"
 #include "base/host/host.h"
 #include "base/interrupt.h"
@@ -30,6 +31,7 @@ std::optional<io::Path> build_library(const std::string& source, const std::stri
     throw Error(std::string(error.what()) + " as BENCH_CACHE");
   }
 
+  announce("compiling");
   const io::TemporaryFile input;
   const io::TemporaryFile output;
   io::replace_file(input.path(), source);

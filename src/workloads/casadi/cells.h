@@ -52,7 +52,7 @@ std::vector<std::string> crossovers(const std::vector<Case>& cases);
 std::vector<std::string> crossovers_of(const FunctionCells& cells);
 
 /// For each function, evaluations/s and the speed-up over serial, by batch size and method.
-std::string function_tables(const std::vector<Case>& cases, bool markdown);
+std::string function_tables(const std::vector<Case>& cases, const report::Display& display);
 /// The layout of CusADi's benchmark.
 std::vector<report::MatVariable> mat_variables(const std::vector<Case>& cases);
 

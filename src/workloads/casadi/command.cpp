@@ -122,8 +122,7 @@ Exit function_command(const Arguments& arguments, Context& context) {
               "Evaluates CasADi functions in batches by several methods, and says where each wins.",
               "Examples:\n"
               "  bench function --builtin 1e1,1e3\n"
-              "  bench function dynamics.casadi --method serial,simd,cuda --batch_size 256:65536:x4 --mat "
-              "times.mat\n");
+              "  bench function dynamics.casadi --method serial,simd,cuda --mat times.mat\n");
   const FunctionOptions options{flags};
   const OutputOptions output{flags, {"text", "json", "csv", "markdown", "github"}};
   if (!flags.parse(arguments, context.out)) return Exit::ok;
@@ -152,7 +151,7 @@ Exit function_command(const Arguments& arguments, Context& context) {
 }  // namespace
 
 Workload function_workload() {
-  return {{"function", "time a CasADi function in batches, by several methods", function_command},
+  return {{"function", "time CasADi functions", function_command},
           function::run_cell,
           {.title = "Function {model}", .unit = "evaluations/s", .view = &kView}};
 }

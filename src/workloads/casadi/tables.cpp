@@ -13,12 +13,14 @@ namespace {
 
 using namespace report;
 
-std::string cell_text(const FunctionCells& cells, int64_t batch, const std::string& method) {
+std::string cell_text(const FunctionCells& cells, int64_t batch, const std::string& method,
+                      const Display& display) {
   const Case* cell = cells.find(batch, method);
   if (cell == nullptr) return "-";
   if (!cell->speed()) return outcome_of(cell->typical());
   const Reading serial = method == "serial" ? std::nullopt : cells.speed(batch, "serial");
-  return rate(cell->speed()) + (serial ? fmt::format(" ({}x)", ratio_text(*cell->speed() / *serial)) : "") +
+  return display.rate(cell->speed()) +
+         (serial ? fmt::format(" ({}x)", ratio_text(*cell->speed() / *serial)) : "") +
          (cell->warnings().empty() ? "" : " *");
 }
 
@@ -32,7 +34,7 @@ Reading most_of(const FunctionCells& cells, const std::string& method, Reading S
   return most;
 }
 
-Table table_of(const FunctionCells& cells) {
+Table table_of(const FunctionCells& cells, const Display& display) {
   const auto row_of = [&](const std::string& name, const auto& text) {
     std::vector<std::string> row = {name};
     for (const std::string& method : cells.methods) row.push_back(text(method));
@@ -47,8 +49,9 @@ Table table_of(const FunctionCells& cells) {
                      }),
               1);
   for (const auto& entry : cells.by_batch)
-    table.add(row_of(std::to_string(entry.first),
-                     [&](const std::string& method) { return cell_text(cells, entry.first, method); }));
+    table.add(row_of(std::to_string(entry.first), [&](const std::string& method) {
+      return cell_text(cells, entry.first, method, display);
+    }));
   table.add(row_of("max error", [&](const std::string& method) {
     const Reading error = most_of(cells, method, &Summary::max_error);
     return error ? fmt::format("{:.1e}", *error) : "-";
@@ -93,7 +96,8 @@ std::vector<FunctionCells> functions_of(const std::vector<Case>& cases) {
   return functions;
 }
 
-std::string function_tables(const std::vector<Case>& cases, bool markdown) {
+std::string function_tables(const std::vector<Case>& cases, const Display& display) {
+  const bool markdown = display.markdown;
   std::set<std::string> places;
   std::set<std::string> skipped;
   for (const Case& one : cases) {
@@ -106,18 +110,19 @@ std::string function_tables(const std::vector<Case>& cases, bool markdown) {
       {"Evaluations/s in float64, and the speed-up over serial", join({places.begin(), places.end()}, "; ")},
       markdown);
   for (const FunctionCells& cells : functions_of(cases)) {
-    const Table table = table_of(cells);
+    const Table table = table_of(cells, display);
     const std::optional<int64_t> count = cells.typical->model.instructions;
     const std::set<std::string> warnings = cells.warnings();
-    text +=
-        "\n" +
-        paragraph({fmt::format("{}: {} instructions", cells.typical->spec.model,
-                               count ? rate(static_cast<double>(*count)) : "?")},
-                  markdown) +
-        (markdown ? "\n" + table.markdown() + "\n" : table.text()) +
-        paragraph({warnings.empty() ? "" : "* warnings: " + join({warnings.begin(), warnings.end()}, ", ")},
-                  markdown) +
-        paragraph(crossovers_of(cells), markdown);
+    text += "\n" +
+            paragraph({fmt::format("{}: {} instructions", cells.typical->spec.model,
+                                   count ? rate(static_cast<double>(*count)) : "?")},
+                      markdown) +
+            (markdown ? "\n" + table.markdown() + "\n" : table.text(display.columns)) +
+            paragraph({warnings.empty() ? ""
+                       : display.full() ? "* warnings: " + join({warnings.begin(), warnings.end()}, ", ")
+                                        : "* " + warnings_in_words(warnings)},
+                      markdown) +
+            paragraph(crossovers_of(cells), markdown);
   }
   return skipped.empty() ? text : text + "\n" + paragraph({skipped.begin(), skipped.end()}, markdown);
 }

@@ -18,16 +18,36 @@ std::optional<HealthCheck> beyond_memory(const char* name, double bytes_per_s, c
   return bytes_per_s > most ? std::optional(mistimed(name, bandwidth_text(most))) : std::nullopt;
 }
 
+/// What a rate is held to.
+struct Link {
+  std::string name;
+  double bytes_per_s;
+  double doubtful_below;
+  double failed_below;
+};
+
+std::optional<Link> over_pcie(const std::optional<PcieLink>& link, double doubtful_below,
+                              double failed_below) {
+  if (!link) return std::nullopt;
+  return Link{link_text(*link), link->bytes_per_s(), doubtful_below, failed_below};
+}
+
+/// NCCL reaches three quarters of NVLink's rate. Under a seventh, the bytes went over PCIe.
+std::optional<Link> over_nvlink(const std::vector<DeviceStress>& gpus) {
+  const Reading rate = nvlink_rate(gpus);
+  if (!rate) return std::nullopt;
+  return Link{"NVLink (" + bandwidth_text(*rate) + ")", *rate, 0.5, 0.15};
+}
+
 HealthCheck against_link(const char* name, const DeviceStress& gpu, double bytes_per_s,
-                         const std::string& figure, const std::optional<PcieLink>& link, double least,
-                         double failed_below, const char* advice) {
+                         const std::string& figure, const std::optional<Link>& link, const char* advice) {
   if (const auto impossible = beyond_memory(name, bytes_per_s, gpu)) return *impossible;
   if (!link)
     return judged(name, Outcome::unread, figure + ", over a link that is not known", "", "see nvidia-smi -q");
-  const double share = bytes_per_s / link->bytes_per_s();
-  return judged(name, outcome_of(share, least, failed_below),
+  const double share = bytes_per_s / link->bytes_per_s;
+  return judged(name, outcome_of(share, link->doubtful_below, link->failed_below),
                 fmt::format("{}, which is {:.0f}%", figure, 100 * share),
-                fmt::format("{:.0f}% or more of {}", 100 * least, link_text(*link)), advice);
+                fmt::format("{:.0f}% or more of {}", 100 * link->doubtful_below, link->name), advice);
 }
 
 HealthCheck link_check(const DeviceStress& gpu) {
@@ -55,7 +75,8 @@ HealthCheck host_rate(const DeviceStress& gpu) {
   const double bytes_per_s = *gpu.host_bytes_per_s;
   if (const double most = published::most_host_bytes_per_s(gpu.kind); bytes_per_s > most)
     return mistimed(kName, bandwidth_text(most));
-  return against_link(kName, gpu, bytes_per_s, bandwidth_text(bytes_per_s), gpu.loaded_link, 0.5, 0.1,
+  return against_link(kName, gpu, bytes_per_s, bandwidth_text(bytes_per_s),
+                      over_pcie(gpu.loaded_link, 0.5, 0.1),
                       "a switch on the way may be slow or busy, or the host's memory on the other socket");
 }
 
@@ -90,8 +111,6 @@ constexpr const char* kTopology = "see nvidia-smi topo -m, and ask whether ACS o
 
 }  // namespace
 
-std::string bandwidth_text(double bytes_per_s) { return with_commas(bytes_per_s / 1e9) + " GB/s"; }
-
 Checks bandwidth_checks(const DeviceStress& gpu) {
   if (!gpu.memory_bytes_per_s) return {};
   return {bit_check("copies", gpu.copies, "that were checked"), memory_rate(gpu), link_check(gpu),
@@ -117,21 +136,23 @@ HealthCheck peer_check(const DeviceStress& gpu, const std::optional<std::string>
     return check;
   }
   // Without peer access, as between GeForce cards, a copy crosses two links in turn.
+  const std::optional<Link> nvlink = over_nvlink({gpu, *other});
   return against_link(kName, gpu, *gpu.peer_bytes_per_s,
-                      bandwidth_text(*gpu.peer_bytes_per_s) + " to " + peer, slowest_link({gpu, *other}),
-                      0.25, 0.05, kTopology);
+                      bandwidth_text(*gpu.peer_bytes_per_s) + " to " + peer,
+                      nvlink ? nvlink : over_pcie(slowest_link({gpu, *other}), 0.25, 0.05), kTopology);
 }
 
-HealthCheck all_reduce_check(const AllReduce& sums, const std::vector<DeviceStress>& gpus) {
-  // In a ring, each rank sends 2 (n - 1) / n of the buffer.
-  const auto ranks = static_cast<double>(sums.ranks);
-  const double each = sums.bytes_per_s * 2 * (ranks - 1) / ranks;
-  HealthCheck check = against_link(
-      "all-reduce", gpus.at(0), each,
-      fmt::format("{} on each link of {} GPUs, by {}", bandwidth_text(each), sums.ranks, sums.library),
-      slowest_link(gpus), 0.1, 0, kTopology);
-  if (check.expected.ends_with(")")) check.expected += ", and far more over NVLink, which is not judged";
-  return check;
+HealthCheck all_reduce_check(AllReduce& sums, const std::vector<DeviceStress>& gpus) {
+  const double best = sums.best_bus_bytes_per_s();
+  std::optional<Link> link = over_nvlink(gpus);
+  if (!link) link = over_pcie(slowest_link(gpus), 0.1, 0);
+  if (link) sums.link_bytes_per_s = link->bytes_per_s;
+  if (beyond_memory("", best, gpus.at(0))) sums.by_size.clear();
+  return against_link(
+      "all-reduce", gpus.at(0), best,
+      fmt::format("a bus bandwidth of {} over {} GPUs, by {}", bandwidth_text(best), sums.ranks,
+                  sums.library),
+      link, "run it with NCCL_DEBUG=INFO to see which links NCCL takes, and see nvidia-smi topo -m");
 }
 
 }  // namespace bench::health

@@ -2,12 +2,15 @@
 
 #include <array>
 
+#include "base/activity.h"
 #include "base/host/resources.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "checks.h"
+#include "results/compare/cases.h"
+#include "results/suite.h"
 #include "results/version.h"
 #include "workloads/sweep/precisions.h"
 
@@ -22,6 +25,11 @@ HealthCheck no_gpu(const GpuList& found, bool asked) {
   return judged("GPU", expected ? Outcome::failed : Outcome::unread, "NOT ON A GPU: " + found.problem,
                 expected ? "one that runs" : "",
                 "if this machine should have one, see nvidia-smi; --device cpu checks the CPU alone");
+}
+
+/// One way. It is the same from the V100 to the H200.
+double nvlink_bytes_per_s(int64_t capability) {
+  return capability >= 100 ? 50e9 : capability == 86 ? 14e9 : capability < 70 ? 20e9 : 25e9;
 }
 
 void add(HealthReport& report, const std::string& device, const Checks& checks) {
@@ -43,6 +51,7 @@ void refuse_a_limit(const StressTask& task, const Stress& answer) {
 }
 
 HealthCheck all_reduce(const std::vector<StressTask>& tasks, Executor& executor, HealthReport& report) {
+  announce("timing the all-reduce");
   try {
     report.all_reduce = executor.all_reduce(mapped(tasks, &StressTask::device));
     return all_reduce_check(*report.all_reduce, report.devices);
@@ -55,6 +64,13 @@ HealthCheck all_reduce(const std::vector<StressTask>& tasks, Executor& executor,
 }
 
 }  // namespace
+
+double seconds_in(const Flag& time) {
+  constexpr double kMostSeconds = 7 * 24 * 3600;
+  if (time.positive() > kMostSeconds)
+    throw time.unfit(fmt::format("at most {:.0f}, which is a week", kMostSeconds));
+  return time.positive();
+}
 
 Plan plan(const Flag& device, double seconds, const Host& host) {
   // A GPU that cannot be used is a finding here.
@@ -85,7 +101,10 @@ Plan plan(const Flag& device, double seconds, const Host& host) {
          .precision = fastest_precision(one, host),
          .side = small ? 4096 : 8192,
          .block_bytes = (small ? 64 : 256) * kMebibyte,
-         .seconds = seconds});
+         .seconds = seconds,
+         .others = gpus,
+         .nvlink_bytes_per_s = nvlink_bytes_per_s(one.gpu->capability)});
+    std::erase(planned.tasks.back().others, gpus[i]);
   }
   return planned;
 }
@@ -113,6 +132,7 @@ HealthReport examine(const Plan& plan, Executor& executor) {
       if (!is_gpu) continue;
       add(report, device.device, bandwidth_checks(device));
       if (met_peer) add(report, device.device, {peer_check(device, answer.failure, report.devices)});
+      if (answers.size() > 1) add(report, device.device, path_checks(device, report.devices));
       add(report, device.device, driver_checks(device));
     }
     if (answer.host) add(report, "", host_checks(*(report.host = answer.host)));
@@ -126,6 +146,42 @@ HealthReport examine(const Plan& plan, Executor& executor) {
   }
   report.interrupted = interrupts() > 0;
   report.date = utc_now();
+  return report;
+}
+
+void examine_disk(const DiskTask& task, Executor& executor, HealthReport& report) {
+  add(report, "", disk_checks(report.disk.emplace(executor.test_disk(task))));
+}
+
+void judge_suite(const std::vector<Result>& runs, HealthReport& report) {
+  Reading wanted_per_s;
+  for (const Case& one : cases_of(runs)) {
+    const Spec& spec = one.spec();
+    if (one.failed()) {
+      add(report, "",
+          {judged("suite", Outcome::failed,
+                  describe(spec, {"model", "engine", "ranks"}) + " " + one.failure(),
+                  "that every case trains",
+                  "its error is in the file's notes; check the machine with 'bench verify'")});
+    }
+    // The case on all GPUs comes last. Without it, each is taken to want as much as the first.
+    if (one.speed() && spec.suite == kLargeSuite.version && spec.model == "resnet50" && spec.tuned())
+      wanted_per_s =
+          *one.speed() * static_cast<double>(report.devices.size()) / static_cast<double>(spec.ranks);
+  }
+  if (!wanted_per_s || !report.disk || !report.disk->decoded_per_s) return;
+  report.disk->wanted_per_s = wanted_per_s;
+  add(report, "", {feed_check(*report.disk)});
+}
+
+HealthReport examine_job(const std::vector<DeviceId>& devices, Executor& executor) {
+  JobSurvey job = executor.survey_job(devices);
+  HealthReport report{.tool = this_tool(),
+                      .date = utc_now(),
+                      .machine = job.machine,
+                      .checks = job_checks(job, devices[0].is_gpu())};
+  report.all_reduce = job.all_reduce;
+  report.machines = job.machines;
   return report;
 }
 

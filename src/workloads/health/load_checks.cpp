@@ -101,11 +101,6 @@ HealthCheck against_published(const DeviceStress& gpu) {
 
 }  // namespace
 
-std::string flops_text(double flops_per_s) {
-  return flops_per_s < 1e12 ? with_commas(flops_per_s / 1e9) + " GFLOP/s"
-                            : with_commas(flops_per_s / 1e12) + " TFLOP/s";
-}
-
 HealthCheck bit_check(const char* name, const BitCheck& bits, const std::string& what) {
   // With none, it was the comparison that went wrong, or a read that does not repeat.
   const std::string flips =

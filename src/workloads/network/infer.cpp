@@ -19,6 +19,7 @@ Exit infer_command(const Arguments& arguments, Context& context) {
                            &cases.save, &cases.target_accuracy, &cases.pictures, &cases.picture_steps}) {
     flags.withdraw(*flag, "is for training, which 'bench infer' does not do");
   }
+  flags.feature(kCommonFlags);
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   const int64_t repeats = cases.repeat.integer(1, kMaxRuns);
   return run_sweep(plan(cases, data.paths(), this_host(context.executor), "infer"), repeats, output, context);
@@ -27,9 +28,9 @@ Exit infer_command(const Arguments& arguments, Context& context) {
 }  // namespace
 
 Workload infer_workload() {
-  return {{"infer", "time the forward pass: throughput and latency", infer_command, 0},
+  return {{"infer", "time the forward pass", infer_command, 0},
           run_network,
-          {.title = "{model} on {data}, inference", .epochs = true}};
+          {.title = "{model} on {data}, inference", .epochs = true, .naming = network_naming}};
 }
 
 }  // namespace bench

@@ -10,6 +10,9 @@
 namespace bench {
 
 inline const std::vector<std::string> kOptimizers = {"sgd", "adam", "adamw"};
+/// Those that --help shows.
+inline const std::vector<std::string> kCommonFlags = {"model",      "data", "device", "engine", "precision",
+                                                      "batch_size", "time", "repeat", "json",   "verbose"};
 
 std::vector<Choice> model_choices();
 std::vector<Choice> dataset_choices();

@@ -28,7 +28,8 @@ void set_window(Spec& spec, const Flag& window) {
 }
 
 Exit profile_command(const Arguments& arguments, Context& context) {
-  Flags flags("bench profile", "Trains briefly, and shows each layer's share of a step.",
+  Flags flags("bench profile",
+              "Trains briefly, and shows each layer's share of a step and the memory that it keeps.",
               "Examples:\n"
               "  bench profile --model resnet --data synthetic --depth 2\n"
               "  bench profile --model lenet --window 100:110 --trace trace.json --ops\n");
@@ -43,6 +44,7 @@ Exit profile_command(const Arguments& arguments, Context& context) {
   const CaseOptions options{flags};
   const DataOptions data{flags};
   const OutputOptions output{flags};
+  flags.feature(kCommonFlags);
   if (!flags.parse(arguments, context.out)) return Exit::ok;
 
   const int64_t repeats = options.repeat.integer(1, kMaxRuns);
@@ -122,9 +124,13 @@ void run_profile(const Run& run) {
 }  // namespace
 
 Workload profile_workload() {
-  return {{"profile", "show where a step's time goes, layer by layer", profile_command, 0},
+  return {{"profile", "time and memory by layer", profile_command, 0},
           run_profile,
-          {.title = "{model} on {data}, profiled", .epochs = true, .trains = true, .watched = true}};
+          {.title = "{model} on {data}, profiled",
+           .epochs = true,
+           .trains = true,
+           .watched = true,
+           .naming = network_naming}};
 }
 
 }  // namespace bench

@@ -1,4 +1,5 @@
 #include "run.h"
+#include "base/activity.h"
 #include "measure/failure_note.h"
 #include "measure/pause.h"
 #include "measure/summary.h"
@@ -26,6 +27,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   Result& result = run.result;
   Summary& summary = result.summary;
 
+  announce("preparing the engine");
   const double racing_began_s = steady_s();
   setup.options.layout = choose_layout(*setup.network, setup.data, setup.spec, run.device, run.group,
                                        setup.options.recipe, result.notes);
@@ -56,6 +58,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
     engine.train_pass().begin(0);
     engine.train_pass().fetch();
   }
+  announce("warming up");
   warm_up(engine, instruments, result);
   *summary.warmup_s += racing_s;
   const auto note_memory = [&] {
@@ -64,6 +67,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   };
   if (run.request.search_bytes) return note_memory();
 
+  announce("measuring");
   RankResult own;
   const auto epochs = [&](StepHooks* hooks) {
     const io::CpuUsage before = io::cpu_usage();
@@ -77,6 +81,7 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   };
   wrap ? wrap(engine, epochs) : epochs(nullptr);
 
+  announce("finishing");
   result.optimisations = engine.optimisations();
   summary.attention = engine.attention();
   if (summary.attention == "math" && result.machine.gpu) {

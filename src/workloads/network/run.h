@@ -75,4 +75,7 @@ inline void run_network(const Run& run) {
   measure_network(run, setup);
 }
 
+/// For a model that this build lacks, it says nothing.
+Naming network_naming(const Spec& spec);
+
 }  // namespace bench

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "backends/backends.h"
+#include "base/activity.h"
 #include "base/host/host.h"
 #include "bench/base/text.h"
 #include "plan.h"
@@ -77,7 +78,9 @@ Setup::Setup(const Run& run)
   if (spec.tuned() && run.device.runs_host_kernels()) keep_tensors_in_arena(run.result.machine);
   std::string problem;  // a file may be missing on one machine only, and then every rank has to stop
   try {
+    announce("loading the data");
     load(*this, run);
+    announce("building the model");
     build(run, run.result.notes);
     describe_model(*this, run);
     if (!run.request.paths.save.empty() && run.group.leads()) prepare_saving(*this, run.request.paths);

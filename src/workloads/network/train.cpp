@@ -12,12 +12,11 @@ Exit train_command(const Arguments& arguments, Context& context) {
               "Examples:\n"
               "  bench --model resnet --data fashion --device cuda\n"
               "  bench --model gpt2 --precision bf16 --engine tuned --batch_size max --time 30\n"
-              "  bench --model lenet --data synthetic --device cpu --steps 200 --json run.json\n"
-              "  bench --engine eager,tuned --batch_size 32:512:x2 --time 2 --repeat 5\n\n" +
-                  context.command_list);
+              "  bench --engine eager,tuned --batch_size 32:512:x2 --time 2 --repeat 5\n");
   const CaseOptions cases{flags};
   const DataOptions data{flags};
   const OutputOptions output{flags};
+  flags.feature(kCommonFlags);
   if (!flags.parse(arguments, context.out)) return Exit::ok;
   const int64_t repeats = cases.repeat.integer(1, kMaxRuns);
   return run_sweep(plan(cases, data.paths(), this_host(context.executor)), repeats, output, context);
@@ -26,9 +25,9 @@ Exit train_command(const Arguments& arguments, Context& context) {
 }  // namespace
 
 Workload train_workload() {
-  return {{"train", "time a train/test loop (the default)", train_command, 0},
+  return {{"train", "time training (the default)", train_command, 0},
           run_network,
-          {.title = "{model} on {data}", .epochs = true, .trains = true}};
+          {.title = "{model} on {data}", .epochs = true, .trains = true, .naming = network_naming}};
 }
 
 }  // namespace bench

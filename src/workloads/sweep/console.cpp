@@ -1,30 +1,22 @@
 #include "console.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <ostream>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/environment.h"
-#include "bench/base/clock.h"
 #include "bench/base/text.h"
 #include "results/compare/cases.h"
 
 namespace bench {
 namespace {
 
-constexpr double kLogLineSeconds = 30;
 constexpr double kLongRunSeconds = 3600;
-constexpr int64_t kBarWidth = 20;
-
-size_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
+constexpr int64_t kBarWidth = 10;
 
 std::string progress_text(const Progress& progress, bool with_bar) {
   std::string text =
@@ -34,7 +26,7 @@ std::string progress_text(const Progress& progress, bool with_bar) {
     text += fmt::format(" [{:<{}}]", std::string(filled, '#'), kBarWidth);
   }
   text += fmt::format(" {}/{}", progress.step, progress.steps);
-  if (progress.samples_per_s) text += fmt::format(", {} samples/s", report::rate(progress.samples_per_s));
+  if (progress.samples_per_s) text += fmt::format(", {} samples/s", three_digits(*progress.samples_per_s));
   if (progress.remaining_s) text += ", ETA " + duration_text(*progress.remaining_s);
   return text;
 }
@@ -61,7 +53,8 @@ void Console::begin(const std::string& name, const std::vector<Note>& notes, siz
   runs_after_ = runs - number;
   so_far_.reset();
   loss_sum_ = 0;
-  next_line_s_ = steady_s() + kLogLineSeconds / 3;
+  stage_.reset();
+  stage_.emplace(activity_stage, activity_stage + prefix_);
   show_once(notes);
 }
 
@@ -81,30 +74,20 @@ void Console::started(const Result& header) {
   so_far_ = header;
   if (const auto early = std::ranges::find(header.notes, kLongRun, &Note::code); early != header.notes.end())
     show_once({*early});
-  if (style_ != nullptr) print(style_->header(header));
+  if (style_ != nullptr) print(style_->header(header, display_));
 }
 
 void Console::progress(const Progress& reported) {
   Progress progress = reported;
   if (so_far_) progress.samples_per_s = so_far_->if_possible(progress.samples_per_s);
   warn_if_long(progress);
-  if (quiet_) return;
-
-  if (context_.terminal != Terminal::none) {
-    const std::string bar = prefix_ + progress_text(progress, true);
-    bar_columns_ = std::min<size_t>(std::max(bar_columns_, column_count(bar)), terminal_columns() - 1);
-    context_.err << "\r" + fitted(bar, bar_columns_) << std::flush;
-  } else if (steady_s() >= next_line_s_) {
-    next_line_s_ = steady_s() + kLogLineSeconds;
-    context_.err << prefix_ + progress_text(progress, false) + "\n";
-  }
+  announce(progress_text(progress, context_.terminal != Terminal::none));
 }
 
 void Console::warn_if_long(const Progress& progress) {
   const double remaining_s = progress.remaining_s.value_or(0) * static_cast<double>(1 + runs_after_);
   if (warned_long_ || remaining_s < kLongRunSeconds) return;
   warned_long_ = true;
-  clear_bar();
   const bool eager = so_far_ && so_far_->spec.engine == "eager";
   context_.err << fmt::format(
       "note: {} will take about {}; --epochs, --steps, --time or --limit shortens it{}, and Ctrl-C keeps "
@@ -120,12 +103,10 @@ void Console::epoch_ended(const Epoch& epoch) {
     on_epoch(*so_far_);
   }
   if (style_ == nullptr) return;
-  print(style_->epoch(*so_far_, epoch, loss_sum_ += epoch.train_loss.value_or(NAN)));
-  next_line_s_ = steady_s() + kLogLineSeconds;
+  print(style_->epoch(*so_far_, epoch, loss_sum_ += epoch.train_loss.value_or(NAN), display_));
 }
 
 void Console::logged(const StepLog& log) {
-  clear_bar();
   const Reading speed = so_far_ ? so_far_->if_possible(log.samples_per_s) : log.samples_per_s;
   context_.err << fmt::format(
       "epoch {} step {}: reader cost {:.3f} ms, batch cost {:.3f} ms, {} samples/s{}\n", log.epoch, log.step,
@@ -134,25 +115,16 @@ void Console::logged(const StepLog& log) {
 }
 
 void Console::end(const Result& result) {
-  clear_bar();
-  if (style_ != nullptr && so_far_) print(style_->summary(result));
+  if (style_ != nullptr && so_far_) print(style_->summary(result, display_));
   if (!title_.empty() && (!quiet_ || !result.finished())) {
     const std::string outcome =
-        speed_of(result) ? report::rate(result.summary.samples_per_s) + " " + traits_of(result.spec).unit
+        speed_of(result) ? display_.rate(result.summary.samples_per_s) + " " + traits_of(result.spec).unit
                          : report::outcome_of(result);
     context_.err << fmt::format("{}: {}\n", title_, outcome);
   }
   show_once(result.notes);
 }
 
-void Console::clear_bar() {
-  if (bar_columns_ > 0)
-    context_.err << "\r" + std::string(std::exchange(bar_columns_, 0), ' ') + "\r" << std::flush;
-}
-
-void Console::print(const std::string& text) {
-  clear_bar();
-  context_.out << text << std::flush;
-}
+void Console::print(const std::string& text) { context_.out << text << std::flush; }
 
 }  // namespace bench

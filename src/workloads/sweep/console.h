@@ -14,9 +14,8 @@ void print_note(Context& context, const Note& note);
 /// Shows runs as they go: progress and notes on stderr and, given a style, the run itself on stdout.
 class Console : public Observer, Uncopyable {
  public:
-  Console(Context& context, bool quiet, const report::RunStyle* style)
-      : context_(context), quiet_(quiet), style_(style) {}
-  ~Console() override { clear_bar(); }
+  Console(Context& context, bool quiet, const report::RunStyle* style, bool verbose = false)
+      : context_(context), quiet_(quiet), style_(style), display_{context.columns, verbose} {}
 
   /// `name` tells the run from the others of a sweep, of which it is this `number`, from 1.
   void begin(const std::string& name, const std::vector<Note>& notes, size_t number, size_t runs);
@@ -32,21 +31,20 @@ class Console : public Observer, Uncopyable {
   std::function<void(const Result& so_far)> on_epoch;
 
  private:
-  void clear_bar();
   void print(const std::string& text);
   void warn_if_long(const Progress& progress);
 
   Context& context_;
   bool quiet_;
   const report::RunStyle* style_;
+  report::Display display_;
+  std::optional<Scoped<std::string>> stage_;
   std::string prefix_, title_;  // empty for a run on its own
   size_t runs_after_ = 0;
   std::optional<Result> so_far_;
   double loss_sum_ = 0;
   std::set<std::string> notes_shown_;
-  size_t bar_columns_ = 0;
   bool warned_long_ = false;
-  double next_line_s_ = 0;
 };
 
 }  // namespace bench

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdexcept>
+
 #include "bench/results/check.h"
 #include "bench/results/observer.h"
 #include "bench/results/request.h"
@@ -17,6 +19,11 @@ class Executor {
   virtual AllReduce all_reduce(const std::vector<DeviceId>& devices) = 0;
   /// All at once, with an answer for each.
   virtual std::vector<Stress> stress(const std::vector<StressTask>& tasks) = 0;
+  virtual Disk test_disk(const DiskTask& task) = 0;
+  /// Of the job that a launcher started. Each machine's ranks take the devices in turn.
+  virtual JobSurvey survey_job(const std::vector<DeviceId>& /*devices*/) {
+    throw std::logic_error("no launcher started this");
+  }
   /// The size of the job, if a launcher started this process. It may then kill it at any moment.
   virtual std::optional<int64_t> launched_ranks() const { return std::nullopt; }
   /// Of this machine's memory.

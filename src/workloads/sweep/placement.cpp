@@ -75,6 +75,9 @@ Placement place_on(const DeviceId& gpu, const Host& host) {
 
 Placement place(const Flag& device, const Host& host) {
   const std::vector<std::string> parts = split(device.text, ':');
+  if (Flag{device.name, parts[0]}.match(
+          choices_of({"rocm", "hip", "amd", "mps", "metal", "xpu", "tpu", "xla"})))
+    throw Error("--device {} is not supported; give cuda for an NVIDIA GPU, or cpu", device.text);
   const std::string kind = Flag{device.name, parts[0]}.choice({{"cpu"}, {"cuda", {"gpu"}}, {"auto"}});
   if (parts.size() > 1) {
     const std::string names = kind == "cuda" && parts.size() == 2 ? parts[1] : "";

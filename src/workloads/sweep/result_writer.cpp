@@ -34,6 +34,10 @@ std::vector<io::Path> earlier_files(const io::Path& path) {
   return files;
 }
 
+bool is_a_gpus(const report::ResultFile& file) {
+  return has_gpu_run(file.runs()) || (file.health() && file.health()->machine.gpu);
+}
+
 /// Of the facts that the run has. One that never began has none.
 bool is_from_here(const Result& run, Executor& executor, std::optional<GpuList>& found) {
   const Machine& machine = run.machine;
@@ -78,7 +82,7 @@ ResultWriter::ResultWriter(io::Path path, FileUses& uses) : path_(std::move(path
     if (!has_content(path_)) return;
     const report::ResultFile old = report::ResultFile::read(path_);
     old_worth_ = worth_of(old);
-    old_is_a_gpus_ = has_gpu_run(old.runs());
+    old_is_a_gpus_ = is_a_gpus(old);
   } catch (const Error&) {
     old_worth_ = Worth::nothing;  // it is damaged
   }
@@ -88,9 +92,11 @@ ResultWriter::Worth ResultWriter::worth_of(const report::ResultFile& file) {
   const Runs& runs = file.runs();
   const auto counts = [](const Result& run) { return speed_of(run).has_value(); };
   const auto is_whole = [&](const Result& run) { return counts(run) && !run.has_note(kTimeLimit); };
-  if (std::ranges::any_of(runs, counts))
-    return std::ranges::all_of(runs, is_whole) && !is_cut_short(runs) ? Worth::all_finished
-                                                                      : Worth::some_finished;
+  const std::optional<HealthReport>& health = file.health();
+  if (std::ranges::any_of(runs, counts) || health)
+    return std::ranges::all_of(runs, is_whole) && !is_cut_short(runs) && !(health && health->interrupted)
+               ? Worth::all_finished
+               : Worth::some_finished;
   return std::ranges::all_of(runs, [](const Result& run) { return run.epochs.empty(); }) ? Worth::nothing
                                                                                          : Worth::some_steps;
 }
@@ -113,8 +119,7 @@ void ResultWriter::save_so_far(const report::ResultFile& file) {
 
 void ResultWriter::save(const report::ResultFile& file, bool ran_to_its_end) {
   const Worth worth = std::min(worth_of(file), ran_to_its_end ? Worth::all_finished : Worth::some_steps);
-  if (old_worth_ == Worth::nothing ||
-      (worth >= old_worth_ && (!old_is_a_gpus_ || has_gpu_run(file.runs())))) {
+  if (old_worth_ == Worth::nothing || (worth >= old_worth_ && (!old_is_a_gpus_ || is_a_gpus(file)))) {
     io::replace_file(path_, file.json());
     old_worth_ = Worth::nothing;
     if (!partial_.empty()) unlink(std::exchange(partial_, {}).c_str());
@@ -128,7 +133,7 @@ std::string ResultWriter::finish(const report::ResultFile& file, bool ran_to_its
   if (path_.empty()) return "";
   save(file, ran_to_its_end);
   if (old_worth_ == Worth::nothing) return "";
-  const bool from_a_cpu = old_is_a_gpus_ && !has_gpu_run(file.runs());
+  const bool from_a_cpu = old_is_a_gpus_ && !is_a_gpus(file);
   std::string text =
       fmt::format("'{}' keeps its earlier result, since {}", path_.string(),
                   from_a_cpu ? "that is a GPU's and this one a CPU's" : "this one did not finish soundly");

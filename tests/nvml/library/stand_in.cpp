@@ -13,6 +13,11 @@ int started = 0;
 
 nvmlDevice_t the_gpu() { return reinterpret_cast<nvmlDevice_t>(&started); }
 
+// Every other GPU, of which it tells only the links.
+int neighbour = 0;
+nvmlDevice_t the_neighbour() { return reinterpret_cast<nvmlDevice_t>(&neighbour); }
+constexpr std::string_view kNeighbourAddress = "0000:3c:00.0";
+
 bool fails(const char* function) {
   const char* failing = std::getenv("NVML_FAILS");
   return failing != nullptr && std::string_view(failing) == function;
@@ -51,6 +56,8 @@ nvmlReturn_t nvmlShutdown() {
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* pci_bus_id, nvmlDevice_t* device) {
+  if (std::string_view(pci_bus_id).ends_with(kNeighbourAddress))
+    return answer(__func__, the_gpu(), device, the_neighbour());
   return std::string_view(pci_bus_id) == "0000:3b:00.0" ? answer(__func__, the_gpu(), device, the_gpu())
                                                         : NVML_ERROR_NOT_FOUND;
 }
@@ -103,11 +110,46 @@ nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* width)
   return answer(__func__, device, width, 16U);
 }
 
+// An H100 on a board with NVSwitches. One that is "bridged" is a card with 12 of them joined to its
+// neighbour.
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t* state) {
+  if (link >= 18) return NVML_ERROR_INVALID_ARGUMENT;
+  const bool down = has("no_nvlinks") || (has("bridged") && link % 6 >= 4) ||
+                    (has("lost_nvlink") && device == the_gpu() && link == 3);
+  return answer(__func__, the_gpu(), state, down ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED);
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t /*device*/, unsigned /*link*/,
+                                                 nvmlPciInfo_t* end) {
+  nvmlPciInfo_t info{.bus = 0x3c};
+  ("0000" + std::string(kNeighbourAddress)).copy(info.busId, sizeof info.busId - 1);
+  return has("bridged") ? answer(__func__, the_gpu(), end, info) : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t device, nvmlDevice_t /*other*/,
+                                                 nvmlGpuTopologyLevel_t* level) {
+  return answer(__func__, device, level, has("other_socket") ? NVML_TOPOLOGY_SYSTEM : NVML_TOPOLOGY_SINGLE);
+}
+
+nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t device, nvmlDevice_t /*other*/,
+                                    nvmlGpuP2PCapsIndex_t /*kind*/, nvmlGpuP2PStatus_t* status) {
+  return answer(__func__, device, status,
+                has("peer_off")  ? NVML_P2P_STATUS_DISABLED_BY_REGKEY
+                : has("no_peer") ? NVML_P2P_STATUS_IOH_TOPOLOGY_NOT_SUPPORTED
+                                 : NVML_P2P_STATUS_OK);
+}
+
 #ifdef OLD_DRIVER
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long* reasons) {
   return answer(__func__, device, reasons, 0x1ULL);  // idle
 }
 #else
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t /*device*/, unsigned /*link*/,
+                                                 nvmlIntNvLinkDeviceType_t* type) {
+  return answer(__func__, the_gpu(), type,
+                has("bridged") ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH);
+}
+
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long* reasons) {
   return answer(__func__, device, reasons,
                 (has("uncapped") ? 0x1ULL : 0x5ULL) | (has("hardware_slowdown") ? 0x8ULL : 0) |

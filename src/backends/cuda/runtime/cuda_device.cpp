@@ -123,10 +123,12 @@ class CudaDevice : public Device {
   void end_range() override { nvtxRangePop(); }
   bool has_traced_kernels() const override { return true; }
 
-  std::unique_ptr<Sensor> open_sensor() const override {
+  std::unique_ptr<Sensor> open_sensor() const override { return open_nvml(address_of(index_)); }
+
+  std::string address_of(int64_t gpu) const override {
     std::array<char, 32> pci_bus_id{};
-    C10_CUDA_CHECK(cudaDeviceGetPCIBusId(pci_bus_id.data(), pci_bus_id.size(), index_));
-    return open_nvml(pci_bus_id.data());
+    C10_CUDA_CHECK(cudaDeviceGetPCIBusId(pci_bus_id.data(), pci_bus_id.size(), static_cast<int>(gpu)));
+    return pci_bus_id.data();
   }
 
   std::optional<int64_t> release_memory() override {

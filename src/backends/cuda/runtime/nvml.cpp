@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <nvml.h>
 
+#include <algorithm>
 #include <array>
 
 #include "backends/cuda/nvml_sensor.h"
@@ -52,6 +53,7 @@ class Nvml : public Sensor, Uncopyable {
   }
 
   GpuCondition condition() override {
+    const std::optional<std::vector<unsigned>> nvlinks = active_nvlinks(gpu_);
     return {
         .errors = memory_errors(),
         .rows = remapped_rows(),
@@ -61,7 +63,18 @@ class Nvml : public Sensor, Uncopyable {
         .link =
             link(BENCH_NVML(nvmlDeviceGetCurrPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetCurrPcieLinkWidth)),
         .max_link =
-            link(BENCH_NVML(nvmlDeviceGetMaxPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetMaxPcieLinkWidth))};
+            link(BENCH_NVML(nvmlDeviceGetMaxPcieLinkGeneration), BENCH_NVML(nvmlDeviceGetMaxPcieLinkWidth)),
+        .nvlinks = nvlinks ? std::optional(std::ssize(*nvlinks)) : std::nullopt};
+  }
+
+  std::optional<GpuPath> path_to(const std::string& address) override {
+    nvmlDevice_t other{};
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetHandleByPciBusId_v2), address.c_str(), &other)) return std::nullopt;
+    const int64_t switched = std::min(nvlinks_to_switches(gpu_), nvlinks_to_switches(other));
+    return GpuPath{.nvlinks = switched > 0 ? switched : nvlinks_to(other),
+                   .switched = switched > 0,
+                   .route = route_to(other),
+                   .peer_access = peer_access_to(other)};
   }
 
  private:
@@ -145,6 +158,58 @@ class Nvml : public Sensor, Uncopyable {
     const PcieLink found{static_cast<int64_t>(value<unsigned>(1, generation).value_or(0)),
                          static_cast<int64_t>(value<unsigned>(1, width).value_or(0))};
     return found.generation > 0 && found.width > 0 ? std::optional(found) : std::nullopt;
+  }
+
+  /// Their numbers. None if the driver answers for no link, as for a GPU that has none.
+  std::optional<std::vector<unsigned>> active_nvlinks(nvmlDevice_t gpu) const {
+    constexpr unsigned kMostLinks = 36;  // newer GPUs have more than the header allows for
+    std::optional<std::vector<unsigned>> active;
+    for (unsigned number = 0; number < kMostLinks; ++number) {
+      nvmlEnableState_t state{};
+      if (!succeeds(BENCH_NVML(nvmlDeviceGetNvLinkState), gpu, number, &state)) continue;
+      if (!active) active.emplace();
+      if (state == NVML_FEATURE_ENABLED) active->push_back(number);
+    }
+    return active;
+  }
+
+  /// As in NCCL, a link whose far end has no address goes to a switch that a virtual machine hides.
+  int64_t nvlinks_to_switches(nvmlDevice_t gpu) const {
+    return std::ranges::count_if(active_nvlinks(gpu).value_or(std::vector<unsigned>()), [&](unsigned number) {
+      nvmlIntNvLinkDeviceType_t type = NVML_NVLINK_DEVICE_TYPE_UNKNOWN;
+      succeeds(BENCH_NVML(nvmlDeviceGetNvLinkRemoteDeviceType), gpu, number, &type);
+      if (type != NVML_NVLINK_DEVICE_TYPE_UNKNOWN) return type == NVML_NVLINK_DEVICE_TYPE_SWITCH;
+      nvmlPciInfo_t end{};
+      return !succeeds(BENCH_NVML(nvmlDeviceGetNvLinkRemotePciInfo_v2), gpu, number, &end) || end.bus >= 0xff;
+    });
+  }
+
+  int64_t nvlinks_to(nvmlDevice_t other) const {
+    return std::ranges::count_if(
+        active_nvlinks(gpu_).value_or(std::vector<unsigned>()), [&](unsigned number) {
+          nvmlPciInfo_t end{};
+          nvmlDevice_t found{};
+          return succeeds(BENCH_NVML(nvmlDeviceGetNvLinkRemotePciInfo_v2), gpu_, number, &end) &&
+                 succeeds(BENCH_NVML(nvmlDeviceGetHandleByPciBusId_v2), end.busId, &found) && found == other;
+        });
+  }
+
+  std::string route_to(nvmlDevice_t other) const {
+    nvmlGpuTopologyLevel_t level{};
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetTopologyCommonAncestor), gpu_, other, &level)) return "";
+    return level <= NVML_TOPOLOGY_MULTIPLE ? "through a switch"
+           : level <= NVML_TOPOLOGY_NODE   ? "through the CPU"
+                                           : "across sockets";
+  }
+
+  std::string peer_access_to(nvmlDevice_t other) const {
+    nvmlGpuP2PStatus_t status{};
+    if (!succeeds(BENCH_NVML(nvmlDeviceGetP2PStatus), gpu_, other, NVML_P2P_CAPS_INDEX_READ, &status) ||
+        status == NVML_P2P_STATUS_UNKNOWN)
+      return "";
+    return status == NVML_P2P_STATUS_OK                   ? "on"
+           : status == NVML_P2P_STATUS_DISABLED_BY_REGKEY ? "off"
+                                                          : "unsupported";
   }
 
   std::unique_ptr<void, int (*)(void*)> library_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "backends/cuda/kernels/gpu_catalogue.h"
+#include "base/activity.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "libraries.h"
@@ -72,6 +73,7 @@ CompiledKernels cached(const std::string& source, int64_t capability,
     if (const size_t end = rest.find('\n'); file.starts_with(io::sha256(rest)))
       return {rest.substr(end + 1), {rest.substr(0, end)}};
   }
+  announce("compiling GPU kernels");
   CompiledKernels compiled = make();
   const std::string rest = compiled.symbols.at(0) + "\n" + compiled.code;
   try {

@@ -57,10 +57,15 @@ Stress stress_gpu(Device& device, const c10::Device* peer, const StressTask& tas
   const torch::NoGradGuard no_grad;
   configure_process({.num_workers = 0});
   Stress stress{.machine = describe_machine(device)};
-  DeviceStress& found = stress.devices.emplace_back(DeviceStress{.device = to_string(task.device),
-                                                                 .kind = stress.machine.gpu.value_or(""),
-                                                                 .precision = task.precision});
+  DeviceStress& found =
+      stress.devices.emplace_back(DeviceStress{.device = to_string(task.device),
+                                               .kind = stress.machine.gpu.value_or(""),
+                                               .precision = task.precision,
+                                               .nvlink_bytes_per_s = task.nvlink_bytes_per_s});
   const std::unique_ptr<Sensor> sensor = device.open_sensor();
+  for (const DeviceId& other : sensor ? task.others : std::vector<DeviceId>())
+    found.paths.emplace_back(sensor->path_to(device.address_of(other.gpus.at(0))).value_or(GpuPath())).to =
+        to_string(other);
   const auto part = [&](Turn turn, const Step& load) {
     if (sensor) found.condition = sensor->condition();
     if (stress.failure || interrupts() > 0) return;

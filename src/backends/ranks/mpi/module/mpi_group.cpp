@@ -40,7 +40,7 @@ class MpiGroup : public Group, Uncopyable {
   MpiGroup() {
     int threading = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
-    world_ = place_in(MPI_COMM_WORLD);
+    place_ = world_ = place_in(MPI_COMM_WORLD);
     MPI_Comm machine = MPI_COMM_NULL;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     local_ = place_in(machine);
@@ -60,25 +60,25 @@ class MpiGroup : public Group, Uncopyable {
     MPI_Finalize();
   }
 
-  Shard shard() const override { return world_; }
+  Shard shard() const override { return place_; }
   Shard local() const override { return local_; }
 
   void sum(std::span<double> values) override {
     MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_SUM,
-                   MPI_COMM_WORLD, &requests_.emplace_back());
+                   members_, &requests_.emplace_back());
     finish_sums();
   }
 
   std::vector<std::string> gather(const std::string& mine) override {
-    std::vector<double> lengths(world_.ranks);
-    lengths[world_.rank] = static_cast<double>(mine.size());
+    std::vector<double> lengths(place_.ranks);
+    lengths[place_.rank] = static_cast<double>(mine.size());
     sum(lengths);
     const std::vector<int> counts(lengths.begin(), lengths.end());
     std::vector<int> starts(counts.size());
     std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
     std::string all(starts.back() + counts.back(), '\0');
-    MPI_Iallgatherv(mine.data(), counts[world_.rank], MPI_CHAR, all.data(), counts.data(), starts.data(),
-                    MPI_CHAR, MPI_COMM_WORLD, &requests_.emplace_back());
+    MPI_Iallgatherv(mine.data(), counts[place_.rank], MPI_CHAR, all.data(), counts.data(), starts.data(),
+                    MPI_CHAR, members_, &requests_.emplace_back());
     finish_sums();
     std::vector<std::string> texts(counts.size());
     for (size_t rank = 0; rank < counts.size(); ++rank) texts[rank] = all.substr(starts[rank], counts[rank]);
@@ -86,8 +86,8 @@ class MpiGroup : public Group, Uncopyable {
   }
 
   void start_sum(std::span<float> values) override {
-    MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM,
-                   MPI_COMM_WORLD, &requests_.emplace_back());
+    MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM, members_,
+                   &requests_.emplace_back());
   }
 
   void finish_sums() override {
@@ -108,6 +108,19 @@ class MpiGroup : public Group, Uncopyable {
   void attend() override {
     advance();
     answer_calls();
+  }
+
+  /// Splitting blocks, so the ranks first wait for each other where one that is missing gets named.
+  void divide(int64_t part) override {
+    any(false);
+    MPI_Comm_split(MPI_COMM_WORLD, static_cast<int>(part), 0, &members_);
+    place_ = place_in(members_);
+  }
+
+  void reunite() override {
+    MPI_Comm_free(&members_);
+    members_ = MPI_COMM_WORLD;
+    place_ = world_;
   }
 
   void set_timeout(double seconds) override {
@@ -189,6 +202,8 @@ class MpiGroup : public Group, Uncopyable {
 
   Shard world_;
   Shard local_;
+  MPI_Comm members_ = MPI_COMM_WORLD;
+  Shard place_;  // among those
   std::vector<MPI_Request> requests_;
   std::vector<std::optional<double>> silent_s_;  // for each rank that has a call to answer
   bool lost_ = false;
