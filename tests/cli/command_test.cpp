@@ -78,7 +78,8 @@ TEST_F(OwnCommand, TheGateGoesByTheFigureInEitherDirection) {
       << out;
   EXPECT_THAT(out, Not(HasSubstr("GPU")));
   EXPECT_EQ(shell(ab + " --lower-is-better --json-b lower.json"), 0) << out;
-  EXPECT_THAT(out, AllOf(HasSubstr("A/B"), HasSubstr("1,000"), HasSubstr("1.249"), HasSubstr("faster")));
+  EXPECT_THAT(out,
+              AllOf(HasSubstr("B's speed"), HasSubstr("1,000"), HasSubstr("1.25x"), HasSubstr("faster")));
   EXPECT_EQ(shell("./bench compare b.json lower.json"), 2) << out;
 }
 

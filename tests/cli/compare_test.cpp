@@ -33,9 +33,9 @@ TEST_F(Compare, TheGateWantsASlowdownBothSureAndLarge) {
   measure("large", 90);
   measure("same", 100);
   EXPECT_EQ(bench("compare @a @same --fail-slower 5%"), 0);
-  EXPECT_THAT(out, ContainsRegex("1.000 +0.9.. to 1.0.. +same"));
+  EXPECT_THAT(out, ContainsRegex("1.00x +0.9.. to 1.0. +same"));
   EXPECT_EQ(bench("compare @a @small --fail-slower 8%"), 0);
-  EXPECT_THAT(out, ContainsRegex("0.960 .* slower\n"));
+  EXPECT_THAT(out, ContainsRegex("0.960x .* slower\n"));
   EXPECT_EQ(bench("compare @a @large"), 0);
   EXPECT_EQ(bench("compare @large @a --fail-slower 5%"), 0);
   EXPECT_THAT(out, HasSubstr("faster"));
@@ -48,7 +48,7 @@ TEST_F(Compare, OneRepeatGivesARatioAndNoInterval) {
   measure("a", 100, "--repeat 1");
   measure("b", 50, "--repeat 1");
   EXPECT_EQ(bench("compare @a @b"), 0);
-  EXPECT_THAT(out, ContainsRegex("0.500 +no interval"));
+  EXPECT_THAT(out, ContainsRegex("0.500x +no interval"));
   EXPECT_EQ(bench("compare @a @b --fail-slower 5%"), 2) << "a gate that cannot fail must not pass";
   EXPECT_THAT(out, HasSubstr("Gate not decided"));
 }
@@ -81,6 +81,8 @@ TEST_F(Compare, UnlikeWorkMustBeNamedAndDifferencesAreListed) {
   expect_refusal("compare @a @b", "give --vary engine");
   EXPECT_EQ(bench("compare @a @b --fail-slower 5%"), 3);
   EXPECT_EQ(bench("compare @a @b --vary engine"), 0);
+  EXPECT_THAT(out, AllOf(HasSubstr("2.00x as fast"), HasSubstr("differ in cpu (Old; New)")));
+  bench("compare @a @b --vary engine --verbose");
   EXPECT_THAT(out, AllOf(HasSubstr("2.000"), HasSubstr("cpu: Old in A, New in B"),
                          HasSubstr("threads: 2 in A, 8 in B")));
 
@@ -109,13 +111,13 @@ TEST_F(Ab, AlternatesUntilTheVerdictIsClear) {
   measure("a", 100, "--repeat 1");
   measure("b", 80, "--engine tuned");
   EXPECT_EQ(bench("ab --fail-slower 5% --json-b @kept", {command("a"), command("b")}), 3) << err;
-  EXPECT_THAT(out, AllOf(ContainsRegex("0.800 .* slower"), HasSubstr("engine: eager in A, tuned in B")));
+  EXPECT_THAT(out, AllOf(ContainsRegex("0.800x .* slower"), HasSubstr("engine (eager; tuned)")));
   EXPECT_EQ(io::read_file(scratch.path("turns"), 100), "abbaab");
   EXPECT_EQ(saved("kept").size(), 3U);
   EXPECT_EQ(bench("ab --fail-slower 5%", {command("a"), command("a")}), 0);
   EXPECT_THAT(out, HasSubstr("same"));
   EXPECT_EQ(bench("ab --budget 0.0001", {command("a"), command("b")}), 0);
-  EXPECT_THAT(out, HasSubstr("inconclusive: one pair"));
+  EXPECT_THAT(out, HasSubstr("One pair gives no interval"));
 }
 
 TEST_F(Ab, AGateOnAFallBackEndsAfterOnePair) {
@@ -261,8 +263,8 @@ TEST_F(Compare, ARunCountsOnceHoweverOftenItIsGiven) {
       rewrite(name + "3", {run, run, run});
     }
     EXPECT_EQ(bench("compare @a3 @b3 --fail-slower 5%"), 2);
-    EXPECT_THAT(out, AllOf(ContainsRegex("1\\+1 +0.900 +no interval"), HasSubstr("count only once")));
-    bench("export @a3");
+    EXPECT_THAT(out, AllOf(ContainsRegex("1\\+1 +0.900x +no interval"), HasSubstr("count only once")));
+    bench("export @a3 --verbose");
     EXPECT_THAT(out, ContainsRegex("\n +1 +12,800 +- .*duplicate_runs"));
   }
   measure("many", 100);
@@ -279,7 +281,7 @@ TEST_F(Compare, APausedRunIsInNoFigureAndIsResumed) {
     result.notes = {{kPaused, "it was paused", true}};
   };
   measure("only", 100, "--repeat 1");
-  measure("b", 100, "--repeat 4");
+  measure("b", 100, "--repeat 4 --verbose");
   EXPECT_THAT(out, ContainsRegex("\n +3 +12,800 .*paused"));
   EXPECT_EQ(bench("compare @a @b --fail-slower 5%"), 0);
   EXPECT_THAT(out, ContainsRegex("4\\+3 .*same.*paused"));
@@ -298,16 +300,17 @@ TEST_F(Compare, ACaseHasOneFigureEverywhereWithItsDoubtsBesideIt) {
     result.verdict = Verdict{slow ? "data" : "compute"};
     if (slow) result.notes = {{"other_load", "it was busy", true}};
   };
-  measure("a", 1, "--repeat 3");
+  measure("a", 1, "--repeat 3 --verbose");
   EXPECT_THAT(out, ContainsRegex("\n +3 +200 .* 2,000 .*compute \\(2 of 3 runs\\) +other_load"));
   bench("compare @a @b");
-  EXPECT_THAT(out, ContainsRegex(" 200 +901 .*other_load"));
+  EXPECT_THAT(out, ContainsRegex(" 200 +901 [^\n]*[*]\n.*[*] 1 of A's 3 runs: it was busy"));
   bench("export @a --format github");
   EXPECT_THAT(out, AllOf(ContainsRegex("\"value\": (200\\.0|199\\.9999)"), HasSubstr("other_load")));
   bench("report @a -o @page");
-  EXPECT_THAT(io::read_file(scratch.path("page"), 1 << 20),
-              AllOf(ContainsRegex("<h2>[^<]* 200 samples/s[^<]*other_load"),
-                    HasSubstr("Bound by compute (2 of 3 runs)"), HasSubstr(">200 *<")));
+  EXPECT_THAT(
+      io::read_file(scratch.path("page"), 1 << 20),
+      ContainsRegex(
+          "<h2>[^<]* 2,000 tokens/s.*other programs used the cores.*Computing sets the pace.*<details>"));
 }
 
 TEST_F(Ab, ItsSavedRunsGetTheSameVerdictLater) {

@@ -11,7 +11,7 @@ TEST_F(Examples, AModelsOwnFlagReachesEverything) {
   ASSERT_EQ(
       shell("E=$BENCH_WITH_EXAMPLE; S='--data synthetic --device cpu --limit 256 --steps 2'; "
             "\"$E\" --model wide,lenet $S --config c --json r && \"$E\" --model wide $S --json usual && "
-            "\"$E\" --help && \"$E\" completion bash"),
+            "\"$E\" --help-all && \"$E\" completion bash"),
       0)
       << out;
   EXPECT_THAT(out, AllOf(HasSubstr("wide: units in the hidden layer"), HasSubstr("train--units"),
@@ -53,7 +53,7 @@ TEST_F(Examples, AWorkloadGetsSweepsFormatsAndComparisons) {
                   "\"$E\" compare a b && \"$E\" report a b && \"$E\" --help"),
             0)
       << out;
-  EXPECT_THAT(out, AllOf(testing::ContainsRegex("megabytes +runs +copies/s"), HasSubstr("3+3"),
+  EXPECT_THAT(out, AllOf(testing::ContainsRegex("megabytes +copies/s"), HasSubstr("3+3"),
                          HasSubstr("missing in B"), HasSubstr("time copies in memory")));
   EXPECT_THAT(io::read_file(scratch.path("report.html"), 1 << 20), HasSubstr("copies/s by megabytes"));
 }

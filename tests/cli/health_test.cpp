@@ -18,11 +18,11 @@ class HealthCommand : public Program {
 
 TEST_F(HealthCommand, ExitsOneOnAFailureAndStillSaves) {
   EXPECT_EQ(bench("health --label rack --json @h"), 0) << err;
-  EXPECT_THAT(out, ContainsRegex("could not be read +GPU +NOT ON A GPU: no NVIDIA driver.*on the CPU"));
+  EXPECT_THAT(out, ContainsRegex("^rack passed.*note +GPU: NOT ON A GPU: no NVIDIA driver"));
   EXPECT_EQ(fake.stressed.at(0).seconds, 60);
   fake.wrong_products = 1;
   EXPECT_EQ(bench("health --device cpu --time 5 --json @h"), 1);
-  EXPECT_THAT(out, HasSubstr("FAILED: products"));
+  EXPECT_THAT(out, HasSubstr("FAILED: wrong arithmetic"));
   EXPECT_THAT(saved_check("h").names_of(Outcome::failed), testing::ElementsAre("products"));
   EXPECT_EQ(bench("health --json -"), 1);
   EXPECT_EQ(from_json<HealthReport>(out).seconds, 60);
@@ -55,7 +55,7 @@ TEST_F(HealthCommand, AGpuThatIsMissingOrDoesNotRunIsAFailure) {
   fake.gpus = {
       {{"H", int64_t{80} << 30, 90}, {"H", 1, 90, "GPU 1 does not run: lost"}, {"V", int64_t{16} << 30, 70}}};
   EXPECT_EQ(bench("health"), 1);
-  EXPECT_THAT(out, HasSubstr("FAILED: GPU (cuda:1)."));
+  EXPECT_THAT(out, HasSubstr("FAILED: an unusable GPU on cuda:1."));
   EXPECT_EQ(mapped(fake.stressed,
                    [](const StressTask& task) {
                      return fmt::format("{}{}{}", task.device, task.precision, *task.peer);
@@ -66,13 +66,13 @@ TEST_F(HealthCommand, AGpuThatIsMissingOrDoesNotRunIsAFailure) {
 
 TEST_F(HealthCommand, NamesWhatHoldsTheCoresBack) {
   for (const auto& [host, status, line] : std::vector<std::tuple<HostStress, int, const char*>>{
-           {{.stolen_share = 0.08}, 0, "doubtful +stolen time +8.0%"},
-           {{.stolen_share = 0.3}, 1, "failed +stolen time"},
+           {{.stolen_share = 0.08}, 0, "doubtful +stolen time: 8.0%"},
+           {{.stolen_share = 0.3}, 1, "FAILED +stolen time"},
            {{.cpus = 8, .quota_cores = 2.5, .throttled_share = 0.6},
             0,
-            "doubtful +quota +2.5 of 8 CPUs.* 60%"},
-           {{.others_share = 0.4}, 0, "doubtful +other processes +40.0%"},
-           {{.errors = MemoryErrors{5, 1}}, 1, "failed +ECC +1 uncorrected error and 5 corrected"}}) {
+            "doubtful +quota: 2.5 of 8 CPUs.* 60%"},
+           {{.others_share = 0.4}, 0, "doubtful +other processes: 40.0%"},
+           {{.errors = MemoryErrors{5, 1}}, 1, "FAILED +ECC: 1 uncorrected error and 5 corrected"}}) {
     fake.host = host;
     EXPECT_EQ(bench("health --device cpu"), status) << out;
     EXPECT_THAT(out, ContainsRegex(line));
@@ -90,8 +90,9 @@ TEST_F(HealthCommand, NamesASlowCoreAmongManyButNotASmallOne) {
                           .best_flops_per_s = rate});
   }
   EXPECT_EQ(bench("health --device cpu"), 0);
-  EXPECT_THAT(out, AllOf(HasSubstr("Doubtful: siblings (core 7) and heat (core 9)."),
-                         HasSubstr("38 cores passed every check, at 50 to 100 GFLOP/s")));
+  EXPECT_THAT(out, AllOf(ContainsRegex("doubtful  core 7 siblings: 50%.*doubtful  core 9 heat:"),
+                         HasSubstr("81 checks passed")));
+  EXPECT_LT(std::ranges::count(out, '\n'), 8) << out;
 }
 
 TEST_F(HealthCommand, LoadsEachRealCoreAndSurvivesItsWorker) {
@@ -113,7 +114,7 @@ TEST_F(HealthCommand, LoadsEachRealCoreAndSurvivesItsWorker) {
   EXPECT_EQ(saved_check("h").date, report.date);
   EXPECT_TRUE(saved_check("h.partial").interrupted);
   EXPECT_EQ(shell(start + "kill -SEGV $worker; wait $!"), 1) << out;
-  EXPECT_THAT(out, ContainsRegex("failed +load .*signal 11"));
+  EXPECT_THAT(out, ContainsRegex("FAILED +load: .*signal 11"));
 }
 
 }  // namespace

@@ -36,7 +36,8 @@ TEST_F(LargeSuite, HasAScoreForEachEngineInWhicheverSixteenBits) {
   EXPECT_EQ(fake.requests.size(), 24U);
   EXPECT_EQ(spec().precision, Precision::bf16);
   // 100 * (8 * 4 * 128 * 64)^(1/4) = 2262.7
-  EXPECT_THAT(out, ContainsRegex("Tuned score 4,52. \\(suite large-1;.*\nEager score 2,26. "));
+  EXPECT_THAT(out, ContainsRegex("^Tuned score 4,5[23]0 [^\n]*suite large-1.*\nEager score 2,260 "));
+  EXPECT_THAT(out, Not(HasSubstr("ratio"))) << "of one model to another";
   EXPECT_THAT(io::read_file(scratch.path("h100"), 1 << 20),
               ContainsRegex("\"tuned_score\":.*\"eager_score\":"));
   install("Tesla T4", 14.5, 75);
@@ -44,6 +45,8 @@ TEST_F(LargeSuite, HasAScoreForEachEngineInWhicheverSixteenBits) {
   ASSERT_EQ(bench("suite --large --json @t4"), 0) << "it fits in 16 GB\n" << err;
   EXPECT_EQ(spec().precision, Precision::fp16);
   ASSERT_EQ(bench("compare @t4 @h100"), 0) << err;
+  EXPECT_THAT(out, ContainsRegex("\n  gpt2 eager +80.* 10.0x"));
+  bench("compare @t4 @h100 --verbose");
   EXPECT_THAT(out,
               ContainsRegex("\ntuned score .* 10.000 .*\neager score .*precision: fp16 in A, bf16 in B"));
   bench("suite --json @plain");
@@ -65,7 +68,7 @@ TEST_F(LargeSuite, AStoredRunAboveThePeakIsInNoComparisonOrRanking) {
   run_at(0.4, "sound");
   run_at(0.3, "slower");
   run_at(2.76, "impossible");
-  EXPECT_EQ(bench("compare @sound @impossible --fail-slower 5%"), 2);
+  EXPECT_EQ(bench("compare @sound @impossible --fail-slower 5% --verbose"), 2);
   EXPECT_THAT(out, AllOf(ContainsRegex("gpt2 [^\n]* tuned [^\n]* - [^\n]*above the GPU's peak in B"),
                          Not(ContainsRegex("\ntuned score")), HasSubstr("Gate not decided")));
   ASSERT_EQ(bench("compare @sound @slower @impossible --format json"), 0) << err;
@@ -90,6 +93,11 @@ TEST_F(LargeSuite, ACaseThatDoesNotFitIsShownAndRaisesNoScore) {
   EXPECT_EQ(bench("suite --large --label tight --price 3 --json @tight"), 1);
   EXPECT_THAT(out, ContainsRegex("Tuned score 4,52.*\nNo eager score: llama does not fit in memory."));
   bench("compare @big @small @tight");
+  EXPECT_THAT(
+      out,
+      ContainsRegex(
+          "^Rent tight: .*small is not ranked.*By the eager score of suite large-1 instead: Choose big"));
+  bench("compare @big @small @tight --verbose");
   EXPECT_THAT(out, ContainsRegex("\nChoose tight: .*tuned score of suite large-1. But small is not ranked.\n"
                                  "Choose big: it alone .*eager score.* But small and tight are not ranked"));
 }
@@ -105,12 +113,13 @@ TEST_F(LargeSuite, SeveralGpusAddScalingOutsideTheScores) {
   EXPECT_EQ(fake.requests.size(), 30U);
   EXPECT_EQ(to_string(fake.requests.at(9).spec.device), "cuda:0+1+2+3");
   EXPECT_THAT(
-      out, ContainsRegex(
-               "Tuned score 4,52.*Scaling of gpt2 over 4 GPUs: 3.[56].x one GPU, an efficiency of (89|9.)%"));
+      out,
+      ContainsRegex(
+          "Tuned score 4,5[23]0.*Scaling of gpt2 over 4 GPUs: 3.[56].x one GPU, an efficiency of (89|9.)%"));
   ASSERT_EQ(bench("suite --large --device cuda:2 --json @third"), 0) << err;
   EXPECT_EQ(fake.requests.size(), 24U);
   ASSERT_EQ(bench("compare @third @four"), 0) << err;
-  EXPECT_THAT(out, AllOf(ContainsRegex("\ntuned score .*same"), Not(HasSubstr("missing"))));
+  EXPECT_THAT(out, AllOf(ContainsRegex("\n  tuned score .*same"), Not(HasSubstr("missing"))));
 
   fake.adjust = [sound = fake.adjust](Result& result) {
     sound(result);
@@ -119,10 +128,9 @@ TEST_F(LargeSuite, SeveralGpusAddScalingOutsideTheScores) {
   };
   bench("suite --large --label slow-links --json @slow");
   bench("compare @one @slow --price 2,4");
-  EXPECT_THAT(
-      out,
-      ContainsRegex("Choose slow-links: it trains 2.00x[^\n]*That is for 1 GPU of each machine, at its share "
-                    "of the price. But slow-links ran with warnings \\(poor_scaling\\)"));
+  EXPECT_THAT(out,
+              ContainsRegex("^Rent slow-links: the same work costs 50% less.*On slow-links: its GPUs scale "
+                            "poorly together.*for 1 GPU of each machine, at its share of the price"));
 }
 
 TEST_F(LargeSuite, OnACpuItSaysHowLongItWouldTake) {
@@ -134,26 +142,27 @@ TEST_F(LargeSuite, OnACpuItSaysHowLongItWouldTake) {
   EXPECT_EQ(bench("suite --large --device cpu --force"), 0) << err;
   EXPECT_EQ(fake.requests.size(), 24U);
   EXPECT_EQ(bench("suite --large --quick --device cpu"), 0) << err;
-  EXPECT_THAT(out, HasSubstr("(suite large-1-quick;"));
+  EXPECT_THAT(out, HasSubstr("in suite large-1-quick."));
 }
 
 TEST_F(LargeSuite, PublishedFiguresStandOnlyBesideTheSameWorkOnTheSameGpu) {
   fake.speed = 25;
-  const std::string job = "--model gpt2 --engine tuned --time 1 --precision ";
+  const std::string job = "--verbose --model gpt2 --engine tuned --time 1 --precision ";
   bench(job + "bf16");
   EXPECT_THAT(out, ContainsRegex(
                        "published +by others, for GPT-2 124M on the H100 SXM: 468,000 tokens/s a GPU; "
                        "ours is 409,600, 88% of that. From KellerJordan.*llm.c in bf16.*hand-written CUDA"));
-  bench("suite --large");
+  EXPECT_THAT(out, HasSubstr("Others report 468,000"));
+  bench("suite --large --verbose");
   EXPECT_THAT(
       out,
       ContainsRegex("Published by others, for GPT-2 124M .*4[34]% of that \\(eager\\), and .*\\(tuned\\)"));
   bench("devices --ranks 1");
-  EXPECT_THAT(
-      out, ContainsRegex("by others, for H100 SXM: 989,000 GFLOP/s at its peak; ours is 1% of that in bf16"));
+  EXPECT_THAT(out,
+              ContainsRegex("by others, for H100 SXM: 989 TFLOP/s at its peak; ours is 1% of that in bf16"));
   for (const std::string& other : {job + "fp32", job + "bf16 --seq_len 512", "infer " + job + "bf16"}) {
     ASSERT_EQ(bench(other), 0) << err;
-    EXPECT_THAT(out, Not(HasSubstr("by others"))) << other;
+    EXPECT_THAT(out, Not(ContainsRegex("by others|Others report"))) << other;
   }
   for (const char* gpu :
        {"NVIDIA GeForce RTX 4090 Laptop GPU", "NVIDIA H100 80GB HBM3 MIG 3g.40gb", "NVIDIA Z9"}) {

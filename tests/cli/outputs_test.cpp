@@ -57,7 +57,7 @@ TEST_F(Outputs, ASweepReplacesAResultOnlyWhenItHasEndedAndResumesBesideIt) {
 }
 
 TEST_F(Outputs, NoneReplacesAFileOfAnotherKind) {
-  bench("--device cpu --json @a.json");
+  bench("--device cpu --batch_size 1,2 --json @a.json");
   bench("--device cpu --json @b.json");
   scratch.write("data/train.csv", "1,2,3,4,5\n");
   scratch.write("other.json", R"({"schema": 1, "runs": 2})");
@@ -77,7 +77,7 @@ TEST_F(Outputs, NoneReplacesAFileOfAnotherKind) {
 }
 
 TEST_F(Outputs, NoneReplacesAnotherProgramsFileOfItsKind) {
-  bench("--device cpu --json @a.json");
+  bench("--device cpu --batch_size 1,2 --json @a.json");
   scratch.write("report.html", "<!doctype html><title>coverage</title>");
   scratch.write("results.mat", "MATLAB 5.0 MAT-file, Platform: GLNXA64");
   scratch.write("trace.json", R"({"traceEvents": []})");
@@ -188,7 +188,7 @@ TEST_F(Outputs, AFullDiskOrAnUnusableCacheLosesNothing) {
   bench("--device cpu --json @r");
   const std::string old = content("r");
   EXPECT_EQ(shell("(ulimit -f 1; $B --epochs 1 --json r)"), 1);
-  EXPECT_THAT(out, AllOf(HasSubstr("throughput"), HasSubstr("bench: cannot write 'r'")));
+  EXPECT_THAT(out, AllOf(HasSubstr("a step:"), HasSubstr("bench: cannot write 'r'")));
   EXPECT_EQ(content("r"), old);
   EXPECT_EQ(shell("BENCH_CACHE=$PWD/r $B --epochs 1"), 0) << out;
 }

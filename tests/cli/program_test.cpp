@@ -18,7 +18,7 @@ TEST_F(Program, SaysWhereItsThreadCountCameFrom) {
   ASSERT_EQ(
       shell(
           "$B --steps 1 --json usual; OMP_PROC_BIND=true $B --steps 1 --json bound; export OMP_NUM_THREADS=1;"
-          "$B --steps 1 --json variable && $B --steps 1 --threads 2 --json flag"),
+          "$B --steps 1 --verbose --json variable && $B --steps 1 --threads 2 --json flag"),
       0)
       << out;
   const auto threads = [&](const char* name) {
@@ -56,7 +56,7 @@ TEST_F(Program, AnInterruptReportsAndSavesWhatWasMeasured) {
         << out;
     EXPECT_EQ(saved("r").at(0).status, Status::interrupted);
     EXPECT_GE(saved("r")[0].summary.samples, 512);
-    EXPECT_THAT(io::read_file(scratch.path("log"), 1 << 24), HasSubstr("throughput"));
+    EXPECT_THAT(io::read_file(scratch.path("log"), 1 << 24), HasSubstr("a step:"));
     EXPECT_TRUE(std::filesystem::remove(scratch.path("w")));
   }
 }

@@ -69,7 +69,7 @@ TEST_F(Ranks, LeNetOnTwoAndThreeMatchesOneOverTwentySteps) {
   ASSERT_EQ(runs.size(), 6U);
   ASSERT_EQ(runs[0].step_loss.size(), 20U);
   for (const Result& run : std::span(runs).subspan(2)) expect_the_same_training(runs[0], run, 2e-5);
-  EXPECT_THAT(out, HasSubstr("speed-up  efficiency"));
+  EXPECT_THAT(out, HasSubstr("ratio  efficiency"));
 }
 
 TEST_F(Ranks, EveryOtherKindOfModelMatchesOneRank) {

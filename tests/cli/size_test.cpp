@@ -40,7 +40,7 @@ TEST_F(Cli, RepeatsShareTheLargestBatchAndTheTableShowsMemory) {
     return one.search_bytes && one.spec.batch_size == 2;
   };
   EXPECT_EQ(std::ranges::count_if(fake.requests, is_trial_of_two), 1);
-  EXPECT_THAT(out, AllOf(HasSubstr("memory"), testing::ContainsRegex("\n50 +3 .*8.50 GiB")));
+  EXPECT_THAT(out, AllOf(HasSubstr("memory"), testing::ContainsRegex("\n  50 .*8.50 GiB")));
 }
 
 TEST_F(Cli, WhereNoBatchFitsTheRunFails) {

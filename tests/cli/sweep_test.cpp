@@ -31,9 +31,15 @@ TEST_F(Cli, AFailedRowSpoilsNoOtherAndOnlyLearnersAreRecommended) {
   };
   EXPECT_EQ(bench("--device cpu --batch_size 1:8:x2 --repeat 5 --json @r"), 1);
   EXPECT_EQ(saved("r").size(), 20U);
-  EXPECT_THAT(
-      out, AllOf(ContainsRegex("\n2 +5 +20[02] +19. to 20. +(2.0|1.9)"), ContainsRegex("\n8 +0 +- .*failed"),
-                 HasSubstr("Fastest that learned: batch_size=2.")));
+  EXPECT_THAT(out, AllOf(ContainsRegex("\n  2 +20[02] +19. to 20. +(2.0|1.9)"),
+                         ContainsRegex("\n  8 +- .*failed"), testing::StartsWith("Fastest: batch_size=4,"),
+                         HasSubstr("Fastest that learned: batch_size=2,")));
+  fake.adjust = [](Result& result) {
+    result.summary.learned = false;
+    if (result.spec.batch_size == 4) result.status = Status::stalled;
+  };
+  bench("--device cpu --batch_size 1:4:x2 --repeat 5");
+  EXPECT_THAT(out, AllOf(testing::StartsWith("Fastest: batch_size=2,"), Not(HasSubstr("learned"))));
 }
 
 TEST_F(Cli, BatchesLargerThanTheDataAreOneCaseAndNoRepeats) {
@@ -87,16 +93,15 @@ TEST_F(Cli, TheScoreIsAGeometricMeanAndVersionsAreNeverCompared) {
   ASSERT_EQ(bench("suite --device cpu --json @full"), 0) << err;
   EXPECT_EQ(fake.requests.size(), 30U);
   EXPECT_EQ(spec().data, "synthetic");
-  EXPECT_THAT(
-      out,
-      ContainsRegex("Score 13,28. \\(suite 1; 95% interval 13,... to 13,...\\)"));  // 100 * (128^3 * 32 * 20
-                                                                                    // * 4096)^(1/6)
+  EXPECT_THAT(out,
+              ContainsRegex("Score 13,300 \\(13,.00 to 13,.00\\) in suite 1"));  // 100 * (128^3 * 32 * 20
+                                                                                 // * 4096)^(1/6)
   bench("suite --quick --device cpu --json @quick");
   expect_refusal("compare @full @quick", "never compared");
   expect_refusal("compare @full @quick --vary suite", "unknown --vary");
   bench("suite --device cpu --json @again");
   EXPECT_EQ(bench("compare @full @again"), 0);
-  EXPECT_THAT(out, ContainsRegex("\nscore .*same"));
+  EXPECT_THAT(out, ContainsRegex("\n  score .*same"));
   fake.adjust = [](Result& result) {
     result.status = result.spec.batch_size == 32 ? Status::failed : Status::ok;
   };

@@ -25,7 +25,7 @@ TEST_F(Cli, EveryCommandsHelpHasExamples) {
                               "function", "verify", "devices", "data", "completion"}) {
     EXPECT_EQ(bench(std::string(command) + " --help"), 0);
     EXPECT_THAT(out, HasSubstr("Examples:\n")) << command;
-    EXPECT_LE(widest_line(out.substr(0, out.find("Examples:"))), 80U) << out;
+    EXPECT_LE(widest_line(out), 80U) << out;
   }
   bench("--version");
   EXPECT_THAT(out, testing::ContainsRegex("\nLibTorch +2\\."));
@@ -43,11 +43,11 @@ TEST_F(Program, BashCompletesCommandsFlagsAndValues) {
 }
 
 TEST_F(Cli, TheHelpGroupsItsFlags) {
-  bench("--help");
+  bench("--help-all");
   EXPECT_THAT(
       out, testing::ContainsRegex("What to run:\n  --model.*For how long:\n  --epochs.*Output:\n.*--json"));
   EXPECT_LE(widest_line(out), 80U);
-  bench("infer --help");
+  bench("infer --help-all");
   EXPECT_THAT(out, Not(HasSubstr("--lr")));
 }
 
@@ -77,7 +77,7 @@ TEST_F(Cli, TheEpochTableFitsEightyColumns) {
         const size_t table = out.find("\nepoch ");
         EXPECT_LE(widest_line(out.substr(table, out.find("\n\n", table) - table)), 80U) << out;
         EXPECT_THAT(out,
-                    AllOf(HasSubstr("compute s"), HasSubstr("12345.7"), HasSubstr("(ended after 1 step)")));
+                    AllOf(HasSubstr("compute s"), HasSubstr("12,300"), HasSubstr("(ended after 1 step)")));
       }
     }
   }

@@ -200,12 +200,12 @@ TEST_F(Cli, ALongRunSaysSoAndOnlyATerminalGetsABar) {
   EXPECT_THAT(err, AllOf(HasSubstr("about 4.2 h"), HasSubstr("--steps"), Not(HasSubstr("\r"))));
   terminal = Terminal::plain;
   bench("--device cpu");
-  EXPECT_THAT(err, HasSubstr("[####################] 2/2, 40 samples/s, ETA 4.2 h"));
+  EXPECT_THAT(err, HasSubstr("[##########] 2/2, 40.0 samples/s, ETA 4.2 h"));
 }
 
 TEST_F(Cli, AFullDiskStillPrintsTheResult) {
   EXPECT_EQ(bench("--device cpu --json /dev/full"), 1);
-  EXPECT_THAT(out, HasSubstr("throughput"));
+  EXPECT_THAT(out, HasSubstr("12,800 samples/s"));
   EXPECT_THAT(err, HasSubstr("No space left"));
 }
 
@@ -223,7 +223,7 @@ TEST_F(Cli, DevicesSaysWhyCudaIsUnusable) {
   fake.gpus = {{kH100}};
   bench("devices");
   EXPECT_THAT(out, AllOf(HasSubstr("cuda:0: NVIDIA H100, 80.00 GiB, sm_90"),
-                         HasSubstr("matrix, tf32      5,000 GFLOP/s")));
+                         HasSubstr("matrix, tf32      5.00 TFLOP/s")));
 }
 
 TEST_F(Cli, ProfileTrimsAndSortsTheTree) {
@@ -233,11 +233,50 @@ TEST_F(Cli, ProfileTrimsAndSortsTheTree) {
                      {"block", "Block", 1e-3, 2e-3, 0, 0, {}, {{"block.inner", "Linear", 1e-3, 2e-3}}}};
   };
   bench("profile --device cpu");
+  EXPECT_THAT(out, HasSubstr("Slowest: inner in block, with 75% of a step of 4.00 ms."));
+  bench("profile --device cpu --verbose");
   EXPECT_THAT(out, AllOf(HasSubstr("\n  block.inner"), HasSubstr("75.0%"), HasSubstr("overhead +1.0%")));
   EXPECT_LT(out.find("quick"), out.find("block"));
   bench("profile --device cpu --depth 1 --sort time");
   EXPECT_THAT(out, Not(HasSubstr("inner")));
-  EXPECT_GT(out.find("quick"), out.find("block"));
+  EXPECT_GT(out.find("quick"), out.rfind("block"));
+}
+
+TEST_F(Cli, AProfileFoldsRepeatedBlocksIntoTheirSum) {
+  fake.adjust = [](Result& result) {
+    const auto block = [](const std::string& name, int64_t parameters) {
+      return LayerTime{
+          name,   "Block",    1e-3, 2e-3,
+          0,      parameters, {},   {{name + ".fc", "Linear", 1e-3, 2e-3, 0, parameters, {}, {}, 1 << 20}},
+          1 << 20};
+    };
+    result.profile = {2, 14e-3};
+    result.layers = {block("h.0", 5), block("h.1", 9),         block("h.2", 9),
+                     block("h.3", 9), {"fc1", "Linear", 1e-3}, {"fc2", "Linear", 1e-3}};
+  };
+  bench("profile --device cpu");
+  EXPECT_THAT(out, testing::ContainsRegex("\n  h.0 .*\n  h.1-3 \\(x3\\) +Block +64.3% +3.00 ms +6.00 ms +3 "
+                                          "MiB\n    fc +Linear +64.3%.*fc1.*fc2.*step +100.0% .* 4 MiB"));
+}
+
+TEST_F(Cli, AModelWithOtherSizesIsNotCalledByItsPreset) {
+  fake.adjust = [](Result& result) { result.model = {"Llama", 12'600'000}; };
+  for (const char* line :
+       {"--model llama --device cpu --num_layers 2 --steps 2 --json @a",
+        "--model llama --device cpu --num_layers 2 --steps 2 --engine eager,tuned --json @b",
+        "compare @b --vary engine", "compare @b --vary engine --price 1", "export @a --verbose",
+        "export @b --verbose"}) {
+    ASSERT_EQ(bench(line), 0) << err;
+    EXPECT_THAT(out, AllOf(Not(HasSubstr("135m")), HasSubstr("num_layers=2"))) << line;
+  }
+  bench("--model llama --device cpu --steps 2");
+  EXPECT_THAT(out, HasSubstr("preset=135m"));
+}
+
+TEST_F(Cli, OtherMakersGpusAreNotSupported) {
+  for (const char* line : {"--device rocm", "infer --device MPS", "suite --device rocm:0",
+                           "health --device mps", "accept --device rocm", "verify --device xpu"})
+    expect_refusal(line, "is not supported");
 }
 
 TEST_F(Cli, DevicesKeepsNoDoubtfulCeiling) {

@@ -58,7 +58,7 @@ TEST_F(Cli, InferenceSweepsShowLatencies) {
   fake.adjust = [](Result& result) { result.summary.latency_ms_p99 = 7.25; };
   ASSERT_EQ(bench("infer --device cpu --batch_size 1,8"), 0) << err;
   EXPECT_EQ(spec().time, 3);
-  EXPECT_THAT(out, AllOf(HasSubstr("p99 ms"), HasSubstr("7.250"), HasSubstr("Fastest: batch_size=8")));
+  EXPECT_THAT(out, AllOf(HasSubstr("p99"), HasSubstr("7.25 ms"), HasSubstr("Fastest: batch_size=8")));
 }
 
 TEST_F(Cli, ToAProfileOfAnMlpDepthIsTheNetworks) {

@@ -96,7 +96,7 @@ TEST_F(DryRun, AnImpossibleSpeedIsSavedButNotShown) {
       runs(kH100, "--model gpt2 --num_layers 1 --engine tuned --steps 200 --log-every 100").at(0);
   EXPECT_GT(run.summary.mfu, 2);
   EXPECT_THAT(out, AllOf(ContainsRegex("warning: the rate exceeds the peak of the NVIDIA H100"),
-                         HasSubstr("throughput  withheld"),
+                         HasSubstr("The speed is withheld"),
                          Not(ContainsRegex("[0-9] (samples|tokens|GFLOP)/s|MFU"))));
 }
 

@@ -21,6 +21,19 @@ Spec profile_spec(const std::string& model, const std::string& engine) {
   return spec;
 }
 
+// GPT-2's blocks keep their inputs alone under checkpointing, and tests/peer counts the rest as PyTorch does.
+TEST(Profile, SaysWhatEachLayerKeepsForTheBackwardPass) {
+  const std::vector<LayerTime> lenet = run_on_cpu(profile_spec("lenet", "eager")).layers;
+  EXPECT_EQ(row(lenet, "conv1").saved_bytes, 32 * 28 * 28 * 4) << "its input, and not its weights";
+  Spec spec = profile_spec("gpt2", "eager");
+  const int64_t usual = row(run_on_cpu(spec).layers, "h").saved_bytes.value();
+  spec.accumulate = 2;
+  EXPECT_EQ(row(run_on_cpu(spec).layers, "h").saved_bytes, usual);
+  spec.checkpointing = Checkpointing::on;
+  EXPECT_EQ(row(run_on_cpu(spec).layers, "h").saved_bytes, 2 * 2 * 32 * 4 * 16 * 4);
+  EXPECT_GT(usual, 8 * 2 * 32 * 4 * 16 * 4);
+}
+
 /// Time passes only when a test says so.
 std::atomic<double> planted_s = 0;
 

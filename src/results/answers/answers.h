@@ -16,6 +16,8 @@ struct Answer {
   std::string text(size_t columns) const;
 };
 
+/// "Computing sets the pace. Try --engine tuned."
+std::string advice_line(const Verdict& verdict);
 /// The few lines after a run's epochs.
 std::string run_answer(const Result& run);
 Answer profile_answer(const Result& run, const LayerView& view);

@@ -19,7 +19,7 @@ std::string finding(const Comparison& comparison, const Tally& tally, const std:
     return fmt::format("Whether {} or {} is faster depends on the case", winner, loser);
   if (tally.has(ratio >= 1 ? faster : slower)) {
     const auto range = tally.only != nullptr ? tally.only->judgement->interval : std::nullopt;
-    if (!range) return fmt::format("{} is {} on average", winner, times);
+    if (!range) return fmt::format("{} is {}{}", winner, times, tally.ratios.size() > 1 ? " on average" : "");
     return fmt::format("{} is {} ({} to {})", winner, times,
                        ratio_text(ratio >= 1 ? range->low : 1 / range->high),
                        ratio_text(ratio >= 1 ? range->high : 1 / range->low));
@@ -54,12 +54,13 @@ Tally::Tally(const Comparison& comparison) {
 
 Answer comparison_answer(const Comparison& comparison, const std::string& a, const std::string& b) {
   const Tally tally(comparison);
-  Answer answer{finding(comparison, tally, a, b) + ".", comparison_table(comparison, {})};
+  const bool in_part = !tally.ratios.empty() && tally.ratios.size() < tally.cases;
+  Answer answer{finding(comparison, tally, a, b) +
+                    (in_part ? fmt::format(", by {} of {} cases.", tally.ratios.size(), tally.cases) : "."),
+                comparison_table(comparison, {})};
   std::vector<std::string>& lines = answer.lines;
   if (tally.only != nullptr && tally.only->is_score)
     lines.push_back("That is by the " + tally.only->name + ".");
-  if (!tally.ratios.empty() && tally.ratios.size() < tally.cases)
-    lines.push_back(fmt::format("That goes by {} of {} cases.", tally.ratios.size(), tally.cases));
   const auto lacks_interval = [](const Comparison::Row& row) {
     return row.judgement && !row.judgement->interval;
   };

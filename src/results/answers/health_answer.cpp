@@ -16,10 +16,9 @@ std::string where(const HealthReport& report, Outcome outcome) {
 }
 
 std::string headline(const HealthReport& report, std::string subject) {
+  const bool cpu_passed = !report.machine.gpu && report.names_of(Outcome::failed).empty();
   if (subject.empty())
-    subject = !report.machines.empty() ? "This job"
-              : report.machine.gpu     ? "This machine"
-                                       : "This machine's CPU";
+    subject = !report.machines.empty() ? "This job" : cpu_passed ? "This machine's CPU" : "This machine";
   const auto troubles = [&](Outcome outcome) {
     return troubles_text(report.names_of(outcome), 2) + where(report, outcome);
   };
@@ -59,11 +58,12 @@ std::string count_line(const HealthReport& report) {
     return std::ranges::count(report.checks, outcome, &HealthCheck::outcome);
   };
   const std::vector<std::string> unread = report.names_of(Outcome::unread);
-  return fmt::format("{} passed{}{}.", counted(count(Outcome::passed), "check"),
-                     report.machines.empty() && !report.interrupted
-                         ? fmt::format(", after {:g} s under load", report.seconds)
-                         : "",
-                     unread.empty() ? "" : "; " + listed(unread) + " could not be read");
+  return fmt::format(
+      "{} passed{}{}.", counted(count(Outcome::passed), "check"),
+      report.machines.empty() && !report.interrupted && !contains(report.names_of(Outcome::failed), "load")
+          ? fmt::format(", after {:g} s under load", report.seconds)
+          : "",
+      unread.empty() ? "" : "; " + listed(unread) + " could not be read");
 }
 
 /// "28 pairs by 18 NVLinks".

@@ -31,9 +31,8 @@ class RankingAnswer {
     if (ranking_.entrants() == 1 && cost != "-") return fmt::format("{}: {} for a {}.", chosen, cost, unit);
     if (ranking_.entrants() == 1) return chosen + " is the only machine here.";
     if (pick_.kind == alone)
-      return fmt::format(
-          "Choose {}: no other {}.", chosen,
-          ranking_.bases.size() > 1 ? "both ran the work and passed its checks" : "ran all of the work");
+      return fmt::format("Choose {}: it alone ran {}.", chosen,
+                         ranking_.bases.size() > 1 ? "the work and failed no check" : "all of the work");
 
     const Place& own = place_of(pick_.machine, pick_.places);
     const Place& next = pick_.places[&own == pick_.places.data() ? 1 : 0];

@@ -62,6 +62,8 @@ std::string learning_line(const Result& run) {
                      seconds ? "after " + time_text(*seconds) : "was not reached");
 }
 
+}  // namespace
+
 std::string advice_line(const Verdict& verdict) {
   static const std::map<std::string, const char*> causes = {{kComputeBound, "Computing"},
                                                             {"data", "Loading the data"},
@@ -72,8 +74,6 @@ std::string advice_line(const Verdict& verdict) {
   return fmt::format("{} sets the pace. Try {}.", cause != causes.end() ? cause->second : verdict.bound,
                      verdict.advice);
 }
-
-}  // namespace
 
 std::string run_answer(const Result& run) {
   std::vector<std::string> lines;

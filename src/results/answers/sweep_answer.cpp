@@ -145,6 +145,8 @@ Answer sweep_answer(const std::vector<Case>& cases, const std::optional<Price>& 
     answer.lines.push_back((cases.size() > 1 ? "In every case: " : "Beware: ") +
                            warnings_in_words(rows.shared_warnings()) + ".");
   add_published(cases, answer.lines);
+  if (const auto& verdict = cases[0].typical().verdict; verdict && cases.size() == 1 && cases[0].speed())
+    answer.lines.push_back(advice_line(*verdict));
   std::vector<std::string> settings = shared_settings(cases, kBrief);
   if (specs[0].suite) settings[0].clear();
   std::erase(settings, "");

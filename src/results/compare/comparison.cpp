@@ -206,6 +206,8 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
   std::map<std::string, const Case*> unmatched;
   for (const Case& one : cases_b) unmatched[matcher.key(one.spec())] = &one;
   const auto by_key = unmatched;
+  const FieldNames telling =
+      distinguishing_fields({specs_of(cases_a)}, varying_fields(specs_of(cases_a), {"model", "engine"}));
   for (const Case& one : cases_a) {
     auto match = by_key.find(matcher.key(one.spec()));
     if (match == by_key.end()) {  // the tuned engine has no workers, so it stands against any number of them
@@ -218,6 +220,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
     comparison.rows.push_back(row_for(one,
                                       match != by_key.end() ? without_runs_of(one, *match->second) : Case(),
                                       matcher.name(one), comparison));
+    comparison.rows.back().short_name = describe(one.spec(), telling);
   }
   const bool none_matched = unmatched.size() == cases_b.size();
   for (const auto& [key, one] : unmatched) {

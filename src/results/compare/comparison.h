@@ -54,6 +54,7 @@ struct Comparison {
     bool fell_back = false;     // to the CPU, though a GPU was asked for
     Gate gate = Gate::passed;
     std::set<std::string> warnings;  // of either side
+    std::string short_name;          // without the settings that its other ones imply; empty if it has none
   };
 
   std::string name_a, name_b;

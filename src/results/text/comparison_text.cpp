@@ -140,7 +140,8 @@ Table comparison_table(const Comparison& comparison, const Display& display) {
   const auto times = [&](double value) { return display.full() ? figure(value, 3) : ratio_text(value); };
   for (const Row& row : comparison.rows) {
     const auto interval = row.judgement ? row.judgement->interval : std::nullopt;
-    table.add({row.name, centre(row.a, row, &stats::Judgement::a, traits, display),
+    table.add({display.full() || row.short_name.empty() ? row.name : row.short_name,
+               centre(row.a, row, &stats::Judgement::a, traits, display),
                centre(row.b, row, &stats::Judgement::b, traits, display),
                fmt::format("{}+{}", row.a.size(), row.b.size()),
                row.judgement ? times(row.judgement->ratio) + (display.full() ? "" : "x") : "-",

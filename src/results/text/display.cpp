@@ -37,6 +37,7 @@ std::string warnings_in_words(const std::set<std::string>& codes) {
       {kOutOfMemory, "out of memory"},
       {"oversubscribed", "more threads than cores"},
       {"own_autocast", "the model chooses its own precision"},
+      {kPaused, "a run was paused, and does not count"},
       {"poor_scaling", "its GPUs scale poorly together"},
       {"precision_emulated", "the precision was emulated"},
       {"profile_host_bound", "the profile shows launch time"},

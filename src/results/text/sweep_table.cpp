@@ -130,7 +130,9 @@ std::optional<int64_t> peak_memory_of(const Case& one) {
 }
 
 FieldNames shape_fields(const std::vector<Spec>& specs, const Display& display) {
-  if (display.full() || !specs[0].parameters.contains("preset")) return parameter_names(specs);
+  constexpr size_t kFew = 4;
+  if (display.full() || !specs[0].parameters.contains("preset") || specs[0].parameters.size() <= kFew)
+    return parameter_names(specs);
   return {"preset", "seq_len", "num_steps", "image_size"};
 }
 

@@ -52,8 +52,7 @@ class Grid {
         line += (table_.is_text(column) ? cell + padding : padding + cell) + "  ";
       }
       result += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-      if (below && &row != table_.rows().data() && !row[*below].empty())
-        result += margin + "    " + printable(row[*below]) + "\n";
+      if (below && !row[*below].empty()) result += margin + "    " + printable(row[*below]) + "\n";
     }
     return result;
   }
