@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/activity.h"
 #include "base/interrupt.h"
 #include "bench/base/clock.h"
@@ -24,12 +27,23 @@ struct AcceptOptions {
   OutputOptions output{flags, {"text", "json"}};
 };
 
-/// Another machine's file may be in the same shared folder.
-std::string unused_name() {
+/// Claims it, since other machines may be starting in the same shared folder. It goes again if it stays
+/// empty.
+class UsualFile : Uncopyable {
+ public:
+  UsualFile() {
+    for (int number = 2;
+         io::Descriptor(open(name.c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0666)).number() < 0 &&
+         io::is_there(name);
+         ++number)
+      name = fmt::format("accept-{}.json", number);
+  }
+  ~UsualFile() {
+    if (!has_content(name)) unlink(name.c_str());
+  }
+
   std::string name = "accept.json";
-  for (int number = 2; io::is_there(name); ++number) name = fmt::format("accept-{}.json", number);
-  return name;
-}
+};
 
 /// Null where a GPU should be and none runs, since a CPU's score would pass for it.
 const Suite* suite_for(const health::Plan& plan, bool quick, const Host& host) {
@@ -101,7 +115,7 @@ Exit accept_command(const Arguments& arguments, Context& context) {
   const Host host = this_host(context.executor);
   const bool launched = host.launched_ranks > 1;
   if (!launched) check_disk_folder(folder);
-  const health::Plan plan = launched ? health::Plan() : health::plan(options.device, seconds, host);
+  const health::Plan plan = health::plan(options.device, seconds, host);
   const Suite* suite = launched ? nullptr : suite_for(plan, quick, host);
   std::vector<Request> cases;
   if (suite != nullptr) {
@@ -109,22 +123,21 @@ Exit accept_command(const Arguments& arguments, Context& context) {
     const Flag device = suite->large ? options.device : Flag{"device", to_string(plan.tasks[0].device)};
     cases = plan_suite(*suite, device, {"threads", "auto"}, options.label.text, host, context);
   }
-  Sweep sweep(cases, suite != nullptr ? suite->repeats : 0, output, context, unused_name());
+  std::optional<UsualFile> usual;
+  if (!output.json.given) usual.emplace();
+  Sweep sweep(cases, suite != nullptr ? suite->repeats : 0, output, context, usual ? usual->name : "");
   sweep.uses().add_output(options.page.path(), FileKind::page);
 
   HealthReport report;
   if (launched) {
-    const Placement placement = place(options.device, host);
-    for (const Note& note : placement.notes) print_note(context, note);
-    report =
-        health::examine_job(placement.gpu ? placement.gpus : std::vector{placement.device}, context.executor);
+    report = health::examine_job(plan, context.executor);
     report.label = options.label.text;
   } else {
     report = examine_machine(plan, options, folder, sweep, context.executor);
   }
   sweep.keep_checks(report);
   const Exit status = sweep.conclude({});
-  if (!output.json.given) context.err << "wrote " << printable(sweep.json()) << "\n";
+  if (usual) context.err << "wrote " << printable(sweep.json()) << "\n";
   if (options.page.given) write_page(options.page.path(), sweep, context);
   return status == Exit::ok && report.fails(output.strict.on()) ? Exit::failed : status;
 }

@@ -12,4 +12,10 @@ std::vector<std::string> HealthReport::names_of(Outcome outcome) const {
   return names;
 }
 
+bool HealthReport::judged_its_subject() const {
+  return machines.empty() || std::ranges::any_of(checks, [](const HealthCheck& check) {
+           return check.outcome != Outcome::unread && (check.name == "network" || check.name == "all-reduce");
+         });
+}
+
 }  // namespace bench

@@ -95,9 +95,10 @@ struct Disk {
   int64_t readers = 0;  // threads, of the small files and of the decoding
   int64_t file_bytes = 0;
   Reading files_per_s;
-  Reading decoded_per_s;  // JPEGs of that size, each with a random crop
-  Reading wanted_per_s;   // the images that ResNet-50 trains on, on all the GPUs
-  std::optional<std::string> failure;
+  Reading decoded_per_s;                // JPEGs of that size, each with a random crop
+  Reading wanted_per_s;                 // the images that ResNet-50 trains on, on all the GPUs
+  std::optional<std::string> failure;   // of the disk
+  std::optional<std::string> obstacle;  // anything else that ended the test, such as a quota
 
   /// The images a second that both the disk and the cores keep up with.
   Reading fed_per_s() const { return cold ? std::min(files_per_s, decoded_per_s) : std::nullopt; }
@@ -153,6 +154,8 @@ struct HealthReport {
 
   /// The checks that ended so, each named once.
   std::vector<std::string> names_of(Outcome outcome) const;
+  /// False for a job whose links could only be measured.
+  bool judged_its_subject() const;
   bool fails(bool strict) const {
     return !names_of(Outcome::failed).empty() || (strict && !names_of(Outcome::doubtful).empty());
   }

@@ -127,7 +127,7 @@ BENCH_FIELDS(DeviceStress, device, kind, precision, products, product_error, sta
 BENCH_FIELDS(HostStress, cpus, quota_cores, stolen_share, others_share, throttled_share, errors)
 BENCH_FIELDS(Stress, machine, devices, host, failure)
 BENCH_FIELDS(Disk, free_bytes, shared_memory_bytes, tested_bytes, write_bytes_per_s, cold, read_bytes_per_s,
-             readers, file_bytes, files_per_s, decoded_per_s, wanted_per_s, failure)
+             readers, file_bytes, files_per_s, decoded_per_s, wanted_per_s, failure, obstacle)
 BENCH_FIELDS(JobMachine, first_rank, ranks, hardware, flops_per_s, port_bytes_per_s, pair_bytes_per_s)
 BENCH_FIELDS(HealthCheck, device, name, outcome, figure, expected, advice)
 BENCH_FIELDS(HealthReport, health_schema, tool, date, label, seconds, interrupted, machine, checks, devices,

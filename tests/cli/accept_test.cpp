@@ -98,7 +98,10 @@ TEST_F(Accept, NamesWhatIsWrongWithTheDisk) {
            {[](Disk& disk) { disk.decoded_per_s = 2000; }, {"data feed"}, "get more cores"},
            {[](Disk& disk) { disk.free_bytes = 1 << 30; }, {"free space"}, "1 GiB free"},
            {[](Disk& disk) { disk.shared_memory_bytes = 64 << 20; }, {"shared memory"}, "--shm-size"},
-           {[](Disk& disk) { disk.cold = false; }, {}, "reads came from memory"}}) {
+           {[](Disk& disk) { disk.obstacle = "writing: Disk quota exceeded"; },
+            {"disk test"},
+            "quota exceeded"},
+           {[](Disk& disk) { disk.cold = false; }, {}, "cache could not be emptied"}}) {
     spoil(fake.disk = sound);
     EXPECT_EQ(accept(""), 0) << out;
     EXPECT_EQ(checks().names_of(Outcome::doubtful), names);
@@ -113,18 +116,31 @@ TEST_F(Accept, NamesWhatIsWrongWithTheDisk) {
   EXPECT_THAT(out, HasSubstr("FAILED: disk errors")) << "health does not check the disk again";
 }
 
+TEST_F(Accept, ARehearsalClearsNoFailure) {
+  accept("--label other --json @other");
+  fake.wrong_products = 1;
+  accept("--label x");
+  fake.wrong_products = 0;
+  accept("--label x --quick --json @quick");
+  bench("compare @other @a @quick");
+  EXPECT_THAT(out, ContainsRegex("^Choose other.*\n  x [^\n]*FAILED"));
+}
+
 TEST_F(Accept, ACaseThatFailsFailsTheMachine) {
+  accept("");
   fake.adjust = [](Result& result) {
     if (result.spec.model == "lstm") result.status = Status::failed;
   };
   EXPECT_EQ(accept(""), 1);
   EXPECT_THAT(out, AllOf(HasSubstr("FAILED: failed training"), HasSubstr("No score")));
+  EXPECT_TRUE(checks().fails(false)) << "the earlier pass is replaced";
 }
 
 TEST_F(Accept, UnderALauncherItNamesTheSlowMachine) {
   use_gpu();
   const JobMachine sound{0, 8, "H", 700e12, 400e9, 350e9, "secret-name"};
-  fake.job = {{.gpu = "H"}, {4, sound}, {"NCCL", 32, 1e-5, 100e9, {{1 << 30, 340e9}}}};
+  fake.host_id = "one";
+  fake.job = {{.gpu = "H", .host_id = "one"}, {4, sound}, {"NCCL", 32, 1e-5, 100e9, {{1 << 30, 340e9}}}};
   EXPECT_EQ(accept(""), 0) << out;
   EXPECT_THAT(out, AllOf(StartsWith("This job passed."),
                          HasSubstr("340 GB/s at 1 GiB. The links are rated at 400 GB/s")));
@@ -139,6 +155,16 @@ TEST_F(Accept, UnderALauncherItNamesTheSlowMachine) {
   fake.job->machines[1].flops_per_s = 500e12;
   EXPECT_EQ(accept(""), 1);
   EXPECT_THAT(out, StartsWith("This job FAILED: a slow machine on machine 1."));
+  fake.job.reset();
+  accept("--json @first");
+  bench("compare @first @a");
+  EXPECT_THAT(out, Not(ContainsRegex("first[^\n]*FAILED"))) << "it only saved the job's file";
+
+  fake.job = {{.gpu = "H"}, {2, {0, 8, "H", 700e12}}, {"NCCL", 16, 1e-5, 1e6}};
+  EXPECT_EQ(accept(""), 0);
+  EXPECT_THAT(out, StartsWith("This job ran, but its links could not be judged."));
+  fake.gpus = {.problem = "the NVIDIA driver failed to start", .driver = "580"};
+  EXPECT_EQ(accept(""), 1);
 }
 
 TEST_F(Accept, AFolderThatCannotBeTestedGetsOneLineBeforeAnythingRuns) {

@@ -25,6 +25,8 @@ std::string headline(const HealthReport& report, std::string subject) {
   if (!report.names_of(Outcome::failed).empty())
     return fmt::format("{} FAILED: {}.", subject, troubles(Outcome::failed));
   if (report.interrupted) return subject + " was not checked to the end, so run it again.";
+  if (!report.judged_its_subject() && report.names_of(Outcome::doubtful).empty())
+    return subject + " ran, but its links could not be judged.";
   const char* passed = report.rehearsal ? "passed a rehearsal" : "passed";
   if (report.names_of(Outcome::doubtful).empty()) return fmt::format("{} {}.", subject, passed);
   return fmt::format("{} {}, with doubts: {}.", subject, passed, troubles(Outcome::doubtful));
@@ -36,7 +38,7 @@ std::string problems(const HealthReport& report) {
   for (const auto& [outcome, word] :
        {std::pair(Outcome::failed, "FAILED"), {Outcome::doubtful, "doubtful"}, {Outcome::unread, "note"}}) {
     for (const std::string& name : report.names_of(outcome)) {
-      if (outcome == Outcome::unread && name != "GPU") continue;
+      if (outcome == Outcome::unread && name != "GPU" && report.machines.empty()) continue;
       std::vector<HealthCheck> alike = report.checks;
       std::erase_if(alike, [&, wanted = outcome](const HealthCheck& check) {
         return check.name != name || check.outcome != wanted;
@@ -112,7 +114,7 @@ void add_disk_lines(const Disk& disk, std::vector<std::string>& lines) {
     parts.push_back("/dev/shm has " + size_text(static_cast<double>(*disk.shared_memory_bytes)));
   lines.push_back("Disk: " + join(parts, ", ") + ".");
   if (!disk.cold && disk.read_bytes_per_s)
-    lines.emplace_back("Its reads came from memory, so they say nothing of a disk.");
+    lines.emplace_back("Its cache could not be emptied, so no read rates are given.");
   if (const Reading fed = disk.fed_per_s()) {
     lines.push_back(fmt::format(
         "It and {} can feed {} images a second, with the {} as the limit. {}", counted(disk.readers, "core"),

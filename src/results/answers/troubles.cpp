@@ -42,6 +42,7 @@ Meaning meaning_of(const std::string& check) {
       {"all-reduce", {"links", "a poor all-reduce"}},
       {"network", {"links", "a slow network link"}},
       {"disk", {"disk", "disk errors"}},
+      {"disk test", {"disk", "an unfinished disk test"}},
       {"sequential read", {"disk", "slow reading"}},
       {"small files", {"disk", "slow small files"}},
       {"checkpoint", {"disk", "slow writing"}},
@@ -73,7 +74,9 @@ std::string health_cell(const std::vector<const HealthReport*>& reports) {
     if (!names.empty()) return word + troubles_text(names, 1);
   }
   if (reports.empty()) return "not checked";
-  return std::ranges::all_of(reports, &HealthReport::interrupted) ? "unfinished" : "passed";
+  if (std::ranges::all_of(reports, &HealthReport::interrupted)) return "unfinished";
+  if (std::ranges::none_of(reports, &HealthReport::judged_its_subject)) return "not judged";
+  return std::ranges::all_of(reports, &HealthReport::rehearsal) ? "rehearsed" : "passed";
 }
 
 }  // namespace bench::report

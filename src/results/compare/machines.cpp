@@ -89,6 +89,7 @@ Entrant entrant_of(Sides sides) {
 
 /// 0 if the check is not this machine's, and otherwise the more, the better it fits.
 int fit_of(const HealthReport& health, const Entrant& machine) {
+  if (!health.machines.empty()) return 0;  // a job's checks are not those of the machine that saved them
   const std::string label = folded(label_of(*machine.sides[0]));
   if (!label.empty() && !health.label.empty()) return label == folded(health.label) ? 3 : 0;
   const Machine& checked = health.machine;
@@ -101,10 +102,10 @@ int fit_of(const HealthReport& health, const Entrant& machine) {
 }
 
 /// A failure stands until the same devices of the same host have been checked again, to the end. Only
-/// `accept` checks the disk, or a job's network, again.
+/// `accept` checks the disk again, and a rehearsal is too short to clear anything.
 bool outdates(const HealthReport& newer, const HealthReport& older) {
   if (newer.interrupted || newer.date < older.date || newer.machine.gpu != older.machine.gpu) return false;
-  if ((older.disk && !newer.disk) || older.machines.empty() != newer.machines.empty()) return false;
+  if ((older.disk && !newer.disk) || (newer.rehearsal && !older.rehearsal)) return false;
   const auto checked = mapped(newer.checks, &HealthCheck::device);
   return std::ranges::all_of(older.checks, [&](const HealthCheck& check) {
     return check.outcome != Outcome::failed ||

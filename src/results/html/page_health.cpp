@@ -59,7 +59,8 @@ std::string health_card(const std::string& subject, const HealthReport& report) 
 std::string health_grid(const Standings& standings) {
   std::string html;
   for (const Checked& machine : checked_machines(standings)) {
-    html += "<div>" + element("p", machine.first);
+    html +=
+        "<div>" + element("p", machine.first + (machine.second[0]->report.rehearsal ? " (a rehearsal)" : ""));
     for (const char* area : kHealthAreas) html += grid_cell(machine, area);
     html += "</div>\n";
   }

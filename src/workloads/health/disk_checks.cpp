@@ -16,8 +16,7 @@ constexpr const char* kLocalDisk = "keep data on a local SSD, and give that as -
 HealthCheck reading(const char* name, const Disk& disk, double rate, double least,
                     std::string (*text)(double)) {
   if (!disk.cold)
-    return judged(name, unread, "the folder stays in memory, so no cold read was timed", "",
-                  "give a --dir on a disk");
+    return judged(name, unread, "the folder's cache could not be emptied", "", "give a --dir on a disk");
   return judged(name, outcome_of(rate / least, 1), text(rate) + " with a cold cache",
                 text(least) + " or more", kLocalDisk);
 }
@@ -34,6 +33,9 @@ Checks disk_checks(const Disk& disk) {
   if (disk.failure)
     checks.push_back(
         judged("disk", failed, *disk.failure, "no error", "see dmesg, and trust it with no data"));
+  if (disk.obstacle)
+    checks.push_back(judged("disk test", doubtful, "it stopped at " + *disk.obstacle, "that it ends",
+                            "raise that limit, or give another --dir"));
   if (const Reading rate = disk.write_bytes_per_s) {
     checks.push_back(judged("checkpoint", outcome_of(*rate / kLeastBytesPerSecond, 1),
                             fmt::format("{} with fsync, so an 8B model's 16 GB take {}",

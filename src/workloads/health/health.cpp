@@ -174,12 +174,10 @@ void judge_suite(const std::vector<Result>& runs, HealthReport& report) {
   add(report, "", {feed_check(*report.disk)});
 }
 
-HealthReport examine_job(const std::vector<DeviceId>& devices, Executor& executor) {
-  JobSurvey job = executor.survey_job(devices);
-  HealthReport report{.tool = this_tool(),
-                      .date = utc_now(),
-                      .machine = job.machine,
-                      .checks = job_checks(job, devices[0].is_gpu())};
+HealthReport examine_job(const Plan& plan, Executor& executor) {
+  JobSurvey job = executor.survey_job(mapped(plan.tasks, &StressTask::device));
+  HealthReport report{.tool = this_tool(), .date = utc_now(), .machine = job.machine, .checks = plan.checks};
+  std::ranges::copy(job_checks(job, plan.tasks[0].device.is_gpu()), std::back_inserter(report.checks));
   report.all_reduce = job.all_reduce;
   report.machines = job.machines;
   return report;

@@ -26,7 +26,8 @@ void examine_disk(const DiskTask& task, Executor& executor, HealthReport& report
 /// Adds whether the suite ran, and whether the disk and the cores could feed what it measured.
 void judge_suite(const std::vector<Result>& runs, HealthReport& report);
 
-/// Under a launcher: the links between the machines, and their speeds. Each machine's ranks take `devices`.
-HealthReport examine_job(const std::vector<DeviceId>& devices, Executor& executor);
+/// Under a launcher: the links between the machines, and their speeds. Each machine's ranks take the plan's
+/// devices.
+HealthReport examine_job(const Plan& plan, Executor& executor);
 
 }  // namespace bench::health

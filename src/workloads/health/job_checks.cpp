@@ -1,5 +1,6 @@
 // Does one machine of a launched job hold the others back?
 #include "base/stats/summary.h"
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "checks.h"
 
@@ -23,19 +24,24 @@ std::optional<HealthCheck> speed(const JobMachine& machine, const std::vector<Jo
                 fmt::format("{:.0f}% or more", 100 * least), kLeaveOut);
 }
 
-/// A slow machine slows both of its pairs, and each neighbour still has a fast one.
-HealthCheck network(const JobMachine& machine, const std::vector<JobMachine>& all) {
-  std::vector<double> others;
-  for (const JobMachine& other : all) {
-    if (&other != &machine) others.push_back(other.pair_bytes_per_s.value_or(0));
-  }
-  const double usual = stats::median(others);
-  const double share = *machine.pair_bytes_per_s / usual;
-  return judged("network", outcome_of(share, 0.7, 0.5),
-                fmt::format("{} with its better neighbour, {:.0f}% of the other machines' {}",
-                            bandwidth_text(*machine.pair_bytes_per_s), 100 * share, bandwidth_text(usual)),
+/// A slow machine slows both of its pairs, and each neighbour still has a fast one. Between two slow ones, a
+/// machine has no fast pair either.
+HealthCheck network(size_t number, const std::vector<JobMachine>& all) {
+  constexpr double kLeast = 0.7;
+  auto rates = mapped(all, [](const JobMachine& machine) { return machine.pair_bytes_per_s.value_or(0); });
+  const double own = rates[number];
+  const double neighbours =
+      std::max(rates[(number + 1) % all.size()], rates[(number + all.size() - 1) % all.size()]);
+  rates.erase(rates.begin() + static_cast<std::ptrdiff_t>(number));
+  const double usual = stats::quantile(rates, 0.75);
+  const bool hidden = neighbours < kLeast * usual;
+  return judged("network", outcome_of(own / usual, kLeast, hidden ? 0 : 0.5),
+                fmt::format("{} with its better neighbour, {:.0f}% of the faster machines' {}",
+                            bandwidth_text(own), 100 * own / usual, bandwidth_text(usual)),
                 "70% or more",
-                "every exchange waits for it; have its network card, cable and switch port checked");
+                hidden
+                    ? "both of its neighbours are slow too, and may be the cause; run it again without them"
+                    : "every exchange waits for it; have its network card, cable and switch port checked");
 }
 
 HealthCheck whole(JobSurvey& job) {
@@ -65,7 +71,7 @@ Checks job_checks(JobSurvey& job, bool on_gpus) {
     const JobMachine& machine = job.machines[number];
     const size_t first = checks.size();
     if (const auto check = speed(machine, job.machines, on_gpus)) checks.push_back(*check);
-    if (machine.pair_bytes_per_s) checks.push_back(network(machine, job.machines));
+    if (machine.pair_bytes_per_s) checks.push_back(network(number, job.machines));
     for (HealthCheck& check : std::span(checks).subspan(first))
       check.device = fmt::format("machine {}", number);
   }

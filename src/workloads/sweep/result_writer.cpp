@@ -92,11 +92,11 @@ ResultWriter::Worth ResultWriter::worth_of(const report::ResultFile& file) {
   const Runs& runs = file.runs();
   const auto counts = [](const Result& run) { return speed_of(run).has_value(); };
   const auto is_whole = [&](const Result& run) { return counts(run) && !run.has_note(kTimeLimit); };
-  const std::optional<HealthReport>& health = file.health();
-  if (std::ranges::any_of(runs, counts) || health)
-    return std::ranges::all_of(runs, is_whole) && !is_cut_short(runs) && !(health && health->interrupted)
-               ? Worth::all_finished
-               : Worth::some_finished;
+  // An acceptance that finds a fault has done its job, and an older pass must not stand.
+  if (file.health()) return file.health()->interrupted ? Worth::some_finished : Worth::all_finished;
+  if (std::ranges::any_of(runs, counts))
+    return std::ranges::all_of(runs, is_whole) && !is_cut_short(runs) ? Worth::all_finished
+                                                                      : Worth::some_finished;
   return std::ranges::all_of(runs, [](const Result& run) { return run.epochs.empty(); }) ? Worth::nothing
                                                                                          : Worth::some_steps;
 }

@@ -52,7 +52,7 @@ void test_large_file(const DiskTask& task, Disk& disk) {
   while (file.bytes() < size && interrupts() == 0) file.append(kLeastTestBytes);
   if (interrupts() > 0) return;
   file.flush();
-  disk.write_bytes_per_s = static_cast<double>(size) / (steady_s() - began_s);
+  if (!file.may_be_staged()) disk.write_bytes_per_s = static_cast<double>(size) / (steady_s() - began_s);
   disk.tested_bytes = size;
 
   announce("reading it back");
@@ -168,7 +168,7 @@ Disk test_disk(const DiskTask& task) {
     const double decoded = interrupts() == 0 ? decoded_per_s(disk.readers, task.seconds / 3) : 0;
     if (interrupts() == 0) disk.decoded_per_s = decoded;
   } catch (const std::system_error& error) {
-    disk.failure = error.what();
+    (error.code() == std::errc::io_error ? disk.failure : disk.obstacle) = error.what();
   }
   return disk;
 }

@@ -32,6 +32,11 @@ int open_unnamed(const io::Path& folder) {
   return named;
 }
 
+int64_t file_system_of(int descriptor) {
+  struct statfs system = {};
+  return fstatfs(descriptor, &system) == 0 ? system.f_type : 0;
+}
+
 /// Calls `move` with the bytes done so far, until all are.
 void move_all(int64_t bytes, const char* action, const std::function<ssize_t(int64_t done)>& move) {
   for (int64_t done = 0; done < bytes;) {
@@ -72,8 +77,7 @@ void ScratchFile::flush() const { checked(fsync(file_.number()), "fsync"); }
 bool ScratchFile::evict() const {
   constexpr int64_t kZfs = 0x2fc12fc1;  // whose own cache the kernel does not see
   posix_fadvise(file_.number(), 0, 0, POSIX_FADV_DONTNEED);
-  struct statfs system = {};
-  if (fstatfs(file_.number(), &system) == 0 && system.f_type == kZfs) return false;
+  if (file_system_of(file_.number()) == kZfs || may_be_staged()) return false;
   void* mapping = mmap(nullptr, bytes_, PROT_READ, MAP_SHARED, file_.number(), 0);
   if (mapping == MAP_FAILED) return errno == ENODEV;  // a file system that bypasses the cache
   const ScopeExit unmap([&] { munmap(mapping, bytes_); });
@@ -81,6 +85,11 @@ bool ScratchFile::evict() const {
   return mincore(mapping, bytes_, pages.data()) == 0 && std::ranges::count_if(pages, [](unsigned char page) {
                                                           return (page & 1U) != 0;
                                                         }) <= std::ssize(pages) / 20;
+}
+
+bool ScratchFile::may_be_staged() const {
+  constexpr int64_t kFuse = 0x65735546;
+  return file_system_of(file_.number()) == kFuse;
 }
 
 void ScratchFile::reopen_and_read(std::span<char> buffer) const {

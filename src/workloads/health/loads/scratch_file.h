@@ -21,6 +21,8 @@ class ScratchFile : Uncopyable {
   /// Drops its own pages, which must have been flushed, from the cache. False if they stay, as on tmpfs or
   /// ZFS.
   bool evict() const;
+  /// Under FUSE, as with a mounted bucket, it may never get further than a local copy.
+  bool may_be_staged() const;
   /// Reads and checks whole pages.
   void read(int64_t offset, std::span<char> buffer) const { read_from(file_.number(), offset, buffer); }
   /// The same for all of it, which it opens again where the file system can.
