@@ -37,7 +37,17 @@ FAULTS = """() => {
 
 
 SECTIONS = {
-    "machines": ["answer", "cases", "throughput", "time", "steps", "learning", "sweeps", "layers", "machines"],
+    "machines": [
+        "answer",
+        "cases",
+        "throughput",
+        "time",
+        "steps",
+        "learning",
+        "sweeps",
+        "layers",
+        "machines",
+    ],
     "curves": ["answer"],
     "ranking": ["answer", "health", "places", "trends", "ranking", "cases"],
 }

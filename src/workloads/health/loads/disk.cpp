@@ -56,14 +56,21 @@ void test_large_file(const DiskTask& task, Disk& disk) {
   disk.tested_bytes = size;
 
   announce("reading it back");
-  disk.cold = file.evict();
+  // A fast disk takes under a second for it, which is too short to be steady.
   std::vector<char> buffer(1 << 20);
-  int64_t done = 0;
-  began_s = steady_s();
-  for (; done < size && interrupts() == 0 && (done == 0 || steady_s() - began_s < task.seconds);
-       done += std::ssize(buffer))
-    file.read(done, buffer);
-  if (interrupts() == 0) disk.read_bytes_per_s = static_cast<double>(done) / (steady_s() - began_s);
+  double reading_s = 0;
+  int64_t total = 0;
+  do {
+    disk.cold = file.evict();
+    began_s = steady_s();
+    for (int64_t offset = 0; offset < size && interrupts() == 0 && steady_s() - began_s < task.seconds;
+         offset += std::ssize(buffer)) {
+      file.read(offset, buffer);
+      total += std::ssize(buffer);
+    }
+    reading_s += steady_s() - began_s;
+  } while (disk.cold && reading_s < task.seconds / 2 && interrupts() == 0);
+  if (interrupts() == 0) disk.read_bytes_per_s = static_cast<double>(total) / reading_s;
 }
 
 /// In a random order, as training reads them. A file without a name must be held open.
