@@ -1,7 +1,6 @@
 """Check: the disk's figures of `bench accept` beside fio's, in interleaved rounds. It needs fio."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -37,18 +36,15 @@ def theirs(folder, disk):
     size, readers = disk["file_bytes"], disk["readers"]
     small = {"nrfiles": 4000 // readers, "filesize": size, "bs": size, "numjobs": readers, "openfiles": 1}
     written = fio(folder, "write", rw="write", bs="4m", end_fsync=1, fallocate="none", **large)
-    passes = []
-    for _ in range(5):
-        with (folder / "large").open() as file:  # fio would count the time that this takes
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        passes.append(fio(folder, "read", rw="read", bs="1m", invalidate=1, **large)["bw_bytes"])
+    # Pass after pass, as bench reads: after a pause, a hypervisor may have taken the cache's free pages away.
+    read = fio(folder, "read", rw="read", bs="1m", invalidate=1, time_based=1, runtime=5, **large)
     (folder / "large").unlink()
     files = fio(folder, "read", rw="read", invalidate=1, file_service_type="sequential", loops=3, **small)
     for path in folder.glob("job.*"):
         path.unlink()
     return {
         "write_bytes_per_s": written["bw_bytes"],
-        "read_bytes_per_s": statistics.harmonic_mean(passes),
+        "read_bytes_per_s": read["bw_bytes"],
         "files_per_s": files["iops"],
     }
 
