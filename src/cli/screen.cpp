@@ -87,7 +87,8 @@ void Screen::draw() {
   // The cursor rests at the start, where an echoed ^C cannot push the line over the edge.
   const size_t room = std::min<size_t>(outer_.err_columns, 200) - 1;
   const char spinner = std::string_view(R"(|/-\)")[static_cast<size_t>(elapsed_s / 0.15) % 4];
-  const std::string line = split(wrapped_line(spinner + (" " + text), room, 0), '\n')[0];
+  std::string line = split(wrapped_line(spinner + (" " + text), room, 0), '\n')[0];
+  if (line.ends_with(',')) line.pop_back();
   drawn_columns_ = std::min(room, std::max(drawn_columns_, column_count(line)));
   outer_.err << "\r" + fitted(line, drawn_columns_) + "\r" << std::flush;
 }

@@ -65,6 +65,25 @@ TEST_F(Accept, TheSuiteSuitsTheDevice) {
   EXPECT_EQ(suite("--quick", 0), "large-1-quick");
 }
 
+TEST_F(Accept, ShowsItsSuitesWarningsButLeavesRemarksToVerbose) {
+  fake.adjust = [](Result& result) {
+    result.notes = {{"above_ceiling", "a remark"}, {"other_load", "a doubt", /*doubtful=*/true}};
+  };
+  accept("");
+  EXPECT_THAT(err, AllOf(HasSubstr("a doubt"), testing::Not(HasSubstr("a remark"))));
+  accept("--verbose");
+  EXPECT_THAT(err, HasSubstr("a remark"));
+}
+
+TEST_F(Accept, ASuiteCutShortInItsFirstRunShowsNoTable) {
+  fake.adjust = [](Result& result) {
+    result.status = Status::interrupted;
+    result.summary = {.peak_memory_bytes = 1 << 20};
+  };
+  EXPECT_EQ(accept(""), 130);
+  EXPECT_THAT(out, AllOf(HasSubstr("not checked to the end"), testing::Not(HasSubstr("1 MiB"))));
+}
+
 TEST_F(Accept, AFailedMachineExitsOneAndIsNeverTheBargain) {
   use_gpu();
   accept("--label alder --price $4 --json @alder");
@@ -80,7 +99,8 @@ TEST_F(Accept, AFailedMachineExitsOneAndIsNeverTheBargain) {
   EXPECT_THAT(io::read_file(scratch.path("charts/places-2.svg"), 1 << 20),
               ContainsRegex("Cost.*>birch<.*>100%<.*>alder<.*>200%<.*\"failed\">cedar \\(FAILED\\)<"));
   EXPECT_THAT(page().substr(0, page().find("<details>")),
-              HasSubstr("<span class=\"failed\"><small>compute</small>FAILED"));
+              AllOf(HasSubstr("<span class=\"failed\"><small>compute</small>FAILED"),
+                    ContainsRegex("<p>birch</p>.*<p>alder</p>.*<p>cedar</p>")));
 }
 
 TEST_F(Accept, NamesWhatIsWrongWithTheDisk) {

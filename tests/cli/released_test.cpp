@@ -1,5 +1,5 @@
 // What the releases at commits db04721 and f568279 wrote or told users to write, as it stands in
-// tests/fixtures.
+// tests/fixtures, and the first form of accept's file.
 #include <nlohmann/json.hpp>
 
 #include "program.h"
@@ -75,6 +75,18 @@ TEST_F(Released, ItsHealthFileOpensWhole) {
        json::diff(json::parse(text), json::parse(to_json(report::health_from_text(text, "health.json")))))
     EXPECT_EQ(change["op"], "add") << change;
   EXPECT_EQ(bench("report @health.json @gpt2.json -o @page"), 0) << err;
+}
+
+TEST_F(Released, AFileOfAcceptOpensWhole) {
+  std::filesystem::copy("fixtures/accept-schema-1.json", scratch.path("accept.json"));
+  const std::string text = io::read_file(scratch.path("accept.json"), 1 << 20);
+  using nlohmann::json;
+  ASSERT_EQ(bench("export @accept.json --format json"), 0) << err;
+  EXPECT_EQ(json::parse(out), json::parse(text));
+  const HealthReport checks = report::ResultFile::read(scratch.path("accept.json")).health().value();
+  for (const json& change : json::diff(json::parse(text)["health"], json::parse(to_json(checks))))
+    EXPECT_EQ(change["op"], "add") << change;
+  EXPECT_EQ(bench("report @accept.json -o @page"), 0) << err;
 }
 
 TEST_F(Released, ItsDecodersWeightsGiveTheSameLossesAndCanBeSavedOver) {

@@ -60,7 +60,7 @@ Answer comparison_answer(const Comparison& comparison, const std::string& a, con
                 comparison_table(comparison, {})};
   std::vector<std::string>& lines = answer.lines;
   if (tally.only != nullptr && tally.only->is_score)
-    lines.push_back("That is by the " + tally.only->name + ".");
+    lines.push_back("That ratio is of the " + tally.only->name + ".");
   const auto lacks_interval = [](const Comparison::Row& row) {
     return row.judgement && !row.judgement->interval;
   };

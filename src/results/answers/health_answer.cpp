@@ -116,11 +116,12 @@ void add_disk_lines(const Disk& disk, std::vector<std::string>& lines) {
   if (!disk.cold && disk.read_bytes_per_s)
     lines.emplace_back("Its cache could not be emptied, so no read rates are given.");
   if (const Reading fed = disk.fed_per_s()) {
-    lines.push_back(fmt::format(
-        "It and {} can feed {} images a second, with the {} as the limit. {}", counted(disk.readers, "core"),
-        three_digits(*fed), disk.files_per_s < disk.decoded_per_s ? "disk" : "cores",
-        disk.wanted_per_s ? "ResNet-50 here wants " + three_digits(*disk.wanted_per_s) + "."
-                          : "No GPU was measured to set that against."));
+    lines.push_back(fmt::format("The disk and {} can feed {} images a second, with the {} as the limit. {}",
+                                counted(disk.readers, "core"), three_digits(*fed),
+                                disk.files_per_s < disk.decoded_per_s ? "disk" : "cores",
+                                disk.wanted_per_s
+                                    ? "ResNet-50 here wants " + three_digits(*disk.wanted_per_s) + "."
+                                    : "No GPU was measured to set that against."));
   }
 }
 

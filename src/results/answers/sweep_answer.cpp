@@ -129,11 +129,13 @@ void add_published(const std::vector<Case>& cases, std::vector<std::string>& lin
 Answer sweep_answer(const std::vector<Case>& cases, const std::optional<Price>& given) {
   const std::vector<Spec> specs = specs_of(cases);
   const std::optional<Price> price = given ? given : price_of(cases[0].typical());
-  const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, {"model", "engine"}));
+  FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, {"model", "engine"}));
+  if (fields.empty() && specs[0].suite) fields = {"model"};  // its headline names no case
   const SweepRows rows(cases, fields, price);
   std::vector<std::string> lines = conclusions(cases, fields, kBrief);
   if (lines.empty()) lines.push_back(plain_headline(cases, rows));
   Answer answer{lines[0], rows.table(), {lines.begin() + 1, lines.end()}};
+  if (cases.size() == 1 && !cases[0].speed()) answer.table.reset();
   for (const Case* one : price && !rows.has_costs() ? costed_cases(cases) : std::vector<const Case*>()) {
     answer.lines.push_back(fmt::format(
         "{} costs {}, at {}.", capitalised(trim(one->spec().engine + " " + model_title(one->typical()))),

@@ -35,8 +35,8 @@ std::string answer_html(const Answer& answer, const char* heading);
 /// The files in pairs, and those that have none. The first stands for all of them.
 std::vector<Answer> file_answers(const std::vector<Side>& sides, const FieldNames& vary);
 
-/// A row a machine, and a column for each area of its health.
-std::string health_grid(const Standings& standings);
+/// A row a machine, and a column for each area of its health. The rows follow those of the table `above`.
+std::string health_grid(const Standings& standings, const std::optional<Table>& above);
 /// What did not pass, with its remedy.
 std::string health_cards(const Standings& standings);
 std::string ranking_cards(const Standings& standings);

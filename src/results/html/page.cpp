@@ -35,7 +35,7 @@ table{border-collapse:collapse;width:100%;margin:.5em 0}
 th,td{text-align:left;padding:6px 0 6px 14px;border-bottom:1px solid var(--rule)}
 :is(th,td):first-child{padding-left:0}td.text:first-child{overflow-wrap:anywhere;white-space:pre-wrap;min-width:4em}
 th,dt,.aside,#answer ul{color:var(--soft);font-weight:400;font-size:.875rem}
-.figure{text-align:right;font-variant-numeric:tabular-nums}
+.figure{text-align:right;font-variant-numeric:tabular-nums}.figure+:not(.figure){padding-left:24px}
 .passed,.doubtful,.failed,.unread{border-radius:4px;padding:1px 6px}td span{display:inline-block}
 .passed{color:var(--good);background:var(--good-fill)}.doubtful{color:var(--doubt);background:var(--doubt-fill)}
 span.failed{color:#fff;background:#b3261e;font-weight:600}.unread{color:var(--soft);background:var(--page)}
@@ -43,9 +43,9 @@ span.failed{color:#fff;background:#b3261e;font-weight:600}.unread{color:var(--so
 .grid p{margin:auto 0}.grid span{text-align:center;padding:3px 2px}.grid small{display:block;font-weight:400}
 .aside{margin:.3em 0}
 summary{cursor:pointer;padding:5px 0}details[open]>summary{font-weight:600}
-dl{display:grid;grid-template-columns:auto minmax(0,1fr);gap:2px 12px;font-size:.875rem}dd{margin:0}
+dl{display:grid;grid-template-columns:auto minmax(0,1fr);gap:2px 12px;font-size:.875rem}dd{margin:0;grid-column:2}
 ul{padding-left:1.2em}
-@media(max-width:640px){h2{font-size:1.25rem}.card{padding:8px 10px}table,th{font-size:.75rem}th,td{padding-left:6px}.spare,.wide{display:none}.narrow{display:block}
+@media(max-width:640px){h2{font-size:1.25rem}.card{padding:8px 10px}table,th{font-size:.75rem}th,td{padding-left:6px}.figure+:not(.figure){padding-left:10px}.spare,.wide{display:none}.narrow{display:block}
 .grid div{grid-template-columns:repeat(6,minmax(0,1fr));gap:2px;font-size:.7rem}.grid small{font-size:.65rem}.grid p{grid-column:1/-1;font-size:.875rem}.grid span{padding:2px 0}}
 </style>
 <h1>bench report</h1>
@@ -118,10 +118,11 @@ Page make_page(std::vector<Side> sides, const FieldNames& vary, const std::vecto
   const Standings standings = standings_of(sides, health, vary);
   std::vector<Answer> answers = standings_answers(standings);
   const bool standings_lead = !answers.empty() && (standings.lead() || (sides.size() < 2 && !health.empty()));
-  const std::string grid = health_grid(standings);
+  const std::string grid = health_grid(standings, answers.empty() ? std::nullopt : answers[0].table);
   Page page{section("health", "Health, check by check", health_cards(standings))};
   add_charts(page, standings_charts(standings));
-  page.html += section("ranking", "How the machines were ranked", ranking_cards(standings));
+  if (sides.size() > 1)
+    page.html += section("ranking", "How the machines were ranked", ranking_cards(standings));
   std::set<std::string> failed;
   for (const Entrant& machine : standings.machines) {
     for (const Side* side :

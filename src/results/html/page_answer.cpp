@@ -35,7 +35,14 @@ Answer pair_answer(Comparison comparison) {
   // The machines have a section of their own.
   const auto facts = mapped(fields_of(Machine()), &Field::name);
   std::erase_if(comparison.differences, [&](const Difference& one) { return contains(facts, one.name); });
-  return comparison_answer(comparison, comparison.name_a, comparison.name_b);
+  Answer answer = comparison_answer(comparison, comparison.name_a, comparison.name_b);
+  const auto has_interval = [](const Comparison::Row& row) {
+    return row.judgement && row.judgement->interval;
+  };
+  if (std::ranges::count_if(comparison.rows, has_interval) > 1)
+    answer.lines.emplace_back(
+        "These intervals hold all at once with 95% confidence, so each is wider than it would be alone.");
+  return answer;
 }
 
 /// For several answers.

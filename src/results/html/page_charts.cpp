@@ -103,6 +103,7 @@ void phases(const Task& task, Charts& charts) {
   add_bars(charts, task.title + ": shares of the time", legend, shares);
   for (const Entry& entry :
        std::span(task.entries).first(task.entries.size() <= kMostCharts ? task.entries.size() : 0)) {
+    if (entry.run().spec.suite) continue;  // whose epochs are only laps of a timed run
     std::vector<Bar> epochs;
     for (const Epoch& e : entry.run().epochs) {
       epochs.push_back({fmt::format("epoch {}{}", e.epoch, e.complete ? "" : ", in part"),

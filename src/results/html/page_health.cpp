@@ -56,9 +56,15 @@ std::string health_card(const std::string& subject, const HealthReport& report) 
 
 }  // namespace
 
-std::string health_grid(const Standings& standings) {
+std::string health_grid(const Standings& standings, const std::optional<Table>& above) {
+  std::vector<Checked> machines = checked_machines(standings);
+  if (above) {
+    std::ranges::stable_sort(machines, {}, [&](const Checked& machine) {
+      return std::ranges::find(above->rows(), machine.first, [](const auto& row) { return row.at(0); });
+    });
+  }
   std::string html;
-  for (const Checked& machine : checked_machines(standings)) {
+  for (const Checked& machine : machines) {
     html +=
         "<div>" + element("p", machine.first + (machine.second[0]->report.rehearsal ? " (a rehearsal)" : ""));
     for (const char* area : kHealthAreas) html += grid_cell(machine, area);

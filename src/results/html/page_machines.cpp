@@ -22,7 +22,12 @@ Facts facts_of(const Side& side) {
 
 std::string facts_card(const std::string& title, const Facts& facts, const std::vector<std::string>& lines) {
   std::string list;
-  for (const auto& [name, value] : facts) list += element("dt", name) + element("dd", value);
+  std::vector<std::string> names;
+  for (const auto& fact : facts) add_once(names, fact.first);
+  for (const std::string& name : names) {
+    list += element("dt", name);
+    for (const auto& fact : facts) list += fact.first == name ? element("dd", fact.second) : "";
+  }
   return list.empty() && lines.empty()
              ? ""
              : card(element("h3", title) + "<dl>\n" + list + "</dl>\n" + bullets(lines));

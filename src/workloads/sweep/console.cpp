@@ -60,6 +60,7 @@ void Console::begin(const std::string& name, const std::vector<Note>& notes, siz
 
 void Console::show_once(const std::vector<Note>& notes) {
   for (const Note& note : notes) {
+    if (report::severity_of(note) < least_shown) continue;
     // The table says which cases each warning is about.
     if (notes_shown_.insert(note.doubtful ? note.code : note.text).second) print_note(context_, note);
   }

@@ -29,6 +29,7 @@ class Console : public Observer, Uncopyable {
   void show_once(const std::vector<Note>& notes);
 
   std::function<void(const Result& so_far)> on_epoch;
+  report::Severity least_shown = report::Severity::note;
 
  private:
   void print(const std::string& text);

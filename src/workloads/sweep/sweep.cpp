@@ -157,6 +157,7 @@ void Sweep::measure(bool lists_runs) {
   if (jobs_.size() > 1 && !std::filesystem::exists(json_)) save();
 
   Console console(context_, options_.quiet.on() || !lists_runs, live_, options_.verbose.on());
+  if (!lists_runs && !options_.verbose.on()) console.least_shown = report::Severity::warning;
   const double began_s = steady_s();
   for (const PlannedRun& job : jobs_) {
     if (interrupts() > 0 || save_error_) break;

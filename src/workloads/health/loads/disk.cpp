@@ -124,7 +124,7 @@ std::string typical_jpeg() {
     for (const int64_t tint : {int64_t{0}, pixel / picture.columns / 8, random.below(30)})
       picture.rgb += static_cast<char>(grey + tint);
   }
-  return io::encode_jpeg(picture, 92);
+  return io::encode_jpeg(picture, 94);
 }
 
 double decoded_per_s(int64_t threads, double seconds) {
