@@ -26,7 +26,9 @@ std::streamsize Screen::Buffer::xsputn(const char* text, std::streamsize count) 
     target_.write(text, count);
   } else {
     const size_t whole = unfinished_.append(text, count).rfind('\n') + 1;
-    target_ << wrapped(unfinished_.substr(0, whole), columns_);
+    // Whatever COLUMNS it has inherited, a program that reads an error gets one line.
+    const bool unbroken = screen_.outer_.terminal == Terminal::none && unfinished_.starts_with("bench: ");
+    target_ << wrapped(unfinished_.substr(0, whole), unbroken ? kAnyWidth : columns_);
     unfinished_.erase(0, whole);
   }
   if (screen_.outer_.terminal != Terminal::none) target_.flush();

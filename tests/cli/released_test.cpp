@@ -53,6 +53,8 @@ TEST_F(Released, TheResultsOfEveryCommandOpenWhole) {
   }
   EXPECT_EQ(bench("compare @ab-a.json @ab-b.json --vary engine"), 0) << err;
   EXPECT_THAT(out, HasSubstr(" 3+3 "));
+  EXPECT_EQ(bench("compare @sweep.json --vary batch_size"), 0) << err;
+  EXPECT_THAT(split(out, '\n')[0], AllOf(HasSubstr("batch_size=32"), testing::Not(HasSubstr("sweep.json"))));
   EXPECT_NEAR(scores_of(saved("suite.json")).at(0).value, 3499.486900323418, 1e-9);
   const auto devices = from_json<DeviceReport>(io::read_file(scratch.path("devices.json"), 1 << 20));
   EXPECT_GT(devices.devices.at(0).matrix.at(0).flops_per_s, 1e9);

@@ -34,7 +34,7 @@ TEST_F(Report, OpensWithAShortHeadlineAndOneTableAndDrawsNoLonePoint) {
   }
   const std::string html = page("@a @b");
   const std::string first = html.substr(0, html.find("<details>"));
-  EXPECT_THAT(first, HasSubstr("<h2>Rent the big machine in rack b: $0.0109 for a million images.</h2>"));
+  EXPECT_THAT(first, HasSubstr("<h2>Rent the big machine in rack b: $0.0109 for a million images…</h2>"));
   EXPECT_EQ(first.find("<table>"), first.rfind("<table>"));
   EXPECT_THAT(first, Not(HasSubstr("<svg")));
   EXPECT_THAT(page("@a"), Not(HasSubstr("<svg")));

@@ -55,6 +55,7 @@ TEST_F(Width, EverySavedResultFitsAndVerboseLosesNothing) {
 }
 
 TEST_F(Width, EveryCommandFitsEightyColumns) {
+  if (!can_run("script")) GTEST_SKIP() << "util-linux's script gives it a terminal";
   const std::string job = " --model lenet --data synthetic --limit 64 --batch_size 8 --steps 2 --warmup 0";
   const std::map<std::string, std::string> uses = {
       {"accept", " --quick --time 0.1 --label 'rack 1' --price '$2.50' --json accepted"},
@@ -77,9 +78,20 @@ TEST_F(Width, EveryCommandFitsEightyColumns) {
   for (const Command& command : commands()) {
     const std::string line = fmt::format("./bench {0} --help; ./bench {0} --help-all; ./bench {0}{1}",
                                          command.name, uses.at(command.name));
-    EXPECT_LE(shell("export COLUMNS=80 BENCH_CACHE=$PWD/cache; " + line), 3) << out;
-    for (const std::string& one : split(out, '\n')) EXPECT_LE(column_count(one), 80U) << line << "\n" << one;
+    scratch.write("commands", line);
+    EXPECT_LE(shell("BENCH_CACHE=$PWD/cache TERM=xterm NO_COLOR=1 script -qec 'stty cols 80; . ./commands' "
+                    "/dev/null < /dev/null"),
+              3)
+        << out;
+    EXPECT_THAT(out, HasSubstr("Usage: bench"));
+    for (const std::string& one : split(replace_all(out, "\r", "\n"), '\n'))
+      EXPECT_LE(column_count(one), 80U) << line << "\n" << one;
   }
+}
+
+TEST_F(Width, AProgramReadsAnErrorAsOneLine) {
+  EXPECT_EQ(shell("COLUMNS=30 ./bench --device rocm"), 2);
+  EXPECT_THAT(out, testing::MatchesRegex("bench: [^\n]{40,}\n"));
 }
 
 TEST_F(Width, FormatsForProgramsAreNeverWrapped) {

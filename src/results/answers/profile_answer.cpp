@@ -100,10 +100,11 @@ Answer profile_answer(const Result& run, const LayerView& view) {
   Answer answer{fmt::format("Slowest: {}, with {:.0f}% of a step of {}.", rows.slowest,
                             100 * rows.slowest_s / profile.step_s, time_text(profile.step_s)),
                 rows.table};
-  answer.lines.push_back(fmt::format(
-      "Times are means of {}{}.", counted(profile.steps, "profiled step"),
-      profile.overhead ? fmt::format(", which took {:+.1f}% beside the others", 100 * *profile.overhead)
-                       : ""));
+  answer.lines.push_back(fmt::format("Times are means of {}{}.", counted(profile.steps, "profiled step"),
+                                     profile.overhead ? fmt::format(", which took {:.1f}% {} than the others",
+                                                                    100 * std::abs(*profile.overhead),
+                                                                    *profile.overhead < 0 ? "less" : "longer")
+                                                      : ""));
   if (whole.saved_bytes)
     answer.lines.emplace_back("Kept is the memory that a batch holds for the backward pass.");
   if (profile.host_bound)

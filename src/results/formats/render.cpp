@@ -35,9 +35,16 @@ std::string runs_text(const ResultFile& file, const Display& display) {
 
 std::string pair_text(const Comparison& comparison, const Display& display) {
   constexpr size_t kLongName = 24;  // as a command line is
-  const bool named = std::max(column_count(comparison.name_a), column_count(comparison.name_b)) <= kLongName;
-  const Answer answer =
-      comparison_answer(comparison, named ? comparison.name_a : "A", named ? comparison.name_b : "B");
+  std::string a = comparison.name_a;
+  std::string b = comparison.name_b;
+  // The parts of one sweep both begin with its file's name.
+  if (const size_t comma = a.find(", ");
+      comma != std::string::npos && a != b && b.starts_with(a.substr(0, comma + 2))) {
+    a.erase(0, comma + 2);
+    b.erase(0, comma + 2);
+  }
+  const bool named = std::max(column_count(a), column_count(b)) <= kLongName;
+  const Answer answer = comparison_answer(comparison, named ? a : "A", named ? b : "B");
   return display.verbose ? printable(answer.headline) + "\n\n" + comparison_text(comparison, display)
                          : answer.text(display.columns);
 }

@@ -3,7 +3,7 @@
 namespace bench::report {
 namespace {
 
-/// A long one is cut after a clause, if one ends in time.
+/// A long one is cut after a clause, if one ends in time. The cut shows, since the rest may be a doubt.
 std::string short_headline(const std::string& headline) {
   constexpr size_t kMostWords = 15;
   std::vector<std::string> words = split(headline, ' ');
@@ -12,9 +12,15 @@ std::string short_headline(const std::string& headline) {
   const std::string start = join(words, " ") + " ";
   for (const char* end : {" (", ", "}) {
     if (const size_t place = start.rfind(end); place != std::string::npos && place > start.size() / 2)
-      return start.substr(0, place) + ".";
+      return start.substr(0, place) + "…";
   }
   return trim(start) + "…";
+}
+
+/// Only such a word may be broken to fit.
+bool has_long_word(const std::string& cell) {
+  return std::ranges::any_of(split(cell, ' '),
+                             [](const std::string& word) { return column_count(word) > 16; });
 }
 
 std::string outcome_class(const std::string& cell) {
@@ -38,8 +44,9 @@ std::string table_html(const Table& table) {
           headings[i] == "health" && !heads
               ? fmt::format(R"(<span class="{}">{}</span>)", outcome_class(row[i]), escaped(row[i]))
               : escaped(row[i]);
-      html += fmt::format(R"(<{0} class="{1}{2}">{3}</{0}>)", heads ? "th" : "td",
-                          table.is_text(i) ? "text" : "figure", spare ? " spare" : "", text);
+      html += fmt::format(R"(<{0} class="{1}{2}{3}">{4}</{0}>)", heads ? "th" : "td",
+                          table.is_text(i) ? "text" : "figure", spare ? " spare" : "",
+                          has_long_word(row[i]) ? " long" : "", text);
     }
     html += "</tr>\n";
   }

@@ -33,7 +33,7 @@ svg{display:block;width:100%}.narrow{display:none}
 .table{overflow-x:auto}
 table{border-collapse:collapse;width:100%;margin:.5em 0}
 th,td{text-align:left;padding:6px 0 6px 14px;border-bottom:1px solid var(--rule)}
-:is(th,td):first-child{padding-left:0}td.text:first-child{overflow-wrap:anywhere;white-space:pre-wrap;min-width:4em}
+:is(th,td):first-child{padding-left:0}td.text:first-child{white-space:pre-wrap}.long{overflow-wrap:anywhere;min-width:4em}
 th,dt,.aside,#answer ul{color:var(--soft);font-weight:400;font-size:.875rem}
 .figure{text-align:right;font-variant-numeric:tabular-nums}.figure+:not(.figure){padding-left:24px}
 .passed,.doubtful,.failed,.unread{border-radius:4px;padding:1px 6px}td span{display:inline-block}

@@ -36,6 +36,11 @@ Answer pair_answer(Comparison comparison) {
   const auto facts = mapped(fields_of(Machine()), &Field::name);
   std::erase_if(comparison.differences, [&](const Difference& one) { return contains(facts, one.name); });
   Answer answer = comparison_answer(comparison, comparison.name_a, comparison.name_b);
+  if (answer.table) {  // a phone has room for the ratio alone
+    for (const std::string& heading : answer.table->rows()[0]) {
+      if (heading.starts_with("A ") || heading.starts_with("B ")) answer.table->spare.push_back(heading);
+    }
+  }
   const auto has_interval = [](const Comparison::Row& row) {
     return row.judgement && row.judgement->interval;
   };
