@@ -58,8 +58,8 @@ void Screen::hear(const std::string& activity) {
   const ScopeExit restore([&] { pthread_sigmask(SIG_SETMASK, &usual, nullptr); });
   try {
     ticker_ = std::jthread([this](const std::stop_token& stop) { tick(stop); });
-  } catch (
-      const std::system_error&) {  // NOLINT(bugprone-empty-catch): the work names a limit on threads better
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // The work will meet the limit on threads too, and names it better.
   }
 }
 

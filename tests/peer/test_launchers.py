@@ -239,7 +239,7 @@ def test_accept_names_the_machine_with_a_slow_link(folder):
     health = json.loads(Path("job.json").read_text())["health"]
     # Each of two ranks sends the bus bandwidth, so the limit is what must come out.
     assert abs(health["machines"][1]["pair_bytes_per_s"] / 50e6 - 1) <= 0.2
-    # Of three, each sends 4/3 of the size in a ring, but MPICH has one stand in for another and send twice it.
+    # Of three, each sends 4/3 of the size in a ring, but in MPICH's algorithm one sends twice the size.
     assert 0.8 * 2 / 3 <= health["all_reduce"]["by_size"][-1]["bytes_per_s"] / 50e6 <= 1.2
 
 

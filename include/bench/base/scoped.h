@@ -15,7 +15,7 @@ struct Uncopyable {
 template <class T>
 class Scoped : Uncopyable {
  public:
-  Scoped(T& variable, T value) : variable_(variable), previous_(std::exchange(variable, value)) {}
+  Scoped(T& variable, T value) : variable_(variable), previous_(std::exchange(variable, std::move(value))) {}
   ~Scoped() { variable_ = previous_; }
 
  private:

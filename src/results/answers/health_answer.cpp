@@ -47,9 +47,9 @@ std::string problems(const HealthReport& report) {
       const std::string also = others.empty()      ? ""
                                : others.size() > 7 ? fmt::format(" The same for {} more.", others.size())
                                                    : " The same for " + listed(others) + ".";
-      text +=
-          fmt::format("  {:<8}  {}\n", word,
-                      printable(trim(alike[0].device + " " + name) + ": " + finding_text(alike[0]) + also));
+      text += fmt::format("  {:<8}  {}\n", word,
+                          printable(fmt::format("{}: {}{}", trim(alike[0].device + " " + name),
+                                                finding_text(alike[0]), also)));
     }
   }
   return text;

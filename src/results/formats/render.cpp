@@ -19,7 +19,7 @@ std::string joined(std::vector<std::string> blocks, const Display& display) {
 std::string runs_text(const ResultFile& file, const Display& display) {
   const Runs& runs = file.runs();
   if (const auto& health = file.health()) {
-    const std::string answer = acceptance_answer(*health, health->label, runs).text(display.columns);
+    std::string answer = acceptance_answer(*health, health->label, runs).text(display.columns);
     if (!display.verbose) return answer;
     return joined(
         {answer, health_text(*health, display.columns), runs.empty() ? "" : sweep_table(runs, display)},
