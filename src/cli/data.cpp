@@ -38,9 +38,8 @@ Exit data_command(const Arguments& arguments, Context& context) {
     try {
       for (size_t index = 0; index < io::find_dataset(name)->files.size(); ++index) {
         const io::DataFile file = io::obtain_file(*io::find_dataset(name), index, paths, fetch);
-        context.out << wrapped(fmt::format("{:<8} ok  {}\n", name, printable(file.path.string())),
-                               context.columns)
-                    << std::flush;
+        // Never wrapped, since scripts read the path.
+        context.out << fmt::format("{:<8} ok  {}\n", name, printable(file.path.string())) << std::flush;
       }
     } catch (const Error& error) {  // the other sets may still be fine
       if (error.status() != Exit::bad_input) throw;

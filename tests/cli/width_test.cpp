@@ -1,6 +1,7 @@
 // Every command in a narrow terminal, and the line that shows what it is busy with.
 #include <cstring>
 
+#include "base/environment.h"
 #include "cli/commands.h"
 #include "program.h"
 
@@ -92,6 +93,15 @@ TEST_F(Width, EveryCommandFitsEightyColumns) {
 TEST_F(Width, AProgramReadsAnErrorAsOneLine) {
   EXPECT_EQ(shell("COLUMNS=30 ./bench --device rocm"), 2);
   EXPECT_THAT(out, testing::MatchesRegex("bench: [^\n]{40,}\n"));
+}
+
+TEST_F(Width, APathThatScriptsReadIsNeverWrapped) {
+  if (variable("BENCH_TEST_FASHION").empty()) GTEST_SKIP() << "$BENCH_TEST_FASHION is not set";
+  ASSERT_EQ(shell("ln -s \"$BENCH_TEST_FASHION\" 'my data sets'; COLUMNS=20 ./bench data check fashion "
+                  "--data-dir 'my data sets'"),
+            0)
+      << out;
+  EXPECT_THAT(out, testing::MatchesRegex("(fashion +ok  [^\n]*my data sets/[^\n]*\n){4}"));
 }
 
 TEST_F(Width, FormatsForProgramsAreNeverWrapped) {
