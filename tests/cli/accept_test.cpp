@@ -32,7 +32,8 @@ TEST_F(Accept, OneFileHoldsAllAndEveryReaderTakesItAlone) {
   use_gpu();
   ASSERT_EQ(accept("--label birch --price $2.50 -o @page"), 0) << err;
   EXPECT_THAT(out, AllOf(StartsWith("birch passed.\n"), HasSubstr("Tuned score"),
-                         HasSubstr("$1.70 for a billion tokens"), HasSubstr("$0.109 for a million images"),
+                         HasSubstr("$1.70 for a billion tokens"),
+                         HasSubstr("(batch 128) costs $0.109 for a million images"),
                          HasSubstr("can feed 8,000 images a second"), HasSubstr("wants 6,400")));
   EXPECT_THAT(page(), HasSubstr("<h2>birch passed.</h2>"));
   EXPECT_EQ(saved("a").at(0).spec.suite, "large-1");

@@ -137,9 +137,10 @@ Answer sweep_answer(const std::vector<Case>& cases, const std::optional<Price>& 
   Answer answer{lines[0], rows.table(), {lines.begin() + 1, lines.end()}};
   if (cases.size() == 1 && !cases[0].speed()) answer.table.reset();
   for (const Case* one : price && !rows.has_costs() ? costed_cases(cases) : std::vector<const Case*>()) {
-    answer.lines.push_back(fmt::format(
-        "{} costs {}, at {}.", capitalised(trim(one->spec().engine + " " + model_title(one->typical()))),
-        cost_text(*one, *price), price_text(*price, one->typical())));
+    answer.lines.push_back(
+        fmt::format("{} (batch {}) costs {}, at {}.",
+                    capitalised(trim(one->spec().engine + " " + model_title(one->typical()))),
+                    one->spec().batch_size, cost_text(*one, *price), price_text(*price, one->typical())));
   }
   if (rows.has_costs())
     answer.lines.push_back("Costs are at " + price_text(*price, cases[0].typical()) + ".");
