@@ -1,4 +1,8 @@
 // What --save may replace, and what --init reads beside the tensors.
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "data/readers/weight_files.h"
 #include "program.h"
 #include "support/safetensors.h"
@@ -82,21 +86,26 @@ TEST_F(Weights, NothingIsWrittenIntoTheHuggingFaceCache) {
 }
 
 TEST_F(Weights, SavingTakesNoCopyOfThem) {
-  // 270 MB of weights, and the gradients and little else.
-  ASSERT_EQ(shell("S='./bench --model mlp --width 4096 --depth 3 --optimizer sgd --device cpu --threads 1 "
-                  "--steps 1 --warmup 0 "
-                  "--batch_size 1 --limit 1'; peak() { $S $1 & while kill -0 $! 2>/dev/null; do "
-                  "grep -hs VmHWM $(grep -ls \"^PPid:.$!$\" /proc/*/status) /dev/null; sleep 0.01; done >$2; "
-                  "wait $!; }; "
-                  "peak '' plain >/dev/null && peak '--save w' saving >/dev/null"),
-            0)
-      << out;
-  const auto peak_kib = [&](const char* name) {
-    const std::string lines = content(name);
-    return std::stoll(lines.substr(lines.rfind(':') + 1));
+  // 270 MB of weights. The tuned engine's arena makes the peak repeat, where malloc's varies by 200 MB.
+  const auto peak_kib = [&](const char* more) {
+    const std::string line = fmt::format(
+        "cd \"$0\" && \"$BENCH_PROGRAM\" --model gpt2 --data synthetic --num_layers 4 --seq_len 8 --engine "
+        "tuned --optimizer sgd --device cpu --threads 1 --steps 1 --warmup 0 --batch_size 1 --limit 1 {} "
+        ">/dev/null 2>&1",
+        more);
+    const std::string folder = io::Path(scratch.path()).string();
+    const pid_t child = fork();
+    if (child == 0) _exit(execlp("sh", "sh", "-c", line.c_str(), folder.c_str(), nullptr));
+    int status = -1;
+    rusage usage{};  // of the largest descendant, whose peak sampling could miss
+    wait4(child, &status, 0, &usage);
+    EXPECT_EQ(status, 0) << line;
+    return usage.ru_maxrss;
   };
+  const int64_t plain = peak_kib("");
+  EXPECT_GT(plain, 500'000) << "it is the worker's";
+  EXPECT_LT(peak_kib("--save w") - plain, 100'000);
   EXPECT_GT(std::filesystem::file_size(scratch.path("w")), 250'000'000U);
-  EXPECT_LT(peak_kib("saving") - peak_kib("plain"), 100'000);
 }
 
 TEST_F(Weights, ASecondInterruptWhileSavingIsNamedAndLeavesNothing) {
