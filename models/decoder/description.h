@@ -121,10 +121,18 @@ struct Description {
   std::optional<RopeScaling> scaling;
 };
 
+struct LinearShape {
+  int64_t in, out;
+  bool biased;
+};
+/// Those of a block, in the order in which they run.
+std::vector<LinearShape> linear_layers(const Description& d);
+
 // For a Model.
 std::shared_ptr<Network> build_decoder(const Spec& spec, const Paths& paths, const Data& data);
 WeightNames published_names();
 Footprint footprint_of(const Spec& spec);
+PeakMemory peak_memory_of(const Spec& spec, int64_t capability);
 /// The parameters of any family, or only of those that the `built_in` model takes.
 Values shape_in(const io::Config& file, const std::optional<std::string>& built_in);
 Values config_of(const Spec& spec);

@@ -3,6 +3,19 @@
 
 namespace bench::transformer::decoder {
 
+std::vector<LinearShape> linear_layers(const Description& d) {
+  if (!d.family.rotary)
+    return {{d.width, 3 * d.width, true},
+            {d.width, d.width, true},
+            {d.width, d.inner, true},
+            {d.inner, d.width, true}};
+  const LinearShape queries{d.width, d.heads * d.head_size, d.family.biased_qkv || d.biased_attention};
+  const LinearShape keys{d.width, d.key_heads * d.head_size, queries.biased};
+  const LinearShape attended{queries.out, d.width, d.biased_attention};
+  const LinearShape widened{d.width, d.inner, d.biased_mlp};
+  return {queries, keys, keys, attended, widened, widened, {d.inner, d.width, d.biased_mlp}};
+}
+
 Footprint footprint_of(const Spec& spec) {
   constexpr double kLogitsAtOnce = 1 << 25;  // the least that the tuned engine's loss takes in one chunk
   const Description d(spec);
@@ -15,17 +28,17 @@ Footprint footprint_of(const Spec& spec) {
   const double layers = real(d.layers);
   const double tokens = real(d.length);
 
-  const double widenings = rotary ? 2 : 1;  // into the MLP
-  const double matrices = 2 * width * (queries + keys) + (widenings + 1) * width * inner;
-  const double attention_biases =
-      (d.family.biased_qkv || d.biased_attention || !rotary ? queries + 2 * keys : 0) +
-      (d.biased_attention || !rotary ? width : 0);
-  const double mlp_biases = d.biased_mlp || !rotary ? widenings * inner + width : 0;
+  double matrices = 0;
+  double biases = 0;
+  double sides = 0;  // the inputs and outputs of a block's linear layers
+  for (const auto& [in, out, biased] : linear_layers(d)) {
+    matrices += real(in * out);
+    biases += biased ? real(out) : 0;
+    sides += real(in + out);
+  }
   const double norm = rotary ? width : 2 * width;
-  const double vectors = norm + layers * (2 * norm + attention_biases + mlp_biases +
-                                          (d.family.normed_qk ? 2 * real(d.head_size) : 0));
-  // The inputs and outputs of a block's linear layers. GPT-2 has one for q, k and v.
-  const double sides = (rotary ? 4 : 2) * width + 2 * (queries + keys) + (widenings + 1) * (width + inner);
+  const double vectors =
+      norm + layers * (2 * norm + biases + (d.family.normed_qk ? 2 * real(d.head_size) : 0));
 
   // Of a token. What is in float32 in any precision counts for as many values as it has room for.
   const double wide = 4 / activation_bytes(spec);
@@ -48,7 +61,12 @@ Footprint footprint_of(const Spec& spec) {
           .outputs = logits,
           .kept_with_checkpointing = tokens * block_inputs + std::max(tokens * block, loss),
           .vectors = vectors,
-          .adapters = layers * sides * real(spec.lora)};
+          .adapters = layers * sides * real(spec.lora),
+          .blocks = layers,
+          .block = matrices,
+          .block_flops = 2 * tokens * layers * matrices,
+          .attention_flops = 4 * tokens * tokens * layers * queries,
+          .output_flops = 2 * logits * width};
 }
 
 }  // namespace bench::transformer::decoder

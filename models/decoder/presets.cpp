@@ -70,6 +70,7 @@ Model decoder_model(Model model) {
   model.load = load_tokens;
   model.build = build_decoder;
   model.footprint = footprint_of;
+  model.peak_memory = peak_memory_of;
   model.large = model.has_blocks = true;
   model.config_of = config_of;
   model.weight_names = published_names();
