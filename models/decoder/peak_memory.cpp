@@ -7,6 +7,8 @@ namespace bench::transformer::decoder {
 namespace sized {
 namespace {
 
+constexpr double kFullBucketValues = 1 << 22;  // of Shards, outside the blocks
+
 WeightType product_type(const Spec& spec) {
   if (!is_16_bit(spec.precision)) return WeightType::fp32;
   return spec.precision == Precision::bf16 ? WeightType::bf16 : WeightType::fp16;
@@ -62,7 +64,7 @@ Recording record_run(const Spec& spec, int64_t capability) {
   const bool exchanges = spec.ranks > 1 && !spec.independent && !spec.shards();
   Recording run;
 
-  MemoryTape tape((capability == 90 ? 32 : 8.125) * kMebibyte);
+  MemoryTape tape(capability == 90 ? 32 << 20 : 8320 << 10);
   Weights weights(tape, d, spec);
   tape.keep(d.family.rotary ? 8 * real(d.length * d.head_size) : 0);  // RoPE's table
   for (const double length : {2, 3}) {
@@ -130,13 +132,17 @@ Weights::Weights(MemoryTape& tape, const Description& d, const Spec& spec) : tap
 
   const bool divides_all = spec.shards() && spec.lora == 0;
   const bool divides_blocks = divides_all || spec.shard == ShardMode::full;
-  if (divides_all) divide({&words, &positions}, std::nullopt, /*adapters=*/false);
+  const double open = positions.values() + (words.values() < kFullBucketValues ? words.values() : 0);
+  const bool head_joins = open > 0 && open < kFullBucketValues;
+  std::vector<Matrix*> first = {&words, &positions};
+  if (head_joins) first.push_back(&head);
+  if (divides_all) divide(first, std::nullopt, /*adapters=*/false);
   for (int64_t layer = 0; divides_blocks && layer < d.layers; ++layer) {
     std::vector<Matrix*> own;
     for (Projection& one : blocks[layer]) own.push_back(&one.weight);
     divide(own, layer, /*adapters=*/false);
   }
-  if (divides_all) divide({&head}, std::nullopt, /*adapters=*/false);
+  if (divides_all && !head_joins) divide({&head}, std::nullopt, /*adapters=*/false);
 
   const auto place = [&](Matrix& one, bool divided) {
     if (!divided) tape.keep(one.bytes());
@@ -156,7 +162,6 @@ Weights::Weights(MemoryTape& tape, const Description& d, const Spec& spec) : tap
 }
 
 void Weights::divide(const std::vector<Matrix*>& matrices, std::optional<int64_t> block, bool adapters) {
-  constexpr double kFullBucketValues = 1 << 22;
   const double ranks = real(spec_.ranks);
   const bool shares = block && spec_.shard == ShardMode::full;
   Bucket bucket{block};
@@ -213,13 +218,13 @@ void Weights::end_backward() {
 }  // namespace sized
 
 PeakMemory peak_memory_of(const Spec& spec, int64_t capability) {
-  constexpr double kSmallTensorBytes = 4 * kMebibyte;  // vectors, scalars and cuBLASLt's workspaces
+  constexpr int64_t kSmallTensorBytes = 4 << 20;  // vectors, scalars and cuBLASLt's workspaces
   constexpr int64_t kMostRepeats = 8;
   sized::Recording run = sized::record_run(spec, capability);
   CachingAllocator allocator;
   // What reserves no more leaves the allocator as it found it, so further repeats would change nothing.
   const auto repeat = [&](int64_t times, const auto& work) {
-    double before = -1;
+    int64_t before = -1;
     for (int64_t i = 0; i < std::min(times, kMostRepeats) && before != allocator.reserved_bytes(); ++i) {
       before = allocator.reserved_bytes();
       work();
@@ -250,7 +255,8 @@ PeakMemory peak_memory_of(const Spec& spec, int64_t capability) {
     allocator.empty_cache();
     repeat(kMostRepeats, next_step);
   }
-  return {allocator.peak_allocated_bytes(), allocator.reserved_bytes() + kSmallTensorBytes};
+  return {sized::real(allocator.peak_allocated_bytes()),
+          sized::real(allocator.reserved_bytes() + kSmallTensorBytes)};
 }
 
 }  // namespace bench::transformer::decoder

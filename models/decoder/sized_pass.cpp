@@ -25,6 +25,7 @@ struct Pass : PassOptions {
   bool slides = d.window && real(*d.window) < length;
   int64_t layer = 0;
   bool recomputing = false;
+  Tensor window_mask;
   std::vector<Tensor> autocast_cache;
   std::vector<std::tuple<Kernel, double, bool, double>> tried;
 
@@ -228,7 +229,9 @@ struct Pass : PassOptions {
     const double heads = real(d.heads);
     const double size = kind == Backend::flash ? rounded_up(real(d.head_size), 8) : real(d.head_size);
     const bool pads_mask = masked && kind == Backend::efficient && d.length % 8 != 0;
-    const Tensor mask = tape.make(pads_mask ? length * rounded_up(length, 8) : 0, narrow);
+    const Tensor mask = pads_mask ? tape.make(length * rounded_up(length, 8), narrow)
+                        : masked  ? window_mask
+                                  : Tensor();
     const Tensor y = like(q);
     const Tensor sums = tape.make(tokens * heads, 4);
     const double copy = size != real(d.head_size) ? y.bytes() : 0;
@@ -381,16 +384,12 @@ struct Pass : PassOptions {
   };
 
   /// The last of the `starts` is that of what follows the blocks.
-  Tensor features(const Tensor& table, std::vector<BlockStart>& starts, Buffer& kept_mask) {
+  Tensor features(const Tensor& table, std::vector<BlockStart>& starts) {
     const Tensor embedded = embed(table);
-    Buffer mask;
     if (slides && d.full_layers < d.layers) {
       std::array<Buffer, 3> parts;
       for (Buffer& part : parts) part = tape.allocate(length * length * narrow);
-      mask = tape.allocate(length * length * narrow);
-      const Backend kind = backend(/*masked=*/true);
-      if (checkpoints || kind == Backend::cudnn || (kind == Backend::efficient && d.length % 8 == 0))
-        kept_mask = mask;
+      window_mask = tape.make(length * length, narrow);
     }
     Tensor x = embedded;
     Tensor stream;
@@ -414,10 +413,10 @@ struct Pass : PassOptions {
 
   void run() {
     std::vector<BlockStart> starts;
-    Buffer mask;
     const Tensor table = use(weights.words);
     Matrix& head = d.tied ? weights.words : weights.head;
-    Tensor x = features(table, starts, mask);
+    Tensor x = features(table, starts);
+    if (!checkpoints) window_mask = {};
     const Tensor weight = d.tied ? table : use(head);
     if (tuned) {
       chunked_loss(x, head, weight);
@@ -432,10 +431,10 @@ struct Pass : PassOptions {
     tape.backward(starts.back().node);
     for (layer = d.layers - 1; layer >= 0; --layer) {
       if (checkpoints) recompute(std::exchange(starts[layer], {starts[layer].node}));
+      if (layer == 0) window_mask = {};
       tape.backward(starts[layer].node);
       if (layer > 0) weights.scatter(layer);
     }
-    mask = {};
     tape.backward(0);
   }
 };

@@ -1,8 +1,17 @@
 #include "caching_allocator.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace bench {
+namespace {
+
+constexpr int64_t kMostSmallBytes = 1 << 20;
+
+int64_t in_whole(int64_t unit, int64_t bytes) { return (bytes + unit - 1) / unit * unit; }
+size_t bits_in(int64_t bytes) { return std::bit_width(static_cast<uint64_t>(bytes)); }
+
+}  // namespace
 
 void CachingAllocator::play(const MemoryEvents& events) {
   for (const auto& [kind, once, buffer, bytes] : events) {
@@ -13,7 +22,7 @@ void CachingAllocator::play(const MemoryEvents& events) {
       allocated_bytes_ -= bytes;
     } else {
       if (buffer >= std::ssize(block_of_)) block_of_.resize(2 * buffer + 1);
-      block_of_[buffer] = allocate(rounded_up(bytes, 512));
+      block_of_[buffer] = allocate(in_whole(512, bytes));
       allocated_bytes_ += bytes;
       peak_allocated_bytes_ = std::max(peak_allocated_bytes_, allocated_bytes_);
     }
@@ -21,22 +30,15 @@ void CachingAllocator::play(const MemoryEvents& events) {
 }
 
 void CachingAllocator::empty_cache() {
-  for (std::vector<int>& pool : free_) {
-    std::erase_if(pool, [&](int block) {
-      const bool whole = blocks_[block].before == kNone && blocks_[block].after == kNone;
-      if (whole) reserved_bytes_ -= blocks_[block].bytes;
-      return whole;
-    });
+  for (auto& pool : free_) {
+    for (std::vector<int>& list : pool) {
+      std::erase_if(list, [&](int block) {
+        const bool whole = blocks_[block].before == kNone && blocks_[block].after == kNone;
+        if (whole) reserved_bytes_ -= blocks_[block].bytes;
+        return whole;
+      });
+    }
   }
-}
-
-/// The smallest comes first, and then the lowest address. Later segments lie at lower ones.
-std::vector<int>::iterator CachingAllocator::place_of(const Block& block) {
-  return std::ranges::partition_point(free_[block.small], [&](int number) {
-    const Block& other = blocks_[number];
-    if (other.bytes != block.bytes) return other.bytes < block.bytes;
-    return other.segment != block.segment ? other.segment > block.segment : other.offset < block.offset;
-  });
 }
 
 int CachingAllocator::add(const Block& block) {
@@ -50,45 +52,55 @@ int CachingAllocator::add(const Block& block) {
   return number;
 }
 
-int CachingAllocator::allocate(double bytes) {
-  Block fresh{.bytes = bytes, .offset = 0, .segment = segments_, .small = bytes <= kMebibyte};
-  std::vector<int>& pool = free_[fresh.small];
-  const auto fit = place_of(fresh);
-  const bool cached = fit != pool.end();
-  fresh.bytes = fresh.small || bytes >= 10 * kMebibyte ? rounded_up(bytes, 2 * kMebibyte) : 20 * kMebibyte;
-  const int number = cached ? *fit : add(fresh);
-  if (cached) {
-    pool.erase(fit);
-  } else {
-    reserved_bytes_ += fresh.bytes;
-    ++segments_;
-  }
-  blocks_[number].free = false;
-  const Block whole = blocks_[number];
-  if (whole.bytes - bytes <= (whole.small ? 0 : kMebibyte)) return number;
+/// Of two that fit, the smaller is better, and then the one at the lower address.
+void CachingAllocator::set_free(int block, bool free) {
+  Block& one = blocks_[block];
+  one.free = free;
+  std::vector<int>& list = free_[one.small][bits_in(one.bytes)];
+  if (!free && list.back() == block) return list.pop_back();
+  const auto place = std::ranges::partition_point(list, [&](int other) {
+    return std::pair(blocks_[other].bytes, blocks_[other].address) > std::pair(one.bytes, one.address);
+  });
+  free ? list.insert(place, block) : list.erase(place);
+}
 
-  const int rest =
-      add({whole.bytes - bytes, whole.offset + bytes, whole.segment, number, whole.after, whole.small, true});
+int CachingAllocator::allocate(int64_t bytes) {
+  const bool small = bytes <= kMostSmallBytes;
+  const auto fits = [&](int block) { return blocks_[block].bytes >= bytes; };
+  int number = kNone;
+  for (size_t bits = bits_in(bytes); bits < free_[small].size() && number == kNone; ++bits) {
+    const std::vector<int>& list = free_[small][bits];
+    if (list.empty() || !fits(list.front())) continue;
+    number = fits(list.back()) ? list.back() : std::ranges::partition_point(list, fits)[-1];
+    set_free(number, false);
+  }
+  if (number == kNone) {
+    const int64_t segment = small || bytes >= 10 << 20 ? in_whole(2 << 20, bytes) : 20 << 20;
+    reserved_bytes_ += segment;
+    lowest_address_ -= segment;
+    number = add({segment, lowest_address_, small});
+  }
+  const Block whole = blocks_[number];
+  if (whole.bytes - bytes <= (small ? 0 : kMostSmallBytes)) return number;
+
+  const int rest = add({whole.bytes - bytes, whole.address + bytes, small, number, whole.after});
   blocks_[number].bytes = bytes;
   blocks_[number].after = rest;
   if (whole.after != kNone) blocks_[whole.after].before = rest;
-  pool.insert(place_of(blocks_[rest]), rest);
+  set_free(rest, true);
   return number;
 }
 
 void CachingAllocator::release(int block) {
-  std::vector<int>& pool = free_[blocks_[block].small];
-  if (const int after = blocks_[block].after; after != kNone && blocks_[after].free) {
-    pool.erase(place_of(blocks_[after]));
-    merge_with_next(block);
-  }
-  if (const int before = blocks_[block].before; before != kNone && blocks_[before].free) {
-    pool.erase(place_of(blocks_[before]));
-    merge_with_next(before);
-    block = before;
-  }
-  blocks_[block].free = true;
-  pool.insert(place_of(blocks_[block]), block);
+  const auto take_if_free = [&](int other) {
+    if (other == kNone || !blocks_[other].free) return false;
+    set_free(other, false);
+    return true;
+  };
+  if (take_if_free(blocks_[block].after)) merge_with_next(block);
+  const int first = take_if_free(blocks_[block].before) ? blocks_[block].before : block;
+  if (first != block) merge_with_next(first);
+  set_free(first, true);
 }
 
 void CachingAllocator::merge_with_next(int block) {

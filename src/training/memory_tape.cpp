@@ -10,9 +10,9 @@ MemoryTape::Buffer& MemoryTape::Buffer::operator=(Buffer other) noexcept {
   return *this;
 }
 
-MemoryTape::Buffer::~Buffer() {
-  if (tape_ != nullptr && --tape_->buffers_[number_].copies == 0)
-    tape_->events_.push_back({MemoryEvent::Kind::free, number_ < tape_->setup_buffers_, number_, bytes()});
+void MemoryTape::drop(int buffer) {
+  if (--buffers_[buffer].copies == 0)
+    events_.push_back({MemoryEvent::Kind::free, buffer < setup_buffers_, buffer, buffers_[buffer].bytes});
 }
 
 MemoryTape::Buffer MemoryTape::allocate(double bytes) {
@@ -21,8 +21,8 @@ MemoryTape::Buffer MemoryTape::allocate(double bytes) {
   if (bytes < kLeastBytes || !allocates) return buffer;
   buffer.tape_ = this;
   buffer.number_ = static_cast<int>(buffers_.size());
-  buffers_.push_back({bytes, 1});
-  events_.push_back({MemoryEvent::Kind::allocate, false, buffer.number_, bytes});
+  buffers_.push_back({static_cast<int64_t>(std::min<double>(bytes, CachingAllocator::kMostBytes)), 1});
+  events_.push_back({MemoryEvent::Kind::allocate, false, buffer.number_, buffer.bytes()});
   return buffer;
 }
 
@@ -74,7 +74,7 @@ void MemoryTape::add_gradient(int node, const Gradient& gradient) {
   if (!sum.defined) {
     sum = {gradient.buffer, true, gradient.is_view};
   } else if (sum.is_view || (sum.buffer.tape_ != nullptr && buffers_[sum.buffer.number_].copies > 1)) {
-    sum = {allocate(gradient.buffer.bytes()), true};
+    sum = {allocate(static_cast<double>(gradient.buffer.bytes())), true};
   }
 }
 
@@ -91,7 +91,8 @@ void MemoryTape::backward(int first) {
       const auto [kind, bytes, input] = allocations_[i];
       if (kind == brief) allocate(bytes);
       if (kind == held ? bytes == 0 : input < 0) continue;
-      if (kind != passed || bytes != last.buffer.bytes()) last = {allocate(bytes), true, kind == product};
+      if (kind != passed || bytes != static_cast<double>(last.buffer.bytes()))
+        last = {allocate(bytes), true, kind == product};
       if (kind == product) use_cublas();
       if (kind == held) held_buffers.push_back(last.buffer);
       if (kind != held) made.emplace_back(input, last);

@@ -19,8 +19,10 @@ class MemoryTape {
       if (tape_ != nullptr) ++tape_->buffers_[number_].copies;
     }
     Buffer& operator=(Buffer other) noexcept;
-    ~Buffer();
-    double bytes() const { return tape_ != nullptr ? tape_->buffers_[number_].bytes : 0; }
+    ~Buffer() {
+      if (tape_ != nullptr) tape_->drop(number_);
+    }
+    int64_t bytes() const { return tape_ != nullptr ? tape_->buffers_[number_].bytes : 0; }
 
    private:
     friend MemoryTape;
@@ -92,7 +94,7 @@ class MemoryTape {
 
  private:
   struct Counted {
-    double bytes;
+    int64_t bytes;
     int copies;
   };
   struct Gradient {
@@ -106,6 +108,7 @@ class MemoryTape {
     bool beside = false;  // its gradient is freed with that of the node before it
   };
 
+  void drop(int buffer);
   int add_node(Buffer* sum = nullptr, bool beside = false);
   void add_gradient(int node, const Gradient& gradient);
 
