@@ -1,5 +1,6 @@
 // A run's large tensors, from its start, played through CUDA's allocator. Their order counts: a tensor that
 // lasts keeps the whole segment that it was cut from, which may have been made for the logits.
+#include "bench/base/ranges.h"
 #include "data/readers/corpus.h"
 #include "sized.h"
 
@@ -187,10 +188,8 @@ std::vector<Matrix> Weights::begin_training() {
     divide(trained, std::nullopt, /*adapters=*/true);
     whole_adapters_.clear();
   }
-  std::vector<Matrix> updated;
-  for (const Bucket& bucket : buckets_) updated.push_back(bucket.piece);
-  for (size_t i = 0; !spec_.shards() && i < trained.size(); ++i) updated.push_back(*trained[i]);
-  return updated;
+  if (spec_.shards()) return mapped(buckets_, &Bucket::piece);
+  return mapped(trained, [](const Matrix* one) { return *one; });
 }
 
 void Weights::zero_grad() {

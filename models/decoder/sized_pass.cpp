@@ -129,7 +129,7 @@ struct Pass : PassOptions {
   Tensor linear(const Tensor& x, Projection& one, bool stops = false) {
     const bool adapted = one.lora_a.trains;
     if (tuned && (autocast || adapted)) return tuned_linear(x, one, /*gelu=*/false, stops);
-    const Tensor y = plain_linear(x, one.weight, use(one.weight), one.biased, stops && !adapted);
+    Tensor y = plain_linear(x, one.weight, use(one.weight), one.biased, stops && !adapted);
     if (!adapted) return y;
     const Tensor reduced = plain_linear(x, one.lora_a, use(one.lora_a), /*biased=*/false);
     const Tensor change = plain_linear(reduced, one.lora_b, use(one.lora_b), /*biased=*/false, stops);
@@ -150,14 +150,15 @@ struct Pass : PassOptions {
     trial(Kernel::add_norm, x, adds ? 1 : 0);
     stream = adds ? like(x) : x;
     const Tensor normed = tape.make(x.values, narrow);
+    // Each block of the backward kernel has a row of partial sums.
     const double across = rounded_up(width / 8, 32);
     const double down = std::max(1.0, std::floor(384 / across));
     const double slices = std::min(std::ceil(rows / down), std::floor(768 / (across * down)) * kProcessors);
-    const Tensor y = tape.record(normed,
-                                 {x.trains() ? x : Allocation(x.bytes(), held),
-                                  {adds ? branch : Tensor(), passed},
-                                  {8 * slices * width, brief}},
-                                 {stream, tape.make(rows, 8)});
+    Tensor y = tape.record(normed,
+                           {x.trains() ? x : Allocation(x.bytes(), held),
+                            {adds ? branch : Tensor(), passed},
+                            {8 * slices * width, brief}},
+                           {stream, tape.make(rows, 8)});
     if (adds) stream = tape.record_beside(y, stream);
     return y;
   }
@@ -234,6 +235,7 @@ struct Pass : PassOptions {
                                   : Tensor();
     const Tensor y = like(q);
     const Tensor sums = tape.make(tokens * heads, 4);
+    // Flash attention copies what it has padded, and has a gradient of the keys and values for each sharer.
     const double copy = size != real(d.head_size) ? y.bytes() : 0;
     const double shared = kind == Backend::flash && k.values < q.values ? y.bytes() : 0;
     // Each sums the queries' gradient in float32, in whole tiles.
@@ -349,7 +351,7 @@ struct Pass : PassOptions {
 
   void chunked_loss(const Tensor& features, Matrix& matrix, const Tensor& weight) {
     constexpr double kScratchBytes = 1 << 30;
-    constexpr int kMostChunks = 32;  // the last one's gradient stands for those of all the rest
+    constexpr int kMostChunks = 256;  // the last one's gradient stands for those of all the rest
     trial(Kernel::loss, features);
     const Tensor x = cast(features, narrow);
     const double words = rounded_up(matrix.rows, 64);
