@@ -113,6 +113,7 @@ if(TARGET Optional::MPI)
     target_compile_definitions(bench_mpi PRIVATE BENCH_OPEN_MPI_MODULE)
     list(APPEND mpi_modules bench_open_mpi_module)
   endif()
+  set_source_files_properties(src/backends/ranks/mpi/module/mpi_group.cpp PROPERTIES COMPILE_OPTIONS -O3)  # it sums bf16
   add_dependencies(bench_mpi ${mpi_modules})
   list(APPEND CMAKE_BUILD_RPATH "${PROJECT_BINARY_DIR}")
 else()
@@ -145,16 +146,21 @@ bench_part(workloads src/workloads src/workloads/casadi src/workloads/command sr
            USES sweep models casadi LIBRARIES ${CMAKE_DL_LIBS} Library::re2)
 
 bench_part(worker src/cli/worker src/workloads/health/loads TORCH USES workloads)
-bench_part(cli src/cli USES worker health)
+bench_part(cli src/cli src/workloads/planner USES worker health LIBRARIES Library::re2)
 
 # No time is spent in these, and the wheel is to be small.
 file(GLOB sources src/base/flags/*.cpp src/base/host/*.cpp src/base/process/*.cpp src/base/stats/inference.cpp
      src/base/files/writing.cpp src/results/*.cpp src/results/*/*.cpp src/backends/ranks/*.cpp
-     src/data/tokenizer/tokenizer_file.cpp src/workloads/sweep/*.cpp src/workloads/health/*.cpp src/cli/*.cpp)
+     src/data/tokenizer/tokenizer_file.cpp src/workloads/sweep/*.cpp src/workloads/health/*.cpp
+     src/workloads/planner/*.cpp src/cli/*.cpp)
 foreach(reader class_folders download hub model_file obtain safetensors weight_files weight_metadata)
   list(APPEND sources src/data/readers/${reader}.cpp)
 endforeach()
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # the wheel's
+  set_target_properties(bench_workloads PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # which was made for speed
+  target_compile_options(bench_workloads PRIVATE $<$<CONFIG:Release>:-Os>)
+endif()
 # The tests replace these with longer lists.
 set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workloads/catalogue.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

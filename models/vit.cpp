@@ -148,7 +148,9 @@ Footprint footprint(const Spec& spec) {
   return {.parameters = layers * 12 * width * width,
           .kept = layers * 16 * values,
           .outputs = 8 * values,
-          .kept_with_checkpointing = (2 * layers + 15) * values};
+          .kept_with_checkpointing = (2 * layers + 15) * values,
+          .blocks = layers,
+          .block = 12 * width * width};
 }
 
 }  // namespace

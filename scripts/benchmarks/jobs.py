@@ -133,6 +133,16 @@ BENCHMARKS = {
             "function memory": races.working_memory(SIMD, (256, 32768), SIMD_SAMPLE_BYTES, "function"),
         },
     ),
+    "sharding_speed": Benchmark(
+        "two fully sharded ranks on a CPU in turn with PyTorch's FSDP on Gloo.",
+        "jobs",
+        {},
+        {
+            "gpt2-tiny": races.sharded(decoder("gpt2", "tiny", 6, 64, 65) | dict(warmup=5, steps=100)),
+            "gpt2-124m": races.sharded(decoder("gpt2", "124m", 1, 256, 50257) | dict(warmup=1, steps=3)),
+            "llama-135m": races.sharded(decoder("llama", "135m", 1, 256, 49152) | dict(warmup=1, steps=3)),
+        },
+    ),
     "exported_speed": Benchmark(
         "torch.export archives in turn with their modules in Python PyTorch, and their profiles' sums.",
         "models",

@@ -208,6 +208,7 @@ def arguments() -> argparse.Namespace:
     option("--weights", default="fp32", choices=("fp32", "bf16"))
     option("--infer", action="store_true")
     option("--ranks", type=int, help="under DistributedDataParallel")
+    option("--shard", choices=("full",), help="under FSDP instead")
     option("--fused", action="store_const", const=True, help="the optimizer")
     option("--layouts", default="contiguous_format", help="memory formats, of which the fastest counts")
     option("--compile", help="a mode; 'graphed' puts the default one's whole step into a CUDA graph by hand")

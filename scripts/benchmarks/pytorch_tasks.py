@@ -18,6 +18,7 @@ from reference.decoders import make_decoder
 from reference.language import adamw
 from reference.layers import checkpoint_blocks, square_mlp
 from reference.published import QWEN, SMOLLM2
+from reference.ranks import fully_sharded
 
 Batch = tuple[Any, Tensor]
 Loss = Callable[[Any, Tensor], Tensor]
@@ -38,6 +39,8 @@ def placed(network: nn.Module, args: Namespace) -> nn.Module:
     network = network.to(args.device, memory_format=args.layout)  # type: ignore[call-overload]
     if args.checkpointing == "on":
         checkpoint_blocks(network)
+    if args.shard:
+        return fully_sharded(network, args.ranks)
     if args.ranks:
         return nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
     return network

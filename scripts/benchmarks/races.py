@@ -286,6 +286,22 @@ def two_ranks(options: Namespace, shape: Json, engine: str, least_efficiency: fl
 
 
 @kind_of_job
+def sharded(options: Namespace, shape: Json) -> Race:
+    """Two fully sharded ranks of one thread, beside PyTorch's FSDP on Gloo and beside unsharded ones."""
+    shape = shape | {"device": "cpu", "threads": 1, "ranks": 2, "shard": "full"}
+    ours = shape | {"data": "synthetic", "scaling": "weak"}
+    race = Race(shape, engines(ours), [goals.speed(engine, ["FSDP"], 1) for engine in (EAGER, TUNED)])
+    race.contenders["FSDP"] = PyTorch(shape | {"fused": True}, TUNED_MALLOC)
+    race.contenders["unsharded"] = Bench(ours | {"engine": "tuned", "shard": "none"})
+    race.goals += [
+        goals.speed(TUNED, ["unsharded"]),
+        goals.memory(TUNED, ["unsharded"]),
+        goals.memory(TUNED, ["FSDP"]),
+    ]
+    return race
+
+
+@kind_of_job
 def function(options: Namespace, shape: Json, least: float) -> Race:
     """The simd method beside the parallel one."""
     shape = shape | {"device": "cpu"}

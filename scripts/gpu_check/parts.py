@@ -76,6 +76,7 @@ class Plan:
             "accept": Plan.acceptance,
             "qwen": Plan.qwen,
             "lora": Plan.lora,
+            "sharding": Plan.sharding,
         }
         precisions = self.machine.precisions.split(",") if self.gpu else ["fp32"]
         for precision in precisions if self.compile else []:
@@ -208,6 +209,41 @@ class Plan:
             timed,
         ]
 
+    def sharding(self) -> list[Stage]:
+        """One GPU runs NCCL in a group of one, and shows how far `bench plan` is from a real allocator."""
+        size = {"preset": "135m"} if self.gpu else {"preset": "tiny", "data": "synthetic"}
+        job = {
+            "model": "llama",
+            "engine": "tuned",
+            "steps": 10,
+            "warmup": 3,
+            "shard": "none,optimizer,full",
+        } | size
+        is_large = (
+            self.machine.gpus * self.machine.memory_bytes >= 300e9 and self.machine.memory_bytes >= 40e9
+        )
+        largest = {"preset": "8b", "shard": "full", "batch_size": 1} if is_large else {}
+        ranks = max(self.machine.gpus, 2)
+        several = [
+            self.peer("sharded ranks as transformers", pytest("sharding"), 140, "transformers",
+                      ranks_device="cuda:0+1" if self.gpu else "cpu"),
+            self.bench("sharded ranks", "train", 200, "sharded", device=self.all_devices, ranks=ranks,
+                       scaling="weak", **job | largest),
+        ]  # fmt: skip
+        estimate = ["plan", *flags(gpus=1, lora=0, checkpointing="off", batch_size=8 if self.gpu else 12)]
+        return [
+            self.bench("sharding on one device", "train", 130, "one-device", ranks=1, **job),
+            Stage(
+                "its plan", [BENCH, *estimate, "--from", str(self.out / "one-device.json")], 10, shown=True
+            ),
+            *self.with_two_gpus(several),
+        ]
+
+    def with_two_gpus(self, stages: list[Stage]) -> list[Stage]:
+        obstacle = "it needs two GPUs; --one-gpu leaves it out"
+        lone = [dataclasses.replace(stage, obstacle=obstacle) for stage in stages]
+        return [] if self.one_gpu else lone if self.machine.gpus == 1 else stages
+
     @property
     def all_devices(self) -> str:
         return "cuda:all" if self.gpu and not self.one_gpu else self.device
@@ -251,12 +287,9 @@ class Plan:
             self.peer("two ranks as PyTorch", pytest("workloads"), 60, checks="ranks",
                       ranks_device="cuda:0+1" if self.gpu else "cpu"),
         ]  # fmt: skip
-        if self.machine.gpus == 1:
-            lone = "it needs two GPUs; --one-gpu leaves it out"
-            several = [dataclasses.replace(stage, obstacle=lone) for stage in several]
         return [
             self.beside("beside PyTorch", 90, "tf32" if "tf32" in self.machine.precisions else "fp32"),
-            *([] if self.one_gpu else several),
+            *self.with_two_gpus(several),
             self.peer("the other models as PyTorch", pytest("workloads"), 60, checks="lstm,script"),
             self.peer(
                 "exported models as PyTorch", pytest("exported"), 220, models="resnet18,unet,lstm,transformer"

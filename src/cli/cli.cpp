@@ -22,6 +22,7 @@ namespace {
 constexpr std::array kCommands = {
     Command{"accept", "check and score a machine", accept_command, -1},
     Command{"suite", "score a device", suite_command, 3},
+    Command{"plan", "say what fits, and its cost", plan_command, 0},
     Command{"compare", "rank saved results", compare_command, 1},
     Command{"ab", "race two command lines", ab_command, 1},
     Command{"export", "convert a saved result", export_command, 1},

@@ -6,6 +6,7 @@
 namespace bench::cli {
 
 Exit accept_command(const Arguments& arguments, Context& context);
+Exit plan_command(const Arguments& arguments, Context& context);
 Exit report_command(const Arguments& arguments, Context& context);
 Exit completion_command(const Arguments& arguments, Context& context);
 

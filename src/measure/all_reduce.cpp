@@ -11,10 +11,10 @@ constexpr int64_t kUsualBytes = int64_t{32} << 20;  // about one bucket of gradi
 
 class SumTimer {
  public:
-  SumTimer(Device& device, Group& group)
-      : device_(device), group_(group), reducer_(device.open_reducer(group)) {}
+  SumTimer(Reducer& reducer, Device& device, Group& group)
+      : reducer_(reducer), device_(device), group_(group) {}
 
-  std::string library() const { return reducer_->library(); }
+  std::string library() const { return reducer_.library(); }
 
   void check_a_sum() {
     const int64_t ranks = group_.shard().ranks;
@@ -37,9 +37,14 @@ class SumTimer {
     return stats::median(seconds);
   }
 
+  double best_s(int64_t bytes) {
+    const torch::Tensor values = zeros_of(bytes);
+    return std::min({seconds_for(values, 1), seconds_for(values, 1), seconds_for(values, 1)});
+  }
+
   BusRate bus_rate(int64_t bytes, double seconds) const {
-    const auto ranks = static_cast<double>(group_.shard().ranks);
-    return {bytes, static_cast<double>(bytes) / seconds * 2 * (ranks - 1) / ranks};
+    return {bytes,
+            bus_bytes(Collective::all_reduce, static_cast<double>(bytes), group_.shard().ranks) / seconds};
   }
 
  private:
@@ -51,8 +56,8 @@ class SumTimer {
     group_.any(false);
     const double began_s = steady_s();
     for (int sum = 0; sum < sums; ++sum) {
-      reducer_->start(values);
-      reducer_->finish();
+      reducer_.start(Collective::all_reduce, values);
+      reducer_.finish();
     }
     device_.synchronize();
     double total_s = (steady_s() - began_s) / sums;
@@ -60,9 +65,9 @@ class SumTimer {
     return total_s / static_cast<double>(group_.shard().ranks);
   }
 
+  Reducer& reducer_;
   Device& device_;
   Group& group_;
-  std::unique_ptr<Reducer> reducer_;
 };
 
 }  // namespace
@@ -70,7 +75,8 @@ class SumTimer {
 AllReduce measure_all_reduce(Device& device, Group& group) {
   constexpr double kLongSeconds = 0.25;
   configure_process({});
-  SumTimer timer(device, group);
+  const std::unique_ptr<Reducer> reducer = device.open_reducer(group);
+  SumTimer timer(*reducer, device, group);
   timer.check_a_sum();
   AllReduce sums{timer.library(), group.shard().ranks, timer.median_s(4)};
   // A larger size must leave room on every GPU, whatever else is on it.
@@ -87,9 +93,16 @@ AllReduce measure_all_reduce(Device& device, Group& group) {
 }
 
 double measure_bus_rate(Device& device, Group& group) {
-  SumTimer timer(device, group);
+  const std::unique_ptr<Reducer> reducer = device.open_reducer(group);
+  SumTimer timer(*reducer, device, group);
   const int64_t bytes = device.handle().is_cpu() ? kUsualBytes / 4 : 8 * kUsualBytes;
   return timer.bus_rate(bytes, timer.median_s(bytes)).bytes_per_s;
+}
+
+double quick_bus_rate(Reducer& reducer, Device& device, Group& group) {
+  SumTimer timer(reducer, device, group);
+  const int64_t bytes = device.handle().is_cpu() ? kUsualBytes / 4 : kUsualBytes;
+  return timer.bus_rate(bytes, timer.best_s(bytes)).bytes_per_s;
 }
 
 }  // namespace bench

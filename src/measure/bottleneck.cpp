@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "bench/base/ranges.h"
+#include "bench/base/text.h"
+#include "results/text/wording.h"
 
 namespace bench {
 namespace {
@@ -14,19 +17,61 @@ constexpr double kWaitingShare = 0.25;
 /// Queuing overlaps the device's work, so it sets the pace only when it is about as long.
 constexpr double kQueuingShare = 0.8;
 
-Verdict verdict_of(const Result& result, const HostCost& host) {
+/// What sends fewer bytes for each sample. Accumulating does not, where every batch gathers and scatters.
+std::string fewer_bytes(const Result& result, const std::string& larger) {
+  const Spec& spec = result.spec;
+  std::vector<std::string> ways = {larger};
+  if (!spec.shards()) {
+    ways.push_back(fmt::format("--accumulate {}", 4 * spec.accumulate));
+  } else {
+    const bool regathers = spec.shard == ShardMode::full && !result.has_note("no_blocks");
+    ways.push_back(fmt::format("--shard {} if that fits", regathers ? "optimizer" : "none"));
+  }
+  if (spec.exchange == WeightType::fp32) ways.emplace_back("--exchange bf16");
+  ways.emplace_back("fewer --ranks");
+  return one_of(ways);
+}
+
+/// The links are to blame if they need half of the wait to carry the bytes when nothing else runs. Otherwise
+/// ranks wait for each other, and the slowest waits for none.
+Verdict waiting_for_ranks(const Result& result, const std::string& larger, Reading idle_bus_bytes_per_s) {
+  const Summary& summary = result.summary;
+  const auto percent = [&](Reading part) { return 100 * part.value_or(0) / *summary.train_s; };
+  Reading least_s = summary.comm_s;
+  for (const RankResult& rank : result.ranks) least_s = std::min(least_s, rank.comm_s);
+  if (summary.slowest_rank && least_s < *summary.comm_s / 2) {
+    return {
+        "communication",
+        fmt::format("rank 0 waited {:.0f}% of the time and rank {} only {:.0f}%, so that rank is the limit",
+                    percent(summary.comm_s), *summary.slowest_rank, percent(least_s)),
+        fmt::format("an equal share of the batch for each rank, or 'bench health' on rank {}'s device",
+                    *summary.slowest_rank)};
+  }
+  const std::string waited = fmt::format("every rank waited at least {:.0f}% of the time", percent(least_s));
+  if (!(idle_bus_bytes_per_s > 0)) return {"communication", waited, larger + ", or fewer --ranks"};
+  double carrying_s = 0;
+  for (const Traffic& kind : result.collectives)
+    carrying_s += bus_bytes(kind.collective, static_cast<double>(kind.bytes), result.spec.ranks) /
+                  *idle_bus_bytes_per_s;
+  const std::string need =
+      fmt::format("{:.0f}% at their {}", percent(carrying_s), report::bandwidth_text(*idle_bus_bytes_per_s));
+  if (carrying_s >= *least_s / 2)
+    return {"communication", fmt::format("the links are the limit: {}, and they need {}", waited, need),
+            fewer_bytes(result, larger)};
+  return {"communication",
+          fmt::format("{}, but the links need only {}: ranks arrive apart, or send little at a time", waited,
+                      need),
+          larger + ", or fewer --ranks"};
+}
+
+Verdict verdict_of(const Result& result, const HostCost& host, Reading idle_bus_bytes_per_s) {
   const Spec& spec = result.spec;
   const Summary& summary = result.summary;
   const bool eager = spec.engine == "eager";
   const auto percent = [&](Reading part) { return 100 * *part / *summary.train_s; };
   const std::string larger = fmt::format("--batch_size {}", 4 * spec.batch_size);
 
-  if (summary.comm_s >= kWaitingShare * *summary.train_s) {
-    return {"communication",
-            fmt::format("rank 0 waited for the others and for the exchange {:.0f}% of the time",
-                        percent(summary.comm_s)),
-            larger + ", or fewer --ranks"};
-  }
+  if (waited_for_ranks(summary)) return waiting_for_ranks(result, larger, idle_bus_bytes_per_s);
   // With resident data, the device starves only when the host is late with the next step.
   const bool loads = eager || contains(result.optimisations, kStreamedData);
   if (loads && std::max(*summary.data_s, *summary.transfer_s) >= kWaitingShare * *summary.train_s) {
@@ -91,10 +136,14 @@ void judge_profile(Result& result, double host_s) {
       1e3 * host_s, 1e3 * step_s);
 }
 
-void name_bottleneck(Result& result, const HostCost& host) {
+bool waited_for_ranks(const Summary& summary) {
+  return summary.comm_s >= kWaitingShare * summary.train_s.value_or(INFINITY);
+}
+
+void name_bottleneck(Result& result, const HostCost& host, Reading idle_bus_bytes_per_s) {
   const Summary& summary = result.summary;
   if (summary.steps == 0) return;
-  result.verdict = verdict_of(result, host);
+  result.verdict = verdict_of(result, host, idle_bus_bytes_per_s);
   if (!host.queued) return;
   // Under a millisecond, a step is mostly the gaps between its kernels.
   const bool small =

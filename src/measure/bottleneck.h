@@ -13,8 +13,11 @@ struct HostCost {
   bool dwarfed = false;  // by one sample's arithmetic, so it was not measured
 };
 
+/// Whether the verdict will be about that, and so needs the links' idle rate.
+bool waited_for_ranks(const Summary& summary);
+
 /// Fills in the verdict, and warns of a workload too small for a GPU.
-void name_bottleneck(Result& result, const HostCost& host);
+void name_bottleneck(Result& result, const HostCost& host, Reading idle_bus_bytes_per_s = {});
 
 /// For a profile of a device that queues its work. `host_s` is how long the host takes to queue a profiled
 /// step.

@@ -12,7 +12,7 @@ constexpr double kLeastStepSeconds = 1e-3;
 /// Each step is some calls.
 struct Calls : Pass {
   Calls(const std::function<void()>& one, int64_t steps) : Pass(steps, 1), call(one) {}
-  void compute(int64_t /*step*/, const MarkWait& /*mark_wait*/) override {
+  void compute(int64_t /*step*/) override {
     for (int64_t i = 0; i < calls; ++i) call();
   }
 
@@ -28,7 +28,7 @@ void time_calls(const std::function<void()>& call, Result& result, double first_
   // Doubling the calls until they take long enough is also the warm-up.
   const double began_s = steady_s();
   for (double step_began_s = began_s; first_call_s < *spec.time; pass.calls *= 2, step_began_s = steady_s()) {
-    pass.compute(0, {});
+    pass.compute(0);
     if (steady_s() - step_began_s >= kLeastStepSeconds) break;
   }
   result.summary.warmup_s = first_call_s + steady_s() - began_s;

@@ -155,7 +155,8 @@ class EpochRunner {
                  .other_s = outcome.wall_s - times.data_s - times.transfer_s - times.compute_s - times.comm_s,
                  .train_s = outcome.wall_s,
                  .shuffle_s = shuffle_s};
-    if (in_step_.shard().ranks > 1) {
+    add_traffic(times.traffic);
+    if (in_step_.shard().ranks > 1 || !times.traffic.empty()) {
       record.comm_s = times.comm_s;
       own_.comm_s = own_.comm_s.value_or(0) + times.comm_s;
     }
@@ -166,6 +167,19 @@ class EpochRunner {
     if (result_.status == Status::ok && !record.complete && within_limits(0, 0))
       result_.status = Status::interrupted;
     return record;
+  }
+
+  void add_traffic(const std::vector<Traffic>& traffic) {
+    std::vector<Traffic>& totals = result_.collectives;
+    for (const Traffic& more : traffic) {
+      if (more.calls == 0) continue;
+      const auto found = std::ranges::find(totals, more.collective, &Traffic::collective);
+      Traffic& total = found != totals.end() ? *found : totals.emplace_back(Traffic{more.collective});
+      total.calls += more.calls;
+      total.bytes += more.bytes;
+      total.wait_s += more.wait_s;
+      total.busy_s += more.busy_s;
+    }
   }
 
   void keep_steps(const PassTimes& times, const Outcome& outcome, const Pass& pass) {

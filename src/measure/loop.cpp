@@ -13,7 +13,6 @@ constexpr double kMostQueuedFlops = 3e13;
 
 struct Marks {
   Timeline::Mark in_hand, on_device;
-  Timeline::Mark wait_began, wait_ended;  // for the others' gradients
   Timeline::Mark done;
   Timeline::Mark agreed;  // with the others, on whether to go on
 };
@@ -28,9 +27,8 @@ class StepTimer {
     for (const Marks& marks : steps.subspan(times.steps)) {
       const double data_s = seconds(previous_, marks.in_hand);
       const double transfer_s = seconds(marks.in_hand, marks.on_device);
-      const double waited_s = seconds(marks.wait_began, marks.wait_ended);
-      const double compute_s = seconds(marks.on_device, marks.done) - waited_s;
-      const double comm_s = waited_s + seconds(marks.done, marks.agreed);
+      const double compute_s = seconds(marks.on_device, marks.done);
+      const double comm_s = seconds(marks.done, marks.agreed);
       times.data_s += data_s;
       times.transfer_s += transfer_s;
       times.compute_s += compute_s;
@@ -64,10 +62,9 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
   const bool together = control.group != nullptr && control.group->shard().ranks > 1;
   std::vector<Marks> steps;
   steps.reserve(std::min(pass.steps(), kMostPreparedMarks));
-  timeline.reset(std::min(kMostPreparedMarks, (together ? 6 : 3) * pass.steps() + pass.steps() / depth + 1));
+  timeline.reset(std::min(kMostPreparedMarks, (together ? 4 : 3) * pass.steps() + pass.steps() / depth + 1));
   std::optional<Timeline::Mark> posted;
   Marks marks{};
-  const MarkWait mark_wait = [&] { marks.wait_began = std::exchange(marks.wait_ended, timeline.mark()); };
 
   timeline.synchronize();
   if (together) control.group->any(false);  // start at one moment
@@ -82,7 +79,7 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
     pass.fetch();
     marks.in_hand = timeline.mark();
     marks.on_device = pass.transfer() ? timeline.mark() : marks.in_hand;
-    pass.compute(step, mark_wait);
+    pass.compute(step);
     if (control.hooks != nullptr) control.hooks->after_step();
     marks.agreed = marks.done = timeline.mark();
     if (control.one_at_a_time) timeline.wait_for(marks.done);
@@ -112,9 +109,11 @@ PassTimes measure_pass(Pass& pass, int64_t epoch, Timeline& timeline, const Pass
 
   timer.settle(steps);
   if (control.hooks != nullptr) control.hooks->pass_ended();
-  const double waited_s = pass.replayed_wait_s();
-  timer.times.comm_s += waited_s;
-  timer.times.compute_s -= waited_s;
+  timer.times.traffic = pass.traffic();
+  for (const Traffic& kind : timer.times.traffic) {
+    timer.times.comm_s += kind.wait_s;
+    timer.times.compute_s -= kind.wait_s;
+  }
   timer.times.metrics = pass.metrics(timer.times.steps);
   return std::move(timer.times);
 }

@@ -6,13 +6,6 @@
 namespace bench::ops {
 namespace {
 
-/// On a CPU, LibTorch's norm uses one thread and a dot product all of them.
-Tensors quick_norms(const Tensors& gradients) {
-  if (!gradients[0].is_cpu()) return at::_foreach_norm(gradients, 2);
-  return mapped(gradients,
-                [](const Tensor& gradient) { return gradient.flatten().dot(gradient.flatten()).sqrt(); });
-}
-
 /// The fused operators read their single numbers as float32, whatever the weights are.
 Tensor plain_update(const Tensors& weights, const Tensors& gradients, const Tensors& first_moments,
                     const Tensors& second_moments, const Tensors& copies, const Tensors& rates,
@@ -24,7 +17,7 @@ Tensor plain_update(const Tensors& weights, const Tensors& gradients, const Tens
                                                    loss_scale.reciprocal().to(torch::kFloat));
   }
   const auto divisor = options.clip
-                           ? std::optional(excess(quick_norms(gradients), *options.clip).to(torch::kFloat))
+                           ? std::optional(excess(norms_of(gradients), *options.clip).to(torch::kFloat))
                            : std::nullopt;
   if (options.adam) step.add_(1);  // the fused operator leaves that to its caller
   size_t first = 0;
@@ -69,6 +62,21 @@ auto updates() {
 }
 
 }  // namespace
+
+// On a CPU, LibTorch's norm uses one thread and a dot product all of them. Both lose digits over millions of
+// values.
+Tensors norms_of(const Tensors& gradients) {
+  constexpr int64_t kValuesAtOnce = 1 << 18;
+  const torch::ScalarType type = torch::promote_types(gradients[0].scalar_type(), torch::kFloat);
+  if (!gradients[0].is_cpu()) return at::_foreach_norm(gradients, 2, type);
+  return mapped(gradients, [&](const Tensor& gradient) {
+    const Tensors squares = mapped(gradient.flatten().split(kValuesAtOnce), [&](const Tensor& part) {
+      const Tensor values = part.to(type);
+      return values.dot(values);
+    });
+    return (squares.size() > 1 ? torch::stack(squares).sum() : squares[0]).sqrt();
+  });
+}
 
 const decltype(update) update = {plain_update, updates};
 

@@ -40,6 +40,9 @@ std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor,
 update_example(const Tensors& weights, const UpdateOptions& options,
                std::optional<torch::ScalarType> copy_type, bool scaled);
 
+/// In float32 at least.
+Tensors norms_of(const Tensors& gradients);
+
 /// Added to the gradients' norm, as in LibTorch's clip_grad_norm_.
 inline constexpr double kNormFloor = 1e-6;
 

@@ -19,6 +19,8 @@ const auto& names_of(Status /*any*/) { return kStatusNames; }
 const auto& names_of(Outcome /*any*/) { return kOutcomeNames; }
 const auto& names_of(Precision /*any*/) { return kPrecisionNames; }
 const auto& names_of(Checkpointing /*any*/) { return kCheckpointingNames; }
+const auto& names_of(ShardMode /*any*/) { return kShardModeNames; }
+const auto& names_of(Collective /*any*/) { return kCollectiveNames; }
 const auto& names_of(WeightType /*any*/) { return kWeightTypeNames; }
 
 /// In a Spec, names the keys that are parameters and not reserved, since a reader ignores unknown keys.
@@ -182,5 +184,6 @@ bool nests_deeper(std::string_view text, int levels) {
 BOOST_PP_SEQ_FOR_EACH(
     BENCH_JSON, ,
     (Spec)(Result)(Epoch)(Note)(Tool)(Progress)(StepLog)(AllReduce)(Request)(GpuList)(Ceilings)(DeviceReport)(StressTask)(Stress)(JobMachine)(HealthReport))
+template std::string to_json(const PlanReport&);
 
 }  // namespace bench

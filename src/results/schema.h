@@ -8,6 +8,7 @@
 
 #include "health.h"
 #include "json.h"
+#include "plan.h"
 
 namespace bench {
 
@@ -57,7 +58,7 @@ void visit_fields(Is<Spec> auto& record, auto&& visit) {
   BENCH_VISIT_ALL(setting, lr)
   BENCH_VISIT_ALL(work, batch_size, accumulate, checkpointing, lora, weights)
   BENCH_VISIT_ALL(setting, num_workers, threads)
-  BENCH_VISIT_ALL(work, ranks, scaling, independent)
+  BENCH_VISIT_ALL(work, ranks, scaling, independent, shard, exchange)
   BENCH_VISIT_ALL(setting, epochs, t_max, steps, time)
   BENCH_VISIT_ALL(work, limit)
   BENCH_VISIT_ALL(setting, warmup, seed, shuffle, init)
@@ -88,6 +89,7 @@ BENCH_FIELDS(Summary, samples, steps, samples_per_s, flops_per_s, ceiling_flops_
              slowest_rank, compile_s, max_error, mfu, peak_flops_per_s, peak_source, attention,
              samples_per_price, figure, padding_share, memory)
 BENCH_FIELDS(RankResult, rank, device, hardware, samples, samples_per_s, comm_s, peak_memory_bytes)
+BENCH_FIELDS(Traffic, collective, calls, bytes, wait_s, busy_s, bus_bytes_per_s)
 BENCH_FIELDS(Verdict, bound, evidence, advice)
 BENCH_FIELDS(Telemetry, source, energy_j, joules_per_sample, power_w, clock_mhz, memory_clock_mhz,
              temperature_c, throttle_reasons)
@@ -101,11 +103,17 @@ BENCH_FIELDS(KernelTrial, name, inputs, used, faulty, reason, error, tolerance, 
 BENCH_FIELDS(Result, status, case_id, repeat, spec, machine, model, optimisations, epochs, step_loss, step_ms,
              latency_ms, summary, ranks, verdict, telemetry, profile, layers, operators, notes, threads_from,
              run_id, ab_id, planned_runs, step_stride, kernels, date, price, most_samples_per_s, device_given,
-             last_pair, currency)
+             last_pair, currency, collectives)
 BENCH_FIELDS(Progress, phase, epoch, step, steps, samples_per_s, remaining_s)
 BENCH_FIELDS(StepLog, epoch, step, reader_s, batch_s, samples_per_s, tokens_per_s)
 BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_steps, rank_devices, share_cores,
-             threads_from, timeout_s, options, search_bytes, launched_s, device_given, time_limit_s)
+             threads_from, timeout_s, options, search_bytes, first_batch, launched_s, device_given,
+             time_limit_s)
+BENCH_FIELDS(Estimate, low, high)
+BENCH_FIELDS(Plan, gpus, lora, checkpointing, shard, batch_size, memory_bytes, fits, memory, tokens_per_s,
+             hours, cost, tokens_per_s_range, hours_range, cost_range, command)
+BENCH_FIELDS(PlanReport, model, parameters, seq_len, engine, precision, gpu, on_cpu, gpu_memory_bytes, tokens,
+             price, currency, estimate, basis, cheapest, plans, notes)
 BENCH_FIELDS(Gpu, name, memory_bytes, capability, problem, id)
 BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn, present)
 BENCH_FIELDS(MatrixRate, precision, flops_per_s)

@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 
 #include "adaptations/adaptations.h"
+#include "adaptations/sharding.h"
 #include "base/activity.h"
 #include "bench/base/text.h"
 #include "bench/data/data.h"
@@ -12,41 +13,57 @@
 namespace bench {
 namespace {
 
-/// On the host, a chunk at a time with a generator each, so that a seed gives the same weights for any device
-/// and any count of threads.
-void draw(const torch::Tensor& weight, double deviation, uint64_t& next_seed) {
-  constexpr int64_t kChunkValues = 1 << 16;
+constexpr int64_t kChunkValues = 1 << 16;
+
+/// On the host, a chunk at a time with a generator each, so that a seed gives the same weights for any
+/// device, any count of threads and any sharding. The weight has `count` values in all.
+void draw(const OwnValues& own, int64_t count, double deviation, uint64_t first_seed) {
   constexpr int64_t kPieceValues = 64 * kChunkValues;
-  for (const torch::Tensor& piece : weight.detach().view(-1).split(kPieceValues)) {
-    const bool in_place = piece.is_cpu() && piece.scalar_type() == torch::kFloat;
-    const torch::Tensor host = in_place ? piece : torch::empty(piece.sizes());
+  if (own.values.numel() == 0) return;
+  const int64_t end = own.first + own.values.numel();
+  for (int64_t first = own.first / kChunkValues * kChunkValues; first < end; first += kPieceValues) {
+    const int64_t chunks_end = std::min(count, (end + kChunkValues - 1) / kChunkValues * kChunkValues);
+    const int64_t size = std::min(kPieceValues, chunks_end - first);
+    const int64_t skipped = std::max<int64_t>(0, own.first - first);
+    const torch::Tensor piece = own.values.slice(0, first + skipped - own.first, first + size - own.first);
+    const bool in_place = piece.is_cpu() && piece.scalar_type() == torch::kFloat && piece.numel() == size;
+    const torch::Tensor host = in_place ? piece : torch::empty({size});
     const std::vector<torch::Tensor> chunks = host.split(kChunkValues);
-    at::parallel_for(0, std::ssize(chunks), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        chunks[i].normal_(0, deviation, at::detail::createCPUGenerator(next_seed + i));
+    at::parallel_for(0, std::ssize(chunks), 1, [&](int64_t from, int64_t to) {
+      for (int64_t i = from; i < to; ++i)
+        chunks[i].normal_(0, deviation,
+                          at::detail::createCPUGenerator(first_seed + first / kChunkValues + i));
     });
-    next_seed += chunks.size();
-    if (!in_place) piece.copy_(host.to(piece.dtype()));
+    if (!in_place) piece.copy_(host.narrow(0, skipped, piece.numel()).to(piece.dtype()));
   }
 }
 
 void make_matrices(Network& network, WeightType stored, torch::Device device, bool drawn) {
-  constexpr std::array kTypes = {torch::kFloat, torch::kBFloat16, torch::kHalf};
   auto next_seed = static_cast<uint64_t>(torch::randint(INT32_MAX, {}).item<int64_t>());
+  Shards* shards = network.sharding ? &network.sharding->shards() : nullptr;
+  if (shards != nullptr) shards->divide_placeholders();
   for (const auto& item : network.named_parameters()) {
     if (item->dim() != 2) continue;
-    item->set_data(
-        torch::empty(item->sizes(), torch::dtype(kTypes.at(static_cast<size_t>(stored))).device(device)));
-    if (drawn) draw(*item, network.facts.deviation_of(item.key()), next_seed);
+    const bool divided = shards != nullptr && shards->has(*item);
+    if (!divided)
+      item->set_data(torch::empty(item->sizes(), torch::dtype(scalar_type(stored)).device(device)));
+    if (drawn) {
+      draw(divided ? shards->own_values(*item) : OwnValues{item->detach().view(-1)}, item->numel(),
+           network.facts.deviation_of(item.key()), next_seed);
+    }
+    next_seed += (item->numel() + kChunkValues - 1) / kChunkValues;
   }
 }
 
 }  // namespace
 
 std::shared_ptr<Network> build_network(const Model& model, const Spec& spec, const Paths& paths,
-                                       const Data& data, torch::Device device) {
+                                       const Data& data, torch::Device device, Group* group) {
   std::shared_ptr<Network> network = model.build(spec, paths, data);
   const bool in_place = network->facts.deviation_of != nullptr;
+  if (spec.lora > 0) freeze(*network);
+  if (in_place && spec.shards() && group != nullptr)
+    shard(*network, spec, model.recipe(spec), *group, device);
   if (in_place) make_matrices(*network, spec.weights, device, /*drawn=*/paths.init.empty());
   if (!paths.init.empty()) {
     announce("loading the weights");

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "adaptations/sharding.h"
 #include "bench/base/error.h"
 #include "bench/base/text.h"
 #include "weights.h"
@@ -14,7 +15,10 @@ std::string unwrapped(const std::string& name) {
   return plain;
 }
 
-bool is_adapter(const std::string& name) { return name.ends_with(".lora_A") || name.ends_with(".lora_B"); }
+const Shards* shards_of(const Network& network, const torch::Tensor& parameter) {
+  return network.sharding && network.sharding->shards().has(parameter) ? &network.sharding->shards()
+                                                                       : nullptr;
+}
 
 Stored stored_as(const WeightNames& names, const std::string& name) {
   if (!is_adapter(name)) return names.stored_as(name);
@@ -52,6 +56,20 @@ void read_in_pieces(const io::StoredTensor& stored, const torch::Tensor& target)
   }
 }
 
+void read_own_values(const io::StoredTensor& stored, bool transposed, const OwnValues& own) {
+  const int64_t count = own.values.numel();
+  if (count == 0) return;
+  if (transposed) {
+    own.values.copy_(to_tensor(stored).t().flatten().narrow(0, own.first, count));
+    return stored.release(stored.bytes);
+  }
+  const size_t value_bytes = stored.bytes.size() / c10::multiply_integers(stored.shape);
+  io::StoredTensor own_part = stored;
+  own_part.shape = {count};
+  own_part.bytes = stored.bytes.substr(own.first * value_bytes, count * value_bytes);
+  read_in_pieces(own_part, own.values);
+}
+
 std::pair<const char*, torch::ScalarType> saved_type(const torch::Tensor& tensor) {
   if (tensor.scalar_type() == at::kBFloat16) return {"BF16", at::kBFloat16};
   return tensor.is_complex()          ? std::pair("C64", at::kComplexFloat)
@@ -84,6 +102,13 @@ torch::Tensor to_tensor(const io::StoredTensor& stored) {
   torch::Tensor tensor = torch::empty(stored.shape, types.at(stored.dtype));
   std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
   return tensor;
+}
+
+bool is_adapter(const std::string& name) { return name.ends_with(".lora_A") || name.ends_with(".lora_B"); }
+
+torch::Tensor own_values(const Network& network, const torch::Tensor& parameter) {
+  const Shards* shards = shards_of(network, parameter);
+  return shards != nullptr ? shards->own_values(parameter).values : parameter.detach();
 }
 
 std::vector<torch::Tensor> trained_parameters(const Network& network) {
@@ -143,25 +168,43 @@ std::optional<int64_t> load_weights(Network& network, const WeightNames& names, 
   }
   if (stranger) throw misfit(fmt::format("the model has no '{}'", *stranger));
   const torch::NoGradGuard no_grad;
-  for (const auto& [name, tensor] : sources) read_in_pieces(*tensor, state[name].detach());
+  const auto parameters = state_of(network);
+  for (const auto& [name, tensor] : sources) {
+    if (const Shards* shards = shards_of(network, parameters[name])) {
+      read_own_values(*tensor, stored_as(names, name).transposed, shards->own_values(parameters[name]));
+    } else {
+      read_in_pieces(*tensor, state[name].detach());
+    }
+  }
   return other_classes;
 }
 
 io::StoredTensors saved_tensors(const Network& network, const WeightNames& names) {
   io::StoredTensors tensors;
-  for (const auto& item : stored_state(network, names))
-    tensors[stored_as(names, item.key()).name] = {saved_type(*item).first, item->sizes().vec()};
+  const auto parameters = state_of(network);
+  for (const auto& item : stored_state(network, names)) {
+    tensors[stored_as(names, item.key()).name] = {
+        saved_type(own_values(network, parameters[item.key()])).first, item->sizes().vec()};
+  }
   return tensors;
 }
 
 void save_weights(const Network& network, const WeightNames& names, const io::Path& path,
                   const io::SavedModel& model, const io::Path& like) {
-  std::map<std::string, torch::Tensor> values;
-  for (const auto& item : stored_state(network, names))
-    values[stored_as(names, item.key()).name] = item->detach();
+  const auto parameters = state_of(network);
+  std::map<std::string, std::string> own_names;
+  for (const std::string& name : stored_state(network, names).keys())
+    own_names[stored_as(names, name).name] = name;
+  const auto values_of = [&](const std::string& name) {
+    const Shards* shards = shards_of(network, parameters[name]);
+    const torch::Tensor values =
+        shards != nullptr ? shards->fetch(parameters[name]) : parameters[name].detach();
+    return stored_as(names, name).transposed ? values.t() : values;
+  };
   const auto fill = [&](const io::Write& write) {
-    io::write_safetensors(write, {saved_tensors(network, names), io::metadata_of(model)},
-                          [&](const std::string& name) { write_in_pieces(write, values.at(name)); });
+    io::write_safetensors(
+        write, {saved_tensors(network, names), io::metadata_of(model)},
+        [&](const std::string& name) { write_in_pieces(write, values_of(own_names.at(name))); });
   };
   io::stream_file(path, fill, like.empty() ? path : like);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/training/model.h"
 #include "bench/training/network.h"
 #include "bench/training/weight_names.h"
 #include "data/readers/weight_files.h"
@@ -7,6 +8,22 @@
 namespace bench {
 
 torch::Tensor to_tensor(const io::StoredTensor& stored);
+
+inline torch::ScalarType scalar_type(WeightType type) {
+  return std::array{torch::kFloat, torch::kBFloat16, torch::kHalf}.at(static_cast<size_t>(type));
+}
+
+/// By its name: whether it is one of LoRA's factors.
+bool is_adapter(const std::string& name);
+
+/// The trained parameters of one of the recipe's groups, or the rest.
+struct Weights {
+  ParamGroup group;
+  std::vector<torch::Tensor> parameters;
+};
+
+/// What this rank stores of a parameter: all of it, or with sharding a run of its values, which may be empty.
+torch::Tensor own_values(const Network& network, const torch::Tensor& parameter);
 
 /// Those that are not frozen.
 std::vector<torch::Tensor> trained_parameters(const Network& network);
@@ -24,7 +41,8 @@ std::optional<int64_t> load_weights(Network& network, const WeightNames& names, 
 
 /// The names, types and shapes that save_weights() writes.
 io::StoredTensors saved_tensors(const Network& network, const WeightNames& names);
-/// As io::stream_file() does, holding no more than a piece of one tensor.
+/// As io::stream_file() does, holding no more than a piece of one tensor. With sharding it holds one tensor,
+/// and the other ranks must serve it.
 void save_weights(const Network& network, const WeightNames& names, const io::Path& path,
                   const io::SavedModel& model = {}, const io::Path& like = {});
 

@@ -31,6 +31,8 @@ TEST(Json, EveryFieldOfASpecSurvivesTheTripToAWorker) {
                   5,
                   "weak",
                   true,
+                  ShardMode::full,
+                  WeightType::bf16,
                   6,
                   7,
                   8,

@@ -170,7 +170,7 @@ std::vector<torch::Tensor> biases_after(Device& device, const std::string& optim
   for (const double lr : rates) {
     engine.set_lr(lr);
     engine.train_pass().begin(0);
-    engine.train_pass().compute(0, {});
+    engine.train_pass().compute(0);
     biases.push_back(bias());
   }
   return biases;

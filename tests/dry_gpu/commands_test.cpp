@@ -58,6 +58,34 @@ TEST_F(DryRun, TwoGpusExchangeGradientsInsideTheGraph) {
   EXPECT_GT(log().count("ncclAllReduce"), 1);
 }
 
+TEST_F(DryRun, ShardedRanksGatherAndScatterInSixteenBitsInsideTheGraph) {
+  for (const Result& run :
+       runs("DRY_GPUS=3",
+            "--model gpt2 --preset tiny --data synthetic --device cuda:all --shard optimizer,full "
+            "--engine eager,tuned --checkpointing on --accumulate 2 --steps 3"))
+    EXPECT_THAT(run.optimisations, Contains("nccl-shards"));
+  // 9 is ncclBfloat16. Each batch scatters four blocks, the embeddings and the vectors.
+  EXPECT_EQ(log().count("ncclReduceScatter type=9"), 2 * 6);
+  EXPECT_EQ(log().count("ncclAllGather type=9"), 1 + 4 + 3 * 2);
+  EXPECT_EQ(
+      on_gpu("DRY_GPUS=2", "--model lstm --data synthetic --device cuda:all --shard optimizer --steps 2"), 2);
+  EXPECT_THAT(out, HasSubstr("cannot divide a recurrent layer"));
+}
+
+TEST_F(DryRun, Llama8bTrainsFullyShardedOnEightGpus) {
+  const Result run =
+      runs("DRY_GPUS=8 DRY_GB=79",
+           "--model llama --preset 8b --device cuda:all --shard full --engine tuned --batch_size 16 "
+           "--steps 2 --warmup 1 --timeout 600")
+          .at(0);
+  EXPECT_EQ(run.ranks.size(), 8U);
+  EXPECT_THAT(run.optimisations,
+              testing::IsSupersetOf({"graph-replay", "linear", "add-norm", "chunked-loss"}));
+  EXPECT_EQ(log().count("ncclAllGather"), 3 + 32 + 30);
+  EXPECT_LT(gibibytes(run), 45);
+  for (const RankResult& rank : run.ranks) EXPECT_LT(rank.peak_memory_bytes, int64_t{3} << 30);
+}
+
 TEST_F(DryRun, AnExportedModelGetsAGraphAndOurKernels) {
   scratch.write("mine.pt2", zipped(exported_classifier()));
   EXPECT_EQ(runs("", "--model mine.pt2 --engine eager,tuned --steps 3").at(1).spec.precision,

@@ -44,8 +44,13 @@ TEST(Accumulation, AStepLargerThanTheDataIsSaidToBeCut) {
 
 struct CountingReducer : Reducer {
   std::string library() const override { return "counting"; }
-  void start(const torch::Tensor& values) override { sent += values.numel(); }
-  void finish() override { ++waits; }
+  std::vector<Traffic> traffic() const override { return {}; }
+  void clear_traffic() override {}
+  void queue(Ticket /*ticket*/, Collective /*collective*/, const torch::Tensor& whole,
+             const torch::Tensor& /*part*/) override {
+    sent += whole.numel();
+  }
+  void await(Ticket /*ticket*/, Collective /*collective*/) override { ++waits; }
 
   int64_t sent = 0;
   int waits = 0;
@@ -60,7 +65,7 @@ TEST(Accumulation, ExchangesGradientsOnceAnUpdate) {
     Trainer trainer(*network, spec, cpu, &recipe_of(spec));
     trainer.exchange_through(&reducer);
     for (int64_t part = 0; part < parts; ++part)
-      trainer.train({torch::rand({3, 1, 28, 28}), torch::arange(3)}, 0.25, {}, {part, part + 1 == parts});
+      trainer.train({torch::rand({3, 1, 28, 28}), torch::arange(3)}, 0.25, {part, part + 1 == parts});
     return std::pair(reducer.sent, reducer.waits);
   };
   EXPECT_GE(exchanged(1).first, 61706);

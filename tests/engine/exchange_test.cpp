@@ -10,11 +10,14 @@ namespace {
 /// As if a second rank had the same gradients, which arrive only when they are waited for.
 struct Twin : Reducer, Watcher {
   std::string library() const override { return "twin"; }
-  void start(const torch::Tensor& values) override {
+  std::vector<Traffic> traffic() const override { return {}; }
+  void clear_traffic() override {}
+  void queue(Ticket /*ticket*/, Collective /*collective*/, const torch::Tensor& values,
+             const torch::Tensor& /*part*/) override {
     started.push_back(values);
     early += waiting ? 0 : 1;
   }
-  void finish() override {
+  void await(Ticket /*ticket*/, Collective /*collective*/) override {
     for (const torch::Tensor& values : std::exchange(started, {})) values.mul_(2);
   }
   void phase(const char* name) override { waiting = name == std::string("communication"); }
@@ -72,9 +75,12 @@ TEST(Accelerator, TheDevicesOwnReducerLeavesAGroupOfOneAsItWas) {
   Group alone;
   const std::unique_ptr<Reducer> reducer = device->open_reducer(alone);
   const torch::Tensor values = torch::ones({1 << 20}).to(device->handle()).mul_(3);
-  reducer->start(values);
+  const torch::Tensor sums = torch::zeros_like(values);
+  reducer->start(Collective::all_reduce, values);
   reducer->finish();
-  EXPECT_EQ(values.mean().item<float>(), 3);
+  reducer->wait(reducer->start(Collective::reduce_scatter, values, sums));
+  reducer->wait(reducer->start(Collective::all_gather, sums));
+  EXPECT_EQ(sums.mean().item<float>(), 3);
   EXPECT_EQ(reducer->library(), accelerator_is_simulated() ? "simulated" : "NCCL");
 }
 
@@ -83,20 +89,19 @@ TEST(Accelerator, ASumAndItsWaitCanBeCaptured) {
   Group alone;
   const std::unique_ptr<Reducer> reducer = device->open_reducer(alone);
   const torch::Tensor values = torch::zeros({1 << 24}).to(device->handle());
-  const torch::Tensor waited_ns = torch::zeros({1}, torch::kLong).to(device->handle());
-  const Step stopwatch = device->stopwatch(waited_ns);
-  const Step step = [&] {
-    stopwatch();
-    reducer->start(values.add_(1));
-    reducer->finish();
-    stopwatch();
-  };
+  const Step step = [&] { reducer->wait(reducer->start(Collective::all_reduce, values.add_(1))); };
+  reducer->clear_traffic();
   for (int64_t i = 0; i < Device::kRehearsals; ++i) step();
   const Step replay = device->capture(step);
-  waited_ns.zero_();
+  reducer->clear_traffic();
   const double began_s = steady_s();
   for (int i = 0; i < 5; ++i) replay();
-  EXPECT_THAT(waited_ns.item<double>() / 1e9, AllOf(testing::Gt(0), testing::Lt(1 + steady_s() - began_s)));
+  const Traffic sums = reducer->traffic().at(0);
+  EXPECT_EQ(std::pair(sums.calls, sums.bytes), std::pair(int64_t{5}, int64_t{5} << 26));
+  if (!accelerator_is_simulated()) {
+    for (const double seconds : {sums.wait_s, sums.busy_s})
+      EXPECT_THAT(seconds, AllOf(testing::Gt(0), testing::Lt(steady_s() - began_s)));
+  }
   EXPECT_EQ(values[7].item<float>(), Device::kRehearsals + 5);
 }
 
@@ -104,9 +109,9 @@ TEST(Accelerator, ASumAndItsWaitCanBeCaptured) {
 struct Mirrored : Group {
   Shard shard() const override { return {0, 2}; }
   std::vector<std::string> gather(const std::string& mine) override { return {mine, mine}; }
-  void start_sum(std::span<float> values) override {
+  void start(const Transfer& sum) override {
     if (!training) return;  // the weights, which come from the leader alone
-    for (float& value : values) value *= 2;
+    for (float& value : std::span(static_cast<float*>(sum.whole), sum.values)) value *= 2;
   }
   bool training = false;
 };

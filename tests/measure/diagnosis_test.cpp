@@ -101,6 +101,24 @@ TEST(Verdict, AGpuWhoseHostKeepsUpIsCompute) {
   EXPECT_EQ(notes_of(result), "") << "with a median step, or with none";
 }
 
+TEST(Verdict, BlamesTheLinksOnlyIfTheyNeedTheTime) {
+  const auto verdict = [](double other_wait_s, double idle_bytes_per_s) {
+    Result result = steady_result();
+    result.spec.ranks = 2;
+    result.spec.shard = ShardMode::full;
+    result.summary.comm_s = 1.5;
+    result.summary.slowest_rank = 1;
+    result.ranks = {{.rank = 0, .comm_s = 1.5}, {.rank = 1, .comm_s = other_wait_s}};
+    result.collectives = {{Collective::all_gather, 300, 2'400'000'000}};
+    name_bottleneck(result, {}, idle_bytes_per_s);
+    return result.verdict->evidence + "; " + result.verdict->advice;
+  };
+  EXPECT_THAT(verdict(1.2, 1e9), AllOf(HasSubstr("the links are the limit"), HasSubstr("need 40%"),
+                                       HasSubstr("--shard optimizer"), HasSubstr("--exchange bf16")));
+  EXPECT_THAT(verdict(1.2, 1e10), HasSubstr("the links need only 4%"));
+  EXPECT_THAT(verdict(0.3, 1e9), HasSubstr("rank 1 only 10%, so that rank is the limit"));
+}
+
 TEST(Warnings, EachCauseGetsItsNoteAndAGoodRunNone) {
   const auto notes = [](const auto& spoil) {
     Result result = steady_result();

@@ -40,12 +40,10 @@ struct FakePass : Pass {
     timeline.queue(copy_s);
     return true;
   }
-  void compute(int64_t /*step*/, const MarkWait& mark_wait) override {
-    timeline.queue(compute_s);
-    if (wait_s == 0) return;
-    mark_wait();
-    timeline.queue(wait_s);
-    mark_wait();
+  void compute(int64_t /*step*/) override { timeline.queue(compute_s + wait_s); }
+  std::vector<Traffic> traffic() override {
+    return {{.collective = Collective::reduce_scatter, .wait_s = 5 * wait_s},
+            {.collective = Collective::all_gather, .wait_s = 15 * wait_s}};
   }
   void end() override {}
   void post_loss(int64_t /*step*/) override {}

@@ -38,6 +38,7 @@ REPLACEMENTS = {
     r"lstm --preset \w+": "lstm --preset small",
     r"--model gpt2( --preset \w+)?": "--model gpt2 --preset tiny",
     r"--preset 8b": "--preset tiny",
+    r"--ranks 8": "--ranks 2",
     r"--model HuggingFaceTB/\S+": "--model smol",
     r"--model resnet50": "--model resnet50 --image_size 32",
     r"--precision bf16": "",

@@ -265,26 +265,53 @@ Tensor wide_product(const Tensor& a, const Tensor& b, c10::ScalarType type) {
 
 bool shallow_copy_is_fine(const Tensor& /*self*/, const Tensor& /*from*/) { return true; }
 
-/// Sums only when it is waited for, and like NCCL's can be captured.
+/// Exchanges only when it is waited for, and like NCCL's can be captured. Until then, what a gather or a
+/// reduce-scatter is to fill holds NaN.
 class SimulatedReducer : public Reducer {
  public:
   explicit SimulatedReducer(Group& group) : group_(group) {}
   std::string library() const override { return "simulated"; }
-  void start(const Tensor& values) override { started_.push_back(host_view(values)); }
-  void finish() override {
-    const Step sum = [&group = group_, buckets = std::exchange(started_, {})] {
-      for (const Tensor& values : buckets)
-        group.start_sum({values.data_ptr<float>(), static_cast<size_t>(values.numel())});
-      group.finish_sums();
-      state.charged_s += state.exchange_s;
-    };
-    if (!state.capture) sum();
-    launched(sum);
-  }
+  std::vector<Traffic> traffic() const override { return *traffic_; }
+  void clear_traffic() override { *traffic_ = no_traffic(); }
 
  private:
+  static void run(const Step& call) {
+    if (!state.capture) call();
+    launched(call);
+  }
+
+  void queue(Ticket ticket, Collective collective, const Tensor& whole, const Tensor& part) override {
+    const Tensor values = host_view(whole);
+    const Tensor sums = part.defined() ? host_view(part) : part;
+    const Tensor given = at::empty_like(values);
+    run([=] {
+      given.copy_(values);
+      (sums.defined() ? sums : values).fill_(NAN);
+    });
+    started_[ticket] = [=, &group = group_, traffic = traffic_] {
+      if (!sums.defined()) values.copy_(given);
+      group.start(transfer_of(collective, values, sums));
+      group.finish();
+      Traffic& total = traffic->at(static_cast<size_t>(collective));
+      ++total.calls;
+      total.bytes += static_cast<int64_t>(values.nbytes());
+    };
+  }
+
+  void await(Ticket ticket, Collective collective) override {
+    while (!started_.empty() && started_.begin()->first <= ticket)
+      run(started_.extract(started_.begin()).mapped());
+    run([collective, traffic = traffic_] {
+      state.charged_s += state.exchange_s;
+      Traffic& total = traffic->at(static_cast<size_t>(collective));
+      total.wait_s += state.exchange_s;
+      total.busy_s += state.exchange_s;
+    });
+  }
+
   Group& group_;
-  std::vector<Tensor> started_;
+  std::map<Ticket, Step> started_;
+  std::shared_ptr<std::vector<Traffic>> traffic_ = std::make_shared<std::vector<Traffic>>(no_traffic());
 };
 
 /// A small GPU, so that small tensors take several blocks, rounds and chunks.
@@ -418,16 +445,6 @@ Step SimulatedDevice::save_draws() {
   const auto restore = std::make_shared<Step>();
   queue([restore] { *restore = Device().save_draws(); });
   return [queue, restore] { queue([restore] { (*restore)(); }); };
-}
-
-Step SimulatedDevice::stopwatch(const Tensor& nanoseconds) {
-  return [nanoseconds] {
-    const Step toggle = [total = host_view(nanoseconds)] {
-      *total.data_ptr<int64_t>() = std::llround(1e9 * device_clock_s()) - *total.data_ptr<int64_t>();
-    };
-    toggle();
-    launched(toggle);
-  };
 }
 
 std::unique_ptr<Reducer> SimulatedDevice::open_reducer(Group& group) {

@@ -3,6 +3,7 @@
 #include <torch/torch.h>
 
 #include "bench/device/device.h"
+#include "ops/device/host_reducer.h"
 #include "ops/device/kernel_runner.h"
 
 namespace bench {
@@ -32,7 +33,6 @@ class SimulatedDevice : public Device {
   bool replays() const override { return true; }
   Step capture(const Step& step) override;
   Step save_draws() override;
-  Step stopwatch(const torch::Tensor& nanoseconds) override;
   std::unique_ptr<Reducer> open_reducer(Group& group) override;
 
   std::unique_ptr<Sensor> open_sensor() const override { return nullptr; }
@@ -49,7 +49,7 @@ class SimulatedDevice : public Device {
   void charge(double seconds);
   /// For each convolution of several channels in that layout.
   void charge_convolutions(Layout layout, double seconds);
-  /// For each wait for the other ranks' gradients.
+  /// For each wait for the other ranks.
   void charge_exchanges(double seconds);
 
   // Launches between a mark and the next synchronisation: of graphs, and of operators on their own.

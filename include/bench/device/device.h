@@ -2,6 +2,7 @@
 
 #include <torch/types.h>
 
+#include <deque>
 #include <functional>
 #include <memory>
 
@@ -20,17 +21,44 @@ using Kernel = std::function<void(int64_t threads, void** arguments)>;
 /// How images, and convolutions' weights, lie in memory.
 enum class Layout { channels_last, channels_first };
 
-/// Sums dense float32 tensors over a group's ranks, in place, while the device goes on computing. A device
-/// that replays can capture that.
+/// Runs collectives on dense tensors, one after another, while the device goes on computing. A device that
+/// replays can capture that.
 class Reducer {
  public:
+  using Ticket = int64_t;  // from 1
+
   virtual ~Reducer() = default;
   virtual std::string library() const = 0;
-  virtual void start(const torch::Tensor& values) = 0;
+
+  /// The tensors are as in a Transfer. They must last, and be left alone, until it has been waited for.
+  Ticket start(Collective collective, const torch::Tensor& whole, const torch::Tensor& part = {}) {
+    pending_.push_back(collective);
+    queue(awaited_ + std::ssize(pending_), collective, whole, part);
+    return awaited_ + std::ssize(pending_);
+  }
   /// For a library that works only while it is called.
   virtual void advance() {}
-  /// What the device is given after this sees the sums.
-  virtual void finish() = 0;
+  /// What the device is given after this sees the results of that one, and of all before it.
+  void wait(Ticket ticket) {
+    if (ticket <= awaited_) return;
+    await(ticket, pending_.at(ticket - awaited_ - 1));
+    pending_.erase(pending_.begin(), pending_.begin() + (ticket - awaited_));
+    awaited_ = ticket;
+  }
+  void finish() { wait(awaited_ + std::ssize(pending_)); }
+
+  /// For each kind in turn, since it was last cleared. It may read from the device. Timing costs a GPU
+  /// launches, so it begins only with the first clearing.
+  virtual std::vector<Traffic> traffic() const = 0;
+  virtual void clear_traffic() = 0;
+
+ private:
+  virtual void queue(Ticket ticket, Collective collective, const torch::Tensor& whole,
+                     const torch::Tensor& part) = 0;
+  virtual void await(Ticket ticket, Collective collective) = 0;
+
+  Ticket awaited_ = 0;
+  std::deque<Collective> pending_;  // those after it
 };
 
 /// Where a run computes. Code above this asks what a device can do, never what it is. The defaults are the
@@ -72,10 +100,6 @@ class Device {
 
   /// Gives what sets the device's random draws back to where they are now. A graph can capture both calls.
   virtual Step save_draws();
-
-  /// For time inside a graph, where a timeline's marks cannot go. The step starts and stops the watch in
-  /// turn, which adds up in `nanoseconds`, one int64 on the device. Only a device that replays has one.
-  virtual Step stopwatch(const torch::Tensor& nanoseconds);
 
   /// Compiles CUDA source, and gives its `extern "C"` kernel of that name.
   virtual Kernel load_kernel(const std::string& source, const std::string& name);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "bench/base/collective.h"
 #include "bench/base/error.h"
 #include "bench/base/shard.h"
 
@@ -15,6 +17,15 @@ namespace bench {
 class RankLost : public Error {
  public:
   explicit RankLost(const std::string& message) : Error(message, Exit::failed) {}
+};
+
+/// A collective on the host's memory. `whole` has a part of one size for each rank, unless it is all-reduced.
+struct Transfer {
+  Collective collective;
+  void* whole;
+  void* part;  // where a reduce-scatter leaves this rank's sums; the others work in place
+  int64_t values;
+  int64_t value_bytes;  // what is summed is float32 or bf16
 };
 
 /// The ranks of a job. All of them make the same calls in the same order, and any call that waits may throw
@@ -37,11 +48,15 @@ class Group {
     return count > 0;
   }
 
-  /// Sums that go on while the caller computes. The values must be left alone until finish_sums().
-  virtual void start_sum(std::span<float> /*values*/) {}
-  virtual void finish_sums() {}
-  /// Moves those sums along, and tells ranks that wait for this one that it is at work. Never waits.
-  virtual void attend() {}
+  /// It goes on while the caller computes. Its memory must be left alone until it has ended.
+  virtual void start(const Transfer& transfer) {
+    if (transfer.collective == Collective::reduce_scatter)
+      std::memcpy(transfer.part, transfer.whole, transfer.values * transfer.value_bytes);
+  }
+  virtual void finish() {}
+  /// Moves those along, and tells ranks that wait for this one that it is at work. Never waits. True if all
+  /// have ended.
+  virtual bool attend() { return true; }
 
   /// Until reunite(), the group is only the ranks that gave the same `part`, which is not negative.
   virtual void divide(int64_t /*part*/) {}

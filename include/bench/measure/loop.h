@@ -19,6 +19,7 @@ struct PassTimes {
   std::vector<double> step_ms;
   std::vector<double> starved_ms;  // each step's part of data_s
   std::vector<StepMetrics> metrics;
+  std::vector<Traffic> traffic;
 };
 
 /// For whoever watches some of a pass's steps.

@@ -178,6 +178,7 @@ class Selection {
   /// A trial waits for the device, so none may come in a graph or a timed step. New shapes then go to the
   /// references.
   void end_trials() const { state_->open = false; }
+  bool holds_trials() const { return state_->open && target_.gpu_kernels; }
   /// Leaves an op's implementations out from now on, or with null all that have given gradients.
   void withdraw(const void* op, const std::string& reason) const;
 

@@ -39,7 +39,8 @@ struct Request {
   /// For --batch_size max: the run ends after its warm-up, and each rank keeps within this much of the host's
   /// memory unless its device has its own.
   std::optional<int64_t> search_bytes;
-  double launched_s = 0;  // steady_s() when the process was started
+  int64_t first_batch = 0;  // for that search to try, where the account of memory has a guess
+  double launched_s = 0;    // steady_s() when the process was started
   bool device_given = false;
   Reading time_limit_s;  // for training and testing together, where the Spec's length was not asked for
 };

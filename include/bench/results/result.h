@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/base/collective.h"
 #include "bench/results/kernel_trial.h"
 #include "bench/results/spec.h"
 
@@ -267,6 +268,7 @@ struct Result {
   std::optional<bool> device_given;     // by --device, rather than by default
   bool last_pair = false;               // of an `ab` whose budget ended with it
   std::optional<std::string> currency;  // of the price
+  std::vector<Traffic> collectives;     // rank 0's, over the training passes
 
   /// The run did all the work that was asked of it, so its speed can be set beside another's.
   bool finished() const { return status == Status::ok || status == Status::stalled; }

@@ -30,6 +30,11 @@ enum class WeightType { fp32, bf16, fp16 };
 inline constexpr std::array kWeightTypeNames = {"fp32", "bf16", "fp16"};
 inline std::string to_string(WeightType type) { return kWeightTypeNames.at(static_cast<size_t>(type)); }
 
+/// What the ranks divide among them: nothing, the gradients and the optimizer's state, or the weights too.
+enum class ShardMode { none, optimizer, full };
+inline constexpr std::array kShardModeNames = {"none", "optimizer", "full"};
+inline std::string to_string(ShardMode mode) { return kShardModeNames.at(static_cast<size_t>(mode)); }
+
 /// One case as it was planned: what all runs share, and its model's or workload's own `parameters`.
 struct Spec {
   std::string command = "train";
@@ -51,7 +56,9 @@ struct Spec {
   int64_t ranks = 1;
   std::string scaling = "strong";  // or weak, where batch_size is each rank's
   bool independent = false;
-  std::optional<int64_t> epochs;  // none: as many as `steps` or `time` take
+  ShardMode shard = ShardMode::none;
+  WeightType exchange = WeightType::fp32;  // in which ranks sum gradients
+  std::optional<int64_t> epochs;           // none: as many as `steps` or `time` take
   int64_t t_max = 10;
   std::optional<int64_t> steps;
   std::optional<double> time;
@@ -69,6 +76,7 @@ struct Spec {
   bool operator==(const Spec&) const = default;
   bool tuned() const { return engine == "tuned"; }
   bool checkpoints() const { return checkpointing == Checkpointing::on; }
+  bool shards() const { return shard != ShardMode::none; }
   /// `Type` is one of Value's.
   template <class Type>
   std::optional<Type> parameter(const std::string& name) const {

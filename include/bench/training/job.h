@@ -6,6 +6,7 @@
 #include <functional>
 #include <vector>
 
+#include "bench/base/collective.h"
 #include "bench/base/shard.h"
 
 namespace bench {
@@ -14,9 +15,6 @@ struct StepMetrics {
   double loss = 0;   // the batch's mean
   double score = 0;  // the batch's sum
 };
-
-/// Called twice in a step that waits for other ranks: before and after that wait.
-using MarkWait = std::function<void()>;
 
 /// One walk over a split, a batch at a time. Between begin() and end() no call may wait for the device.
 class Pass {
@@ -42,7 +40,7 @@ class Pass {
   virtual void fetch() {}
   /// False if there was nothing to copy.
   virtual bool transfer() { return false; }
-  virtual void compute(int64_t step, const MarkWait& mark_wait) = 0;
+  virtual void compute(int64_t step) = 0;
   virtual void end() {}
 
   /// Queues a copy of a step's loss to the host. Once the device has done it, posted_loss() has the value.
@@ -50,8 +48,8 @@ class Pass {
   virtual double posted_loss() const { return 0; }
   /// The first `steps` steps' metrics for this rank's samples, after end().
   virtual std::vector<StepMetrics> metrics(int64_t steps) { return std::vector<StepMetrics>(steps); }
-  /// After end(), the waits for other ranks that lay inside graphs, for which `mark_wait` was not called.
-  virtual double replayed_wait_s() { return 0; }
+  /// After end(), what this rank exchanged with the others inside the steps.
+  virtual std::vector<Traffic> traffic() { return {}; }
 
  private:
   int64_t samples_;

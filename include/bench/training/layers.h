@@ -113,7 +113,7 @@ struct Blocks : torch::nn::Module {
   /// Runs one block on inputs that it holds, as often as it is called.
   using Call = std::function<ops::Tensors()>;
   /// An adaptation sets this to run each block in its own way.
-  std::function<ops::Tensors(const Call& block)> around_block;
+  std::function<ops::Tensors(const Module& block, const Call& call)> around_block;
 };
 
 /// Child modules that run in turn, named by their numbers after `prefix`. Beside x, a block may take a
@@ -139,11 +139,11 @@ struct Stack : Blocks {
 
  private:
   Tensor adapted(Block& block, const Tensor& x) const {
-    return around_block([&block, x] { return ops::Tensors{block.forward(x)}; })[0];
+    return around_block(block, [&block, x] { return ops::Tensors{block.forward(x)}; })[0];
   }
   template <class... More>
   Tensor adapted(Block& block, const Tensor& x, Tensor* stream, const More&... more) const {
-    const ops::Tensors outputs = around_block([&block, x, before = *stream, more...] {
+    const ops::Tensors outputs = around_block(block, [&block, x, before = *stream, more...] {
       Tensor after = before;
       const Tensor y = block.forward(x, &after, more...);
       return ops::Tensors{y, after};

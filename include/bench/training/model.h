@@ -82,6 +82,18 @@ struct Footprint {
   double kept_with_checkpointing = 0;
   double vectors = 0;   // of the parameters, those that are in float32 whatever the others are
   double adapters = 0;  // LoRA's, beside the parameters
+  double blocks = 0;
+  double block = 0;  // of the parameters, the matrices in one of those
+  // Of a sample's forward pass: the blocks' linear layers, their attention, and the output layer.
+  double block_flops = 0;
+  double attention_flops = 0;
+  double output_flops = 0;
+};
+
+/// The bytes that a rank's training takes on a GPU.
+struct PeakMemory {
+  double allocated = 0;  // the most that its tensors hold at once
+  double reserved = 0;   // the most that CUDA's caching allocator takes for them
 };
 
 /// Of most values that are kept for the backward pass.
@@ -135,6 +147,8 @@ struct Model {
   /// For `verify`: takes out of a new network what is random, and what would magnify rounding beyond any
   /// tolerance that can find a fault.
   void (*make_checkable)(Network& network) = nullptr;
+  /// For a model whose step is known tensor by tensor, on a GPU of that compute capability.
+  PeakMemory (*peak_memory)(const Spec& spec, int64_t capability) = nullptr;
 
   /// The Spec's preset.
   const Recipe& recipe(const Spec& spec) const {

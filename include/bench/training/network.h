@@ -7,6 +7,8 @@
 
 namespace bench {
 
+class Sharding;
+
 struct StepOutput {
   torch::Tensor outputs;  // a fused step that is not scored may have none
   torch::Tensor loss;     // a mean over the batch
@@ -73,6 +75,8 @@ class Network : public torch::nn::Module, public ops::UsesOps {
   virtual void begin_part(int64_t /*index*/) {}
 
   NetworkFacts facts;
+  /// Set where ranks divide its weights or their gradients. Its parameters are then only working copies.
+  std::shared_ptr<Sharding> sharding;
 };
 
 }  // namespace bench

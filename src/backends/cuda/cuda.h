@@ -32,14 +32,16 @@ CompiledKernels cached_kernel(const std::string& name, int64_t capability);
 /// Those that this NVRTC compiles for.
 std::vector<int> nvrtc_capabilities();
 
-/// The source of Device::stopwatch's kernel. After a start and a stop, `total` has grown by the time between
-/// them.
+/// For time inside a graph, where no event can be timed. After a start and a stop, the first of the `totals`
+/// has grown by the nanoseconds between them. The others count the launches that are given bytes, and those.
 inline constexpr const char* kStopwatchSource = R"(
-extern "C" __global__ void toggle(long long* total) {
+extern "C" __global__ void toggle(long long* totals, long long bytes) {
   if (threadIdx.x != 0) return;
   long long now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  *total = now - *total;
+  totals[0] = now - totals[0];
+  totals[1] += bytes > 0;
+  totals[2] += bytes;
 })";
 
 /// The caller owns the device. Work of the calling thread goes to its stream until it is destroyed.

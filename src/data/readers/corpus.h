@@ -41,6 +41,7 @@ inline constexpr const char* kOrTokenFile = ", or give a file of tokens a name t
 /// As read_text, for a text to learn from. It refuses JSON, whose syntax would be learned as words.
 std::string read_prose(const Path& path, const char* otherwise = "");
 
+inline constexpr int64_t kSyntheticTrainTokens = 929589;
 /// A learnable stand-in of Penn Treebank's length: half of the words depend on the one before.
 Corpus synthetic_corpus(int64_t seed, int64_t vocabulary);
 

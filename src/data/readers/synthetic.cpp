@@ -88,7 +88,7 @@ Corpus synthetic_corpus(int64_t seed, int64_t vocabulary) {
       tokens.push_back(random.below(2) == 0 ? common_word() : followers[tokens.back()].at(random.below(2)));
     return tokens;
   };
-  return {write(929589), write(73760), write(82430), vocabulary};
+  return {write(kSyntheticTrainTokens), write(73760), write(82430), vocabulary};
 }
 
 }  // namespace bench::io

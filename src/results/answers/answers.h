@@ -3,6 +3,7 @@
 
 #include "bench/results/layer_view.h"
 #include "results/compare/ranking.h"
+#include "results/plan.h"
 #include "results/text/table.h"
 
 namespace bench::report {
@@ -30,6 +31,8 @@ Answer comparison_answer(const Comparison& comparison, const std::string& a, con
 Answer ranking_answer(const Standings& standings, const Ranking& ranking);
 /// The rankings, the trends, and the health that neither has, the most pressing first.
 std::vector<Answer> standings_answers(const Standings& standings);
+
+Answer plan_answer(const PlanReport& report);
 
 /// `subject` is the machine's name, or empty.
 Answer health_answer(const HealthReport& report, const std::string& subject);

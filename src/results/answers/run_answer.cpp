@@ -68,8 +68,9 @@ std::string advice_line(const Verdict& verdict) {
   static const std::map<std::string, const char*> causes = {{kComputeBound, "Computing"},
                                                             {"data", "Loading the data"},
                                                             {"transfer", "Copying to the device"},
-                                                            {"communication", "Exchanging gradients"},
                                                             {"overhead", "The fixed cost of a step"}};
+  if (verdict.bound == "communication")  // its evidence says whether the links or a rank is the limit
+    return fmt::format("{}. Try {}.", capitalised(verdict.evidence), verdict.advice);
   const auto cause = causes.find(verdict.bound);
   return fmt::format("{} sets the pace. Try {}.", cause != causes.end() ? cause->second : verdict.bound,
                      verdict.advice);
@@ -81,7 +82,9 @@ std::string run_answer(const Result& run) {
   if (run.has_note(kExceedsPeak)) {
     lines.emplace_back("The speed is withheld, since the timing is wrong.");
   } else if (run.summary.train_s) {
-    lines.insert(lines.end(), {speed_line(run), step_line(run), learning_line(run)});
+    lines.insert(lines.end(), {speed_line(run), step_line(run)});
+    std::ranges::copy(collective_texts(run), std::back_inserter(lines));
+    lines.push_back(learning_line(run));
     if (run.summary.memory && run.model.vocabulary && traits_of(run.spec).trains)
       lines.insert(lines.end(), {trainable_text(run.model), memory_text(*run.summary.memory)});
     if (const auto slowest = run.summary.slowest_rank)

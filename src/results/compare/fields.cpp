@@ -80,7 +80,7 @@ std::string describe(const Spec& spec, const FieldNames& fields) {
                                                      "engine",  "precision", "optimizer", "method"};
   static const Values usual = {{"ranks", int64_t{1}},      {"scaling", "strong"},    {"independent", false},
                                {"accumulate", int64_t{1}}, {"checkpointing", "off"}, {"lora", int64_t{0}},
-                               {"weights", "fp32"}};
+                               {"weights", "fp32"},        {"shard", "none"},        {"exchange", "fp32"}};
   std::vector<std::string> words;
   for (const Field& field : fields_of(spec)) {
     if (!contains(fields, field.name) || field.text().empty()) continue;

@@ -41,7 +41,8 @@ std::vector<Field> csv_fields(const Result& run, const Spec& all) {
       {"checkpointing"},
       {"currency"},
       {"lora", "weights", "trainable_parameters", "memory_weights", "memory_gradients",
-       "memory_optimizer_state", "memory_activations"}};
+       "memory_optimizer_state", "memory_activations"},
+      {"shard", "exchange"}};
   for (const std::set<std::string>& names : later)
     std::ranges::stable_partition(fields, [&](const Field& field) { return !names.contains(field.name); });
   return fields;

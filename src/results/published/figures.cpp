@@ -48,6 +48,22 @@ std::optional<int64_t> nvlinks_of(const std::string& gpu) {
   return facts.contains("nvlinks") ? std::optional(facts.at("nvlinks").get<int64_t>()) : std::nullopt;
 }
 
+std::vector<Card> cards() {
+  std::vector<Card> all;
+  for (const auto& [title, facts] : table().at("gpus").items()) {
+    all.push_back({facts.at("word"), title, facts.at("names"),
+                   static_cast<int64_t>(facts.at("gib").get<double>() * (1 << 30)), facts.at("capability"),
+                   1e9 * facts.at("link_gb_per_s").get<double>()});
+  }
+  return all;
+}
+
+std::optional<Card> card_named(const std::string& gpu) {
+  const std::vector<Card> all = cards();
+  const auto found = std::ranges::find(all, listed_as(gpu, Precision::fp16), &Card::title);
+  return found != all.end() ? std::optional(*found) : std::nullopt;
+}
+
 double highest(Kind kind) {
   double most = 0;
   for (const Json& entry : table().at("figures")) {

@@ -25,6 +25,20 @@ std::optional<Figure> figure_of(Kind kind, const std::string& gpu, Precision pre
 /// Of a GPU that is always wired with all of them. A card's depend on its bridges.
 std::optional<int64_t> nvlinks_of(const std::string& gpu);
 
+/// What `bench plan` needs of a GPU.
+struct Card {
+  std::string word;                // for --gpu: "h100"
+  std::string title;               // "H100 SXM"
+  std::vector<std::string> names;  // as CUDA gives them, without the brand
+  int64_t memory_bytes = 0;        // that CUDA offers
+  int64_t capability = 0;
+  double link_bytes_per_s =
+      0;  // to another, one way, as rated: NVLink where it is always wired, or else PCIe
+};
+std::vector<Card> cards();
+/// By the whole name that CUDA gives.
+std::optional<Card> card_named(const std::string& gpu);
+
 /// The highest figure of that kind, for any GPU.
 double highest(Kind kind);
 

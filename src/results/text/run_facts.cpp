@@ -97,6 +97,7 @@ std::string speeds(const Result& result) {
                                share(s.transfer_s), share(s.compute_s),
                                s.comm_s ? "communication " + share(s.comm_s) + ", " : "", share(s.other_s),
                                s.test_s ? "; testing took another " + figure(s.test_s, 2, " s") : ""));
+  for (const std::string& kind : collective_texts(result)) text += line("exchange", kind);
   text += ranks(result);
   if (s.step_ms_median && !s.latency_ms_p50) {
     text += line("step", fmt::format("median {}, p95 {}", milliseconds(s.step_ms_median),

@@ -88,6 +88,9 @@ std::string settings(const Spec& spec, const Display& display) {
   if (spec.checkpoints()) parts.emplace_back("checkpointing");
   if (spec.ranks > 1)
     parts.push_back(fmt::format("{} {}ranks", spec.ranks, spec.independent ? "independent " : ""));
+  if (spec.shards())
+    parts.emplace_back(spec.shard == ShardMode::full ? "fully sharded" : "optimizer sharded");
+  if (spec.exchange != WeightType::fp32) parts.push_back(to_string(spec.exchange) + " exchange");
   if (spec.limit) parts.push_back("first " + counted(*spec.limit, "sample"));
   if (!spec.label.empty()) parts.push_back("label: " + spec.label);
   const std::string shape = with_real_sizes(describe(spec, shape_fields({spec}, display)), spec);

@@ -147,9 +147,10 @@ std::vector<std::string> shared_settings(const std::vector<Case>& cases, const D
   const std::vector<Spec> specs = specs_of(cases);
   FieldNames shared = shape_fields(specs, display);
   shared.insert(shared.end(),
-                {"model",      "data",          "device", "engine",  "precision", "optimizer",  "batch_size",
-                 "accumulate", "checkpointing", "lora",   "weights", "threads",   "epochs",     "steps",
-                 "time",       "limit",         "label",  "ranks",   "scaling",   "independent"});
+                {"model",      "data",        "device",        "engine",  "precision", "optimizer",
+                 "batch_size", "accumulate",  "checkpointing", "lora",    "weights",   "threads",
+                 "epochs",     "steps",       "time",          "limit",   "label",     "ranks",
+                 "scaling",    "independent", "shard",         "exchange"});
   shared = without(shared, varying_fields(specs, shared));
   std::set<std::string> hardware;
   for (const Case& one : cases) {
@@ -176,7 +177,7 @@ std::string sweep_table(const Runs& runs, const Display& display) {
   const std::vector<Spec> specs = specs_of(cases);
   const FieldNames main_settings = {"model",     "data",       "device",     "engine",        "precision",
                                     "optimizer", "batch_size", "accumulate", "checkpointing", "lora",
-                                    "weights",   "threads",    "ranks"};
+                                    "weights",   "threads",    "ranks",      "shard",         "exchange"};
   const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, main_settings));
   const Table table = table_of(cases, fields, display);
   std::string text = paragraph(shared_settings(cases, display), markdown) + "\n" + table.shown(display);

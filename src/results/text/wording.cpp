@@ -75,6 +75,19 @@ std::string memory_text(const MemoryAccount& memory) {
   return join(parts, ", ");
 }
 
+std::vector<std::string> collective_texts(const Result& result) {
+  constexpr int64_t kLeastBytes = 1 << 10;  // a smaller call is all latency
+  std::vector<std::string> texts;
+  for (const Traffic& kind : result.collectives) {
+    const bool has_rate = kind.bus_bytes_per_s && kind.bytes / kLeastBytes >= kind.calls;
+    texts.push_back(
+        fmt::format("{}: waited {} a step{}", to_string(kind.collective),
+                    time_text(kind.wait_s / static_cast<double>(std::max<int64_t>(1, result.summary.steps))),
+                    has_rate ? ", at " + bandwidth_text(*kind.bus_bytes_per_s) + " of bus bandwidth" : ""));
+  }
+  return texts;
+}
+
 std::string trainable_text(const ModelFacts& model) {
   const int64_t trainable = model.trainable_parameters.value_or(model.parameters);
   if (trainable == model.parameters) return "all " + count_text(trainable) + " parameters train";

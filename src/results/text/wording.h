@@ -35,6 +35,8 @@ std::string bandwidth_text(double bytes_per_s);  // 786 MB/s, 52.0 GB/s
 std::string model_title(const Result& result);
 /// "weights 513 MiB, gradients 513 MiB, ...", without the kinds that there are none of.
 std::string memory_text(const MemoryAccount& memory);
+/// One for each kind: "all-gather: waited 12.0 ms a step, at 310 GB/s of bus bandwidth".
+std::vector<std::string> collective_texts(const Result& result);
 /// "4.88M of 139M parameters train".
 std::string trainable_text(const ModelFacts& model);
 /// In a description of the Spec, puts the sizes that are not the preset's in place of its name.

@@ -7,7 +7,11 @@
 
 namespace bench {
 
-/// Freezes the network, and gives each linear layer in its blocks two factors of that rank to train.
+inline void freeze(const Network& network) {
+  for (const torch::Tensor& parameter : network.parameters()) parameter.set_requires_grad(false);
+}
+
+/// Gives each linear layer in the network's blocks two factors of that rank to train.
 void add_lora(Network& network, int64_t rank);
 
 /// Each block keeps only its inputs, and is computed again in the backward pass. Blocks may hold no buffers.

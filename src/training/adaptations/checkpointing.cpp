@@ -131,7 +131,7 @@ void checkpoint_blocks(Network& network, Device& device) {
     auto* blocks = dynamic_cast<Blocks*>(&module);
     if (blocks == nullptr) return;
     TORCH_CHECK(blocks->buffers().empty(), "a block with buffers cannot be computed twice");
-    blocks->around_block = [&device](const Blocks::Call& block) {
+    const auto checkpointed = [&device](const Blocks::Call& block) {
       if (!torch::GradMode::is_enabled()) return block();
       const auto checkpoint = c10::make_intrusive<BlockCheckpoint>(block, device);
       const ops::Tensors outputs = checkpoint->forward();
@@ -139,6 +139,11 @@ void checkpoint_blocks(Network& network, Device& device) {
       for (const Tensor& output : ops::save_handler != nullptr ? outputs : ops::Tensors())
         ops::save_handler->held(output);
       return Recompute::apply(c10::IValue::make_capsule(checkpoint), at::TensorList(outputs));
+    };
+    // Inside any other adaptation, which a recomputation must not repeat.
+    blocks->around_block = [checkpointed, outer = blocks->around_block](const torch::nn::Module& block,
+                                                                        const Blocks::Call& call) {
+      return outer ? outer(block, [&] { return checkpointed(call); }) : checkpointed(call);
     };
   });
 }

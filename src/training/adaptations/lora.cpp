@@ -5,7 +5,6 @@
 namespace bench {
 
 void add_lora(Network& network, int64_t rank) {
-  for (const Tensor& parameter : network.parameters()) parameter.set_requires_grad(false);
   const auto adapt_layer = [&](torch::nn::Module& module) {
     auto* linear = dynamic_cast<Linear*>(&module);
     if (linear == nullptr) return;

@@ -4,6 +4,8 @@
 #include "bench/base/text.h"
 #include "bench/training/watch.h"
 #include "fed_pass.h"
+#include "ops/device/host_reducer.h"
+#include "training/adaptations/sharding.h"
 #include "training/weights.h"
 
 namespace bench {
@@ -36,16 +38,12 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
       device_(device),
       group_(group),
       options_(options),
+      reducer_(join_ranks()),
       trainer_(network, spec, device, options.recipe, options.layout, options.selection) {
-  if (group.shard().ranks > 1 && options.recipe != nullptr && !spec.independent) {
-    follow_leader(network.buffers());
-    follow_leader(spec.lora > 0
-                      ? trained_parameters(network)
-                      : network.parameters());  // other processors may round the same draws otherwise
-    reducer_ = device.open_reducer(group);
-    trainer_.exchange_through(reducer_.get(), leaders_choice(network, options.seldom_used, group),
-                              replayed());
-    trainer_.agree_on_update(group);
+  if (reducer_) {
+    reducer_->clear_traffic();  // before any graph is captured
+    trainer_.exchange_through(reducer_.get(), options_.seldom_used, replayed());
+    trainer_.agree_with(group);
   }
   const auto pass = [&](const Split& split, int64_t batch_size, bool shuffle, FedPass::Work work) {
     const FeedOptions feed{batch_size,
@@ -66,6 +64,19 @@ Engine::Engine(Network& network, const Data& data, const Spec& spec, Device& dev
 }
 
 Engine::~Engine() = default;
+
+std::unique_ptr<Reducer> Engine::join_ranks() {
+  if (!learns() || spec_.independent || (group_.shard().ranks == 1 && !spec_.shards())) return nullptr;
+  follow_leader(network_.buffers());
+  // Other processors may round the same draws otherwise.
+  follow_leader(spec_.lora > 0 ? trained_parameters(network_) : network_.parameters());
+  options_.seldom_used = leaders_choice(network_, options_.seldom_used, group_);
+  if (spec_.shards()) {
+    if (!network_.sharding) shard(network_, spec_, *options_.recipe, group_, device_.handle());
+    network_.sharding->leave_out(options_.seldom_used);
+  }
+  return device_.open_reducer(group_);
+}
 
 Pass& Engine::train_pass() { return *train_; }
 
@@ -95,11 +106,12 @@ Snapshot Engine::stop_learning() {
 
 void Engine::follow_leader(const std::vector<torch::Tensor>& tensors) {
   for (const torch::Tensor& tensor : tensors) {
-    if (!tensor.is_floating_point()) continue;
+    if (!tensor.is_floating_point() || (network_.sharding && network_.sharding->shards().has(tensor)))
+      continue;
     const torch::Tensor host = torch::zeros(tensor.sizes(), torch::kFloat);
     if (group_.leads()) host.copy_(tensor.detach());
-    group_.start_sum({host.data_ptr<float>(), static_cast<size_t>(host.numel())});
-    group_.finish_sums();
+    group_.start(transfer_of(Collective::all_reduce, host, {}));
+    group_.finish();
     tensor.detach().copy_(host);
   }
 }
@@ -181,7 +193,7 @@ std::vector<std::string> Engine::optimisations() const {
   if (replayed() && train_->in_place()) names.emplace_back("in-place-data");
   for (const std::string& name : trainer_.optimisations()) names.push_back(name);
   if (replayed()) names.emplace_back("graph-replay");
-  if (reducer_) names.push_back(lower(reducer_->library()) + "-buckets");
+  if (reducer_) names.push_back(lower(reducer_->library()) + (spec_.shards() ? "-shards" : "-buckets"));
   return names;
 }
 

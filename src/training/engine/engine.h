@@ -46,6 +46,8 @@ class Engine : public Job {
   bool replayed() const { return spec_.tuned() && device_.replays() && !network_.facts.waiting_operator; }
   const std::optional<std::string>& attention() const { return trainer_.attention(); }
   int64_t parameters_without_gradient() const { return trainer_.parameters_without_gradient(); }
+  /// Null unless ranks exchange gradients.
+  Reducer* reducer() const { return reducer_.get(); }
   int64_t skipped_steps() const { return trainer_.skipped_steps(); }
 
   /// In place of a run: warms up, and gives the device's best time for a whole batch. The network learns
@@ -66,6 +68,8 @@ class Engine : public Job {
   friend class FedPass;
 
   int64_t rehearsals() const { return replayed() ? Device::kRehearsals : std::min<int64_t>(spec_.warmup, 1); }
+  /// Readies the network for ranks that train it together, if there are such.
+  std::unique_ptr<Reducer> join_ranks();
   /// Gives every rank the first one's values.
   void follow_leader(const std::vector<torch::Tensor>& tensors);
   void begin_step();

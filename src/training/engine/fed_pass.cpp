@@ -12,23 +12,18 @@ FedPass::FedPass(Engine& engine, const Split& split, const FeedOptions& options,
       // Not filled, so that the rows of a huge set's steps cost no memory until they are reached.
       rows_(torch::empty({work == Work::infer ? 0 : steps(), 2}, engine.device_.handle())),
       next_row_(torch::zeros({1}, torch::kLong).to(engine.device_.handle())),
-      posted_(engine.device_.host_buffer({2}, torch::kFloat).zero_()) {
-  if (work != Work::train || !engine.reducer_ || !engine.replayed()) return;
-  waited_ns_ = torch::zeros_like(next_row_);
-  stopwatch_ = engine.device_.stopwatch(waited_ns_);
-  stopwatch_();  // a kernel's first launch may load it, which a capture would not allow
-}
+      posted_(engine.device_.host_buffer({2}, torch::kFloat).zero_()) {}
 
 void FedPass::begin(int64_t epoch) {
   next_row_.zero_();
-  if (stopwatch_) waited_ns_.zero_();
+  if (engine_.reducer_) engine_.reducer_->clear_traffic();
   engine_.network_.begin_pass();
   feed_->begin(epoch);
 }
 
-void FedPass::compute(int64_t step, const MarkWait& mark_wait) {
+void FedPass::compute(int64_t step) {
   if (work_ == Work::train) engine_.begin_step();
-  replay_or_run(size_of(step), mark_wait, step);
+  replay_or_run(size_of(step), step);
 }
 
 void FedPass::post_loss(int64_t step) {
@@ -44,8 +39,8 @@ std::vector<StepMetrics> FedPass::metrics(int64_t steps) {
   return metrics;
 }
 
-double FedPass::replayed_wait_s() {
-  return stopwatch_ ? static_cast<double>(waited_ns_.item<int64_t>()) / 1e9 : 0;
+std::vector<Traffic> FedPass::traffic() {
+  return engine_.reducer_ ? engine_.reducer_->traffic() : std::vector<Traffic>();
 }
 
 std::set<int64_t, std::greater<>> FedPass::sizes(std::optional<int64_t> limit) const {
@@ -55,7 +50,7 @@ std::set<int64_t, std::greater<>> FedPass::sizes(std::optional<int64_t> limit) c
 double FedPass::rehearse(int64_t size) {
   prepare_rehearsal(size);
   const double began_s = steady_s();
-  replay_or_run(size, {});
+  replay_or_run(size);
   const double host_s = steady_s() - began_s;
   engine_.device_.synchronize();
   engine_.group_.attend();
@@ -64,7 +59,7 @@ double FedPass::rehearse(int64_t size) {
 
 double FedPass::time_rehearsal(int64_t size, Timeline& timeline) {
   prepare_rehearsal(size);
-  return timeline.time([&] { replay_or_run(size, {}); });
+  return timeline.time([&] { replay_or_run(size); });
 }
 
 void FedPass::capture(int64_t size) {
@@ -72,8 +67,7 @@ void FedPass::capture(int64_t size) {
     if (feed_->in_place() && size_of(step) != size) continue;
     prepare_rehearsal(size);
     feed_->seek(step * size_of(0));
-    const Step& graph = graphs_[{size, step}] =
-        engine_.device_.capture([this, size] { run(size, stopwatch_); });
+    const Step& graph = graphs_[{size, step}] = engine_.device_.capture([this, size] { run(size); });
     graph();  // a graph's first launch uploads it, which belongs to warm-up too
   }
 }
@@ -84,7 +78,7 @@ void FedPass::prepare_rehearsal(int64_t size) {
   feed_->transfer();
 }
 
-void FedPass::replay_or_run(int64_t size, const MarkWait& mark_wait, std::optional<int64_t> step) {
+void FedPass::replay_or_run(int64_t size, std::optional<int64_t> step) {
   const int64_t place =
       feed_->in_place() ? step.value_or(size < size_of(0) && size == size_of(steps() - 1) ? steps() - 1 : 0)
                         : 0;
@@ -92,13 +86,13 @@ void FedPass::replay_or_run(int64_t size, const MarkWait& mark_wait, std::option
   // A watcher has to see the layers run, which a replay hides.
   const auto graph = active_watcher == nullptr ? graphs_.find({size, place}) : graphs_.end();
   if (graph != graphs_.end()) return graph->second();
-  run(size, mark_wait);
+  run(size);
 }
 
-void FedPass::run(int64_t size, const MarkWait& mark_wait) {
+void FedPass::run(int64_t size) {
   torch::Tensor row;
   for (int64_t first = 0; first < size; first += batch_size()) {
-    const torch::Tensor part = run_part(first, size, mark_wait);
+    const torch::Tensor part = run_part(first, size);
     if (part.defined()) row = row.defined() ? row + part : part;
   }
   if (work_ == Work::infer) return;
@@ -106,7 +100,7 @@ void FedPass::run(int64_t size, const MarkWait& mark_wait) {
   next_row_.add_(1);
 }
 
-torch::Tensor FedPass::run_part(int64_t first, int64_t size, const MarkWait& mark_wait) {
+torch::Tensor FedPass::run_part(int64_t first, int64_t size) {
   announce_phase("data");
   const int64_t samples = std::min(batch_size(), size - first);
   const Batch batch = feed_->take(samples);
@@ -117,9 +111,8 @@ torch::Tensor FedPass::run_part(int64_t first, int64_t size, const MarkWait& mar
   }
   const auto own = static_cast<double>(shard().count(samples));
   const StepPart part{first / batch_size(), first + samples == size, /*keeps_results=*/false};
-  const StepOutput output = work_ == Work::train
-                                ? trainer.train(batch, own / static_cast<double>(size), mark_wait, part)
-                                : trainer.test(batch);
+  const StepOutput output = work_ == Work::train ? trainer.train(batch, own / static_cast<double>(size), part)
+                                                 : trainer.test(batch);
   announce_phase("metrics");
   if (!output.loss.defined()) return {};
   const torch::Tensor loss = samples == size

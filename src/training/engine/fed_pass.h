@@ -16,13 +16,13 @@ class FedPass : public Pass {
   void begin(int64_t epoch) override;
   void fetch() override { feed_->fetch(); }
   bool transfer() override { return feed_->transfer(); }
-  void compute(int64_t step, const MarkWait& mark_wait) override;
+  void compute(int64_t step) override;
   void end() override { feed_->end(); }
 
   void post_loss(int64_t step) override;
   double posted_loss() const override { return *posted_.data_ptr<float>(); }
   std::vector<StepMetrics> metrics(int64_t steps) override;
-  double replayed_wait_s() override;
+  std::vector<Traffic> traffic() override;
 
   bool resident() const { return feed_->resident(); }
   bool in_place() const { return feed_->in_place(); }
@@ -37,11 +37,11 @@ class FedPass : public Pass {
  private:
   void prepare_rehearsal(int64_t size);
   /// Without a step it is a rehearsal.
-  void replay_or_run(int64_t size, const MarkWait& mark_wait, std::optional<int64_t> step = {});
-  void run(int64_t size, const MarkWait& mark_wait);
+  void replay_or_run(int64_t size, std::optional<int64_t> step = {});
+  void run(int64_t size);
 
   /// Runs the batch that starts at sample `first` of a step. Gives its part of the step's row, if it has one.
-  torch::Tensor run_part(int64_t first, int64_t size, const MarkWait& mark_wait);
+  torch::Tensor run_part(int64_t first, int64_t size);
 
   Engine& engine_;
   Work work_;
@@ -49,8 +49,6 @@ class FedPass : public Pass {
   torch::Tensor rows_;
   torch::Tensor next_row_;
   torch::Tensor posted_;
-  torch::Tensor waited_ns_;  // for other ranks, inside graphs
-  Step stopwatch_;
   std::map<std::pair<int64_t, int64_t>, Step>
       graphs_;  // by the step's size, and its number if it is fed in place
 };

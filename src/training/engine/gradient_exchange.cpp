@@ -13,7 +13,7 @@ int64_t room_for(const torch::Tensor& parameter) { return (parameter.numel() + 1
 }  // namespace
 
 GradientExchange::GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer,
-                                   bool replayed)
+                                   torch::ScalarType type, bool replayed)
     : reducer_(reducer), replayed_(replayed) {
   // Gradients come in about the reverse of the parameters' order.
   for (auto next = parameters.rbegin(); next != parameters.rend();) {
@@ -22,8 +22,7 @@ GradientExchange::GradientExchange(const std::vector<torch::Tensor>& parameters,
     for (; next != parameters.rend() && floats < (begin == 0 ? kFirstBucketFloats : kBucketFloats); ++next)
       floats += room_for(slots_.emplace_back(Slot{*next}).parameter);
     const int64_t counts = next == parameters.rend() ? std::ssize(parameters) : 0;
-    buckets_.push_back(
-        {slots_[begin].parameter.detach().new_zeros({floats + counts}, torch::kFloat), slots_.size()});
+    buckets_.push_back({slots_[begin].parameter.detach().new_zeros({floats + counts}, type), slots_.size()});
     users_ = buckets_.back().values.narrow(0, floats, counts).data();
 
     int64_t offset = 0;
@@ -53,7 +52,7 @@ void GradientExchange::start_full_buckets(const std::vector<int64_t>& lacking) {
     for (const int64_t slot : lacking) users_[slot].zero_();
   }
   while (started_ < buckets_.size() && buckets_[started_].end <= filled_)
-    reducer_.start(buckets_[started_++].values);
+    reducer_.start(Collective::all_reduce, buckets_[started_++].values);
   reducer_.advance();
 }
 
@@ -76,7 +75,7 @@ void GradientExchange::finish() {
     torch::Tensor& gradient = slot.parameter.mutable_grad();
     if (slot.parameter.dtype() == slot.view.dtype()) {
       gradient = slot.view;
-    } else {  // 16-bit gradients are summed in float32
+    } else {
       gradient = gradient.defined() ? gradient.copy_(slot.view) : slot.view.to(slot.parameter.dtype());
     }
     slot.filled = false;

@@ -11,8 +11,9 @@ namespace bench {
 /// pass makes them, and a full bucket is summed while that pass goes on.
 class GradientExchange : Uncopyable {
  public:
-  /// Where steps are `replayed`, a rehearsal tells which parameters no rank uses.
-  GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer, bool replayed = false);
+  /// They are summed in `type`. Where steps are `replayed`, a rehearsal tells which parameters no rank uses.
+  GradientExchange(const std::vector<torch::Tensor>& parameters, Reducer& reducer, torch::ScalarType type,
+                   bool replayed = false);
   ~GradientExchange();
 
   /// While it holds, gradients only add up in the parameters.

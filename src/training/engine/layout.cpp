@@ -28,6 +28,7 @@ Layout choose_layout(Network& network, const Data& data, const Spec& spec, Devic
   Spec timed = spec;
   timed.batch_size = Shard{0, spec.ranks}.count(spec.global_batch());
   timed.ranks = timed.accumulate = 1;
+  timed.shard = ShardMode::none;
   timed.steps = 1;
   timed.warmup = 1;
   const Data batch{.train = data.train.first(timed.batch_size)};

@@ -4,6 +4,7 @@
 
 #include "bench/base/ranges.h"
 #include "ops/update.h"
+#include "training/adaptations/sharding.h"
 
 namespace bench {
 namespace {
@@ -168,6 +169,7 @@ class ForeachOptimizer : public EagerOptimizer {
 }  // namespace
 
 std::vector<Weights> grouped(const Network& network, const Spec& spec, const Recipe& recipe) {
+  if (network.sharding) return network.sharding->updated();
   std::vector<Weights> all;
   for (const auto& item : network.named_parameters()) {
     if (!item->requires_grad()) continue;

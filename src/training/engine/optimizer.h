@@ -7,6 +7,7 @@
 #include "bench/device/group.h"
 #include "bench/training/model.h"
 #include "bench/training/network.h"
+#include "training/weights.h"
 
 namespace bench {
 
@@ -35,11 +36,7 @@ enum class OptimizerKind {
 inline constexpr double kBeta1 = 0.9;
 inline constexpr double kEpsilon = 1e-8;
 
-/// The trained parameters of one of the recipe's groups, or the rest.
-struct Weights {
-  ParamGroup group;
-  std::vector<torch::Tensor> parameters;
-};
+/// With sharding, they are this rank's pieces.
 std::vector<Weights> grouped(const Network& network, const Spec& spec, const Recipe& recipe);
 
 std::unique_ptr<Optimizer> make_fused_optimizer(const Network& network, const Spec& spec,

@@ -8,6 +8,7 @@
 #include "gradient_exchange.h"
 #include "ops/torch_settings.h"
 #include "optimizer.h"
+#include "training/adaptations/sharding.h"
 #include "training/weights.h"
 
 namespace bench {
@@ -27,7 +28,8 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
     : network_(network),
       device_type_(device.handle().type()),
       autocast_(autocast_for(spec.precision)),
-      caches_casts_(!spec.tuned()) {
+      caches_casts_(!spec.tuned()),
+      exchange_type_(scalar_type(spec.exchange)) {
   network.to(device.handle());
   network.use(selection ? *selection : selection_for(spec, device));
   if (spec.tuned()) {
@@ -40,7 +42,9 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
       optimisations_.insert(name_of(layout));
     }
   }
-  if (autocast_ && network.compute.target().gpu_kernels) {
+  if (network.sharding) {
+    network.sharding->divide_the_rest();
+  } else if (autocast_ && network.compute.target().gpu_kernels) {
     std::vector<torch::Tensor> cast = network.parameters();
     // There may be no room for a second copy of matrices that are frozen, or stored in 16 bits.
     std::erase_if(cast, [&](const torch::Tensor& one) {
@@ -60,30 +64,37 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
   if (needs_loss_scaling(spec.precision)) optimisations_.insert("loss-scaling");
 }
 
-Trainer::~Trainer() = default;
+Trainer::~Trainer() {
+  if (network_.sharding) network_.sharding->exchange_through(nullptr);
+}
 
 void Trainer::exchange_through(Reducer* reducer, const std::vector<torch::Tensor>& seldom_used,
                                bool replayed) {
+  if (reducer == nullptr) in_step_ = nullptr;
+  if (network_.sharding) return network_.sharding->exchange_through(reducer);
   std::vector<torch::Tensor> parameters = trained_;
   std::ranges::stable_partition(parameters, [&](const torch::Tensor& parameter) {
     return std::ranges::any_of(seldom_used, [&](const torch::Tensor& one) { return one.is_same(parameter); });
   });
-  exchange_ =
-      reducer != nullptr ? std::make_unique<GradientExchange>(parameters, *reducer, replayed) : nullptr;
+  exchange_ = reducer != nullptr
+                  ? std::make_unique<GradientExchange>(parameters, *reducer, exchange_type_, replayed)
+                  : nullptr;
 }
 
 StepOutput Trainer::forward(const Batch& batch) {
-  if (batch.inputs.size(0) == 0) return {};
   TORCH_CHECK(!casts_ || casts_->intact(), "a weight was replaced after its trainer was made");
   const Autocast autocast(device_type_, autocast_, caches_casts_);
   std::optional<AttentionWatch> watch;
-  if (!std::exchange(has_run_, true)) watch.emplace(attention_);
+  if (batch.inputs.size(0) > 0 && !std::exchange(has_run_, true)) watch.emplace(attention_);
   const auto faults = [&] { return std::ranges::count_if(network_.compute.trials(), &KernelTrial::faulty); };
   // Until no kernel that took part has failed a later trial, since a backward pass may compute a block again.
   const auto settled = [&] {
     while (true) {
       const auto known = faults();
-      if (StepOutput output = outputs_and_loss(batch); faults() == known) return output;
+      StepOutput output = outputs_and_loss(batch);
+      const bool failed = faults() != known;
+      if (!(in_step_ != nullptr && network_.compute.holds_trials() ? in_step_->any(failed) : failed))
+        return output;
     }
   };
   try {
@@ -95,6 +106,10 @@ StepOutput Trainer::forward(const Batch& batch) {
 }
 
 StepOutput Trainer::outputs_and_loss(const Batch& batch) {
+  if (batch.inputs.size(0) == 0) {
+    if (network_.sharding) network_.sharding->sit_out_forward();
+    return {};
+  }
   announce_phase("forward");
   if (!batch.targets.defined()) return {network_.forward(batch.inputs)};
   if (const auto output = network_.fused_step(batch.inputs, batch.targets)) return *output;
@@ -103,19 +118,22 @@ StepOutput Trainer::outputs_and_loss(const Batch& batch) {
   return {outputs, network_.loss(outputs, batch.targets)};
 }
 
-StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark_wait, StepPart part) {
+StepOutput Trainer::train(const Batch& batch, double share, StepPart part) {
   announce_phase("optimizer");
   if (!network_.is_training()) network_.train();
   if (part.index == 0) {
     for (torch::Tensor& parameter : trained_) parameter.mutable_grad().reset();
     has_gradients_ = false;
   }
+  Sharding* sharding = network_.sharding.get();
+  if (sharding != nullptr && part.index == 0) sharding->begin_step();
   if (exchange_) exchange_->hold(!part.last);
+  const bool exchanges = exchange_ || sharding != nullptr;
   network_.begin_part(part.index);
   StepOutput output = forward(batch);
   if (output.loss.defined()) {
     const torch::Tensor objective =
-        optimizer_->scaled(exchange_ || part.index > 0 || !part.last ? output.loss * share : output.loss);
+        optimizer_->scaled(exchanges || part.index > 0 || !part.last ? output.loss * share : output.loss);
     const bool keeps_outputs =
         output.outputs.defined() && (part.keeps_results || network_.facts.scores_outputs);
     output = {keeps_outputs ? output.outputs.detach() : torch::Tensor(), output.loss.detach()};
@@ -123,16 +141,15 @@ StepOutput Trainer::train(const Batch& batch, double share, const MarkWait& mark
     objective.backward();
     has_gradients_ = true;
   }
+  if (exchanges) announce_phase("communication");
+  if (sharding != nullptr) sharding->end_backward(output.loss.defined(), part.last);
   if (!part.last) return output;
-  if (exchange_) {
-    announce_phase("communication");
-    if (mark_wait) mark_wait();
-    exchange_->finish();
-    if (mark_wait) mark_wait();
-  }
+  if (exchange_) exchange_->finish();
   announce_phase("optimizer");
-  std::erase_if(without_gradient_, [](const torch::Tensor& parameter) { return parameter.grad().defined(); });
-  if (exchange_ || has_gradients_) optimizer_->step(part.keeps_results);
+  std::erase_if(without_gradient_, [&](const torch::Tensor& parameter) {
+    return parameter.grad().defined() || (sharding != nullptr && sharding->shards().has(parameter));
+  });
+  if (exchanges || has_gradients_) optimizer_->step(part.keeps_results);
   return output;
 }
 
@@ -140,12 +157,16 @@ StepOutput Trainer::test(const Batch& batch) {
   if (network_.is_training()) network_.eval();
   const torch::NoGradGuard no_grad;
   network_.begin_part(0);
+  if (network_.sharding) network_.sharding->begin_step();
   return forward(batch);
 }
 
 void Trainer::set_lr(double lr) { optimizer_->set_lr(lr); }
 
-void Trainer::agree_on_update(Group& group) { optimizer_->agree(group); }
+void Trainer::agree_with(Group& group) {
+  optimizer_->agree(group);
+  if (network_.sharding) in_step_ = &group;
+}
 
 int64_t Trainer::skipped_steps() const { return optimizer_ ? optimizer_->skipped_steps() : 0; }
 

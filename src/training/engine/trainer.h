@@ -28,7 +28,7 @@ ops::Selection selection_for(const Spec& spec, const Device& device, bool races 
 class Trainer {
  public:
   /// Moves `network`, which must outlive the trainer, to the device and for the tuned engine to `layout`.
-  /// Without a recipe it cannot train.
+  /// Without a recipe it cannot train. If the network has a Sharding, that takes what is still whole.
   Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,
           Layout layout = Layout::channels_last, const std::optional<ops::Selection>& selection = {});
   ~Trainer();
@@ -39,14 +39,15 @@ class Trainer {
                         bool replayed = false);
 
   /// Forward, backward and update. The parameters keep their gradients. `share` is this rank's part of the
-  /// whole step. Gradients add up over a step's parts, and only the last one exchanges them and updates.
-  StepOutput train(const Batch& batch, double share = 1, const MarkWait& mark_wait = {}, StepPart part = {});
+  /// whole step. Gradients add up over a step's parts, and only the last one updates.
+  StepOutput train(const Batch& batch, double share = 1, StepPart part = {});
   /// Without targets there is no loss.
   StepOutput test(const Batch& batch);
 
   void set_lr(double lr);
-  /// Ranks must round their updates alike, so they use bench's kernel for that only if all of them can.
-  void agree_on_update(Group& group);
+  /// Ranks must round their updates alike, so they use bench's kernel for that only if all of them can. With
+  /// sharding, they also repeat a forward pass together. The group must outlive the trainer.
+  void agree_with(Group& group);
   /// Makes the optimizer as new. Tensors are changed in place, so captured steps stay valid.
   void reset_optimizer();
 
@@ -67,6 +68,8 @@ class Trainer {
   torch::DeviceType device_type_;
   std::optional<torch::ScalarType> autocast_;
   bool caches_casts_;
+  torch::ScalarType exchange_type_;
+  Group* in_step_ = nullptr;  // with sharding
 
   std::vector<torch::Tensor> trained_;
   std::vector<torch::Tensor> without_gradient_;

@@ -1,4 +1,5 @@
 #include "bench/training/watch.h"
+#include "measure/all_reduce.h"
 #include "measure/bottleneck.h"
 #include "measure/ceilings.h"
 #include "measure/failure_note.h"
@@ -32,14 +33,15 @@ double queuing_s(const Setup& setup, Engine& engine) {
                   static_cast<double>(spec.accumulate) * engine.probe_host_s(setup.probe.least_batch));
 }
 
-void find_bottleneck(const Setup& setup, const Device& device, Engine& engine, Result& result) {
+void find_bottleneck(const Setup& setup, const Device& device, Engine& engine, Reading idle_bus_bytes_per_s,
+                     Result& result) {
   const Spec& spec = setup.spec;
   const bool queued = device.queue_depth() > 1;
   const int64_t least = setup.probe.least_batch;
   const bool dwarfed = !queued && result.model.flops_per_sample > kHeavySampleFlops;
   const bool can_shrink = !dwarfed && (least == 1 || least * spec.ranks < spec.global_batch());
   const double host_s = queued ? queuing_s(setup, engine) : can_shrink ? engine.probe_host_s(least) : 0;
-  name_bottleneck(result, {host_s, queued, least, dwarfed});
+  name_bottleneck(result, {host_s, queued, least, dwarfed}, idle_bus_bytes_per_s);
   if (!queued || !result.profile) return;
   Watcher as_profiled;  // which takes the step out of its graph
   const Scoped<Watcher*> watching(active_watcher, &as_profiled);
@@ -48,11 +50,19 @@ void find_bottleneck(const Setup& setup, const Device& device, Engine& engine, R
 
 }  // namespace
 
-void diagnose(const Run& run, const Setup& setup, Engine& engine) {
+Reading time_idle_links(const Run& run, const Engine& engine) {
+  if (engine.reducer() == nullptr ||
+      !run.group.any(run.group.leads() && waited_for_ranks(run.result.summary)))
+    return std::nullopt;
+  return quick_bus_rate(*engine.reducer(), run.device, run.group);
+}
+
+void diagnose(const Run& run, const Setup& setup, Engine& engine, Reading idle_bus_bytes_per_s) {
   Result& result = run.result;
   attempt(result, "no_ceiling", "the share of the ceiling", [&] { rate_against_ceiling(run, setup); });
   if (result.summary.steps > 0 && result.status != Status::diverged && !result.timing_fault())
-    attempt(result, "no_verdict", "the verdict", [&] { find_bottleneck(setup, run.device, engine, result); });
+    attempt(result, "no_verdict", "the verdict",
+            [&] { find_bottleneck(setup, run.device, engine, idle_bus_bytes_per_s, result); });
 }
 
 }  // namespace bench

@@ -15,9 +15,9 @@ Exit infer_command(const Arguments& arguments, Context& context) {
   const CaseOptions cases{flags};
   const DataOptions data{flags};
   const OutputOptions output{flags};
-  for (const Flag* flag :
-       {&cases.optimizer, &cases.accumulate, &cases.checkpointing, &cases.lora, &cases.lr, &cases.t_max,
-        &cases.save, &cases.target_accuracy, &cases.pictures, &cases.picture_steps}) {
+  for (const Flag* flag : {&cases.optimizer, &cases.accumulate, &cases.checkpointing, &cases.lora, &cases.lr,
+                           &cases.t_max, &cases.save, &cases.target_accuracy, &cases.pictures,
+                           &cases.picture_steps, &cases.shard, &cases.exchange}) {
     flags.withdraw(*flag, "is for training, which 'bench infer' does not do");
   }
   flags.feature(kCommonFlags);

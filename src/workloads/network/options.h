@@ -98,6 +98,13 @@ struct CaseOptions {
                                   "strong, or weak for a --batch_size on each rank", {"strong", "weak"});
   const Flag& independent =
       flags.add_switch("independent", "Ranks exchange nothing: a machine's total throughput");
+  const Flag& shard =
+      flags.add("shard", "LIST", "none",
+                "optimizer divides gradients and optimizer state among the ranks, and full the weights too",
+                {"none", "optimizer", "full"});
+  const Flag& exchange =
+      flags.add("exchange", "LIST", "", "Sum gradients in fp32 or bf16 [fp32, or bf16 if sharded in 16 bits]",
+                {"fp32", "bf16"});
   const Flag& timeout =
       flags.add("timeout", "S", "120", "End the job if a rank keeps the others waiting this long");
 

@@ -175,6 +175,7 @@ std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& path
   settle_batches(cases, options.batch_size);
   vary(cases, &Spec::accumulate, options.accumulate.integers(1, kMostAccumulated));
   plan_recipes(cases, options.checkpointing, options.lora, options.weights);
+  plan_sharding(cases, options);
   vary(cases, &Spec::num_workers, options.num_workers.integers(0, kMostThreads));
   if (!options.threads.automatic()) vary(cases, &Spec::threads, options.threads.integers(1, kMostThreads));
   expand(cases, options.lr.items(), [](Request& request, const Flag& lr) {

@@ -43,6 +43,9 @@ void adopt_shape(Request& request, const ParameterFlags& flags);
 void plan_recipes(std::vector<Request>& cases, const Flag& checkpointing, const Flag& lora,
                   const Flag& weights);
 
+/// Replaces each case by one for every value of --shard and --exchange.
+void plan_sharding(std::vector<Request>& cases, const CaseOptions& options);
+
 /// One Request for each distinct case, with every default resolved. Does no work but to download a model, and
 /// throws Error for whatever cannot work.
 std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const Host& host,

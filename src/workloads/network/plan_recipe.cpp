@@ -1,4 +1,5 @@
 // The part of planning that says what trains, and how it is stored.
+#include "account.h"
 #include "bench/base/ranges.h"
 #include "bench/plan/expand.h"
 #include "bench/results/traits.h"
@@ -29,6 +30,19 @@ void vary_where(std::vector<Request>& cases, const Flag& flag, const std::functi
   });
 }
 
+std::vector<WeightType> types_in(const Flag& flag) {
+  return mapped(flag.choices({{"fp32", {"float32", "f32"}}, {"bf16", {"bfloat16"}}}),
+                [](const std::string& type) { return type == "bf16" ? WeightType::bf16 : WeightType::fp32; });
+}
+
+std::vector<ShardMode> modes_in(const Flag& flag) {
+  return mapped(
+      flag.choices({{"none", {"off"}}, {"optimizer", {"zero2"}}, {"full", {"fsdp", "zero3"}}}),
+      [](const std::string& mode) {
+        return static_cast<ShardMode>(std::ranges::find(kShardModeNames, mode) - kShardModeNames.begin());
+      });
+}
+
 /// Where there is no file, or not yet, a config.json says what type it would have.
 WeightType type_in_file(const Paths& paths) {
   if (!paths.init.empty()) return io::stored_type(paths.init).value_or(WeightType::fp32);
@@ -54,12 +68,7 @@ void plan_recipes(std::vector<Request>& cases, const Flag& checkpointing, const 
   } else if (lora.given && ranks != std::vector{cases[0].spec.lora}) {
     throw Error("--init's adapter has rank {}; drop --lora", cases[0].spec.lora);
   }
-  if (weights.given) {
-    const auto types = weights.choices({{"fp32", {"float32", "f32"}}, {"bf16", {"bfloat16"}}});
-    vary_where(cases, weights, is_decoder, &Spec::weights, mapped(types, [](const std::string& type) {
-                 return type == "bf16" ? WeightType::bf16 : WeightType::fp32;
-               }));
-  }
+  if (weights.given) vary_where(cases, weights, is_decoder, &Spec::weights, types_in(weights));
   std::map<std::string, WeightType> file_types;
   for (Request& request : cases) {
     Spec& spec = request.spec;
@@ -72,6 +81,33 @@ void plan_recipes(std::vector<Request>& cases, const Flag& checkpointing, const 
       throw Error(
           "--weights bf16 cannot train in fp16, whose loss scaling needs float32 gradients; give --precision "
           "bf16 or fp32");
+  }
+}
+
+void plan_sharding(std::vector<Request>& cases, const CaseOptions& options) {
+  vary(cases, &Spec::shard, modes_in(options.shard));
+  if (options.exchange.automatic()) {
+    for (Request& request : cases) request.spec.exchange = usual_exchange(request.spec);
+  } else {
+    vary(cases, &Spec::exchange, types_in(options.exchange));
+  }
+  for (Request& request : cases) {
+    const Spec& spec = request.spec;
+    if (!spec.shards() && spec.exchange == WeightType::fp32) continue;
+    const char* flag = spec.shards() ? "--shard" : "--exchange";
+    if (spec.independent)
+      throw Error("--independent ranks exchange nothing, so {} has no use; drop one of them", flag);
+    if (!options.ranks.given &&
+        std::ranges::all_of(cases, [](const Request& one) { return one.spec.ranks == 1; }))
+      throw Error("{} is for several ranks; add --ranks N, or --device cuda:all", flag);
+    if (spec.shards() && options.pictures.given)
+      throw Error("--pictures needs the whole model on one rank; drop it, or --shard");
+    if (spec.shard == ShardMode::full && !find_model(spec.model).has_blocks) {
+      add_note(request.notes, "no_blocks",
+               "{} has no blocks to gather one by one, so each rank holds all its weights, as with --shard "
+               "optimizer",
+               spec.model);
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include "bench/base/text.h"
 #include "data/feed.h"
 #include "ops/device/failure.h"
+#include "ops/torch_settings.h"
 #include "run.h"
 
 namespace bench {
@@ -44,6 +45,9 @@ void drop_last(Split& split, int64_t batch, const char* part, const std::string&
 }  // namespace
 
 NetworkProbe probe_network(Network& network, Data& data, const Spec& spec, std::vector<Note>& notes) {
+  // Or autograd would keep a float32 copy of each block's gathered weights.
+  const Autocast as_gathered(network.sharding ? network.parameters()[0].device().type() : torch::kCPU,
+                             network.sharding ? autocast_for(spec.precision) : std::nullopt);
   if (network.facts.takes_any_length)
     return {probe_windows(network, {data.train.inputs, data.train.targets}, traits_of(spec).trains)};
   const std::optional<int64_t> fixed = network.facts.fixed_batch;

@@ -99,14 +99,15 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   note_float32(*setup.network, result);
   own.device = run.device_name;
   gather_ranks(result, own, run.group);
-  run.group.set_timeout(INFINITY);  // what is left, each does alone
+  const Reading idle_bus_bytes_per_s = time_idle_links(run, engine);
+  run.group.set_timeout(INFINITY);  // what is left, the first rank does alone or at its own pace
   rate_work(run, setup);
   run.observer.measured(result);
 
+  if (!paths.save.empty()) save_trained(setup, run);
   if (!run.group.leads()) return;
-  if (!paths.save.empty()) save_trained(setup, paths, result);
   if (draw) attempt(result, kOutputFailed, "the pictures", draw);
-  diagnose(run, setup, engine);
+  diagnose(run, setup, engine, idle_bus_bytes_per_s);
 }
 
 }  // namespace bench

@@ -35,15 +35,15 @@ struct Setup {
   std::shared_ptr<Network> network;
   NetworkProbe probe;
   EngineOptions options;
-  double largest_first_weight = 0;  // only for --save
+  double largest_first_weight = 0;  // only for --save; of this rank's
 };
 
 /// Throws Error if --save would replace weights that are not bench's, --init's or this model's.
-void prepare_saving(Setup& setup, const Paths& paths);
+void prepare_saving(Setup& setup, const Run& run);
 /// Writes the files that transformers or peft wants beside the weights.
 void complete_folder(const Setup& setup, const Paths& paths);
-/// Only a run that ended well replaces the file. Any other's weights go beside it.
-void save_trained(const Setup& setup, const Paths& paths, Result& result);
+/// Only a run that ended well replaces the file. Any other's weights go beside it. Every rank calls it.
+void save_trained(const Setup& setup, const Run& run);
 
 /// Has the weights copied aside, on the device, before the steps that --picture-steps names. What it returns
 /// writes what the network drew at those steps and at its last, and what it should draw. That changes the
@@ -66,8 +66,10 @@ void gather_ranks(Result& result, RankResult own, Group& group);
 double least_flops_share(const Setup& setup, const Run& run);
 /// Fills in the rates of arithmetic, tokens and bytes, and warns if they are impossible.
 void rate_work(const Run& run, const Setup& setup);
+/// Their bus bandwidth, if the verdict needs it. Every rank calls it.
+Reading time_idle_links(const Run& run, const Engine& engine);
 /// Fills in the share of the ceiling, and the verdict. That changes the weights.
-void diagnose(const Run& run, const Setup& setup, Engine& engine);
+void diagnose(const Run& run, const Setup& setup, Engine& engine, Reading idle_bus_bytes_per_s);
 
 /// Has the epochs run once, through the function that it is given.
 using EpochWrapper = std::function<void(const Engine& engine, const std::function<void(StepHooks*)>& epochs)>;

@@ -5,23 +5,34 @@
 #include "bench/base/text.h"
 #include "measure/failure_note.h"
 #include "run.h"
-#include "training/weights.h"
+#include "training/adaptations/sharding.h"
 #include "workloads/sweep/outputs.h"
 
 namespace bench {
 namespace {
 
-/// NaN if one is.
+/// Of this rank's. NaN if one is.
 double largest_weight(const Network& network) {
   double largest = 0;
   for (const torch::Tensor& parameter : trained_parameters(network)) {
-    if (parameter.numel() == 0 || parameter.is_complex()) continue;
-    const auto [least, most] = torch::aminmax(parameter.detach());
+    const torch::Tensor values = own_values(network, parameter);
+    if (values.numel() == 0 || values.is_complex()) continue;
+    const auto [least, most] = torch::aminmax(values);
     const auto size = torch::maximum(-least, most).item<double>();
     if (std::isnan(size)) return size;
     largest = std::max(largest, size);
   }
   return largest;
+}
+
+/// No loss shows what the last update did. Every rank calls it.
+bool weights_exploded(const Setup& setup, Group& group) {
+  constexpr double kMostGrowth = 100;
+  std::vector<double> first(group.shard().ranks);
+  first[group.shard().rank] = setup.largest_first_weight;
+  group.sum(first);
+  const bool sound = largest_weight(*setup.network) <= kMostGrowth * std::max(1.0, std::ranges::max(first));
+  return group.any(!sound);
 }
 
 /// The first loss is that of the weights as they were. The bounds leave room for a batch's luck.
@@ -37,8 +48,7 @@ bool loss_exploded(const Result& result) {
 }
 
 /// Why the run's weights are not to replace others, if they are not.
-std::optional<std::string> flaw_of(const Setup& setup, const Result& result) {
-  constexpr double kMostGrowth = 100;  // no loss shows what the last update did
+std::optional<std::string> flaw_of(const Setup& setup, const Result& result, bool exploded) {
   if (result.status == Status::interrupted) return "was interrupted";
   if (result.status != Status::ok) return to_string(result.status);
   if (result.has_note(kTimeLimit)) return "was stopped early";
@@ -46,9 +56,7 @@ std::optional<std::string> flaw_of(const Setup& setup, const Result& result) {
   if (loss_exploded(result)) return "exploded";
   if (had_time && !result.summary.learned && !std::isnan(setup.data.chance) && setup.spec.data != "synthetic")
     return "learned nothing";
-  const bool sound =
-      largest_weight(*setup.network) <= kMostGrowth * std::max(1.0, setup.largest_first_weight);
-  return sound ? std::nullopt : std::optional("exploded");
+  return exploded ? std::optional("exploded") : std::nullopt;
 }
 
 io::SavedModel description_of(const Setup& setup) {
@@ -67,9 +75,10 @@ io::SavedModel description_of(const Setup& setup) {
 
 }  // namespace
 
-void prepare_saving(Setup& setup, const Paths& paths) {
+void prepare_saving(Setup& setup, const Run& run) {
+  const Paths& paths = run.request.paths;
   setup.largest_first_weight = largest_weight(*setup.network);
-  if (!has_content(paths.save) || io::saved_model(paths.save)) return;
+  if (!run.group.leads() || !has_content(paths.save) || io::saved_model(paths.save)) return;
   if (!paths.init.empty() && io::identity(paths.init) == io::identity(paths.save)) return;
   const auto alike = [](const auto& a, const auto& b) {
     return a.first == b.first && a.second.dtype == b.second.dtype && a.second.shape == b.second.shape;
@@ -83,13 +92,16 @@ void prepare_saving(Setup& setup, const Paths& paths) {
       paths.save);
 }
 
-void save_trained(const Setup& setup, const Paths& paths, Result& result) {
+namespace {
+
+void write_weights(const Setup& setup, const Paths& paths, bool exploded, Result& result) {
   const io::Path save = paths.save;
   if (result.status == Status::diverged || result.epochs.empty())
     return add_note(result.notes, "not_saved",
                     "there are no trained weights to keep, so --save wrote nothing");
   attempt(result, kOutputFailed, "the weights", [&] {
-    const std::optional<std::string> flaw = has_content(save) ? flaw_of(setup, result) : std::nullopt;
+    const std::optional<std::string> flaw =
+        has_content(save) ? flaw_of(setup, result, exploded) : std::nullopt;
     const io::Path path = flaw ? unused_partial_path(save) : io::save_target(save);
     save_weights(*setup.network, setup.model.weight_names, path, description_of(setup), save);
     if (setup.spec.lora > 0 && paths.init.empty())
@@ -102,6 +114,15 @@ void save_trained(const Setup& setup, const Paths& paths, Result& result) {
       complete_folder(setup, paths);
     }
   });
+}
+
+}  // namespace
+
+void save_trained(const Setup& setup, const Run& run) {
+  const bool exploded = weights_exploded(setup, run.group);
+  const Sharding* sharding = setup.network->sharding.get();
+  if (run.group.leads()) write_weights(setup, run.request.paths, exploded, run.result);
+  if (sharding != nullptr) run.group.leads() ? sharding->shards().dismiss() : sharding->shards().serve();
 }
 
 }  // namespace bench

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
+#include "account.h"
 #include "backends/backends.h"
 #include "base/activity.h"
 #include "base/host/host.h"
 #include "bench/base/text.h"
 #include "plan.h"
 #include "run.h"
-#include "size.h"
 #include "training/adaptations/adaptations.h"
 #include "training/build.h"
 #include "training/weights.h"
@@ -96,7 +96,7 @@ Setup::Setup(const Run& run)
     announce("building the model");
     build(run, run.result.notes);
     describe_model(*this, run);
-    if (!run.request.paths.save.empty() && run.group.leads()) prepare_saving(*this, run.request.paths);
+    if (!run.request.paths.save.empty()) prepare_saving(*this, run);
   } catch (const Error& error) {
     if (spec.ranks == 1 || error.status() != Exit::bad_input) throw;
     problem = error.what();
@@ -118,7 +118,7 @@ Spec Setup::whole_spec() const {
 void Setup::build(const Run& run, std::vector<Note>& notes) {
   network.reset();
   torch::manual_seed(spec.seed);
-  network = build_network(model, spec, run.request.paths, data, run.device.handle());
+  network = build_network(model, spec, run.request.paths, data, run.device.handle(), &run.group);
   for (const Note& note : network->facts.notes) notes.push_back(note);
   probe = probe_network(*network, data, spec, notes);
   adapt(*network, spec, run.device);  // after the probe, whose FLOPs are the model's own

@@ -2,42 +2,15 @@
 
 #include <utility>
 
+#include "account.h"
 #include "bench/models/catalogue.h"
 #include "bench/results/traits.h"
 
 namespace bench {
 namespace {
 
-struct Need {
-  double least;
-  double ample;  // with gradients beside all activations, temporaries, the libraries and gaps
-};
-
-/// Ranks sum their gradients in float32 buckets.
-double bucket_bytes(const Footprint& footprint, const Spec& spec) {
-  if (spec.ranks == 1 || spec.independent) return 0;
-  return 4 * (spec.lora > 0 ? footprint.adapters : footprint.parameters);
-}
-
-/// Of one rank, in bytes.
-Need need_of(const Model& model, const Spec& spec) {
-  constexpr double kLibraryBytes = 1 << 29;
-  const Footprint footprint = model.footprint(spec);
-  const MemoryAccount account = account_of(footprint, spec);
-  const auto weights = static_cast<double>(account.weights);
-  const auto gradients = static_cast<double>(account.gradients);
-  const auto activations = static_cast<double>(account.activations);
-  if (!traits_of(spec).trains)
-    return {weights + activations, 2 * weights + 12 * rank_samples(spec) * footprint.outputs + kLibraryBytes};
-  const double state = weights + static_cast<double>(account.optimizer_state);
-  // Gradients are made as activations are freed, unless they are accumulated or exchanged.
-  const double held = spec.accumulate > 1 ? gradients : bucket_bytes(footprint, spec);
-  return {state + std::max(gradients, held + activations),
-          1.1 * state + 1.2 * gradients + held + 1.9 * activations + kLibraryBytes};
-}
-
 /// Halves the batch until it surely fits, and accumulates to keep the step's size. Null if it never does.
-std::optional<std::string> smaller_batch(const Model& model, const Spec& spec, double room) {
+std::optional<std::string> smaller_batch(const Model& model, const Spec& spec, const Room& room) {
   const int64_t least = spec.scaling == "weak" ? 1 : spec.ranks;
   Spec smaller = spec;
   for (smaller.batch_size = std::max(spec.batch_size, least); smaller.batch_size >= least;
@@ -45,7 +18,7 @@ std::optional<std::string> smaller_batch(const Model& model, const Spec& spec, d
     const bool accumulates = traits_of(spec).trains && spec.batch_size != kLargestBatch;
     smaller.accumulate =
         accumulates ? spec.batch_size / smaller.batch_size * spec.accumulate : spec.accumulate;
-    if (need_of(model, smaller).ample > room) continue;
+    if (!room.surely_holds(model, smaller)) continue;
     if (smaller.batch_size == spec.batch_size || spec.batch_size == kLargestBatch) return "";
     return fmt::format(" --batch_size {}{}", smaller.batch_size,
                        accumulates ? fmt::format(" --accumulate {}", smaller.accumulate) : "");
@@ -54,7 +27,7 @@ std::optional<std::string> smaller_batch(const Model& model, const Spec& spec, d
 }
 
 /// For a decoder that is not just a preset with other sizes: flags that save memory, the least drastic first.
-std::optional<std::string> leaner_recipe(const Model& model, Spec spec, double room) {
+std::optional<std::string> leaner_recipe(const Model& model, Spec spec, const Room& room) {
   constexpr int64_t kUsualRank = 16;
   if (model.config_of == nullptr || !naming_of(spec).resized.empty()) return std::nullopt;
   const bool trains = traits_of(spec).trains;
@@ -63,7 +36,9 @@ std::optional<std::string> leaner_recipe(const Model& model, Spec spec, double r
     if (std::exchange(field, value) != value) flags += flag;
     return smaller_batch(model, spec, room).has_value();
   };
-  if ((trains && fits_with(spec.checkpointing, Checkpointing::on, " --checkpointing on")) ||
+  const bool may_shard = trains && spec.ranks > 1 && !spec.independent;
+  if ((may_shard && fits_with(spec.shard, ShardMode::full, " --shard full")) ||
+      (trains && fits_with(spec.checkpointing, Checkpointing::on, " --checkpointing on")) ||
       (trains && spec.lora == 0 && fits_with(spec.lora, kUsualRank, " --lora 16")) ||
       fits_with(spec.weights, WeightType::bf16, " --weights bf16"))
     return flags + *smaller_batch(model, spec, room);
@@ -81,7 +56,7 @@ std::vector<Spec> presets_like(const Model& model, const Spec& spec) {
   return presets;
 }
 
-std::string remedy_for(const Model& model, const Spec& spec, double room) {
+std::string remedy_for(const Model& model, const Spec& spec, const Room& room) {
   if (const auto batch = smaller_batch(model, spec, room)) return "try" + *batch;
   if (const auto recipe = leaner_recipe(model, spec, room)) return "try" + *recipe;
   for (Spec preset : presets_like(model, spec)) {
@@ -97,58 +72,43 @@ std::string remedy_for(const Model& model, const Spec& spec, double room) {
   return "try a smaller --model, or free some memory";
 }
 
-std::optional<Note> size_problem(const Spec& spec, const Host& host) {
-  const Model& model = find_model(spec.model);
-  if (model.footprint == nullptr) return std::nullopt;
+Room room_for(const Spec& spec, const Host& host) {
+  if (spec.device.is_gpu()) return Room::of(host.gpus().gpus.at(spec.device.gpus.at(0)));
   // A launcher may have put the ranks on other machines.
-  auto room =
-      static_cast<double>(host.available_bytes) / static_cast<double>(host.launched_ranks ? 1 : spec.ranks);
-  std::string where = spec.ranks > 1 ? "is free for each rank" : "is free";
-  if (spec.device.is_gpu()) {
-    const Gpu& gpu = host.gpus().gpus.at(spec.device.gpus.at(0));
-    room = static_cast<double>(gpu.memory_bytes);
-    where = "is all that the " + gpu.name + " has";
-  }
+  return {static_cast<double>(host.available_bytes) /
+          static_cast<double>(host.launched_ranks ? 1 : spec.ranks)};
+}
+
+std::optional<Note> size_problem(const Model& model, const Spec& spec, const Host& host) {
+  const Room room = room_for(spec, host);
+  const std::string where =
+      spec.device.is_gpu() ? "is all that the " + host.gpus().gpus.at(spec.device.gpus.at(0)).name + " has"
+      : spec.ranks > 1     ? "is free for each rank"
+                           : "is free";
   Spec fitted = spec;  // a batch is no larger than the data
   if (spec.limit)
     fitted.batch_size = std::min(
         spec.batch_size, std::max<int64_t>(1, *spec.limit / (spec.scaling == "weak" ? spec.ranks : 1)));
-  const double least = need_of(model, fitted).least;
-  if (room <= 0 || least <= room) return std::nullopt;
+  const double least = need_of(model, fitted, room).least;
+  if (room.bytes <= 0 || least <= room.bytes) return std::nullopt;
   const std::string preset = spec.parameter<std::string>(kPreset).value_or("");
   return Note{kOutOfMemory,
               fmt::format("{} at batch size {} needs at least {} of memory, and {} {}; {}",
                           trim(spec.model + " " + preset), std::max<int64_t>(1, spec.batch_size),
-                          bytes_text(least), bytes_text(room), where, remedy_for(model, spec, room))};
+                          bytes_text(least), bytes_text(room.bytes), where, remedy_for(model, spec, room))};
 }
 
 }  // namespace
 
-MemoryAccount account_of(const Footprint& footprint, const Spec& spec) {
-  const auto whole = [](double bytes) { return static_cast<int64_t>(std::min(bytes, 1e18)); };
-  const double matrices = footprint.parameters - footprint.vectors;
-  const double weights =
-      (spec.weights == WeightType::fp32 ? 4 : 2) * matrices + 4 * (footprint.vectors + footprint.adapters);
-  const double value_bytes = activation_bytes(spec);
-  if (!traits_of(spec).trains)
-    return {.weights = whole(weights),
-            .activations = whole(value_bytes * rank_samples(spec) * footprint.outputs)};
-  const double trained = spec.lora > 0 ? 4 * footprint.adapters : weights;
-  const bool trains_fp32 = spec.lora > 0 || spec.weights == WeightType::fp32;
-  // Gradients in float32 lie in the buckets, and others beside them.
-  const double gradients = trained + (trains_fp32 ? 0 : bucket_bytes(footprint, spec));
-  // Autocast keeps its copy of the trained weights for the backward pass.
-  const double casts = value_bytes == 2 && trains_fp32 ? trained / 2 : 0;
-  const double kept =
-      rank_samples(spec) * (spec.checkpoints() ? footprint.kept_with_checkpointing : footprint.kept);
-  return {whole(weights), whole(gradients), whole((spec.optimizer == "sgd" ? 1 : 2) * trained),
-          whole(value_bytes * kept + casts)};
-}
-
 void note_sizes(std::vector<Request>& cases, const Host& host) {
   for (Request& request : cases) {
-    if (const std::optional<Note> problem = size_problem(request.spec, host))
+    const Spec& spec = request.spec;
+    const Model& model = find_model(spec.model);
+    if (model.footprint == nullptr) continue;
+    if (const std::optional<Note> problem = size_problem(model, spec, host))
       request.notes.push_back(*problem);
+    if (spec.batch_size == kLargestBatch)
+      request.first_batch = largest_batch(model, spec, room_for(spec, host));
   }
 }
 

@@ -1,4 +1,4 @@
-// The one account of a large model's memory, and whether a planned run can fit.
+// Whether a planned run can fit.
 #pragma once
 
 #include "bench/training/model.h"
@@ -6,10 +6,9 @@
 
 namespace bench {
 
-MemoryAccount account_of(const Footprint& footprint, const Spec& spec);
-
 /// Gives each case that cannot fit its device a kOutOfMemory note, which names flags that would. A case is
-/// refused only if the least that it could need is too much.
+/// refused only if the least that it could need is too much. A search for the largest batch gets its first
+/// guess.
 void note_sizes(std::vector<Request>& cases, const Host& host);
 
 /// Empty for a model without presets.

@@ -40,8 +40,7 @@ class Search {
     if (too_large_ > kMostBatch && stride_ == 0) {
       const double slope = (best_.bytes - before_.bytes) / static_cast<double>(best_.batch - before_.batch);
       const auto most = static_cast<double>((before_.batch == 0 ? 1 : kMostGrowth - 1) * best_.batch);
-      const auto more = static_cast<int64_t>(
-          slope > 0 && before_.batch > 0 ? std::min((room - best_.bytes) / slope, most) : most);
+      const auto more = static_cast<int64_t>(slope > 0 ? std::min((room - best_.bytes) / slope, most) : most);
       if (more > precision) return std::min(best_.batch + more, kMostBatch);
     }
     stride_ = std::max(precision, 2 * stride_);
@@ -93,10 +92,11 @@ std::variant<Request, Result> find_largest_batch(Request request, Executor& exec
   Search search;
   double room = host_room;
   std::string limit;
-  // BatchNorm may need two samples on a rank, so one is tried only if two do not fit.
-  for (std::optional<int64_t> batch = 2 * least; batch;) {
+  // It starts from the account's guess. BatchNorm may need two samples on a rank, so one is tried only if two
+  // do not fit.
+  for (std::optional<int64_t> batch = std::max(request.first_batch, 2 * least); batch;) {
     attempt.spec.batch_size = *batch;
-    Result result = try_size(attempt, executor, search.best() > 0);
+    Result result = try_size(attempt, executor, search.best() > 0 || *batch > 2 * least);
     if (interrupts() > 0) result.status = Status::interrupted;
     if (result.status == Status::interrupted) return result;
     if (!result.finished() && *batch == least) return blame_memory(std::move(result), host_room);
@@ -105,7 +105,8 @@ std::variant<Request, Result> find_largest_batch(Request request, Executor& exec
       search.failed(*batch);
       if (!result.has_note(kOutOfMemory) && !result.notes.empty())
         limit = "; a larger one failed: " + result.notes.back().text;
-      batch = search.best() == 0 ? least : search.next(room);
+      if (search.best() == 0) limit.clear();
+      batch = search.best() > 0 ? search.next(room) : *batch > 2 * least ? 2 * least : least;
       continue;
     }
     const Summary& summary = result.summary;

@@ -24,8 +24,8 @@ namespace {
 /// Keys that a stored sweep may lack are left out at their defaults, so that it can be resumed.
 std::string case_id_of(const Spec& spec) {
   std::string text = to_json(spec);
-  for (const char* usual :
-       {R"("accumulate":1,)", R"("checkpointing":"off",)", R"("lora":0,)", R"("weights":"fp32",)"})
+  for (const char* usual : {R"("accumulate":1,)", R"("checkpointing":"off",)", R"("lora":0,)",
+                            R"("weights":"fp32",)", R"("shard":"none",)", R"("exchange":"fp32",)"})
     text = replace_all(text, usual, "");
   return io::sha256(text).substr(0, 16);
 }

@@ -101,8 +101,9 @@ TEST_F(DryRules, AStreamThatIsNotWaitedForIsCaught) {
 }
 
 TEST_F(DryRules, OurKernelOnAnotherGpusStreamIsCaught) {
-  const Step toggle =
-      device->stopwatch(torch::zeros({1}, torch::dtype(torch::kLong).device(device->handle())));
+  const Step toggle = [kernel = device->load_kernel("extern \"C\" __global__ void toggle() {}", "toggle")] {
+    kernel(1, nullptr);
+  };
   toggle();
   const c10::DeviceGuard elsewhere(torch::Device(torch::kCUDA, 1));
   EXPECT_THAT(error_of(toggle), HasSubstr("cuLaunchKernel failed"));

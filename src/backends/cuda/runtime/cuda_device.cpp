@@ -103,14 +103,6 @@ class CudaDevice : public Device {
     return [graph] { graph->replay(); };
   }
 
-  Step stopwatch(const torch::Tensor& nanoseconds) override {
-    return [toggle = load_kernel(kStopwatchSource, "toggle"), nanoseconds] {
-      void* total = nanoseconds.data_ptr();
-      std::array<void*, 1> arguments = {static_cast<void*>(&total)};
-      toggle(1, arguments.data());
-    };
-  }
-
   Kernel load_kernel(const std::string& source, const std::string& name) override {
     return load_gpu_kernel(source, name, describe_gpu(index_).capability, stream_.stream());
   }

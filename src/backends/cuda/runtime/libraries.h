@@ -25,7 +25,7 @@ std::unique_ptr<Timeline> make_event_timeline(c10::cuda::CUDAStream stream);
 Kernel load_gpu_kernel(const std::string& source, const std::string& name, int64_t capability,
                        cudaStream_t stream);
 
-/// Sums what is computed on `stream`, on a stream of its own. Every rank of the group must call this.
+/// Exchanges what is computed on `stream`, on a stream of its own. Every rank of the group must call this.
 std::unique_ptr<Reducer> open_nccl(Group& group, c10::cuda::CUDAStream stream);
 
 std::optional<std::string> nccl_version();

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <fstream>
 #include <numeric>
@@ -35,11 +36,24 @@ void unlink_shared_memory() {
   }
 }
 
+/// MPI has no such type. Each sum is rounded to the nearest, as NCCL's is.
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature
+void add_bf16(void* from, void* to, int* count, MPI_Datatype* /*type*/) {
+  const auto* terms = static_cast<const uint16_t*>(from);
+  auto* sums = static_cast<uint16_t*>(to);
+  const auto widened = [](uint32_t bits) { return std::bit_cast<float>(bits << 16U); };
+  for (int i = 0, end = *count; i < end; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(widened(terms[i]) + widened(sums[i]));
+    sums[i] = static_cast<uint16_t>((bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
+  }
+}
+
 class MpiGroup : public Group, Uncopyable {
  public:
   MpiGroup() {
     int threading = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+    MPI_Op_create(add_bf16, /*commute=*/1, &sum_bf16_);
     place_ = world_ = place_in(MPI_COMM_WORLD);
     MPI_Comm machine = MPI_COMM_NULL;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
@@ -57,6 +71,7 @@ class MpiGroup : public Group, Uncopyable {
     MPI_Barrier(MPI_COMM_WORLD);
     for (int rank = 0; receive(kCall, rank) || receive(kAnswer, rank);) {
     }
+    MPI_Op_free(&sum_bf16_);
     MPI_Finalize();
   }
 
@@ -66,7 +81,7 @@ class MpiGroup : public Group, Uncopyable {
   void sum(std::span<double> values) override {
     MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_SUM,
                    members_, &requests_.emplace_back());
-    finish_sums();
+    finish();
   }
 
   std::vector<std::string> gather(const std::string& mine) override {
@@ -79,18 +94,36 @@ class MpiGroup : public Group, Uncopyable {
     std::string all(starts.back() + counts.back(), '\0');
     MPI_Iallgatherv(mine.data(), counts[place_.rank], MPI_CHAR, all.data(), counts.data(), starts.data(),
                     MPI_CHAR, members_, &requests_.emplace_back());
-    finish_sums();
+    finish();
     std::vector<std::string> texts(counts.size());
     for (size_t rank = 0; rank < counts.size(); ++rank) texts[rank] = all.substr(starts[rank], counts[rank]);
     return texts;
   }
 
-  void start_sum(std::span<float> values) override {
-    MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM, members_,
-                   &requests_.emplace_back());
+  void start(const Transfer& transfer) override {
+    const bool divided = transfer.collective != Collective::all_reduce;
+    const int64_t values = divided ? transfer.values / place_.ranks : transfer.values;
+    if (values > INT32_MAX)
+      throw Error("a tensor of {} values is too large for MPI; use more --ranks", values);
+    const auto count = static_cast<int>(values);
+    const bool narrow = transfer.value_bytes == 2;
+    MPI_Datatype type = narrow ? MPI_UINT16_T : MPI_FLOAT;
+    MPI_Op sum = narrow ? sum_bf16_ : MPI_SUM;
+    MPI_Request* request = &requests_.emplace_back();
+    switch (transfer.collective) {
+      case Collective::all_reduce:
+        MPI_Iallreduce(MPI_IN_PLACE, transfer.whole, count, type, sum, members_, request);
+        break;
+      case Collective::reduce_scatter:
+        MPI_Ireduce_scatter_block(transfer.whole, transfer.part, count, type, sum, members_, request);
+        break;
+      case Collective::all_gather:
+        MPI_Iallgather(MPI_IN_PLACE, count, type, transfer.whole, count, type, members_, request);
+        break;
+    }
   }
 
-  void finish_sums() override {
+  void finish() override {
     double waited_s = 0;
     double since_call_s = 0;
     for (double previous_s = steady_s(); !advance();) {
@@ -105,9 +138,9 @@ class MpiGroup : public Group, Uncopyable {
     }
   }
 
-  void attend() override {
-    advance();
+  bool attend() override {
     answer_calls();
+    return advance();
   }
 
   /// Splitting blocks, so the ranks first wait for each other where one that is missing gets named.
@@ -200,6 +233,7 @@ class MpiGroup : public Group, Uncopyable {
     }
   }
 
+  MPI_Op sum_bf16_ = MPI_OP_NULL;
   Shard world_;
   Shard local_;
   MPI_Comm members_ = MPI_COMM_WORLD;
