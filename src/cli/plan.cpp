@@ -6,7 +6,6 @@
 #include "commands.h"
 #include "results/answers/answers.h"
 #include "results/json.h"
-#include "workloads/network/account.h"
 #include "workloads/network/plan.h"
 #include "workloads/planner/planner.h"
 
@@ -176,6 +175,7 @@ void add_plans(PlanReport& report, const PlanOptions& given, const PlanOptions& 
   if (counts.size() * recipes.size() > kMostPlans)
     throw Error("that makes more than {} plans; give fewer --gpus or recipes", kMostPlans);
 
+  std::vector<Spec> specs;
   for (const int64_t count : counts) {
     for (const Request& recipe : recipes) {
       Spec spec = recipe.spec;
@@ -183,27 +183,17 @@ void add_plans(PlanReport& report, const PlanOptions& given, const PlanOptions& 
       if (!given.cases.shard.given && !is_worth_listing(spec)) continue;
       if (spec.batch_size != kLargestBatch && spec.global_batch() < count) continue;
       // Only the data would tell, and a text that is read by bytes has no more.
-      spec.parameters.try_emplace("vocab_size", run != nullptr && run->spec.model == spec.model &&
-                                                        !run->spec.parameters.contains("vocab_size")
-                                                    ? *run->model.vocabulary
-                                                    : 256);
-      report.seq_len = spec.parameter<int64_t>("seq_len").value();
-      Plan& plan = report.plans.emplace_back(plan_for(spec, rental, report));
-      plan.command = command_for(spec, plan, options);
-      report.model =
-          trim(spec.model + " " +
-               (naming_of(spec).resized.empty() ? spec.parameter<std::string>(kPreset).value_or("") : ""));
-      report.parameters = std::llround(find_model(spec.model).footprint(spec).parameters);
-      report.engine = spec.engine;
-      report.precision = spec.precision;
-      report.gpu_memory_bytes = std::llround(rental.memory_bytes(count));
-      if (plan.tokens_per_s || report.basis.empty()) report.basis = rental.basis(spec);
-      if (plan.fits && !plan.tokens_per_s && report.notes.empty())
-        report.notes.push_back({"no_time", rental.remedy(spec)});
+      const bool was_run =
+          run != nullptr && run->spec.model == spec.model && !run->spec.parameters.contains("vocab_size");
+      spec.parameters.try_emplace("vocab_size", was_run ? *run->model.vocabulary : 256);
+      specs.push_back(spec);
     }
   }
-  if (report.plans.empty())
+  if (specs.empty())
     throw given.cases.batch_size.unfit("at least the count of --gpus, since it is for them all");
+  fill_in(report, specs, rental);
+  for (size_t i = 0; i < specs.size(); ++i)
+    report.plans[i].command = command_for(specs[i], report.plans[i], options);
 }
 
 }  // namespace
@@ -231,7 +221,6 @@ Exit plan_command(const Arguments& arguments, Context& context) {
   all.insert(all.end(), {"--ranks", "1", "--device", rental.gpu ? "cuda" : "cpu"});
   options.flags.parse(all, context.out);
   add_plans(report, given, options, rental);
-  report.cheapest = cheapest_of(report.plans, [](const Plan& /*any*/) { return true; });
 
   if (as_json) {
     context.out << to_json(report) << "\n";

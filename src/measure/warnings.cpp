@@ -54,7 +54,9 @@ void note_kernels(Result& result) {
         result.kernels, [&](const KernelTrial& trial) { return trial.*quality && trial.name == name; });
   };
   std::map<std::string, std::vector<std::string>> by_reason;
+  std::vector<std::string> unraced;
   for (const KernelTrial& trial : result.kernels) {
+    if (trial.used && trial.reason) add_once(unraced, trial.name);
     if (trial.used) continue;
     if (trial.faulty) {
       add_warning(
@@ -69,6 +71,11 @@ void note_kernels(Result& result) {
   }
   for (const auto& [reason, names] : by_reason)
     add_note(result.notes, "kernel_left_out", "left out {}: {}", join(names, ", "), reason);
+  if (!unraced.empty()) {
+    add_note(result.notes, "kernel_not_raced",
+             "memory was short, so {} ran without a race, after a check on small inputs only",
+             listed(unraced));
+  }
 }
 
 void warn_of_noise(Result& result, const io::CpuUsage& usage, double wall_s, int64_t sharers,

@@ -1,6 +1,8 @@
 #include "check.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+
+#include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/AutogradState.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/autograd.h>
@@ -167,10 +169,14 @@ Check check(const Implementation& implementation, const Target& target, const Bo
 }
 
 Check check(const Implementation& implementation, const Target& target) {
-  torch::manual_seed(0);
   const std::vector<BoundOp> examples = [&] {
+    at::Generator generator = at::detail::getDefaultCPUGenerator();
+    const Tensor draws = generator.get_state();  // a run's, if this is in a trial
+    generator.set_current_seed(0);
     const Autocast typed(torch::kCPU, target.autocast);
-    return implementation.examples();
+    std::vector<BoundOp> drawn = implementation.examples();
+    generator.set_state(draws);
+    return drawn;
   }();
   TORCH_CHECK(!examples.empty(), "no example of its op fits ", implementation.names.at(0));
   Check worst{.tolerance = 1};

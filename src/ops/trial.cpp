@@ -69,20 +69,26 @@ BoundOp shortened(const BoundOp& bound, const Implementation& one, int halvings)
   };
 }
 
+/// Without inputs, it is checked on its op's examples and not raced.
 void judge(const Implementation& implementation, const Target& target, const BoundOp& bound,
            KernelTrial& found) {
   // float64 is slow on most GPUs, and beside 16 bits float32 is exact enough.
   Target typed = target;
   typed.autocast = autocast_type(target.device.type());
+  const auto exact = torch::device(target.device).dtype(typed.autocast ? torch::kFloat : torch::kDouble);
   const Check check =
-      compare(implementation, bound, typed,
-              torch::device(target.device).dtype(typed.autocast ? torch::kFloat : torch::kDouble));
+      bound ? compare(implementation, bound, typed, exact) : ops::check(implementation, typed);
   found.error = check.error;
   found.tolerance = check.tolerance;
   found.faulty = !check.holds();
   if (found.faulty) {
     found.reason =
         fmt::format("its results are off by {:.1e}, where {:.1e} is allowed", check.error, check.tolerance);
+    return;
+  }
+  if (!bound) {
+    found.used = true;
+    found.reason = "there was too little memory to race it, or to check it at this size";
     return;
   }
   if (target.races) race(bound, target.device.type(), found);
@@ -95,10 +101,13 @@ void judge(const Implementation& implementation, const Target& target, const Bou
 void hold_trial(const Implementation& implementation, const Target& target, const BoundOp& bound,
                 KernelTrial& found) {
   const Scoped<SaveHandler*> own_backward_passes(save_handler, nullptr);
-  for (int halvings = 0; halvings <= (implementation.batched.empty() ? 0 : kMostHalvings); ++halvings) {
-    found.halvings = halvings;
+  const int most_halvings = implementation.batched.empty() ? 0 : kMostHalvings;
+  // Leaving a kernel out for want of memory would only make the run need more.
+  for (int halvings = 0; halvings <= most_halvings + 1; ++halvings) {
+    found.halvings = std::min(halvings, most_halvings);
     try {
-      return judge(implementation, target, shortened(bound, implementation, halvings), found);
+      return judge(implementation, target,
+                   halvings <= most_halvings ? shortened(bound, implementation, halvings) : BoundOp(), found);
     } catch (const Unsuited& error) {
       found.reason = error.what();
       return;

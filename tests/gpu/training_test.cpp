@@ -248,6 +248,20 @@ TEST(SimulatedKernels, ATrialThatRunsOutOfMemoryTakesFewerRows) {
   EXPECT_EQ(std::ranges::count(result.kernels, 0, &KernelTrial::halvings), std::ssize(result.kernels) - 1);
 }
 
+TEST(SimulatedKernels, OneWhoseTrialNeverFitsIsCheckedOnSmallInputsAndKept) {
+  SimulatedDevice device(OwnKernels::yes);
+  const Result roomy = run_with("always", device, kernel_spec("gpt2", "tuned"));
+  int refusals = 0;
+  device.intercept_kernels([&](KernelLaunch& launch) {
+    if (launch.name.starts_with("cross_entropy") && refusals++ < 7)
+      C10_THROW_ERROR(OutOfMemoryError, "out of memory");
+  });
+  const Result result = run_with("always", device, kernel_spec("gpt2", "tuned"));
+  EXPECT_THAT(result.kernels, testing::Each(testing::Field(&KernelTrial::used, true))) << notes_of(result);
+  EXPECT_THAT(notes_of(result), HasSubstr("so chunked-loss ran without a race"));
+  EXPECT_EQ(result.step_loss, roomy.step_loss);
+}
+
 TEST(SimulatedKernels, TheEnvironmentTurnsThemOff) {
   SimulatedDevice device(OwnKernels::yes);
   EXPECT_THAT(error_of([&] { run_with("0", device, kernel_spec("lenet", "tuned")); }),

@@ -127,17 +127,23 @@ void Engine::warm_up(const std::function<bool()>& after_step) {
     for (const int64_t size : pass->sizes()) shapes.emplace_back(pass.get(), size);
   }
 
+  // A graph starts from an empty pool. A rehearsal in the last one's leavings could need more than that.
+  const auto rehearse = [&](FedPass& pass, int64_t size) {
+    pass.rehearse(size);
+    if (!replayed()) return;
+    network_.zero_grad();
+    device_.release_memory();
+  };
   bool wanted = true;
   for (int64_t step = 0; step < warmup_steps() && wanted; ++step) {
-    train_->rehearse(shapes[0].second);
+    rehearse(*train_, shapes[0].second);
     wanted = after_step();
   }
   for (size_t shape = 1; shape < shapes.size() && wanted; ++shape) {
-    for (int64_t step = 0; step < rehearsals(); ++step) shapes[shape].first->rehearse(shapes[shape].second);
+    for (int64_t step = 0; step < rehearsals(); ++step) rehearse(*shapes[shape].first, shapes[shape].second);
   }
   network_.compute.end_trials();
   if (replayed() && wanted) {
-    network_.zero_grad();  // or they would keep the rehearsals' memory from the graphs
     for (const auto& [pass, size] : shapes) pass->capture(size);
     // A graph that exchanges gradients can be replayed only by all ranks together, so it is probed now.
     for (int tries = 0; reducer_ && tries < 3; ++tries) {

@@ -84,7 +84,8 @@ Need need_of(const Model& model, const Spec& spec, const Room& room) {
   if (room.capability && model.peak_memory != nullptr && traits_of(spec).trains) {
     const auto [allocated, reserved] = model.peak_memory(spec, *room.capability);
     // When memory is short, the allocator gives back what it holds unused.
-    return {std::min(allocated, (1 - kError) * reserved), reserved, (1 + kError) * reserved + kCudaBytes};
+    return {std::min(allocated, (1 - kError) * reserved), reserved,
+            (1 + kError) * std::max(allocated, reserved) + kCudaBytes};
   }
   const Footprint footprint = model.footprint(spec);
   const MemoryAccount account = account_of(footprint, spec);

@@ -1,12 +1,18 @@
 #include "planner.h"
 
+#include <atomic>
 #include <cmath>
+#include <future>
 
+#include "base/host/host.h"
+#include "bench/base/text.h"
 #include "bench/models/catalogue.h"
+#include "bench/results/traits.h"
 #include "data/readers/corpus.h"
 #include "workloads/network/account.h"
 
 namespace bench {
+namespace {
 
 Plan plan_for(Spec spec, const Rental& rental, const PlanReport& report) {
   const Model& model = find_model(spec.model);
@@ -42,6 +48,40 @@ Plan plan_for(Spec spec, const Rental& rental, const PlanReport& report) {
   const double hourly = *report.price * static_cast<double>(spec.ranks);
   set(plan.cost, plan.cost_range, hourly * plan.hours_range->low, hourly * plan.hours_range->high);
   return plan;
+}
+
+/// An eager step's memory takes milliseconds to work out, and there may be hundreds of those.
+std::vector<Plan> plans_for(const std::vector<Spec>& specs, const Rental& rental, const PlanReport& report) {
+  std::vector<Plan> plans(specs.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < specs.size(); i = next++) plans[i] = plan_for(specs[i], rental, report);
+  };
+  std::vector<std::future<void>> workers(std::min(std::ssize(specs), io::default_threads(1).threads));
+  for (std::future<void>& worker : workers) worker = std::async(work);
+  for (std::future<void>& worker : workers) worker.get();
+  return plans;
+}
+
+}  // namespace
+
+void fill_in(PlanReport& report, const std::vector<Spec>& specs, const Rental& rental) {
+  const Spec& any = specs.at(0);
+  const bool is_preset = naming_of(any).resized.empty();
+  report.model = trim(any.model + " " + (is_preset ? any.parameter<std::string>(kPreset).value_or("") : ""));
+  report.parameters = std::llround(find_model(any.model).footprint(any).parameters);
+  report.seq_len = any.parameter<int64_t>("seq_len").value();
+  report.engine = any.engine;
+  report.precision = any.precision;
+  report.gpu_memory_bytes = std::llround(rental.memory_bytes(specs.back().ranks));
+  report.plans = plans_for(specs, rental, report);
+  report.cheapest = cheapest_of(report.plans, [](const Plan& /*any*/) { return true; });
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const Plan& plan = report.plans[i];
+    if (plan.tokens_per_s || i == 0) report.basis = rental.basis(specs[i]);
+    if (plan.fits && !plan.tokens_per_s && report.notes.empty())
+      report.notes.push_back({"no_time", rental.remedy(specs[i])});
+  }
 }
 
 }  // namespace bench

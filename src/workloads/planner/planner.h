@@ -4,8 +4,8 @@
 
 namespace bench {
 
-/// Its memory, and with a known speed its time and cost for the report's tokens and price. A Spec with
-/// kLargestBatch gets the largest batch that fits.
-Plan plan_for(Spec spec, const Rental& rental, const PlanReport& report);
+/// Adds a plan for each of one model's Specs, for the report's tokens and price, and finds the cheapest. A
+/// Spec with kLargestBatch gets the largest batch that fits.
+void fill_in(PlanReport& report, const std::vector<Spec>& specs, const Rental& rental);
 
 }  // namespace bench
