@@ -53,16 +53,18 @@ Reading token_count(const Flag& flag) {
 
 Rental rental_of(const PlanOptions& options) {
   Rental rental = options.from.given ? Rental::measured(options.from.path()) : Rental::listed(options.gpu);
-  if (options.from.given && options.gpu.given && published::card_named(rental.title) &&
-      !rental.is(Rental::listed(options.gpu)))
-    throw Error("--from was measured on the {}, which is not --gpu {}; drop one of them", rental.title,
+  if (options.from.given && options.gpu.given && !rental.may_be(options.gpu.text))
+    throw Error("--from was measured on {}, which is not --gpu {}; drop one of them", rental.title,
                 options.gpu.text);
-  if (options.cases.device.given && (lower(options.cases.device.text) == "cpu") == rental.gpu.has_value())
-    throw Error("'bench plan' is for the --gpu that you name, or the device of --from; drop --device");
+  const Flag& device = options.cases.device;
+  if (device.given && !device.match(rental.gpu ? choices_of({"cuda", "gpu", "auto"}) : choices_of({"cpu"})))
+    throw Error(
+        "'bench plan' is for the --gpu and --gpus that you name, or the device of --from; drop --device");
   if (!options.memory.given) return rental;
-  if (!rental.gpu || options.memory.positive() > 1e6)
-    throw options.memory.unfit("the GiB of a GPU, such as 80");
-  rental.gpu->memory_bytes = std::llround(options.memory.positive() * (1 << 30));
+  const double gibibytes = parse_real(trim(options.memory.text)).value_or(0);
+  if (!rental.gpu || !(gibibytes > 0 && gibibytes < 1e6))
+    throw options.memory.unfit("a GPU's GiB as a number, such as 79.1");
+  rental.gpu->memory_bytes = std::llround(gibibytes * (1 << 30));
   return rental;
 }
 
@@ -82,9 +84,14 @@ Arguments own_defaults(const PlanOptions& given, const Rental& rental) {
   if (run != nullptr) fill(cases.precision, to_string(run->spec.precision));
   if (run != nullptr && !rental.gpu) fill(cases.threads, std::to_string(run->spec.threads));
   if (cases.model.given) return words;
-  if (run == nullptr || is_hugging_face(run->spec.model))
+  if (run == nullptr)
     throw Error("give the --model to plan for, as in 'bench plan --model llama --preset 8b'");
+  if (is_hugging_face(run->spec.model))
+    throw Error("a result does not say where '{}' is; give the --model to plan for", run->spec.model);
   fill(cases.model, run->spec.model);
+  if (run->spec.optimizer != "adamw") fill(cases.optimizer, run->spec.optimizer);
+  if (run->spec.weights == WeightType::bf16) fill(cases.weights, "bf16");
+  if (run->spec.accumulate > 1) fill(cases.accumulate, std::to_string(run->spec.accumulate));
   const auto& [name, preset] = cases.parameters.front();
   if (preset->given) return words;
   const Recipe& recipe = find_model(run->spec.model).recipe(run->spec);
@@ -108,7 +115,8 @@ std::vector<Request> recipes_of(const PlanOptions& options, const Rental& rental
     choose_model(models[0], name);
     if (find_model(models[0].spec.model).peak_memory != nullptr) continue;
     throw Error(
-        "'bench plan' is for gpt2, llama, qwen and Hugging Face models; for {}, measure with --batch_size "
+        "'bench plan' is for gpt2, llama, qwen and a Hugging Face name or folder; for {}, measure with "
+        "--batch_size "
         "max",
         models[0].spec.model);
   }
@@ -181,7 +189,12 @@ void add_plans(PlanReport& report, const PlanOptions& given, const PlanOptions& 
       Spec spec = recipe.spec;
       spec.ranks = count;
       if (!given.cases.shard.given && !is_worth_listing(spec)) continue;
-      if (spec.batch_size != kLargestBatch && spec.global_batch() < count) continue;
+      if (spec.batch_size != kLargestBatch && spec.global_batch() < count) {
+        if (report.notes.empty())
+          add_note(report.notes, "too_few_samples",
+                   "a batch of {} is too small for {} GPUs, so they are left out", spec.batch_size, count);
+        continue;
+      }
       // Only the data would tell, and a text that is read by bytes has no more.
       const bool was_run =
           run != nullptr && run->spec.model == spec.model && !run->spec.parameters.contains("vocab_size");
@@ -191,6 +204,7 @@ void add_plans(PlanReport& report, const PlanOptions& given, const PlanOptions& 
   }
   if (specs.empty())
     throw given.cases.batch_size.unfit("at least the count of --gpus, since it is for them all");
+  report.batch_given = recipes[0].spec.batch_size != kLargestBatch;
   fill_in(report, specs, rental);
   for (size_t i = 0; i < specs.size(); ++i)
     report.plans[i].command = command_for(specs[i], report.plans[i], options);
@@ -226,11 +240,9 @@ Exit plan_command(const Arguments& arguments, Context& context) {
     context.out << to_json(report) << "\n";
     return Exit::ok;
   }
-  const Plan& shown = report.cheapest ? report.plans[*report.cheapest]
-                                      : *std::ranges::min_element(report.plans, {}, &Plan::memory_bytes);
   // Unwrapped, so that it can be copied.
-  context.out << report::plan_answer(report).text(context.columns) << "  " << printable(shown.command)
-              << "\n";
+  context.out << report::plan_answer(report).text(context.columns) << "  "
+              << printable(report.shown().command) << "\n";
   return Exit::ok;
 }
 

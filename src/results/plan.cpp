@@ -1,6 +1,12 @@
 #include "plan.h"
 
+#include <algorithm>
+
 namespace bench {
+
+const Plan& PlanReport::shown() const {
+  return cheapest ? plans.at(*cheapest) : *std::ranges::min_element(plans, {}, &Plan::memory_bytes);
+}
 
 std::optional<int64_t> cheapest_of(const std::vector<Plan>& plans, bool (*wanted)(const Plan&)) {
   constexpr double kSame = 0.98;  // the estimates cannot tell less, and the simpler plans come first

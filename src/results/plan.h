@@ -19,6 +19,7 @@ struct Plan {
   int64_t batch_size = 0;    // the one that was given, or else the largest; the least, where none fits
   int64_t memory_bytes = 0;  // a GPU's peak at that size
   bool fits = false;
+  WeightType weights = WeightType::fp32;
   MemoryAccount memory;
   // Each is the geometric middle of its range.
   Reading tokens_per_s;
@@ -37,8 +38,9 @@ struct PlanReport {
   std::string engine;
   Precision precision = Precision::none;
   std::string gpu;
-  bool on_cpu = false;  // its "GPUs" are ranks
+  bool on_cpu = false;  // its "GPUs" are ranks, which share the memory
   int64_t gpu_memory_bytes = 0;
+  bool batch_given = false;
   Reading tokens;
   Reading price;  // of one GPU for an hour
   std::optional<std::string> currency;
@@ -47,9 +49,13 @@ struct PlanReport {
   std::optional<int64_t> cheapest;  // of the plans that fit, by its place
   std::vector<Plan> plans;
   std::vector<Note> notes;
+
+  /// The cheapest, or else the leanest.
+  const Plan& shown() const;
 };
 
-/// The place of the plan that fits, passes the test, and takes the fewest GPU-hours.
+/// The place of the plan that fits, passes the test, and takes the fewest GPU-hours; without times, the
+/// first.
 std::optional<int64_t> cheapest_of(const std::vector<Plan>& plans, bool (*wanted)(const Plan&));
 
 }  // namespace bench

@@ -110,10 +110,10 @@ BENCH_FIELDS(Request, spec, paths, notes, list_operators, log_every, picture_ste
              threads_from, timeout_s, options, search_bytes, first_batch, launched_s, device_given,
              time_limit_s)
 BENCH_FIELDS(Estimate, low, high)
-BENCH_FIELDS(Plan, gpus, lora, checkpointing, shard, batch_size, memory_bytes, fits, memory, tokens_per_s,
-             hours, cost, tokens_per_s_range, hours_range, cost_range, command)
-BENCH_FIELDS(PlanReport, model, parameters, seq_len, engine, precision, gpu, on_cpu, gpu_memory_bytes, tokens,
-             price, currency, estimate, basis, cheapest, plans, notes)
+BENCH_FIELDS(Plan, gpus, lora, checkpointing, shard, batch_size, memory_bytes, fits, weights, memory,
+             tokens_per_s, hours, cost, tokens_per_s_range, hours_range, cost_range, command)
+BENCH_FIELDS(PlanReport, model, parameters, seq_len, engine, precision, gpu, on_cpu, gpu_memory_bytes,
+             batch_given, tokens, price, currency, estimate, basis, cheapest, plans, notes)
 BENCH_FIELDS(Gpu, name, memory_bytes, capability, problem, id)
 BENCH_FIELDS(GpuList, gpus, problem, driver, cuda, cudnn, present)
 BENCH_FIELDS(MatrixRate, precision, flops_per_s)

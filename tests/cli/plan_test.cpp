@@ -129,6 +129,7 @@ TEST_F(PlanCommand, AResultGivesAnUnlistedGpuItsSpeedAndItsLinks) {
   EXPECT_EQ(report("--from @one --gpu z9")["gpu_memory_bytes"], int64_t{48} << 30);
   EXPECT_THAT(only_plan("--from @one --gpus 1 --batch_size 8 --num_layers 60")["tokens_per_s"].get<double>(),
               AllOf(testing::Gt(8192 / 2), testing::Lt(8192 / 1.7)));
+  expect_refusal("plan --from @one --gpu a100", "was measured on NVIDIA Z9");
   EXPECT_TRUE(only_plan("--from @one --gpus 2")["tokens_per_s"].is_null());
   EXPECT_THAT(out, HasSubstr("links between 2 ranks are unknown"));
 
@@ -136,6 +137,21 @@ TEST_F(PlanCommand, AResultGivesAnUnlistedGpuItsSpeedAndItsLinks) {
   measure("two", "NVIDIA Z9", 2, 53.8e6);
   EXPECT_THAT(only_plan("--from @two --gpus 2 --batch_size 16")["tokens_per_s"].get<double>(),
               AllOf(testing::Gt(16384 / 11), testing::Lt(16384 / 10)));
+}
+
+TEST_F(PlanCommand, ItSaysWhatLimitsItsAnswer) {
+  for (const auto& [flags, words] :
+       {std::pair("gpt2 --gpus 64", "The first that fits"),
+        {"gpt2 --gpus 64", "which limits a batch here"},
+        {"gpt2 --gpus 1 --accumulate 64 --batch_size 32", "give --data for more"},
+        {"gpt2 --gpus 1,8 --batch_size 4", "too small for 8 GPUs"},
+        {"llama --preset 8b --gpus 1 --gpu 4090", "Try --weights bf16, more --gpus"},
+        {"llama --preset 8b --gpus 1 --lora 0 --batch_size 64 --weights bf16",
+         "with --accumulate, more --gpus"}}) {
+    EXPECT_EQ(bench(std::string("plan --model ") + flags), 0) << err;
+    EXPECT_THAT(out, HasSubstr(words));
+  }
+  EXPECT_GT(only_plan("--model llama --preset 1b --gpus 8 --accumulate 32")["batch_size"], 64);
 }
 
 TEST_F(PlanCommand, PeopleWriteCountsAndNamesInManyWays) {

@@ -13,7 +13,7 @@ double rough(double value) {
 }
 
 std::string number_text(double value) {
-  return rough(value) >= 100 ? with_commas(rough(value)) : fmt::format("{:g}", rough(value));
+  return rough(value) >= 100 || value < 1e-3 ? three_digits(rough(value)) : fmt::format("{:g}", rough(value));
 }
 
 std::string range_text(const std::optional<Estimate>& range, const char* between = "-") {
@@ -35,8 +35,10 @@ std::string summary_of(const Plan& plan, const PlanReport& report) {
   if (plan.checkpointing == Checkpointing::on) parts.emplace_back("checkpointed");
   if (plan.shard != ShardMode::none)
     parts.emplace_back(plan.shard == ShardMode::full ? "fully sharded" : "optimizer sharded");
-  std::string text = fmt::format("{}{} on {} x {} at batch {}", join(parts, ", "),
-                                 parts.size() > 1 ? "," : "", plan.gpus, report.gpu, plan.batch_size);
+  const std::string hardware = report.on_cpu ? counted(plan.gpus, "rank") + " of " + report.gpu
+                                             : fmt::format("{} x {}", plan.gpus, report.gpu);
+  std::string text = fmt::format("{}{} on {} at batch {}", join(parts, ", "), parts.size() > 1 ? "," : "",
+                                 hardware, plan.batch_size);
   if (!plan.tokens_per_s) return text;
   text += ": an estimated " + (plan.hours ? range_text(plan.hours_range, " to ") + " hours"
                                           : range_text(plan.tokens_per_s_range, " to ") + " tokens/s");
@@ -51,7 +53,7 @@ Table table_of(const PlanReport& report) {
   if (!report.tokens) table.spare.erase(table.spare.begin());
   const auto gibibytes = [](int64_t bytes) {
     const double size = static_cast<double>(bytes) / (1 << 30);
-    return figure(size, size < 1 ? 2 : size < 100 ? 1 : 0);
+    return figure(size, size < 0.1 ? 3 : size < 1 ? 2 : size < 100 ? 1 : 0);
   };
   for (const Plan& plan : report.plans) {
     const MemoryAccount& memory = plan.memory;
@@ -66,44 +68,64 @@ Table table_of(const PlanReport& report) {
   return table;
 }
 
+std::string headline_of(const PlanReport& report) {
+  const Plan& chosen = report.shown();
+  if (!chosen.fits) {
+    return fmt::format("Nothing fits with room to spare: the leanest recipe peaks at {}.",
+                       size_text(static_cast<double>(chosen.memory_bytes)));
+  }
+  const auto best = [](const Plan& plan) { return plan.tokens_per_s ? "cheapest" : "first"; };
+  const std::string text = fmt::format("The {} that fits is {}.", best(chosen), summary_of(chosen, report));
+  const auto is_full = [](const Plan& plan) { return plan.lora == 0; };
+  if (chosen.lora == 0 || std::ranges::none_of(report.plans, is_full)) return text;
+  const auto full = cheapest_of(report.plans, is_full);
+  if (!full) return text + " Without LoRA nothing fits.";
+  const Plan& whole = report.plans[*full];
+  return fmt::format("{} The {} without LoRA is {}.", text, best(whole), summary_of(whole, report));
+}
+
+std::string job_line(const PlanReport& report) {
+  const Plan& first = report.plans.front();
+  const Plan& last = report.plans.back();
+  std::string text =
+      fmt::format("{} ({} parameters), {} tokens a sequence, {} in {}, with {} weights", report.model,
+                  count_text(report.parameters), with_commas(static_cast<double>(report.seq_len)),
+                  report.engine, report.precision, to_string(first.weights));
+  if (last.weights != first.weights)
+    text += fmt::format(" ({} {} LoRA)", to_string(last.weights), last.lora > 0 ? "under" : "without");
+  if (report.tokens) text += ", for " + count_text(std::llround(*report.tokens)) + " tokens";
+  if (report.price) {
+    text += fmt::format(" at {} an hour for each {}", money_text(*report.price, report.currency.value_or("")),
+                        report.on_cpu ? "rank" : "GPU");
+  }
+  return text + ".";
+}
+
+std::string memory_line(const PlanReport& report) {
+  const bool has_least = !report.batch_given && !std::ranges::all_of(report.plans, &Plan::fits);
+  return fmt::format("Memory is in GiB for each {} {}. The peak includes temporaries and gaps{}.",
+                     report.on_cpu ? "rank, and the ranks share" : "GPU, which has",
+                     size_text(static_cast<double>(report.gpu_memory_bytes)),
+                     has_least ? ", and where nothing fits is for the least batch" : "");
+}
+
+std::string remedies(const PlanReport& report) {
+  std::vector<std::string> ways;
+  if (report.batch_given) ways.emplace_back("a smaller --batch_size with --accumulate");
+  if (report.shown().weights == WeightType::fp32) ways.emplace_back("--weights bf16");
+  ways.insert(ways.end(), {"more --gpus", "a shorter --seq_len"});
+  return one_of(ways);
+}
+
 }  // namespace
 
 Answer plan_answer(const PlanReport& report) {
-  Answer answer{.table = table_of(report)};
+  Answer answer{headline_of(report), table_of(report), {job_line(report), memory_line(report)}};
   std::vector<std::string>& lines = answer.lines;
-  const Plan& least = *std::ranges::min_element(report.plans, {}, &Plan::memory_bytes);
-  const Plan& chosen = report.cheapest ? report.plans[*report.cheapest] : least;
-  if (report.cheapest) {
-    answer.headline = "The cheapest that fits is " + summary_of(chosen, report) + ".";
-  } else {
-    answer.headline = fmt::format("Nothing fits: the leanest recipe needs {}, and room to spare, of {}.",
-                                  size_text(static_cast<double>(least.memory_bytes)),
-                                  size_text(static_cast<double>(report.gpu_memory_bytes)));
-  }
-  const auto is_full = [](const Plan& plan) { return plan.lora == 0; };
-  if (report.cheapest && chosen.lora > 0 && std::ranges::any_of(report.plans, is_full)) {
-    const auto full = cheapest_of(report.plans, is_full);
-    answer.headline += full ? " Without LoRA it is " + summary_of(report.plans[*full], report) + "."
-                            : " Without LoRA nothing fits.";
-  }
-  lines.push_back(fmt::format(
-      "{} ({} parameters), {} tokens a sequence, {} in {}{}{}.", report.model, count_text(report.parameters),
-      with_commas(static_cast<double>(report.seq_len)), report.engine, report.precision,
-      report.tokens ? ", for " + count_text(std::llround(*report.tokens)) + " tokens" : "",
-      report.price
-          ? fmt::format(" at {} an hour for each {}", money_text(*report.price, report.currency.value_or("")),
-                        report.on_cpu ? "rank" : "GPU")
-          : ""));
-  lines.push_back(
-      fmt::format("Memory is in GiB for each {}, which has {}. The peak includes temporaries and gaps, and "
-                  "where nothing fits is for the least batch.",
-                  report.on_cpu ? "rank" : "GPU", size_text(static_cast<double>(report.gpu_memory_bytes))));
-  if (std::ranges::any_of(report.plans, [](const Plan& plan) { return plan.tokens_per_s.has_value(); }))
-    lines.push_back("Times are estimates, from " + report.basis + ".");
+  if (report.shown().tokens_per_s) lines.push_back("Times are estimates, from " + report.basis + ".");
   for (const Note& note : report.notes) lines.push_back(capitalised(note.text) + ".");
-  lines.emplace_back(report.cheapest
-                         ? "To measure the cheapest:"
-                         : "Try more --gpus, --weights bf16 or a shorter --seq_len. The leanest is:");
+  lines.push_back(report.cheapest ? "To measure the recipe that this opens with:"
+                                  : "Try " + remedies(report) + ". The leanest is:");
   return answer;
 }
 

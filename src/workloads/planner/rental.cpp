@@ -24,7 +24,7 @@ constexpr int64_t kMostGpusInMachine = 8;
 
 /// For a device that is not listed only their ratios count, since a measured run sets the scale.
 constexpr Rates kAnyGpu{2e14, 1e12, 4e5};
-constexpr Rates kAnyCpu{1e11, 1.5e10};
+constexpr Rates kAnyCpu{1e11, 1.5e10, 7e4};
 
 Estimate times(const Estimate& factor, double value) { return {factor.low * value, factor.high * value}; }
 
@@ -50,26 +50,39 @@ std::string plain_name(const std::string& name) {
   return plain;
 }
 
+std::optional<published::Card> card_called(const std::string& name) {
+  for (published::Card card : published::cards()) {
+    std::vector<std::string> names = card.names;
+    names.insert(names.end(), {card.word, card.title, replace_all(card.title, " SXM", "")});
+    if (card.word == "h100") names.emplace_back("h100-80GB");
+    if (card.word == "v100") names.insert(names.end(), {"v100-16GB", "v100-32GB"});
+    const auto named = std::ranges::find(names, plain_name(name), plain_name);
+    if (named == names.end()) continue;
+    if (named->ends_with("-32GB")) card.memory_bytes *= 2;  // the V100 comes in two sizes
+    return card;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Rental Rental::listed(const Flag& gpu) {
-  const std::vector<published::Card> cards = published::cards();
-  for (const published::Card& card : cards) {
-    std::vector<std::string> names = card.names;
-    names.insert(names.end(), {card.word, card.title, replace_all(card.title, " SXM", "")});
-    const auto named = std::ranges::find(names, plain_name(gpu.text), plain_name);
-    if (named == names.end()) continue;
-    Rental rental;
-    rental.title = card.title;
-    // The V100 comes in two sizes.
-    const int64_t memory = named->ends_with("-32GB") ? 2 * card.memory_bytes : card.memory_bytes;
-    rental.gpu = Gpu{card.names[0], memory, card.capability};
-    rental.card_ = card;
-    return rental;
+  Rental rental;
+  rental.card_ = card_called(gpu.text);
+  if (!rental.card_) {
+    throw Error(
+        "no figures are listed for --gpu '{}'; run a decoder on it and give the result as --from, or choose "
+        "{}",
+        gpu.text, one_of(mapped(published::cards(), &published::Card::word)));
   }
-  throw Error(
-      "no figures are listed for --gpu '{}'; run a decoder on it and give the result as --from, or choose {}",
-      gpu.text, one_of(mapped(cards, &published::Card::word)));
+  rental.title = rental.card_->title;
+  rental.gpu = Gpu{rental.card_->names[0], rental.card_->memory_bytes, rental.card_->capability};
+  return rental;
+}
+
+bool Rental::may_be(const std::string& name) const {
+  const std::optional<published::Card> named = card_called(name);
+  return named ? card_ && card_->word == named->word : !card_;
 }
 
 Rental Rental::measured(const std::string& path) {
@@ -151,6 +164,9 @@ std::optional<Estimate> Rental::computing_s(const Spec& spec) const {
                  : std::nullopt;
   const Rates rates = known.value_or(gpu ? kAnyGpu : kAnyCpu);
   const Result& nearest = nearest_run(spec);
+  if (!gpu && spec.threads != nearest.spec.threads)
+    throw Error("'{}' was measured with --threads {}; plan for those, or measure again", file_,
+                nearest.spec.threads);
   std::vector<double> steps_s;
   for (const Result& run : runs_) {
     const Summary& summary = run.summary;
@@ -190,9 +206,14 @@ std::optional<Estimate> Rental::bus_rate(int64_t ranks) const {
   return times(card_->link_bytes_per_s > kFastestPcie ? kNvlinkShare : kPcieShare, card_->link_bytes_per_s);
 }
 
+bool Rental::lacks_cores(const Spec& spec) const {
+  return !gpu && spec.ranks > runs_[0].spec.ranks && spec.ranks * spec.threads > runs_[0].machine.cores;
+}
+
 std::optional<Estimate> Rental::step_s(const Spec& spec) const {
   const std::optional<Estimate> computing = computing_s(spec);
   if (!computing || spec.ranks == 1) return computing;
+  if (lacks_cores(spec)) return std::nullopt;
   const std::optional<Estimate> rate = bus_rate(spec.ranks);
   if (!rate) return std::nullopt;
   const double bytes = step_bus_bytes(find_model(spec.model).footprint(spec), spec);
@@ -215,6 +236,8 @@ std::string Rental::remedy(const Spec& spec) const {
   if (!computing_s(spec))
     return fmt::format("no speed is listed for the {} in {}; --from a run on it gives times", title,
                        spec.precision);
+  if (lacks_cores(spec))
+    return fmt::format("the machine has too few cores for {} such ranks, so they have no time", spec.ranks);
   return fmt::format("the links between {} ranks are unknown; --from a run on {} gives their times",
                      spec.ranks, spec.ranks > kMostGpusInMachine ? "several machines" : "several");
 }

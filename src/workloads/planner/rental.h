@@ -23,7 +23,8 @@ class Rental {
   double memory_bytes(int64_t ranks) const;
   /// The fastest of the file's runs. Null for a listed GPU.
   const Result* best_run() const { return runs_.empty() ? nullptr : runs_.data(); }
-  bool is(const Rental& other) const { return card_ && other.card_ && card_->word == other.card_->word; }
+  /// False if that name is surely another device's.
+  bool may_be(const std::string& name) const;
 
   /// None where the arithmetic's or the links' speed is unknown. Throws Error if the results have no run in
   /// that engine and precision.
@@ -38,6 +39,7 @@ class Rental {
   std::optional<Estimate> computing_s(const Spec& spec) const;
   /// The one whose work is most like the Spec's.
   const Result& nearest_run(const Spec& spec) const;
+  bool lacks_cores(const Spec& spec) const;
   Reading measured_bus_rate(int64_t ranks) const;
   std::optional<Estimate> bus_rate(int64_t ranks) const;
 

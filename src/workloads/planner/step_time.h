@@ -10,7 +10,7 @@ namespace bench {
 struct Rates {
   double flops = 0;  // in large matrix products
   double bytes = 0;  // of its memory
-  double launches = INFINITY;
+  double launches = 0;
 };
 
 /// One rank's, if it reached those rates and waited for nothing. A real step is longer by a factor that
