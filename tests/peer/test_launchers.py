@@ -177,10 +177,11 @@ def assert_trained(output, ranks=2):
 
 
 def assert_trains(*launchers):
-    jobs = [start([*launcher, *TRAIN]) for launcher in launchers]
-    output = "".join(job.communicate()[0] for job in jobs)
-    assert all(job.returncode == 0 for job in jobs), output
-    assert_trained(output)
+    for shard in ("none", "full"):
+        jobs = [start([*launcher, *TRAIN, "--shard", shard]) for launcher in launchers]
+        output = "".join(job.communicate()[0] for job in jobs)
+        assert all(job.returncode == 0 for job in jobs), output
+        assert_trained(output)
 
 
 def assert_refuses(command, remedy):
@@ -252,7 +253,9 @@ def test_two_machines(folder):
     for launchers in (nodes, [[*on_host("first"), *hydra]]):
         before = bytes_from_second()
         assert_trains(*launchers)
-        assert (bytes_from_second() - before) / 1e6 >= 6 * 0.246, "six steps of LeNet's 61,706 gradients"
+        assert (bytes_from_second() - before) / 1e6 >= 2 * 6 * 0.246, (
+            "twice six steps of LeNet's 61,706 gradients"
+        )
     assert_ends_after_faults([*on_host("first"), *hydra])
 
 

@@ -5,6 +5,7 @@
 
 #include "adaptations.h"
 #include "bench/training/layers.h"
+#include "on_backward.h"
 #include "ops/save_handler.h"
 #include "ops/torch_settings.h"
 
@@ -30,7 +31,7 @@ struct HookedEngine : torch::autograd::Engine {
 }();
 
 /// One call of a block, from its forward pass until its backward pass begins.
-class BlockCheckpoint : public ops::SaveHandler, public torch::CustomClassHolder {
+class BlockCheckpoint : public ops::SaveHandler {
  public:
   BlockCheckpoint(Blocks::Call block, Device& device)
       : block_(std::move(block)), device_(device), rewind_draws_(device.save_draws()) {}
@@ -108,22 +109,6 @@ class BlockCheckpoint : public ops::SaveHandler, public torch::CustomClassHolder
   std::optional<int64_t> filled_;  // none in the forward pass
 };
 
-/// Passes a block's outputs on, and recomputes the block when their gradients come back. A profile charges
-/// that to the block, rather than to its last layer.
-struct Recompute : torch::autograd::Function<Recompute> {
-  static ops::Tensors forward(torch::autograd::AutogradContext* context, const c10::IValue& checkpoint,
-                              at::TensorList outputs) {
-    context->saved_data["checkpoint"] = checkpoint;
-    context->set_materialize_grads(false);
-    return outputs.vec();
-  }
-  static ops::Tensors backward(torch::autograd::AutogradContext* context, ops::Tensors gradients) {
-    dynamic_cast<BlockCheckpoint&>(*context->saved_data["checkpoint"].toCapsule()).recompute();
-    gradients.insert(gradients.begin(), Tensor());
-    return gradients;
-  }
-};
-
 }  // namespace
 
 void checkpoint_blocks(Network& network, Device& device) {
@@ -133,12 +118,13 @@ void checkpoint_blocks(Network& network, Device& device) {
     TORCH_CHECK(blocks->buffers().empty(), "a block with buffers cannot be computed twice");
     const auto checkpointed = [&device](const Blocks::Call& block) {
       if (!torch::GradMode::is_enabled()) return block();
-      const auto checkpoint = c10::make_intrusive<BlockCheckpoint>(block, device);
+      const auto checkpoint = std::make_shared<BlockCheckpoint>(block, device);
       const ops::Tensors outputs = checkpoint->forward();
       // The next block holds them as its inputs.
       for (const Tensor& output : ops::save_handler != nullptr ? outputs : ops::Tensors())
         ops::save_handler->held(output);
-      return Recompute::apply(c10::IValue::make_capsule(checkpoint), at::TensorList(outputs));
+      // A profile then charges the recomputation to the block, rather than to its last layer.
+      return on_backward(outputs, [checkpoint] { checkpoint->recompute(); });
     };
     // Inside any other adaptation, which a recomputation must not repeat.
     blocks->around_block = [checkpointed, outer = blocks->around_block](const torch::nn::Module& block,

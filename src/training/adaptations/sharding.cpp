@@ -1,9 +1,8 @@
 #include "sharding.h"
 
-#include <torch/autograd.h>
-
 #include "bench/base/ranges.h"
 #include "bench/training/layers.h"
+#include "on_backward.h"
 #include "ops/update.h"
 
 namespace bench {
@@ -12,29 +11,6 @@ namespace {
 constexpr const char* kIrregular =
     "--shard needs a model that runs all its blocks in turn, and uses the same parameters in every step; "
     "drop it";
-
-/// Passes a block's outputs on. Autograd takes the newest node that is ready, so their gradients come back
-/// when all of the later blocks' have been made, and before any of this one's.
-struct BlockEnd : torch::autograd::Function<BlockEnd> {
-  struct Notice : torch::CustomClassHolder {
-    Notice(Sharding& told, size_t number) : sharding(told), block(number) {}
-    Sharding& sharding;
-    size_t block;
-  };
-
-  static ops::Tensors forward(torch::autograd::AutogradContext* context, const c10::IValue& notice,
-                              at::TensorList outputs) {
-    context->saved_data["notice"] = notice;
-    context->set_materialize_grads(false);
-    return outputs.vec();
-  }
-  static ops::Tensors backward(torch::autograd::AutogradContext* context, ops::Tensors gradients) {
-    const auto& notice = dynamic_cast<Notice&>(*context->saved_data["notice"].toCapsule());
-    notice.sharding.enter_backward(notice.block);
-    gradients.insert(gradients.begin(), Tensor());
-    return gradients;
-  }
-};
 
 }  // namespace
 
@@ -48,10 +24,8 @@ void shard(Network& network, const Spec& spec, const Recipe& recipe, Group& grou
       const auto& all = sharding.shards().blocks();
       const size_t number = std::ranges::find(all, &block) - all.begin();
       sharding.enter_forward(number);
-      const ops::Tensors outputs = inner ? inner(block, call) : call();
-      return BlockEnd::apply(
-          c10::IValue::make_capsule(c10::make_intrusive<BlockEnd::Notice>(sharding, number)),
-          at::TensorList(outputs));
+      return on_backward(inner ? inner(block, call) : call(),
+                         [&sharding, number] { sharding.enter_backward(number); });
     };
   });
 }
