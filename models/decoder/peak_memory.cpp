@@ -254,7 +254,7 @@ PeakMemory peak_memory_of(const Spec& spec, int64_t capability) {
     allocator.empty_cache();
     repeat(kMostRepeats, next_step);
   }
-  return {sized::real(allocator.peak_allocated_bytes()),
+  return {sized::real(allocator.peak_held_bytes()),
           sized::real(allocator.reserved_bytes() + kSmallTensorBytes)};
 }
 

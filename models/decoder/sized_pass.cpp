@@ -351,7 +351,6 @@ struct Pass : PassOptions {
 
   void chunked_loss(const Tensor& features, Matrix& matrix, const Tensor& weight) {
     constexpr double kScratchBytes = 1 << 30;
-    constexpr int kMostChunks = 256;  // the last one's gradient stands for those of all the rest
     trial(Kernel::loss, features);
     const Tensor x = cast(features, narrow);
     const double words = rounded_up(matrix.rows, 64);
@@ -360,18 +359,12 @@ struct Pass : PassOptions {
     const double most = std::max(1.0, std::floor(kScratchBytes / (std::max(words, 1.0) * narrow)));
     const double even = std::ceil(tokens / std::ceil(tokens / most));
     const double chunk = even > 1024 ? rounded_up(even, 256) : even;
-    std::vector<Tensor> dx;
-    Tensor dweight;
-    for (double left = tokens; left > 0;) {
-      const double rows = dx.size() < kMostChunks ? std::min(chunk, left) : left;
-      const Buffer logits = tape.allocate(std::min(chunk, left) * words * narrow);
-      dx.push_back(tape.make(rows * matrix.columns, narrow));
-      const Tensor part = tape.make(matrix.trains ? words * matrix.columns : 0, 4);
-      if (dx.size() == 1) dweight = part;
-      left -= rows;
-    }
+    const Buffer logits = tape.allocate(std::min(chunk, tokens) * words * narrow);
+    const Tensor dx = like(x);
+    const Tensor dweight = tape.make(matrix.trains ? words * matrix.columns : 0, 4);
+    if (chunk < tokens) tape.allocate(dweight.bytes());  // each later chunk's part of it
     tape.record({}, {x, {matrix.trains && weight.value_bytes < 4 ? 4 * weight.values : 0, held}, weight},
-                {dx.size() == 1 ? dx[0] : like(x), dweight});
+                {dx, dweight});
   }
 
   void plain_loss(const Tensor& logits) {

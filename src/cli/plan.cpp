@@ -1,6 +1,7 @@
 #include <re2/re2.h>
 
 #include <cmath>
+#include <utility>
 
 #include "bench/base/ranges.h"
 #include "commands.h"
@@ -166,6 +167,18 @@ std::string command_for(const Spec& spec, const Plan& plan, const PlanOptions& o
   return text + fmt::format(" --batch_size {} --warmup 3 --time 30 --json run.json", plan.batch_size);
 }
 
+/// Broken between its flags, so that it can still be copied into a shell.
+std::string continued(const std::string& command, size_t columns) {
+  static const RE2 flag(R"( ?(\S+(?: (?:'[^']*'|\\'|[^\s'-][^\s']*)+)?))");
+  std::string text;
+  std::string line = " ";
+  re2::StringPiece rest(command);
+  for (std::string words; RE2::Consume(&rest, flag, &words); line += " " + words) {
+    if (column_count(line + words) + 3 > columns) text += std::exchange(line, "   ") + " \\\n";
+  }
+  return text + line + "\n";
+}
+
 /// One GPU divides nothing, and LoRA's gradients and state are too small to be worth it.
 bool is_worth_listing(const Spec& spec) {
   return !spec.shards() || (spec.ranks > 1 && (spec.lora == 0 || spec.shard == ShardMode::full));
@@ -240,9 +253,8 @@ Exit plan_command(const Arguments& arguments, Context& context) {
     context.out << to_json(report) << "\n";
     return Exit::ok;
   }
-  // Unwrapped, so that it can be copied.
-  context.out << report::plan_answer(report).text(context.columns) << "  "
-              << printable(report.shown().command) << "\n";
+  context.out << report::plan_answer(report).text(context.columns)
+              << continued(printable(report.shown().command), context.columns);
   return Exit::ok;
 }
 

@@ -19,17 +19,15 @@ void CachingAllocator::play(const MemoryEvents& events) {
       empty_cache();
     } else if (kind == MemoryEvent::Kind::free) {
       release(block_of_[buffer]);
-      allocated_bytes_ -= bytes;
     } else {
       if (buffer >= std::ssize(block_of_)) block_of_.resize(2 * buffer + 1);
       block_of_[buffer] = allocate(in_whole(512, bytes));
-      allocated_bytes_ += bytes;
-      peak_allocated_bytes_ = std::max(peak_allocated_bytes_, allocated_bytes_);
     }
   }
 }
 
 void CachingAllocator::empty_cache() {
+  empty_bytes_ = 0;
   for (auto& pool : free_) {
     for (std::vector<int>& list : pool) {
       std::erase_if(list, [&](int block) {
@@ -56,6 +54,7 @@ int CachingAllocator::add(const Block& block) {
 void CachingAllocator::set_free(int block, bool free) {
   Block& one = blocks_[block];
   one.free = free;
+  if (one.before == kNone && one.after == kNone) empty_bytes_ += free ? one.bytes : -one.bytes;
   std::vector<int>& list = free_[one.small][bits_in(one.bytes)];
   if (!free && list.back() == block) return list.pop_back();
   const auto place = std::ranges::partition_point(list, [&](int other) {
@@ -77,6 +76,7 @@ int CachingAllocator::allocate(int64_t bytes) {
   if (number == kNone) {
     const int64_t segment = small || bytes >= 10 << 20 ? in_whole(2 << 20, bytes) : 20 << 20;
     reserved_bytes_ += segment;
+    peak_held_bytes_ = std::max(peak_held_bytes_, reserved_bytes_ - empty_bytes_);
     lowest_address_ -= segment;
     number = add({segment, lowest_address_, small});
   }

@@ -31,7 +31,8 @@ class CachingAllocator {
   void begin_graph() { free_ = {}; }
 
   int64_t reserved_bytes() const { return reserved_bytes_; }
-  int64_t peak_allocated_bytes() const { return peak_allocated_bytes_; }
+  /// The most in segments that had a tensor in them. It gives back the others before it runs out of memory.
+  int64_t peak_held_bytes() const { return peak_held_bytes_; }
 
  private:
   static constexpr int kNone = -1;
@@ -55,7 +56,7 @@ class CachingAllocator {
   /// By pool, and for speed by the bits in their size. In each list the best fit comes last.
   std::array<std::array<std::vector<int>, 46>, 2> free_;
   int64_t lowest_address_ = 0;  // the driver puts each segment below the last
-  int64_t reserved_bytes_ = 0, allocated_bytes_ = 0, peak_allocated_bytes_ = 0;
+  int64_t reserved_bytes_ = 0, empty_bytes_ = 0, peak_held_bytes_ = 0;
 };
 
 }  // namespace bench

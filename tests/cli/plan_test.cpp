@@ -80,6 +80,16 @@ TEST_F(PlanCommand, ItOpensWithTheCheapestAndEndsWithACommandThatIsTaken) {
   EXPECT_EQ(spec().parameter<int64_t>("seq_len"), 4096);
 }
 
+TEST_F(PlanCommand, ItsCommandSurvivesAnyFolderNameAndWidth) {
+  const std::string folder = scratch.path("it's a --model $HOME; x");
+  scratch.write("it's a --model $HOME; x/config.json", R"({"model_type": "gpt2"})");
+  columns = 40;
+  ASSERT_EQ(bench("plan --gpus 1 --model", {folder}), 0) << err;
+  const Arguments words = words_of(trim(out.substr(out.rfind("  bench"))));
+  EXPECT_EQ(words.at(2), folder);
+  EXPECT_EQ(words.back(), "run.json");
+}
+
 TEST_F(PlanCommand, TheLargestBatchFitsTheNextDoesNotAndASearchStartsThere) {
   const std::string job = "--model llama --preset 1b --gpu a100 --gpus 1";
   const int64_t largest = only_plan(job)["batch_size"];

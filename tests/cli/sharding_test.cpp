@@ -87,7 +87,9 @@ TEST_F(ShardedRanks, InSixteenBitsSendHalfTheBytesAndSaveFloat32) {
       EXPECT_NEAR(static_cast<double>(narrow.bytes) / static_cast<double>(runs[0].collectives[kind].bytes),
                   0.5, 0.01);
       EXPECT_GT(narrow.bus_bytes_per_s, 0);
-      EXPECT_THAT(narrow.wait_s, AllOf(testing::Gt(0), testing::Le(*runs[1].summary.comm_s)));
+      EXPECT_LE(narrow.wait_s, *runs[1].summary.comm_s);
+      EXPECT_TRUE(narrow.wait_s > 0 || !runs[1].spec.shards())
+          << "only buckets can end during the backward pass";
     }
   }
   EXPECT_EQ(saved("r")[0].collectives.size(), 3U);

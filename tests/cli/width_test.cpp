@@ -62,6 +62,7 @@ TEST_F(Width, EveryCommandFitsEightyColumns) {
       {"accept", " --quick --time 0.1 --label 'rack 1' --price '$2.50' --json accepted"},
       {"train", job + " --engine eager,tuned --json sweep; ./bench --model llama --preset tiny --data "
                       "synthetic --steps 1"},
+      {"plan", " --model llama --preset 8b --price '$2.50'"},
       {"infer", job},
       {"profile", " --model gpt2 --preset tiny --data synthetic --steps 2 --ops"},
       {"compare", " sweep --vary engine --fail-slower 5%"},

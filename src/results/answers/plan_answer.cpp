@@ -75,7 +75,7 @@ std::string headline_of(const PlanReport& report) {
                        size_text(static_cast<double>(chosen.memory_bytes)));
   }
   const auto best = [](const Plan& plan) { return plan.tokens_per_s ? "cheapest" : "first"; };
-  const std::string text = fmt::format("The {} that fits is {}.", best(chosen), summary_of(chosen, report));
+  std::string text = fmt::format("The {} that fits is {}.", best(chosen), summary_of(chosen, report));
   const auto is_full = [](const Plan& plan) { return plan.lora == 0; };
   if (chosen.lora == 0 || std::ranges::none_of(report.plans, is_full)) return text;
   const auto full = cheapest_of(report.plans, is_full);

@@ -83,7 +83,7 @@ MemoryAccount account_of(const Footprint& footprint, const Spec& spec) {
 Need need_of(const Model& model, const Spec& spec, const Room& room) {
   if (room.capability && model.peak_memory != nullptr && traits_of(spec).trains) {
     const auto [allocated, reserved] = model.peak_memory(spec, *room.capability);
-    // When memory is short, the allocator gives back what it holds unused.
+    // Warm-up may hold more than the steps that follow it reserve.
     return {std::min(allocated, (1 - kError) * reserved), reserved,
             (1 + kError) * std::max(allocated, reserved) + kCudaBytes};
   }

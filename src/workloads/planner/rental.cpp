@@ -37,9 +37,9 @@ Footprint footprint_in(const Result& run) {
 bool is_timed_decoder(const Result& run) {
   const bool is_known =
       is_hugging_face(run.spec.model) || contains(mapped(catalogue(), &Model::name), run.spec.model);
-  return run.spec.command == "train" && speed_of(run) && run.summary.tokens_per_s &&
-         run.summary.samples > 0 && run.model.vocabulary && !run.spec.independent && is_known &&
-         find_model(run.spec.model).config_of != nullptr;
+  return traits_of(run.spec).trains && !traits_of(run.spec).watched && speed_of(run) &&
+         run.summary.tokens_per_s && run.summary.samples > 0 && run.model.vocabulary &&
+         !run.spec.independent && is_known && find_model(run.spec.model).config_of != nullptr;
 }
 
 /// "h100", "H100 SXM" and "NVIDIA H100 80GB HBM3" are one GPU.

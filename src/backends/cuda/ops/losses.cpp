@@ -37,22 +37,26 @@ struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
     const int64_t chunk =
         even_rows > 1024 ? parts_of(even_rows, 256) * 256 : even_rows;  // whole tiles for cuBLAS
     const Tensor losses = float_buffer(x, {rows});
-    Tensors dx;
+    // Once, since the allocator could cut something that lasts from a chunk's memory, and then need as much
+    // again.
+    const Tensor scratch = x.new_empty({std::min(chunk, rows), padded.size(0)});
+    const Tensor dx = trains ? x.new_empty(x.sizes()) : Tensor();
     Tensor dweight;
     for (int64_t first = 0; first < rows; first += chunk) {
       const auto own = [&](const Tensor& all) { return all.slice(0, first, first + chunk); };
-      const Tensor logits = own(x).mm(padded.t());
+      Tensor logits = scratch.narrow(0, 0, own(x).size(0));
+      at::mm_out(logits, own(x), padded.t());
       cross_entropy_rows(logits, weight.size(0), own(targets), own(losses), trains ? logits : Tensor(),
                          headroom(x.scalar_type()));
       if (!trains) continue;
-      dx.push_back(logits.mm(padded));
+      Tensor own_dx = own(dx);
+      at::mm_out(own_dx, logits, padded);
       if (!weight.requires_grad()) continue;
       const Tensor part = weight_gradient(logits, own(x));
       dweight = first == 0 ? part : dweight.add_(part);
     }
     if (trains)
-      context->save_for_backward({dx.size() == 1 ? dx[0] : at::cat(dx),
-                                  dweight.defined() ? dweight.narrow(0, 0, weight.size(0)) : dweight});
+      context->save_for_backward({dx, dweight.defined() ? dweight.narrow(0, 0, weight.size(0)) : dweight});
     return losses.sum();
   }
 
