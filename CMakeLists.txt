@@ -158,8 +158,12 @@ foreach(reader class_folders download hub model_file obtain safetensors weight_f
 endforeach()
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # the wheel's
-  set_target_properties(bench_workloads PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # which was made for speed
-  target_compile_options(bench_workloads PRIVATE $<$<CONFIG:Release>:-Os>)
+  foreach(part workloads importers)
+    set_target_properties(bench_${part} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # which was made for speed
+    target_compile_options(bench_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
+  endforeach()
+  set_source_files_properties(src/training/importers/exported/interpreter.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                              COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)  # it runs in every step
 endif()
 # The tests replace these with longer lists.
 set_source_files_properties(src/ops/catalogue.cpp models/catalogue.cpp src/workloads/catalogue.cpp
