@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include <span>
+
 #include "bench/base/ranges.h"
 #include "ops/device/failure.h"
 #include "ops/torch_settings.h"
