@@ -107,7 +107,7 @@ def arguments() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
     parser.add_argument("--part", default="", help="numbers, such as 1 or 2,3 [all]")
     parser.add_argument("--only", default="", help="the stages with this in their names")
     parser.add_argument("--one-gpu", action="store_true", help="leave out the stages that need two")
-    parser.add_argument("--no-large", action="store_true", help="leave out parts 2 to 11")
+    parser.add_argument("--no-large", action="store_true", help="leave out parts 2 to 12")
     parser.add_argument(
         "--compile", action="store_true", help="add ResNet-18 under torch.compile, a part a precision"
     )
@@ -128,7 +128,7 @@ def chosen_parts(every: list[Part], parser: argparse.ArgumentParser, args: argpa
     chosen = []
     for part in every:
         stages = [stage for stage in part.stages if args.only in stage.name]
-        left_out = args.no_large and not args.only and 2 <= part.number <= 11
+        left_out = args.no_large and not args.only and 2 <= part.number <= 12
         if stages and (str(part.number) in numbers if numbers else not left_out):
             # Fewer stages have the same time among them.
             stretch = args.stretch * PART_S / sum(stage.limit_s for stage in stages)
