@@ -90,7 +90,8 @@ std::string settings(const Spec& spec, const Display& display) {
     parts.push_back(fmt::format("{} {}ranks", spec.ranks, spec.independent ? "independent " : ""));
   if (spec.shards())
     parts.emplace_back(spec.shard == ShardMode::full ? "fully sharded" : "optimizer sharded");
-  if (spec.exchange != WeightType::fp32) parts.push_back(to_string(spec.exchange) + " exchange");
+  if (spec.exchange != WeightType::fp32 && (spec.ranks > 1 || spec.shards()))
+    parts.push_back(to_string(spec.exchange) + " exchange");
   if (spec.limit) parts.push_back("first " + counted(*spec.limit, "sample"));
   if (!spec.label.empty()) parts.push_back("label: " + spec.label);
   const std::string shape = with_real_sizes(describe(spec, shape_fields({spec}, display)), spec);
