@@ -34,7 +34,7 @@ struct WithoutFusedAttention {
 /// None where a network runs without autocast.
 inline std::optional<at::ScalarType> autocast_for(Precision precision) {
   if (!is_16_bit(precision)) return std::nullopt;
-  return precision == Precision::bf16 ? at::kBFloat16 : at::kHalf;
+  return precision == Precision::fp16 ? at::kHalf : at::kBFloat16;
 }
 
 /// What autocast has products computed in on this thread, if it is on.
