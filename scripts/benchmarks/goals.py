@@ -36,6 +36,16 @@ def speed(ours: str, rivals: Sequence[str], least: float | None = None, ranks: i
     return judge
 
 
+def tokens_on(gpu: str, ours: str, least: float) -> Goal:
+    """Tokens a second, which are a target only on the GPU of that name."""
+
+    def judge(job: str, runs: Runs, targets: Targets) -> None:
+        if runs[ours][0]["machine"]["gpu"] == gpu and not faults_in(runs, ours):
+            targets.at_least(f"{job}: {ours}, tokens/s", median_of(runs[ours], "tokens_per_s"), least)
+
+    return judge
+
+
 def memory(
     ours: str, rivals: Sequence[str], of_rounds: Callable[[Iterable[int]], int] = max, most: float = 1
 ) -> Goal:

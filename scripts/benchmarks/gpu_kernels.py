@@ -8,20 +8,22 @@ import json
 from pathlib import Path
 
 from benchmarks.targets import Targets
-from harness.program import Json, bench, devices, faults_of
+from harness.program import Json, bench, devices, faults_of, has_fp8
 
 # Batches are for a GPU of 40 GB.
 JOBS: list[Json] = [
     {"model": "gpt2", "num_layers": 1, "batch_size": 64},
     {"model": "llama", "num_layers": 1, "batch_size": 64},
+    {"model": "qwen", "preset": "0.6b", "num_layers": 1, "batch_size": 32},
     {"model": "resnet", "batch_size": 2048},
     {"model": "vit", "preset": "tiny", "num_layers": 1, "batch_size": 512},
     {"model": "lenet", "batch_size": 4096},
     {"model": "mlp", "batch_size": 2**19},
     {"model": "image", "batch_size": 2**19},
 ]
+FP8_JOB: Json = {"model": "llama", "preset": "1b", "num_layers": 1, "batch_size": 16, "precision": "fp8"}
 # These are bound by arithmetic, by scattered addresses, or by the time that any launch takes.
-NOT_STREAMING = ("conv_pool", "mlp", "hash_grid", "sum_partials", "batch_norm_moments", "plan_update")
+NOT_STREAMING = ("conv_pool", "mlp", "hash_grid", "sum_partials", "plan_update", "lstm_cell", "add_rows")
 LEAST_SHARE = 0.8
 
 
@@ -43,9 +45,10 @@ def main() -> None:
     divisor = 1 if machine["gpu_memory_bytes"] >= 38e9 else 4 if machine["gpu_memory_bytes"] >= 11e9 else 8
 
     largest: dict[str, Json] = {}
-    for job in JOBS:
+    for job in [*JOBS, *([FP8_JOB] if has_fp8(args.device) else [])]:
         values = dict(job, batch_size=job["batch_size"] // divisor, data="synthetic", time=1, warmup=0)
-        for trial in bench(engine="tuned", device=args.device, precision=args.precision, **values)["kernels"]:
+        values.setdefault("precision", args.precision)
+        for trial in bench(engine="tuned", device=args.device, **values)["kernels"]:
             if trial["faulty"]:
                 targets.require(False, f"{trial['name']} on {trial['inputs']}: {trial['reason']}")
             for launch in trial["launches"]:

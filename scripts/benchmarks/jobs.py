@@ -28,6 +28,8 @@ RESNET: Json = dict(model="resnet", batch_size=32, warmup=1, steps=4)
 CPU_TEXT, GPU_TEXT = dict(batch_size=2, seq_len=256), dict(batch_size=8, seq_len=1024, steps=30)
 EXPORTED_STEPS = dict(resnet18=20, mobilenet_v3=40, unet=100, lstm=500, bert_base=3, llama_135m=3)
 LORA: Json = dict(model=SMOLLM2, lora=16, batch_size=2, seq_len=512)
+LLAMA_1B: Json = dict(model="llama", preset="1b", batch_size=8, seq_len=2048, weights="bf16")
+H100 = "NVIDIA H100 80GB HBM3"
 SIMD: Json = dict(builtin="1e4", method="simd", steps=3)
 SIMD_SAMPLE_BYTES = 8 * (660 + 19 + 907 + 33)
 
@@ -75,15 +77,19 @@ BENCHMARKS = {
         dict(modes="default,reduce-overhead,max-autotune,graphed", unfused=False, device="cuda:0")
         | dict(precision="bf16", steps=None),
         {
-            "gpt2": races.tuned_on_gpu(dict(model="gpt2", batch_size=8, seq_len=1024), 60, 1.1, leanest=True),
-            "resnet50": races.tuned_on_gpu(dict(model="resnet50", batch_size=128), 50, 1.1),
-            "resnet": races.tuned_on_gpu(dict(model="resnet", batch_size=128), 460, 1.3, data="fashion"),
+            "gpt2": races.tuned_on_gpu(dict(model="gpt2", batch_size=8, seq_len=1024), 60, 1.2, leanest=True),
+            "gpt2-64": races.alone_on_large_gpu(
+                dict(model="gpt2", batch_size=64, seq_len=1024, limit=768, warmup=10, steps=36), H100, 500_000
+            ),
+            "resnet50": races.tuned_on_gpu(dict(model="resnet50", batch_size=128), 50, 1.2),
+            "resnet": races.tuned_on_gpu(dict(model="resnet", batch_size=128), 460, 1.5, data="fashion"),
             "mlp": races.tuned_on_gpu(dict(model="mlp", batch_size=4096), 2000, 5),
             "mlp-large": races.tuned_on_gpu(MLP, 2000, 5),
             "llama": races.tuned_on_gpu(dict(model="llama", batch_size=8, seq_len=1024), 40),
             "vit": races.tuned_on_gpu(dict(model="vit", batch_size=64), 50),
+            "llama-fp8": races.in_fp8(dict(LLAMA_1B, limit=384, warmup=5, steps=20), 1.2),
         },
-        optional=("llama", "vit"),
+        optional=("gpt2-64", "llama", "vit", "llama-fp8"),
         compiles_at_once=True,
     ),
     "large_speed": Benchmark(

@@ -210,6 +210,7 @@ def arguments() -> argparse.Namespace:
     option("--ranks", type=int, help="under DistributedDataParallel")
     option("--shard", choices=("full",), help="under FSDP instead")
     option("--fused", action="store_const", const=True, help="the optimizer")
+    option("--plain", action="store_true", help="on a GPU too, a decoder is neither padded nor joined")
     option("--layouts", default="contiguous_format", help="memory formats, of which the fastest counts")
     option("--compile", help="a mode; 'graphed' puts the default one's whole step into a CUDA graph by hand")
     option(

@@ -91,7 +91,8 @@ def cross_entropy_of(network: nn.Module) -> Loss:
 
 
 def decoder(args: Namespace) -> Task:
-    network = placed(make_decoder(args.model, args.preset or "124m", args.vocab_size or 50257), args)
+    for_gpu = args.device != "cpu" and not args.plain
+    network = placed(make_decoder(args.model, args.preset or "124m", args.vocab_size or 50257, for_gpu), args)
     words = args.vocab_size or 49152  # which both models have
     inputs, targets = (words ** torch.rand(2, 4, args.batch_size, args.seq_len)).long() - 1  # by Zipf's law
     task = Task(network, adamw(network, 6e-5, 0.95, args.fused), [], cross_entropy_of(network), clip=1)

@@ -12,10 +12,12 @@ from typing import Concatenate, ParamSpec
 from benchmarks import goals
 from benchmarks.contenders import BUILDS, Bench, Contender, PyTorch, ResidentPyTorch
 from harness.files import unpack_fashion
-from harness.program import Json, bench
+from harness.program import Json, bench, has_fp8
 
 NOISE = 0.95  # the least ratio that counts as a tie
 EAGER, TUNED, EAGER_BF16, TUNED_BF16 = "bench eager", "bench tuned", "bench eager bf16", "bench tuned bf16"
+TUNED_FP8 = "bench tuned fp8"
+LARGE_GPU_BYTES = 39 * 2**30  # what an A100 of 40 GB offers
 # What bench sets for itself. PyTorch's best set-ups get it too.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 # And what its tuned engine has, on top of that.
@@ -149,8 +151,32 @@ def tuned_on_gpu(
 
 
 @kind_of_job
+def alone_on_large_gpu(options: Namespace, shape: Json, gpu: str, least_tokens_per_s: float) -> Race:
+    shape = shape | chosen(options, "device", "precision") | {"steps": options.steps or shape["steps"]}
+    if gpu_memory(options.device) < LARGE_GPU_BYTES:
+        return Race(shape, {}, [])
+    ours = Bench(shape | {"engine": "tuned", "data": "synthetic"})
+    return Race(shape, {TUNED: ours}, [goals.tokens_on(gpu, TUNED, least_tokens_per_s)])
+
+
+@kind_of_job
+def in_fp8(options: Namespace, shape: Json, least: float) -> Race:
+    """Beside itself in bf16. With less than 40 GB the batch is a quarter."""
+    shape = shape | chosen(options, "device") | {"steps": options.steps or shape["steps"]}
+    if not has_fp8(options.device):
+        return Race(shape, {}, [])
+    shape["batch_size"] //= 1 if gpu_memory(options.device) >= LARGE_GPU_BYTES else 4
+    ours = shape | {"engine": "tuned", "data": "synthetic"}
+    contenders: dict[str, Contender] = {
+        TUNED_FP8: Bench(ours | {"precision": "fp8"}),
+        TUNED_BF16: Bench(ours | {"precision": "bf16"}),
+    }
+    return Race(shape, contenders, [goals.speed(TUNED_FP8, [TUNED_BF16], least)])
+
+
+@kind_of_job
 def large(options: Namespace, shape: Json, on_gpu: Json) -> Race:
-    """Beside a plain script, which does what the eager engine does but has no loader to pay for."""
+    """Eager beside a plain script that does the same without a loader, and tuned beside the best."""
     shape = shape | {"warmup": 2, "steps": 3} | chosen(options, "device", "precision", "threads")
     if options.device != "cpu":
         shape |= {"warmup": 5} | on_gpu
@@ -159,11 +185,12 @@ def large(options: Namespace, shape: Json, on_gpu: Json) -> Race:
         shape |= {"seq_len": 32} if "seq_len" in shape else {}
         shape |= {"batch_size": 2, "warmup": 1, "steps": 1}
     contenders = engines(shape)
-    contenders["PyTorch"] = PyTorch(shape | {"feed": "pinned", "fused": options.precision == "fp16"})
-    if options.compile:
-        layout = "channels_last" if shape["model"] == "resnet50" else "contiguous_format"
-        contenders["torch.compile"] = PyTorch(dict(shape, compile="default", fused=True, layouts=layout))
-    tuned = goals.speed(TUNED, ["torch.compile" if options.compile else "PyTorch"])
+    contenders["PyTorch"] = PyTorch(dict(shape, feed="pinned", fused=options.precision == "fp16", plain=True))
+    rival = "torch.compile" if options.compile else "PyTorch" if options.device == "cpu" else "PyTorch best"
+    layout = "channels_last" if shape["model"] == "resnet50" else "contiguous_format"
+    best = dict(shape, compile="default" if options.compile else None, fused=True, layouts=layout)
+    contenders.setdefault(rival, PyTorch(best))
+    tuned = goals.speed(TUNED, [rival])
     eager = [goals.speed(EAGER, ["PyTorch"], NOISE), goals.memory(EAGER, ["PyTorch"])]
     return Race(shape, contenders, [*eager, tuned])
 

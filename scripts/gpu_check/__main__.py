@@ -14,9 +14,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpu_check.parts import PART_S, Machine, Part, Plan
+from gpu_check.parts import LAST_USUAL_PART, PART_S, Machine, Part, Plan
 from gpu_check.stages import Outcome, Status, note, run_all
-from harness.program import bench_command
+from harness.program import bench_command, has_fp8
 
 FAILED, UNUSABLE, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 PROBE_S = 120
@@ -48,6 +48,7 @@ def probe(device: str) -> Machine:
         gpus,
         "fp32,tf32,bf16,fp16" if from_ampere else "fp32,fp16",
         run["machine"]["gpu_memory_bytes"],
+        from_ampere and has_fp8(device),
     )
 
 
@@ -107,7 +108,7 @@ def arguments() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
     parser.add_argument("--part", default="", help="numbers, such as 1 or 2,3 [all]")
     parser.add_argument("--only", default="", help="the stages with this in their names")
     parser.add_argument("--one-gpu", action="store_true", help="leave out the stages that need two")
-    parser.add_argument("--no-large", action="store_true", help="leave out parts 2 to 12")
+    parser.add_argument("--no-large", action="store_true", help=f"leave out parts 2 to {LAST_USUAL_PART}")
     parser.add_argument(
         "--compile", action="store_true", help="add ResNet-18 under torch.compile, a part a precision"
     )
@@ -128,7 +129,7 @@ def chosen_parts(every: list[Part], parser: argparse.ArgumentParser, args: argpa
     chosen = []
     for part in every:
         stages = [stage for stage in part.stages if args.only in stage.name]
-        left_out = args.no_large and not args.only and 2 <= part.number <= 12
+        left_out = args.no_large and not args.only and 2 <= part.number <= LAST_USUAL_PART
         if stages and (str(part.number) in numbers if numbers else not left_out):
             # Fewer stages have the same time among them.
             stretch = args.stretch * PART_S / sum(stage.limit_s for stage in stages)
@@ -138,7 +139,7 @@ def chosen_parts(every: list[Part], parser: argparse.ArgumentParser, args: argpa
         known = ", ".join(stage.name for part in every for stage in part.stages)
         parser.error(f"no stage has '{args.only}' in its name; they are {known}")
     if not chosen:
-        parser.error(f"part {args.part} needs a GPU with compute-sanitizer, or with bf16; choose another")
+        parser.error(f"part {args.part} needs a GPU with compute-sanitizer, bf16 or fp8; choose another")
     return chosen
 
 

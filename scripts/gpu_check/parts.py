@@ -12,6 +12,7 @@ from gpu_check.stages import Stage
 from harness.program import BENCH, ROOT, flags
 
 PART_S = 480  # with start-up, that is under nine minutes
+LAST_USUAL_PART = 16  # --compile adds those after it
 SMALL_MODELS = "resnet,lenet,lstm,mlp,deep,image,pinn,nerf"
 LARGE_MODELS = "gpt2,llama,qwen,resnet50,vit"
 LARGE_TESTS = ":".join(
@@ -26,6 +27,7 @@ class Machine:
     gpus: int  # that run; none in a rehearsal
     precisions: str  # that the device has arithmetic for
     memory_bytes: int = 0  # of a GPU
+    fp8: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +79,12 @@ class Plan:
             "qwen": Plan.qwen,
             "lora": Plan.lora,
             "sharding": Plan.sharding,
+            "gpt2-modes": Plan.gpt2_at_its_best,
+            "resnet50-modes": lambda plan: plan.every_mode("resnet50", PART_S),
+            "resnet18-modes": lambda plan: plan.every_mode("resnet", PART_S),
+            "fp8": Plan.fp8,
         }
+        assert len(makers) == LAST_USUAL_PART
         precisions = self.machine.precisions.split(",") if self.gpu else ["fp32"]
         for precision in precisions if self.compile else []:
             makers[f"compile-{precision}"] = functools.partial(Plan.compiled, precision=precision)
@@ -146,6 +153,30 @@ class Plan:
                       models=model, json=self.out / f"{model}.json", **job)
             for model in models
         ]  # fmt: skip
+
+    def gpu_race(self, job: str) -> list[str]:
+        values = flags(jobs=job, precision=self.half, no_targets=True, json=self.out / f"{job}.json")
+        return ["benchmarks", "gpu_speed", *values]
+
+    def every_mode(self, job: str, limit_s: float) -> list[Stage]:
+        stage = self.peer(f"{job} in turn with each mode of torch.compile", self.gpu_race(job), limit_s)
+        if not can_compile():
+            stage = dataclasses.replace(stage, obstacle="it needs cc, Python.h and triton")
+        return [stage] if self.gpu else []
+
+    def gpt2_at_its_best(self) -> list[Stage]:
+        fits = self.machine.memory_bytes >= 39 * 2**30
+        return [
+            *([self.python("gpt2 at batch 64", self.gpu_race("gpt2-64"), 90)] if fits else []),
+            *self.every_mode("gpt2", PART_S - 90),
+        ]
+
+    def fp8(self) -> list[Stage]:
+        stages = [
+            self.verify("fp8: verify", "gpt2,llama,qwen", 150, precision="fp8"),
+            self.python("fp8: Llama 1b in turn with bf16", self.gpu_race("llama-fp8"), 330),
+        ]
+        return stages if self.machine.fp8 else []
 
     def qwen(self) -> list[Stage]:
         """At llmq's settings, whose weights are in bf16."""

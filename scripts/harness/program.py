@@ -66,6 +66,15 @@ def devices(**values: object) -> list[Json]:
     return found
 
 
+def has_fp8(device: str) -> bool:
+    """Whether bench takes it on that GPU. A run that fails or hangs is left for the caller's own to find."""
+    job = flags(
+        model="llama", preset="tiny", data="synthetic", precision="fp8", steps=1, warmup=0, device=device
+    )
+    ended = subprocess.run(["timeout", "--kill-after=3", "60", BENCH, *job], capture_output=True, text=True)
+    return "has no fp8" not in ended.stderr
+
+
 def note_codes(run: Json) -> set[str]:
     return {note["code"] for note in run["notes"]}
 

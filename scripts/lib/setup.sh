@@ -103,6 +103,12 @@ peft() {
   export PYTHONPATH=$PYTHONPATH:$PIP_PREFIX
 }
 
+# Gives the peer Python torchao.
+torchao() {
+  PYTHON=$PEER_PYTHON pip_folder torchao --no-deps torchao
+  export PYTHONPATH=$PYTHONPATH:$PIP_PREFIX
+}
+
 # Gives the peer Python timm.
 timm() {
   PYTHON=$PEER_PYTHON pip_folder timm --no-deps timm

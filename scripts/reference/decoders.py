@@ -47,13 +47,28 @@ class GPT2(nn.Module):
         return functional.linear(self.blocks(x), self.words.weight)
 
 
+class Projections(nn.Module):
+    """Several linear layers of one input, which `joined` makes one product."""
+
+    def __init__(self, width: int, sizes: list[int], joined: bool) -> None:
+        super().__init__()
+        self.sizes, self.joined = sizes, joined
+        self.layers = nn.ModuleList(
+            nn.Linear(width, size, bias=False) for size in ([sum(sizes)] if joined else sizes)
+        )
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        outputs = [layer(x) for layer in self.layers]
+        return list(outputs[0].split(self.sizes, -1)) if self.joined else outputs
+
+
 class LlamaBlock(nn.Module):
-    def __init__(self, width: int, shared: int, inner: int) -> None:
+    def __init__(self, width: int, shared: int, inner: int, joined: bool) -> None:
         super().__init__()
         self.norm1, self.norm2 = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
-        self.query, self.project = (nn.Linear(width, width, bias=False) for _ in range(2))
-        self.key, self.value = (nn.Linear(width, shared, bias=False) for _ in range(2))
-        self.gate, self.up = (nn.Linear(width, inner, bias=False) for _ in range(2))
+        self.qkv = Projections(width, [width, shared, shared], joined)
+        self.project = nn.Linear(width, width, bias=False)
+        self.gate_up = Projections(width, [inner, inner], joined)
         self.down = nn.Linear(inner, width, bias=False)
 
     def forward(self, x: Tensor, turns: Tensor) -> Tensor:
@@ -61,8 +76,7 @@ class LlamaBlock(nn.Module):
             first, second = heads.chunk(2, -1)
             return heads * turns[0] + torch.cat((-second, first), -1) * turns[1]
 
-        y = self.norm1(x)
-        queries, keys, values = (heads_of(layer(y)) for layer in (self.query, self.key, self.value))
+        queries, keys, values = (heads_of(part) for part in self.qkv(self.norm1(x)))
         queries, keys = turned(queries), turned(keys)
         if x.is_cuda and not (torch.is_autocast_enabled() and SHARES_KEYS):
             copies = queries.shape[1] // keys.shape[1]
@@ -71,8 +85,8 @@ class LlamaBlock(nn.Module):
             queries, keys, values, is_causal=True, enable_gqa=keys.shape != queries.shape
         )
         x = x + self.project(attended.transpose(1, 2).flatten(2))
-        y = self.norm2(x)
-        z: Tensor = x + self.down(functional.silu(self.gate(y)) * self.up(y))
+        gate, up = self.gate_up(self.norm2(x))
+        z: Tensor = x + self.down(functional.silu(gate) * up)
         return z
 
 
@@ -81,10 +95,10 @@ class Llama(nn.Module):
 
     turns: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, joined: bool) -> None:
         super().__init__()
         self.words, self.norm = nn.Embedding(49152, 576), nn.RMSNorm(576, 1e-5)
-        self.blocks = nn.ModuleList(LlamaBlock(576, 192, 1536) for _ in range(30))
+        self.blocks = nn.ModuleList(LlamaBlock(576, 192, 1536, joined) for _ in range(30))
         angles = torch.arange(1024.0).outer(100_000 ** (-torch.arange(0, 64, 2) / 64)).repeat(1, 2)
         self.register_buffer("turns", torch.stack((angles.cos(), angles.sin())))
 
@@ -95,8 +109,12 @@ class Llama(nn.Module):
         return functional.linear(self.norm(x), self.words.weight)
 
 
-def make_decoder(name: str, preset: str = "124m", vocabulary: int = 50257) -> nn.Module:
-    network = GPT2(preset, vocabulary) if name == "gpt2" else Llama()
+def make_decoder(
+    name: str, preset: str = "124m", vocabulary: int = 50257, for_gpu: bool = False
+) -> nn.Module:
+    """`for_gpu` pads the vocabulary to a multiple of 64, as Llama's is, and joins Llama's products."""
+    vocabulary += -vocabulary % 64 if for_gpu else 0
+    network = GPT2(preset, vocabulary) if name == "gpt2" else Llama(joined=for_gpu)
     for weights in network.parameters():
         if weights.dim() > 1:
             nn.init.normal_(weights, std=0.02)

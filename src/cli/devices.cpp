@@ -98,7 +98,8 @@ Exit devices_command(const Arguments& arguments, Context& context) {
     }
     std::vector precisions(kNetworkPrecisions.begin(), kNetworkPrecisions.end());
     std::erase_if(precisions, [&](Precision precision) {
-      return support_for(precision, placement, host) == Support::absent;
+      const Support support = support_for(precision, placement, host);
+      return support == Support::absent || (precision == Precision::fp8 && support == Support::emulated);
     });
     Ceilings& ceilings =
         report.devices.emplace_back(context.executor.ceilings(placement.device, thread_count, precisions));

@@ -234,6 +234,8 @@ Exit plan_command(const Arguments& arguments, Context& context) {
   given.flags.feature({"gpu", "gpus", "memory", "tokens", "price", "from", "format", "preset", "seq_len"});
   if (!given.flags.parse(arguments, context.out)) return Exit::ok;
   const bool as_json = given.format.choice({{"text"}, {"json"}}) == "json";
+  if (!cases.precision.automatic() && contains(precisions_in(cases.precision), Precision::fp8))
+    throw Error("'bench plan' has no estimates for fp8; plan with --precision bf16, and time fp8 in a run");
   const Rental rental = rental_of(given);
   PlanReport report{.gpu = rental.title, .on_cpu = !rental.gpu, .tokens = token_count(given.tokens)};
   if (const auto price = given.price.given ? given.price.price() : rental.price) {

@@ -31,6 +31,13 @@ std::string time_on_cpu(const Suite& suite, int64_t repeats, const Spec& spec, E
       duration_at(0.5), duration_at(0.25), with_commas(flops_per_s / 1e9));
 }
 
+/// Its weights train in bf16, which fp16's loss scaling does not allow.
+bool takes_second_suite(const Spec& spec, const Host& host) {
+  constexpr int64_t kLeastBytes = int64_t{39} << 30;  // an A100 of 40 GB offers 39.3 GiB
+  return spec.device.is_gpu() && spec.precision == Precision::bf16 &&
+         place_on(spec.device, host).gpu->memory_bytes >= kLeastBytes;
+}
+
 }  // namespace
 
 Exit suite_command(const Arguments& arguments, Context& context) {
@@ -39,7 +46,8 @@ Exit suite_command(const Arguments& arguments, Context& context) {
               "  bench suite --json this-machine.json\n"
               "  bench suite --large --label 'rented H100' --price '$2.50' --json h100.json\n"
               "  bench suite --quick --device cpu\n");
-  const Flag& large = flags.add_switch("large", "For comparing GPUs: four large models in 16 bits");
+  const Flag& large =
+      flags.add_switch("large", "For comparing GPUs: large models in 16 bits, and more from 40 GB");
   const Flag& quick = flags.add_switch("quick", "A smoke run of small cases, with a score of its own");
   const Flag& force = flags.add_switch("force", "Run --large on a CPU, however long it takes");
   const Flag& device = flags.add("device", "NAME", "cuda", "cpu, cuda, cuda:N or auto", kDeviceWords);
@@ -54,7 +62,11 @@ Exit suite_command(const Arguments& arguments, Context& context) {
       large.on() ? (quick.on() ? kQuickLargeSuite : kLargeSuite) : (quick.on() ? kQuickSuite : kFullSuite);
   const int64_t repeats = repeat.optional_integer(1, kMaxRuns).value_or(suite.repeats);
   const Host host = this_host(context.executor);
-  const std::vector<Request> cases = plan_suite(suite, device, threads, label.text, host, context);
+  std::vector<Request> cases = plan_suite(suite, device, threads, label.text, host, context);
+  if (&suite == &kLargeSuite && takes_second_suite(cases[0].spec, host)) {
+    std::ranges::move(plan_suite(kSecondLargeSuite, device, threads, label.text, host, context),
+                      std::back_inserter(cases));
+  }
   const Request& first = cases[0];
   if (&suite == &kLargeSuite && first.spec.device.is_cpu()) {
     const std::string length = time_on_cpu(suite, repeats, first.spec, context.executor);

@@ -50,11 +50,17 @@ std::vector<Request> plan_large(const Suite& suite, const Flag& device, const Fl
   if (placement.all_wanted) chosen.emplace_back("--ranks=1");
   auto cases = mapped(suite.entries,
                       [&](const auto& entry) { return plan_entry(suite, entry, chosen, host, context); });
+  for (const Suite::Entry& entry : suite.entries) {
+    if (!entry.in_fp8 || support_for(Precision::fp8, placement, host) != Support::native) continue;
+    Arguments in_fp8 = chosen;
+    in_fp8.emplace_back("--precision=fp8");
+    cases.push_back(plan_entry(suite, entry, in_fp8, host, context));
+  }
   chosen.insert(chosen.end(), {fmt::format("--ranks={}", gpus), "--scaling=weak"});
   for (const Suite::Entry& entry : suite.entries) {
     if (scales && entry.scales) cases.push_back(plan_entry(suite, entry, chosen, host, context));
   }
-  if (gpus > 1 && !scales)
+  if (gpus > 1 && !scales && std::ranges::any_of(suite.entries, &Suite::Entry::scales))
     add_note(cases[0].notes, "no_scaling", "scaling over the {} GPUs is left out: {}", gpus, mpi_problem());
   for (Request& request : cases) {
     if (threads.automatic()) request.threads_from = share.source;

@@ -63,7 +63,8 @@ std::vector<Request> cases_for(const std::vector<Request>& models, const Flag& e
   constexpr double kNarrowWeightsLr = 0.1;  // a smaller step would vanish in their rounding
   std::vector<Request> cases;
   for (const Request& request : models) {
-    const Recipe& recipe = find_model(request.spec.model).recipe(request.spec);
+    const Model& model = find_model(request.spec.model);
+    const Recipe& recipe = model.recipe(request.spec);
     const bool narrow = request.spec.weights != WeightType::fp32 && request.spec.lora == 0;
     for (const Precision precision :
          precisions.given ? precisions_in(precisions)
@@ -72,6 +73,9 @@ std::vector<Request> cases_for(const std::vector<Request>& models, const Flag& e
       if (support == Support::absent && precisions.given)
         throw precisions.unfit(fmt::format("one that {} has", placement.device));
       if (narrow && needs_loss_scaling(precision)) continue;
+      if (precision == Precision::fp8 &&
+          (model.config_of == nullptr || (support != Support::native && !precisions.given)))
+        continue;
       for (const std::string& engine : engines.choices(choices_of(kEngines))) {
         // The optimizers work in float32 in every precision, so one emulated step is enough.
         for (const std::string optimizer : {"sgd", recipe.defaults.optimizer == "adamw" ? "adamw" : "adam"}) {
@@ -88,6 +92,9 @@ std::vector<Request> cases_for(const std::vector<Request>& models, const Flag& e
       }
     }
   }
+  if (precisions.given && contains(precisions_in(precisions), Precision::fp8) &&
+      std::ranges::none_of(cases, [](const Request& one) { return one.spec.precision == Precision::fp8; }))
+    throw no_fp8_in(models[0].spec.model);
   if (cases.empty()) throw Error("--weights bf16 cannot train in fp16; give another --precision");
   return cases;
 }

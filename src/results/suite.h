@@ -18,6 +18,7 @@ struct Suite {
     std::vector<std::string> flags;  // further ones
     double flops_per_sample = 0;     // for saying how long a CPU would take
     bool scales = false;             // it also runs on all GPUs, outside the scores
+    bool in_fp8 = false;             // it also runs so where the GPU can, outside the scores
   };
 
   std::string version;
@@ -27,6 +28,7 @@ struct Suite {
   /// Its cases are in whichever 16 bits the device has, with their models' own learning rates, and each
   /// engine has a score.
   bool large = false;
+  const Suite* follows = nullptr;  // it runs only with that one, in the same file
 };
 
 inline const Suite kFullSuite = {"1",
@@ -69,6 +71,29 @@ inline const Suite kLargeSuite = {
          {"vit", "tuned", 64, 5, 10, {"--preset=base", "--lr=0.0001", "--num_workers=4"}, 105.2e9}}),
     true};
 
+/// For GPUs that large-1 does not fill.
+inline const Suite kSecondLargeSuite = {
+    "large-2",
+    3,
+    12288,
+    {{"gpt2", "tuned", 64, 5, 10, {"--preset=124m", "--limit=768"}},
+     {"resnet50", "tuned", 256, 5, 10, {"--lr=0.01"}},
+     {.model = "qwen",
+      .engine = "tuned",
+      .batch_size = 16,
+      .time = 5,
+      .warmup = 5,
+      .flags = {"--preset=0.5b", "--seq_len=1024", "--weights=bf16", "--limit=768"},
+      .in_fp8 = true},
+     {"llama",
+      "tuned",
+      2,
+      5,
+      3,
+      {"--preset=8b", "--seq_len=2048", "--lora=16", "--checkpointing=on", "--weights=bf16", "--limit=384"}}},
+    true,
+    &kLargeSuite};
+
 // On two such pictures ResNet-50 diverges at any rate that teaches it anything. The rate changes no work.
 inline const Suite kQuickLargeSuite = {
     "large-1-quick", 2, 96,
@@ -80,10 +105,22 @@ inline const Suite kQuickLargeSuite = {
 
 /// Null unless the case is of a suite that this build has.
 inline const Suite* suite_of(const Spec& spec) {
-  for (const Suite* suite : std::array{&kFullSuite, &kQuickSuite, &kLargeSuite, &kQuickLargeSuite}) {
+  for (const Suite* suite :
+       std::array{&kFullSuite, &kQuickSuite, &kLargeSuite, &kSecondLargeSuite, &kQuickLargeSuite}) {
     if (spec.suite == suite->version) return suite;
   }
   return nullptr;
+}
+
+/// Whether the case is one that a file of its suite may lack, since only some GPUs run it.
+inline bool is_extra(const Spec& spec) {
+  const Suite* suite = suite_of(spec);
+  return suite != nullptr && suite->follows != nullptr;
+}
+
+/// The version that every file with such a case has, and by which files are compared.
+inline std::optional<std::string> main_suite_of(const Spec& spec) {
+  return is_extra(spec) ? suite_of(spec)->follows->version : spec.suite;
 }
 
 }  // namespace bench

@@ -19,6 +19,13 @@ TEST_F(DryRun, TheLargeSuiteFitsAT4) {
   }
 }
 
+TEST_F(DryRun, TheSecondLargeSuiteFitsFortyGigabytes) {
+  const std::vector<Result> all = runs("DRY_CC=90 DRY_GB=39 DRY_REPLAY_MS=500", "suite --large --repeat 1");
+  ASSERT_EQ(all.size(), 8U + 5);
+  EXPECT_EQ(all.back().spec.precision, Precision::fp8);
+  for (const Result& run : all) EXPECT_LT(gibibytes(run), 30) << run.spec.model;
+}
+
 TEST_F(DryRun, InferenceIsOneGraphWithoutAnUpdate) {
   for (const char* model : {"resnet", "gpt2 --preset tiny"}) {
     const auto both = runs(

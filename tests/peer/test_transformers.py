@@ -28,9 +28,9 @@ FAMILIES = {
 TRAINING_WINDOWS = 40 * BATCH + 7
 
 
-def random_model(name):
+def random_model(name, **sizes):
     shared = {"vocab_size": WORDS, "bos_token_id": 0, "eos_token_id": 0, "use_cache": False}
-    config = transformers.AutoConfig.for_model(name, **FAMILIES[name], **shared)
+    config = transformers.AutoConfig.for_model(name, **FAMILIES[name] | sizes, **shared)
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():  # so that no bias is 0, no norm's weight is 1, and attention is far from even
         for weights in model.parameters():

@@ -2,6 +2,7 @@
 
 #include "answers.h"
 #include "bench/base/ranges.h"
+#include "results/suite.h"
 #include "results/text/ranking_text.h"
 #include "troubles.h"
 
@@ -19,13 +20,22 @@ Answer trend_answer(const Standings& standings, const Trend& trend) {
   return answer;
 }
 
-/// A suite's second score needs a word only where it points to another machine.
+/// A suite's second score needs a word only where it points to another machine. That of a suite that follows
+/// it gets a line.
 void add_rankings(const Standings& standings, std::vector<Answer>& answers) {
   const Ranking* before = nullptr;
   for (const Ranking* ranking : shown_rankings(standings)) {
-    const auto suite_of = [](const Ranking* one) { return one->bases.begin()->second.run->spec.suite; };
-    if (before == nullptr || !suite_of(ranking) || suite_of(ranking) != suite_of(before) ||
-        ranking->entrants() != before->entrants()) {
+    const Spec& spec = ranking->bases.begin()->second.run->spec;
+    const bool same_suite = before != nullptr && spec.suite &&
+                            main_suite_of(spec) == main_suite_of(before->bases.begin()->second.run->spec);
+    if (same_suite && is_extra(spec)) {
+      if (ranking->entrants() == 1) continue;
+      const std::string among = ranking->entrants() < before->entrants()
+                                    ? fmt::format(", which only {} of them ran", ranking->entrants())
+                                    : "";
+      answers.back().lines.push_back(
+          fmt::format("By {}{}: {}", ranking->work, among, ranking_answer(standings, *ranking).headline));
+    } else if (!same_suite || ranking->entrants() != before->entrants()) {
       answers.push_back(ranking_answer(standings, *(before = ranking)));
     } else if (pick_in(standings, *ranking).machine != pick_in(standings, *before).machine) {
       answers.back().lines.push_back("By " + ranking->work +

@@ -117,9 +117,10 @@ void add_published(const std::vector<Case>& cases, std::vector<std::string>& lin
     const Result& run = one.typical();
     for (const published::Figure& figure :
          one.speed() ? published::training_speeds(run) : std::vector<published::Figure>()) {
-      add_once(lines, fmt::format("Others report {} {}/s a GPU for {}, by another recipe ({}).",
+      add_once(lines, fmt::format("Others report {} {}/s a GPU for {}{}, by another recipe ({}).",
                                   kBrief.rate(figure.value), run.summary.tokens_per_s ? "tokens" : "samples",
-                                  model_title(run), split(figure.source, ',')[0]));
+                                  model_title(run), run.spec.precision == Precision::fp8 ? " in fp8" : "",
+                                  split(figure.source, ',')[0]));
     }
   }
 }
@@ -129,7 +130,7 @@ void add_published(const std::vector<Case>& cases, std::vector<std::string>& lin
 Answer sweep_answer(const std::vector<Case>& cases, const std::optional<Price>& given) {
   const std::vector<Spec> specs = specs_of(cases);
   const std::optional<Price> price = given ? given : price_of(cases[0].typical());
-  FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, {"model", "engine"}));
+  FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, {"model", "engine", "suite"}));
   if (fields.empty() && specs[0].suite) fields = {"model"};  // its headline names no case
   const SweepRows rows(cases, fields, price);
   std::vector<std::string> lines = conclusions(cases, fields, kBrief);

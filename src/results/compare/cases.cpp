@@ -33,11 +33,13 @@ std::map<std::string, int64_t> bounds_of(const Case& one) {
 }
 
 Score score_for(const Suite& suite, const std::string& engine, const std::vector<Case>& cases) {
-  Score score{.suite = suite.version, .engine = engine};
+  Score score{.suite = suite.version, .engine = engine, .extra = suite.follows != nullptr};
   const auto counts = [&](const auto& work) { return engine.empty() || work.engine == engine; };
   std::vector<std::string> failures;
   for (const Case& one : cases) {
-    if (!counts(one.spec()) || one.spec().ranks > 1) continue;
+    const Spec& spec = one.spec();
+    if (spec.suite != suite.version || !counts(spec) || spec.ranks > 1 || spec.precision == Precision::fp8)
+      continue;
     score.cases.push_back(one);
     score.warnings.merge(one.warnings());
     if (one.failed()) add_once(failures, one.spec().model + " " + one.failure());
@@ -195,11 +197,16 @@ std::map<int64_t, double> rounds_of(const std::vector<Case>& cases,
 
 std::vector<Score> attempted_scores(const std::vector<Case>& cases) {
   const Suite* suite = cases.empty() ? nullptr : suite_of(cases[0].spec());
-  if (suite == nullptr ||
-      std::ranges::any_of(cases, [&](const Case& one) { return one.spec().suite != suite->version; }))
+  if (suite != nullptr && suite->follows != nullptr) suite = suite->follows;
+  if (suite == nullptr || std::ranges::any_of(cases, [&](const Case& one) {
+        return main_suite_of(one.spec()) != suite->version;
+      }))
     return {};
   if (!suite->large) return {score_for(*suite, "", cases)};
-  return {score_for(*suite, "tuned", cases), score_for(*suite, "eager", cases)};
+  std::vector scores = {score_for(*suite, "tuned", cases), score_for(*suite, "eager", cases)};
+  const auto extra = std::ranges::find_if(cases, is_extra, &Case::spec);
+  if (extra != cases.end()) scores.push_back(score_for(*suite_of(extra->spec()), "tuned", cases));
+  return scores;
 }
 
 std::vector<Score> scores_of(const Runs& runs) {

@@ -75,11 +75,16 @@ struct Score {
   double value = 0;
   std::optional<stats::Interval> interval;
   std::set<std::string> warnings;
+  bool extra = false;  // of a suite that only some GPUs add to the main one
 
+  /// Within its suite.
   std::string name() const { return engine.empty() ? "score" : engine + " score"; }
+  /// Among the scores of a file.
+  std::string title() const { return extra ? suite + " score" : name(); }
 };
 
-/// What the suite gives, the tuned score before the eager one. Empty unless the runs are all one suite's.
+/// What the suite gives, the tuned score before the eager one, and then that of a suite that follows it.
+/// Empty unless the runs are all of those.
 /// A score needs a round with all of its cases and no failure, so leaving a case out never raises it.
 std::vector<Score> attempted_scores(const std::vector<Case>& cases);
 /// Those that there was no obstacle to.

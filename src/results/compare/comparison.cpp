@@ -10,6 +10,7 @@
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "matcher.h"
+#include "results/suite.h"
 
 namespace bench {
 namespace {
@@ -111,9 +112,9 @@ Comparison::Row row_for(const Case& a, const Case& b, const std::string& name, C
 void add_score_rows(const Side& a, const Side& b, Comparison& comparison) {
   const std::vector<Score> scores_b = scores_of(b.runs);
   for (const Score& score_a : scores_of(a.runs)) {
-    const auto score_b = std::ranges::find(scores_b, score_a.engine, &Score::engine);
+    const auto score_b = std::ranges::find(scores_b, score_a.title(), &Score::title);
     if (score_b == scores_b.end()) continue;
-    Comparison::Row row{.name = score_a.name(), .is_score = true, .warnings = score_a.warnings};
+    Comparison::Row row{.name = score_a.title(), .is_score = true, .warnings = score_a.warnings};
     row.warnings.insert(score_b->warnings.begin(), score_b->warnings.end());
     for (const auto& [round, score] : score_a.rounds) {
       if (!comparison.paired || score_b->rounds.contains(round)) row.a.push_back(score);
@@ -124,6 +125,27 @@ void add_score_rows(const Side& a, const Side& b, Comparison& comparison) {
     row.fell_back = std::ranges::any_of(comparison.rows, &Comparison::Row::fell_back);
     if (!row.a.empty()) comparison.rows.push_back(row);
   }
+}
+
+/// A side's cases, without the parts of a suite that the other's GPU or build does not run. A side that was
+/// cut short may have been about to run them, and a failure of B's always counts.
+std::vector<Case> in_shared_parts(const Side& own, const Side& other, bool is_b,
+                                  std::vector<std::string>& left_out) {
+  std::vector<Case> cases = cases_of(own.runs);
+  std::erase_if(cases, [&](const Case& one) {
+    const Spec& spec = one.spec();
+    if (!is_extra(spec) || other.cut_short || (is_b && one.failed())) return false;
+    const auto is_of_suite = [&](const Result& run) { return run.spec.suite == spec.suite; };
+    const auto is_of_part = [&](const Result& run) {
+      return is_of_suite(run) && (spec.precision != Precision::fp8 || run.spec.precision == Precision::fp8);
+    };
+    if (std::ranges::any_of(other.runs, is_of_part)) return false;
+    add_once(left_out,
+             fmt::format("{}'s {}", is_b ? "B" : "A",
+                         std::ranges::any_of(other.runs, is_of_suite) ? "fp8 case" : "suite " + *spec.suite));
+    return true;
+  });
+  return cases;
 }
 
 Gate gate_of(const Comparison::Row& row, double limit, bool baseline_cut_short) {
@@ -186,10 +208,11 @@ std::vector<Difference> differences_of(const Result& x, const Result& y) {
 }
 
 Comparison compare(const Side& a, const Side& b, const CompareOptions& options) {
-  const std::vector<Case> cases_a = cases_of(a.runs);
-  const std::vector<Case> cases_b = cases_of(b.runs);
+  std::vector<std::string> left_out;
+  const std::vector<Case> cases_a = in_shared_parts(a, b, /*is_b=*/false, left_out);
+  const std::vector<Case> cases_b = in_shared_parts(b, a, /*is_b=*/true, left_out);
   if (cases_a.empty()) throw Error("'{}' holds no runs; measure it again", a.name);
-  if (!cases_b.empty() && cases_a[0].spec().suite != cases_b[0].spec().suite) {
+  if (!cases_b.empty() && main_suite_of(cases_a[0].spec()) != main_suite_of(cases_b[0].spec())) {
     throw Error("A is of suite {} and B of suite {}, which are never compared; run the same suite on both",
                 cases_a[0].spec().suite.value_or("none"), cases_b[0].spec().suite.value_or("none"));
   }
@@ -199,6 +222,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
                         .shared = matcher.shared(cases_a[0]),
                         .spec = cases_a[0].spec(),
                         .traits = traits_of(cases_a[0].spec()),
+                        .left_out = left_out,
                         .options = options,
                         .paired = are_paired(a, b),
                         .budget_ended = a.runs.back().last_pair};
@@ -206,8 +230,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
   std::map<std::string, const Case*> unmatched;
   for (const Case& one : cases_b) unmatched[matcher.key(one.spec())] = &one;
   const auto by_key = unmatched;
-  const FieldNames telling =
-      distinguishing_fields({specs_of(cases_a)}, varying_fields(specs_of(cases_a), {"model", "engine"}));
+  const std::vector<std::string> short_names = matcher.short_names(specs_of(cases_a));
   for (const Case& one : cases_a) {
     auto match = by_key.find(matcher.key(one.spec()));
     if (match == by_key.end()) {  // the tuned engine has no workers, so it stands against any number of them
@@ -220,7 +243,7 @@ Comparison compare(const Side& a, const Side& b, const CompareOptions& options) 
     comparison.rows.push_back(row_for(one,
                                       match != by_key.end() ? without_runs_of(one, *match->second) : Case(),
                                       matcher.name(one), comparison));
-    comparison.rows.back().short_name = describe(one.spec(), telling);
+    comparison.rows.back().short_name = short_names[comparison.rows.size() - 1];
   }
   const bool none_matched = unmatched.size() == cases_b.size();
   for (const auto& [key, one] : unmatched) {

@@ -64,6 +64,7 @@ struct Comparison {
   std::vector<Row> rows;
   std::vector<Difference> differences;  // of machines and settings
   std::vector<std::string> warnings;    // why the figures or the gate are doubtful
+  std::vector<std::string> left_out;    // parts of a suite that one side alone ran: "A's suite large-2"
   FieldNames unlike;                    // if no case matched: the fields that keep the nearest two apart
   CompareOptions options;
   bool paired = false;        // by one `bench ab`: runs with the same `repeat` were made together

@@ -44,19 +44,21 @@ Spec without_gpu_number(Spec spec) {
 Matcher::Matcher(const std::vector<std::vector<Spec>>& sides, const FieldNames& vary)
     : several_gpus_(std::ranges::any_of(sides, has_several_gpus)) {
   std::vector<Spec> all;
+  for (const std::vector<Spec>& side : sides) all.insert(all.end(), side.begin(), side.end());
+  const Suite* suite = suite_of(all.at(0));
+  any_16_bits_ = suite != nullptr && suite->large;
+  const FieldNames single = any_16_bits_ ? without(vary, {"precision"}) : vary;
   for (const std::vector<Spec>& side : sides) {
     if (const FieldNames swept =
-            varying_fields(mapped(side, [&](const Spec& spec) { return matched(spec); }), vary);
+            varying_fields(mapped(side, [&](const Spec& spec) { return matched(spec); }), single);
         !swept.empty()) {
       throw Error(
           "--vary {} needs one value of it on each side; to compare within a sweep, give that file alone",
           swept[0]);
     }
-    all.insert(all.end(), side.begin(), side.end());
   }
   FieldNames free = with_digests(vary);
-  if (const Suite* suite = suite_of(all.at(0)); suite != nullptr && suite->large)
-    free.emplace_back("precision");
+  if (any_16_bits_) free.emplace_back("precision");
   fields_ = distinguishing_fields(sides, without(work_fields(all), free), free);
   const FieldNames varying =
       varying_fields(mapped(all, [&](const Spec& spec) { return matched(spec); }), fields_);
@@ -64,6 +66,14 @@ Matcher::Matcher(const std::vector<std::vector<Spec>>& sides, const FieldNames& 
   shared_ = without(fields_, varying);
   std::erase_if(shared_,
                 [](const std::string& field) { return field == "command" || field.ends_with("_digest"); });
+}
+
+std::vector<std::string> Matcher::short_names(const std::vector<Spec>& side) const {
+  const FieldNames telling = distinguishing_fields({side}, varying_fields(side, {"model", "engine", "suite"}),
+                                                   any_16_bits_ ? FieldNames{"precision"} : FieldNames());
+  return mapped(side, [&](const Spec& spec) {
+    return describe(spec, is_extra(spec) ? telling : without(telling, {"suite"})) + tag(spec);
+  });
 }
 
 FieldNames Matcher::unlike(const Case& a, const Case& b) const {

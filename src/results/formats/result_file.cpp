@@ -23,7 +23,7 @@ void check_run(const Json& run) {
   }
 }
 
-std::string key_of(const Score& score) { return replace_all(score.name(), " ", "_"); }
+std::string key_of(const Score& score) { return replace_all(replace_all(score.title(), " ", "_"), "-", "_"); }
 
 void check_sizes(const Spec& spec) {
   if (spec.ranks < 1 || spec.ranks > INT32_MAX || spec.batch_size < 1 || spec.batch_size > INT32_MAX)

@@ -18,15 +18,14 @@ const Json& table() {
   return parsed;
 }
 
-/// The table's name for the GPU. Empty if it is not listed, or lacks that precision.
+/// The table's name for the GPU. Empty if it is not listed, or has no figures in such a precision.
 std::string listed_as(std::string gpu, Precision precision) {
   for (const std::string_view brand : {"NVIDIA ", "Tesla "}) {
     if (gpu.starts_with(brand)) gpu.erase(0, brand.size());
   }
   for (const auto& [name, facts] : table().at("gpus").items()) {
     if (!contains(facts.at("names").get<std::vector<std::string>>(), gpu)) continue;
-    if (precision == Precision::fp16 || (precision == Precision::bf16 && facts.value("has_bf16", true)))
-      return name;
+    if (precision == Precision::fp16 || (is_16_bit(precision) && facts.value("has_bf16", true))) return name;
   }
   return "";
 }
@@ -36,9 +35,33 @@ Figure figure_in(const Json& entry, const std::string& gpu, const std::string& s
           entry.at("recipe"), entry.at("differs")};
 }
 
-bool is_of(const Json& entry, Kind kind) {
+/// An entry is for 16 bits unless it says that it is for fp8.
+bool is_in(const Json& entry, Precision precision) {
+  return entry.value("fp8", false) == (precision == Precision::fp8);
+}
+
+bool is_of(const Json& entry, Kind kind, Precision precision) {
   return entry.at("kind") ==
-         std::array{"peak", "memory", "matrix", "sustained"}.at(static_cast<size_t>(kind));
+             std::array{"peak", "memory", "matrix", "sustained"}.at(static_cast<size_t>(kind)) &&
+         is_in(entry, precision);
+}
+
+/// The table's name for the work that was run, or empty. Work that is listed with a context is known by that
+/// and its size, since it may be built in or a Hugging Face model.
+std::string listed_work(const Result& run) {
+  constexpr double kSameSize = 0.002;  // a padded vocabulary, or other classes
+  const Spec& spec = run.spec;
+  for (const auto& [name, work] : table().at("models").items()) {
+    const bool is_it = work.contains("seq_len")
+                           ? spec.parameter<int64_t>("seq_len") == work.at("seq_len").get<int64_t>()
+                           : spec.model == name;
+    const double size =
+        static_cast<double>(run.model.flops_per_sample) / work.at("flops_per_sample").get<double>();
+    if (is_it && std::abs(size - 1) < kSameSize && (spec.lora > 0) == work.value("lora", false) &&
+        (!spec.checkpoints() || work.value("may_checkpoint", false)))
+      return name;
+  }
+  return "";
 }
 
 }  // namespace
@@ -67,7 +90,7 @@ std::optional<Card> card_named(const std::string& gpu) {
 double highest(Kind kind) {
   double most = 0;
   for (const Json& entry : table().at("figures")) {
-    if (!is_of(entry, kind)) continue;
+    if (!is_of(entry, kind, Precision::fp16)) continue;
     for (const auto& [gpu, value] : entry.at("values").items())
       most = std::max(most, figure_in(entry, gpu, gpu).value);
   }
@@ -75,35 +98,34 @@ double highest(Kind kind) {
 }
 
 std::optional<Figure> figure_of(Kind kind, const std::string& gpu, Precision precision) {
-  const std::string name = listed_as(gpu, kind == Kind::memory ? Precision::fp16 : precision);
+  if (kind == Kind::memory) precision = Precision::fp16;
+  const std::string name = listed_as(gpu, precision);
   for (const Json& entry : table().at("figures")) {
-    if (is_of(entry, kind) && entry.at("values").contains(name)) return figure_in(entry, name, name);
+    if (is_of(entry, kind, precision) && entry.at("values").contains(name))
+      return figure_in(entry, name, name);
   }
   return std::nullopt;
 }
 
 bool is_comparable(const Result& run) {
-  constexpr double kSameSize = 0.002;  // a padded vocabulary, or other classes
-  const Spec& spec = run.spec;
-  const Traits& traits = traits_of(spec);
-  if (!run.machine.gpu || !traits.trains || traits.watched || !table().at("models").contains(spec.model))
-    return false;
-  const double flops = table().at("models").at(spec.model).at("flops_per_sample");
-  return is_16_bit(spec.precision) && !spec.checkpoints() && spec.lora == 0 &&
-         std::abs(static_cast<double>(run.model.flops_per_sample) / flops - 1) < kSameSize &&
-         std::ranges::all_of(
-             run.ranks, [&](const RankResult& rank) { return rank.hardware == run.machine.gpu; });
+  const Traits& traits = traits_of(run.spec);
+  return run.machine.gpu && traits.trains && !traits.watched && is_16_bit(run.spec.precision) &&
+         !listed_work(run).empty() && std::ranges::all_of(run.ranks, [&](const RankResult& rank) {
+           return rank.hardware == run.machine.gpu;
+         });
 }
 
 std::vector<Figure> training_speeds(const Result& run) {
   if (!is_comparable(run)) return {};
   const Spec& spec = run.spec;
   const std::string name = listed_as(*run.machine.gpu, spec.precision);
-  const std::string title = table().at("models").at(spec.model).at("title");
+  const std::string work = listed_work(run);
+  const std::string title = table().at("models").at(work).at("title").get<std::string>() +
+                            (spec.precision == Precision::fp8 ? " in fp8" : "");
   std::vector<Figure> figures;
   for (const Json& entry : table().at("figures")) {
-    if (entry.value("model", "") == spec.model && entry.value("engine", spec.engine) == spec.engine &&
-        entry.at("values").contains(name))
+    if (entry.value("model", "") == work && is_in(entry, spec.precision) &&
+        entry.value("engine", spec.engine) == spec.engine && entry.at("values").contains(name))
       figures.push_back(figure_in(entry, name, fmt::format("{} on the {}", title, name)));
   }
   return figures;

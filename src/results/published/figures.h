@@ -19,7 +19,7 @@ struct Figure {
 };
 
 /// `gpu` is the whole name that CUDA gives, so a Ti, a laptop's chip or a MIG slice is not taken for the
-/// card. Rates of arithmetic are for the 16-bit precisions that the GPU has.
+/// card. Rates of arithmetic are for the 16-bit precisions that the GPU has, and fp8 has its own.
 std::optional<Figure> figure_of(Kind kind, const std::string& gpu, Precision precision = Precision::none);
 
 /// Of a GPU that is always wired with all of them. A card's depend on its bridges.
@@ -39,10 +39,11 @@ std::vector<Card> cards();
 /// By the whole name that CUDA gives.
 std::optional<Card> card_named(const std::string& gpu);
 
-/// The highest figure of that kind, for any GPU.
+/// The highest figure of that kind, for any GPU, other than in fp8.
 double highest(Kind kind);
 
-/// Whether the run trained a listed model, at its listed size, in 16 bits on GPUs of one name.
+/// Whether the run trained a listed model, at its listed size and context, in 16 bits or fewer on GPUs of one
+/// name.
 bool is_comparable(const Result& run);
 /// Empty unless it is comparable.
 std::vector<Figure> training_speeds(const Result& run);

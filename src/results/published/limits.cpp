@@ -6,8 +6,10 @@
 namespace bench::published {
 namespace {
 
+bool is_geforce(const std::string& gpu) { return gpu.find("GeForce") != std::string::npos; }
+
 /// GeForce cards have been measured at 15% above their rating, and the others boost by less.
-double room_for(const std::string& gpu) { return gpu.find("GeForce") != std::string::npos ? 1.25 : 1.1; }
+double room_for(const std::string& gpu) { return is_geforce(gpu) ? 1.25 : 1.1; }
 
 double limit_of(Kind kind, const std::string& gpu) {
   constexpr double kRoomForUnlisted = 4;
@@ -18,6 +20,8 @@ double limit_of(Kind kind, const std::string& gpu) {
 }  // namespace
 
 double most_flops_per_s(const std::string& gpu, Precision precision) {
+  // With 16-bit sums, a GeForce card does fp8 at twice its rating again.
+  if (precision == Precision::fp8) return limit_of(Kind::peak, gpu) * (is_geforce(gpu) ? 4 : 2);
   // No listed GPU does TF32 or float32 at more than half of its 16-bit rate.
   return limit_of(Kind::peak, gpu) * (is_32_bit(precision) ? 0.5 : 1);
 }
@@ -34,9 +38,9 @@ Reading most_samples_per_s(const Result& run, double least_share) {
   const double flops = least_share * static_cast<double>(run.model.flops_per_sample);
   if (!run.machine.gpu || !(flops > 0)) return std::nullopt;
   // The user's own model may choose 16 bits for itself.
-  const auto rate_of = [&](const std::string& gpu) {
-    return most_flops_per_s(gpu, run.spec.model_digest ? Precision::fp16 : run.spec.precision) / flops;
-  };
+  const Precision precision =
+      run.spec.model_digest && !is_16_bit(run.spec.precision) ? Precision::fp16 : run.spec.precision;
+  const auto rate_of = [&](const std::string& gpu) { return most_flops_per_s(gpu, precision) / flops; };
   double total = run.ranks.empty() ? static_cast<double>(run.spec.ranks) * rate_of(*run.machine.gpu) : 0;
   for (const RankResult& rank : run.ranks) total += rate_of(rank.hardware);
   return total;

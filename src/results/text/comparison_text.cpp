@@ -163,6 +163,8 @@ std::vector<std::string> comparison_notes(const Comparison& comparison, const Di
   if (!comparison.unlike.empty()) {
     lines.push_back("No case matches: " + unlike_text(comparison.unlike) + ".");
   }
+  if (!comparison.left_out.empty())
+    lines.push_back("Left out, since the other did not run it: " + listed(comparison.left_out) + ".");
   if (const auto& judgement = comparison.rows.back().judgement; judgement && judgement->trimmed > 0) {
     lines.push_back(
         fmt::format("The figures leave out the {} with the highest ratios, and as many with the lowest.",

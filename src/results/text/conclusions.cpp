@@ -139,6 +139,16 @@ std::optional<std::string> spread_over_seeds(const Case& all, const FieldNames& 
   return text;
 }
 
+std::string fp8_line(const Case& one, const std::vector<Case>& cases) {
+  Spec spec = one.spec();
+  spec.precision = Precision::bf16;
+  const auto twin = std::ranges::find(cases, spec, &Case::spec);
+  const std::string start = fmt::format("In fp8, outside the score, {} ", spec.model);
+  if (one.failed()) return start + one.failure() + ".";
+  if (twin == cases.end() || !twin->speed() || !one.speed()) return start + "has no ratio to bf16.";
+  return fmt::format("{}runs at {}x its speed in bf16.", start, ratio_text(*one.speed() / *twin->speed()));
+}
+
 std::vector<std::string> suite_lines(const std::vector<Case>& cases, const Display& display) {
   std::vector<std::string> lines;
   for (const Score& score : attempted_scores(cases)) {
@@ -152,12 +162,13 @@ std::vector<std::string> suite_lines(const std::vector<Case>& cases, const Displ
               : fmt::format("{} {}{} in suite {}.", capitalised(score.name()), display.rate(score.value),
                             interval ? " (" + display.interval(interval) + ")" : "", score.suite));
     } else if (!score.engine.empty()) {
-      lines.push_back(fmt::format("No {}: {}.", score.name(), score.obstacle));
+      lines.push_back(fmt::format("No {}: {}.", score.title(), score.obstacle));
     }
   }
   if (lines.empty()) return {"No score: it needs a whole round of the suite, and no failures."};
   for (const Case& one : cases) {
     const Spec& spec = one.spec();
+    if (spec.precision == Precision::fp8) lines.push_back(fp8_line(one, cases));
     const std::optional<Scaling> scaling = scaling_of(one, cases);
     if (spec.ranks == 1) continue;
     lines.push_back(fmt::format(

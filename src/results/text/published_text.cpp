@@ -40,7 +40,10 @@ std::vector<std::string> published_lines(const std::vector<Case>& cases) {
     const Result& run = one.typical();
     if (!one.speed() || !published::is_comparable(run)) continue;
     const std::vector<Figure> figures = published::training_speeds(run);
-    if (figures.empty()) add_once(unlisted, run.model.title + " on the " + *run.machine.gpu);
+    if (figures.empty())
+      add_once(unlisted,
+               fmt::format("{}{} on the {}", run.model.title,
+                           run.spec.precision == Precision::fp8 ? " in fp8" : "", *run.machine.gpu));
     const Reading tokens = one.rate(&Summary::tokens_per_s);
     const double ours = tokens.value_or(*one.speed()) / static_cast<double>(run.spec.ranks);
     for (const Figure& figure : figures) {
@@ -75,6 +78,12 @@ std::vector<std::string> published_lines(const Ceilings& ceilings) {
     lines.push_back(
         beside(*figure, flops_text(figure->value) + " " + what,
                alike ? share_of(*figure, ours->flops_per_s) + " in " + to_string(precision) : ""));
+  }
+  const auto in_fp8 = std::ranges::find(ceilings.matrix, Precision::fp8, &MatrixRate::precision);
+  if (const auto figure = published::figure_of(peak, gpu, Precision::fp8);
+      figure && in_fp8 != ceilings.matrix.end()) {
+    lines.push_back(beside(*figure, flops_text(figure->value) + " at its peak in fp8",
+                           share_of(*figure, in_fp8->flops_per_s)));
   }
   if (const auto figure = published::figure_of(memory, gpu)) {
     lines.push_back(beside(*figure, rate(figure->value / 1e9) + " GB/s of memory",

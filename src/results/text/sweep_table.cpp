@@ -121,7 +121,8 @@ std::optional<std::string> quality_cell(const Case& one, bool mixed) {
 
 const Case& first_rival_of(const Case& one, const std::vector<Case>& cases) {
   return *std::ranges::find_if(cases, [&](const Case& other) {
-    return other.spec().model == one.spec().model && other.spec().data == one.spec().data;
+    return other.spec().model == one.spec().model && other.spec().data == one.spec().data &&
+           other.spec().suite == one.spec().suite;
   });
 }
 
@@ -175,9 +176,9 @@ std::string sweep_table(const Runs& runs, const Display& display) {
   if (const View* view = traits_of(cases[0].spec()).view) return view->tables(cases, display);
   // Every main setting that varies gets a column, even one that the others imply.
   const std::vector<Spec> specs = specs_of(cases);
-  const FieldNames main_settings = {"model",     "data",       "device",     "engine",        "precision",
-                                    "optimizer", "batch_size", "accumulate", "checkpointing", "lora",
-                                    "weights",   "threads",    "ranks",      "shard",         "exchange"};
+  const FieldNames main_settings = {
+      "model",         "data", "device",  "engine",  "precision", "optimizer", "batch_size", "accumulate",
+      "checkpointing", "lora", "weights", "threads", "ranks",     "shard",     "exchange",   "suite"};
   const FieldNames fields = distinguishing_fields({specs}, varying_fields(specs, main_settings));
   const Table table = table_of(cases, fields, display);
   std::string text = paragraph(shared_settings(cases, display), markdown) + "\n" + table.shown(display);

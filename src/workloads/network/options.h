@@ -39,7 +39,7 @@ struct CaseOptions {
       flags.add("device", "LIST", "cuda", "cpu, cuda, auto, cuda:N, cuda:0+1 or cuda:all", kDeviceWords);
   const Flag& engine = flags.add("engine", "LIST", "eager", "eager (plain LibTorch) or tuned", kEngines);
   const Flag& precision =
-      flags.add("precision", "LIST", "", "fp32, tf32, bf16 or fp16 [the usual one for the model and device]",
+      flags.add("precision", "LIST", "", "fp32, tf32, bf16, fp16 or fp8 [the usual one for model and device]",
                 names_of(precision_choices()));
   const Flag& batch_size = flags.add("batch_size", "LIST", "",
                                      "Samples in a batch, over all ranks, or max [the model's]", {"max"});

@@ -54,4 +54,7 @@ std::vector<Request> plan(const CaseOptions& options, const Paths& paths, const 
 std::vector<Request> plan_any_size(const CaseOptions& options, const Paths& paths, const Host& host,
                                    const std::string& command = "train", const std::string& exempt = "");
 
+/// The refusal of fp8 for a model that is no decoder.
+Error no_fp8_in(const std::string& model);
+
 }  // namespace bench

@@ -14,6 +14,12 @@ void check_precision(Request& request, const Placement& placement, const Host& h
   const Precision precision = request.spec.precision;
   const std::string device = placement.gpu ? "the " + placement.gpu->name : "this CPU";
   const Support support = support_for(precision, placement, host);
+  if (support == Support::absent && precision == Precision::fp8) {
+    throw Error(
+        "{} has no fp8, which needs compute capability 8.9, as an RTX 4090 or an H100 has; use --precision "
+        "{}",
+        device, fastest_precision(placement, host));
+  }
   if (support == Support::absent) {
     throw Error("{} has no {}, which needs an NVIDIA GPU from Ampere on; use --precision fp32", device,
                 precision);
@@ -66,6 +72,12 @@ Placement oldest_gpu(const Placement& placement, int64_t ranks, const Host& host
 
 }  // namespace
 
+Error no_fp8_in(const std::string& model) {
+  std::vector<std::string> decoders = models_where([](const Model& one) { return one.config_of != nullptr; });
+  decoders.emplace_back("a Hugging Face model");
+  return Error("--precision fp8 does not apply to --model {}; it is for {}", model, one_of(decoders));
+}
+
 void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const Host& host) {
   const std::vector<Precision> precisions =
       options.precision.automatic() ? std::vector{kUsualPrecision} : precisions_in(options.precision);
@@ -95,6 +107,7 @@ void plan_devices(std::vector<Request>& cases, const CaseOptions& options, const
       const Model& model = find_model(request.spec.model);
       request.spec.precision =
           precision == kUsualPrecision ? usual_precision(model.large, oldest, host) : precision;
+      if (precision == Precision::fp8 && model.config_of == nullptr) throw no_fp8_in(request.spec.model);
       check_precision(request, oldest, host);
       if (model.bf16_gpu_note && placement.gpu && request.spec.precision == Precision::bf16)
         request.notes.push_back(*model.bf16_gpu_note);

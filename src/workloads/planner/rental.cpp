@@ -97,6 +97,10 @@ Rental Rental::measured(const std::string& path) {
         "--time 30 --json FILE'",
         path);
   }
+  std::erase_if(runs, [](const Result& run) { return run.spec.precision == Precision::fp8; });
+  if (runs.empty())
+    throw Error("'{}' is in fp8, for which 'bench plan' has no estimates; measure with --precision bf16",
+                path);
   std::ranges::stable_sort(runs, std::greater(), [](const Result& run) {
     return run.summary.flops_per_s.value_or(0) / static_cast<double>(run.spec.ranks);
   });

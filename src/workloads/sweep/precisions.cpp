@@ -7,7 +7,11 @@
 namespace bench {
 
 std::vector<Choice> precision_choices() {
-  return {{"fp32", {"float32"}}, {"tf32"}, {"bf16", {"bfloat16"}}, {"fp16", {"float16", "half"}}};
+  return {{"fp32", {"float32"}},
+          {"tf32"},
+          {"bf16", {"bfloat16"}},
+          {"fp16", {"float16", "half"}},
+          {"fp8", {"float8"}}};
 }
 
 std::vector<Precision> precisions_in(const Flag& flag) {
@@ -17,6 +21,7 @@ std::vector<Precision> precisions_in(const Flag& flag) {
 }
 
 Support support_for(Precision precision, const Placement& placement, const Host& host) {
+  constexpr int64_t kAda = 89;
   constexpr int64_t kAmpere = 80;
   constexpr int64_t kVolta = 70;
   const auto native_if = [](bool native) { return native ? Support::native : Support::emulated; };
@@ -30,6 +35,8 @@ Support support_for(Precision precision, const Placement& placement, const Host&
     return native_if(gpu ? gpu->capability >= kAmpere : cpu_has({"avx512_bf16", "amx_bf16", "bf16"}));
   if (precision == Precision::fp16)
     return native_if(gpu ? gpu->capability >= kVolta : cpu_has({"avx512_fp16", "amx_fp16", "asimdhp"}));
+  if (precision == Precision::fp8 && !gpu) return Support::emulated;
+  if (precision == Precision::fp8) return gpu->capability >= kAda ? Support::native : Support::absent;
   return Support::native;
 }
 
