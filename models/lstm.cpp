@@ -27,9 +27,28 @@ struct LSTM : torch::nn::LSTMImpl, ops::UsesOps {
     if (!state.defined()) state = x.new_zeros({2, options.num_layers(), x.size(1), options.hidden_size()});
     const Tensor before = state.clone();  // the backward pass needs it as it was
     const ops::Tensors outputs =
-        compute(ops::lstm, x, {before[0], before[1]}, all_weights(), options.dropout(), is_training());
+        compute.offers(&ops::lstm_layer)
+            ? layer_by_layer(x, before)
+            : compute(ops::lstm, x, {before[0], before[1]}, all_weights(), options.dropout(), is_training());
     state.copy_(torch::stack({outputs[1], outputs[2]}));
     return outputs[0];
+  }
+
+  /// So that no trial has dropout in it, whose draws it could not repeat.
+  ops::Tensors layer_by_layer(Tensor x, const Tensor& before) const {
+    const ops::Tensors weights = all_weights();
+    ops::Tensors hidden;
+    ops::Tensors cells;
+    for (int64_t layer = 0; layer < options.num_layers(); ++layer) {
+      if (layer > 0) x = torch::dropout(x, options.dropout(), is_training());
+      const auto own = weights.begin() + 4 * layer;
+      const ops::Tensors outputs =
+          compute(ops::lstm_layer, x, before.select(1, layer).unbind(), {own, own + 4});
+      x = outputs[0];
+      hidden.push_back(outputs[1]);
+      cells.push_back(outputs[2]);
+    }
+    return {x, torch::stack(hidden), torch::stack(cells)};
   }
 
   int64_t part = 0;  // of the step
@@ -99,21 +118,22 @@ Recipe lstm_preset(const char* name, int64_t hidden, int64_t window, double drop
 }  // namespace
 
 Model lstm() {
-  return {.name = "lstm",
-          .title = "LSTM",
-          .revision = 1,
-          .reads = Reads::text,
-          .metric = "perplexity",
-          .recipes = {lstm_preset("medium", 650, 35, 0.5, 0.05, {6, 0.8}, 5, 39),
-                      lstm_preset("small", 200, 20, 0, 0.1, {4, 0.5}, 5, 13),
-                      lstm_preset("large", 1500, 35, 0.65, 0.04, {14, 1 / 1.15}, 10, 55)},
-          .load = load_text,
-          .build = build<LanguageModel>,
-          .verified = {kSize.is("small")},
-          .bf16_gpu_note = Note{"lstm_without_cudnn",
-                                "in bf16 the LSTM runs as plain products, since cuDNN's would compute in "
-                                "fp16; fp16 and fp32 use cuDNN",
-                                true}};
+  return {
+      .name = "lstm",
+      .title = "LSTM",
+      .revision = 1,
+      .reads = Reads::text,
+      .metric = "perplexity",
+      .recipes = {lstm_preset("medium", 650, 35, 0.5, 0.05, {6, 0.8}, 5, 39),
+                  lstm_preset("small", 200, 20, 0, 0.1, {4, 0.5}, 5, 13),
+                  lstm_preset("large", 1500, 35, 0.65, 0.04, {14, 1 / 1.15}, 10, 55)},
+      .load = load_text,
+      .build = build<LanguageModel>,
+      .verified = {kSize.is("small")},
+      .bf16_gpu_note = Note{"lstm_without_cudnn",
+                            "in bf16 the LSTM runs a product for each word, since cuDNN's would compute in "
+                            "fp16; fp16 and fp32 use cuDNN",
+                            true}};
 }
 
 }  // namespace bench

@@ -13,13 +13,16 @@ struct Downsample : torch::nn::Module {
   Downsample(int64_t in, int64_t out, int64_t stride)
       : project(*this, "0", conv(in, out, 1, stride)), norm(*this, "1", out) {}
 
-  Tensor forward(const Tensor& x) const { return chain(x, project, norm); }
+  Tensor forward(const Tensor& x, bool normalises) const {
+    return normalises ? chain(x, project, norm) : project(x);
+  }
 
   Layer<Conv2d> project;
   Layer<BatchNorm2d> norm;
 };
 
-/// The first block of a stage changes the channels and takes the stride.
+/// The first block of a stage changes the channels and takes the stride. A block has its input twice, as x
+/// and as the stream that its shortcut takes, so that a kernel can add their two gradients on its way.
 struct Residual : torch::nn::Module {
   Residual(int64_t index, int64_t stage_in, int64_t stage_out, int64_t stage_stride)
       : in(index == 0 ? stage_in : stage_out), out(stage_out), stride(index == 0 ? stage_stride : 1) {}
@@ -29,15 +32,27 @@ struct Residual : torch::nn::Module {
                      : std::make_optional<Layer<Downsample>>(*this, "downsample", in, out, stride);
   }
 
+  /// The branch's last convolution, and all that follows it.
+  static Tensor finish(const Tensor& y, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+                       const std::optional<Layer<Downsample>>& downsample, const Layer<Add>& add,
+                       const Layer<ReLU>& relu, Tensor* stream) {
+    const bool joins = norm->compute.offers(&ops::residual_norm);
+    const Tensor shortcut = downsample ? (*downsample)(*stream, /*normalises=*/!joins) : *stream;
+    if (!joins) return *stream = chain(y, conv, norm, add, shortcut, relu);
+    const ops::Tensors both =
+        end_residual(conv(y), norm, add, shortcut, downsample ? &(*downsample)->norm : nullptr, relu);
+    *stream = both[1];
+    return both[0];
+  }
+
   int64_t in, out, stride;
 };
 
 struct BasicBlock : Residual {
   using Residual::Residual;
 
-  Tensor forward(const Tensor& x) const {
-    const Tensor y = chain(x, conv1, bn1, relu1);
-    return chain(y, conv2, bn2, add, downsample ? (*downsample)(x) : x, relu2);
+  Tensor forward(const Tensor& x, Tensor* stream) const {
+    return finish(chain(x, conv1, bn1, relu1), conv2, bn2, downsample, add, relu2, stream);
   }
 
   Layer<Conv2d> conv1{*this, "conv1", conv(in, out, 3, stride)};
@@ -53,10 +68,10 @@ struct BasicBlock : Residual {
 struct Bottleneck : Residual {
   using Residual::Residual;
 
-  Tensor forward(const Tensor& x) const {
+  Tensor forward(const Tensor& x, Tensor* stream) const {
     Tensor y = chain(x, conv1, bn1, relu1);
     y = chain(y, conv2, bn2, relu2);
-    return chain(y, conv3, bn3, add, downsample ? (*downsample)(x) : x, relu3);
+    return finish(y, conv3, bn3, downsample, add, relu3, stream);
   }
 
   Layer<Conv2d> conv1{*this, "conv1", conv(in, out / 4, 1, 1)};
@@ -94,10 +109,11 @@ struct ResNet18 : Network {
 
   Tensor forward(Tensor x) override {
     x = chain(x, conv1, bn1, relu);  // 64 x 28 x 28
-    x = layer1(x);                   // 64 x 28 x 28
-    x = layer2(x);                   // 128 x 14 x 14
-    x = layer3(x);                   // 256 x 7 x 7
-    x = layer4(x);                   // 512 x 4 x 4
+    Tensor stream = x;
+    x = layer1(x, &stream);  // 64 x 28 x 28
+    x = layer2(x, &stream);  // 128 x 14 x 14
+    x = layer3(x, &stream);  // 256 x 7 x 7
+    x = layer4(x, &stream);  // 512 x 4 x 4
     return fc(flatten(avgpool(x)));
   }
 
@@ -120,11 +136,12 @@ struct ResNet50 : Network {
   }
 
   Tensor forward(Tensor x) override {
-    x = maxpool(chain(x, conv1, bn1, relu));  // 64 x 56 x 56
-    x = layer1(x);                            // 256 x 56 x 56
-    x = layer2(x);                            // 512 x 28 x 28
-    x = layer3(x);                            // 1024 x 14 x 14
-    x = layer4(x);                            // 2048 x 7 x 7
+    x = chain(x, conv1, bn1, relu, maxpool);  // 64 x 56 x 56
+    Tensor stream = x;
+    x = layer1(x, &stream);  // 256 x 56 x 56
+    x = layer2(x, &stream);  // 512 x 28 x 28
+    x = layer3(x, &stream);  // 1024 x 14 x 14
+    x = layer4(x, &stream);  // 2048 x 7 x 7
     return fc(flatten(avgpool(x)));
   }
 

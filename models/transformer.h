@@ -38,10 +38,8 @@ struct Attention : torch::nn::Module, ops::UsesOps {
 };
 
 /// From one projection that holds the queries, the keys and the values side by side.
-inline Tensor attend_packed(const Layer<Attention>& attention, const Tensor& packed, int64_t size) {
-  const std::vector<Tensor> parts = packed.chunk(3, 2);
-  return attention(split_heads(parts[0], size), split_heads(parts[1], size), split_heads(parts[2], size));
-}
+Tensor attend_packed(const Tensor& x, const Layer<Linear>& projection, const Layer<Attention>& attention,
+                     int64_t size);
 
 struct GELU : torch::nn::Module, ops::UsesOps {
   explicit GELU(bool approximate) : by_tanh(approximate) {}
@@ -67,6 +65,24 @@ struct AddNorm : torch::nn::Module, ops::UsesOps {
 
   double epsilon;
   Tensor weight, bias;
+  const Linear* source = nullptr;  // whose output is the branch, as it comes
 };
+
+/// Tells each norm which layer feeds it. `links` gives a block's first norm, the layer that ends its first
+/// branch, and the same for the second.
+template <class Block, class Links>
+void link_norms(const Stack<Block>& blocks, AddNorm& last, Links links) {
+  Linear* before = nullptr;
+  const auto link = [&](AddNorm* norm, Linear* next) {
+    if (before != nullptr) before->feeds_norm = true;
+    norm->source = std::exchange(before, next);
+  };
+  for (const Layer<Block>& block : blocks.layers) {
+    const auto [first_norm, first_end, second_norm, second_end] = links(*block);
+    link(first_norm, first_end);
+    link(second_norm, second_end);
+  }
+  link(&last, nullptr);
+}
 
 }  // namespace bench::transformer

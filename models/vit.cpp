@@ -20,7 +20,7 @@ struct SelfAttention : torch::nn::Module {
   }
 
   Tensor forward(const Tensor& x) const {
-    return dropout(out_proj(attend_packed(attention, in_proj(x), size)));
+    return dropout(out_proj(attend_packed(x, in_proj, attention, size)));
   }
 
   int64_t width, size;
@@ -73,7 +73,13 @@ struct Encoder : torch::nn::Module {
       : pos_embedding(register_parameter("pos_embedding", 0.02 * torch::randn({1, tokens, kWidth.of(spec)}))),
         dropout(*this, "dropout", kDropped.of(spec)),
         layers(*this, "layers", "encoder_layer_", kDepth.of(spec), spec),
-        ln(*this, "ln", kWidth.of(spec), kEpsilon) {}
+        ln(*this, "ln", kWidth.of(spec), kEpsilon) {
+    if (kDropped.of(spec) > 0) return;
+    link_norms(*layers, *ln, [](const Block& block) {
+      return std::tuple(block.ln_1.get(), block.self_attention->out_proj.get(), block.ln_2.get(),
+                        block.mlp->down.get());
+    });
+  }
 
   Tensor forward(const Tensor& x) const {
     Tensor stream;

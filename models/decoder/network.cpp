@@ -24,7 +24,7 @@ struct SelfAttention : Module {
   SelfAttention(int64_t /*layer*/, const Description& shape) : d(shape) {}
 
   Tensor forward(const Tensor& x, const Context& /*context*/) const {
-    return dropout(c_proj(attend_packed(attention, c_attn(x), d.head_size)));
+    return dropout(c_proj(attend_packed(x, c_attn, attention, d.head_size)));
   }
 
   Description d;
@@ -94,10 +94,29 @@ struct SelfAttention : Module {
   SelfAttention(int64_t layer, const Description& shape) : d(shape), slides(layer >= d.full_layers) {}
 
   Tensor forward(const Tensor& x, const Context& context) const {
-    const Tensor queries = q(x, context.turns);
-    const Tensor keys = k(x, context.turns);
-    return o_proj(
-        attention(queries, keys, split_heads(v_proj(x), d.head_size), slides ? context.mask : Tensor()));
+    ops::Tensors heads = fused_heads(x, context.turns);
+    if (heads.empty())
+      heads = {q(x, context.turns), k(x, context.turns), split_heads(v_proj(x), d.head_size)};
+    return o_proj(attention(heads[0], heads[1], heads[2], slides ? context.mask : Tensor()));
+  }
+
+  /// None unless the tuned engine makes all three at once.
+  ops::Tensors fused_heads(const Tensor& x, const Tensor& turns) const {
+    if (!v_proj->compute.offers(&ops::linear_heads)) return {};
+    ops::Layers layers;
+    for (const Linear* projection : {q.projection.get(), k.projection.get(), v_proj.get()}) {
+      const auto own = projection->operands();
+      if (!own) return {};
+      layers.push_back(*own);
+    }
+    std::vector<const Module*> modules;
+    for (const auto& child : children()) {
+      if (modules.empty() || modules.back() != v_proj.get()) modules.push_back(child.get());
+    }
+    const ops::Tensors norms =
+        q.norm && k.norm ? ops::Tensors{(*q.norm)->weight, (*k.norm)->weight} : ops::Tensors();
+    return fused_outputs(modules, *v_proj, ops::linear_heads, x, layers, d.head_size, norms, d.epsilon,
+                         turns.unbind());
   }
 
   Description d;
@@ -117,7 +136,7 @@ struct MLP : Module {
     const auto gate = gate_proj->operands();
     const auto up = up_proj->operands();
     const Tensor y = gate && up ? fused({gate_proj.get(), up_proj.get(), swiglu.get()}, *swiglu,
-                                        ops::linear_swiglu, x, gate->list(), up->list())
+                                        ops::linear_swiglu, x, *gate, *up)
                                 : Tensor();
     if (y.defined()) return down_proj(y);
     const Tensor gated = gate_proj(x);
@@ -178,13 +197,15 @@ Tensor add_matrix(Module& owner, int64_t rows, int64_t columns) {
 }
 
 /// The residual stream starts from it in float32, however it is stored.
-struct Embedding : Module {
+struct Embedding : Module, ops::UsesOps {
   explicit Embedding(const Description& d)
       : weight(add_matrix(*this, d.words, d.width)),
         padding(d.padding < d.words ? d.padding.value_or(-1) : -1) {}
   Tensor forward(const Tensor& tokens) const {
-    const Tensor x = torch::embedding(weight, tokens, padding);
-    return x.element_size() == 2 ? x.to(torch::kFloat) : x;
+    // Only its backward pass has a kernel.
+    if (!weight.requires_grad() || !torch::GradMode::is_enabled())
+      return ops::embedding.reference(tokens, weight, padding);
+    return compute(ops::embedding, tokens, weight, padding);
   }
 
   Tensor weight;
@@ -204,7 +225,10 @@ struct OutputLayer : Module, ops::UsesOps {
   explicit OutputLayer(const Description& d)
       : Module(d.tied ? "TiedLinear" : "Linear"),
         own(d.tied ? Tensor() : add_matrix(*this, d.words, d.width)) {}
-  Tensor forward(const Tensor& x, const Tensor& weight) const { return compute(ops::linear, x, weight, {}); }
+  Tensor forward(const Tensor& x, const Tensor& weight) const {
+    return compute.offers(&ops::output_layer) ? compute(ops::output_layer, x, weight)
+                                              : compute(ops::linear, x, weight, {});
+  }
 
   Tensor own;
 };
@@ -219,6 +243,17 @@ struct Decoder : Network {
       return name.ends_with("c_proj.weight") ? kDeviation / std::sqrt(2 * layers)
                                              : kDeviation;  // two adds a block
     };
+    facts.joins_previous = [](const std::string& name) {
+      return name.ends_with(".k_proj.weight") || name.ends_with(".v_proj.weight") ||
+             name.ends_with(".up_proj.weight");
+    };
+    if constexpr (std::same_as<Parts, gpt2::Parts>) {
+      if (d.dropout > 0) return;
+      link_norms(*blocks, *norm, [](const Block<Parts>& block) {
+        return std::tuple(block.first_norm.get(), block.attention->c_proj.get(), block.second_norm.get(),
+                          block.mlp->c_proj.get());
+      });
+    }
   }
 
   Tensor features(const Tensor& tokens) const {

@@ -145,15 +145,18 @@ Weights::Weights(MemoryTape& tape, const Description& d, const Spec& spec) : tap
   }
   if (divides_all && !head_joins) divide({&head}, std::nullopt, /*adapters=*/false);
 
-  const auto place = [&](Matrix& one, bool divided) {
-    if (!divided) tape.keep(one.bytes());
+  double joined_bytes = 0;
+  const auto place = [&](Matrix& one, bool divided, bool joins_next = false) {
+    if (!divided) joined_bytes += one.bytes();
+    if (!joins_next) tape.keep(std::exchange(joined_bytes, 0));
     if (one.trains) trained.push_back(&one);
   };
   place(words, divides_all);
   place(positions, divides_all);
   for (std::vector<Projection>& own : blocks) {
     for (Projection& one : own) {
-      place(one.weight, divides_blocks);
+      const auto number = &one - own.data();  // q and k, and the gate
+      place(one.weight, divides_blocks, d.family.rotary && (number < 2 || number == 4));
       if (spec.lora > 0) trained.insert(trained.end(), {&one.lora_a, &one.lora_b});
     }
   }

@@ -1,5 +1,8 @@
 // network.cpp, its ops and checkpointing on sizes alone. Tensors are made in the same order as there, and
 // live as long, so a change to what an op allocates belongs here too.
+#include <bit>
+#include <span>
+
 #include "sized.h"
 
 namespace bench::transformer::decoder::sized {
@@ -12,7 +15,17 @@ using enum Allocation::Kind;
 constexpr double kProcessors = 132;  // an H100's; they only size some scratch
 
 enum class Backend { cudnn, flash, efficient, math };
-enum class Kernel { linear, biased_linear, linear_gelu, add_norm, rope, swiglu, loss };
+enum class Kernel {
+  linear,
+  biased_linear,
+  linear_gelu,
+  heads,
+  linear_swiglu,
+  add_norm,
+  rope,
+  embedding,
+  loss
+};
 
 struct Pass : PassOptions {
   MemoryTape& tape;
@@ -57,12 +70,16 @@ struct Pass : PassOptions {
     return matrix.trains ? tape.leaf(weight, matrix.gradient) : weight;
   }
   double cast_bytes(const Matrix& matrix) const { return matrix.type == type ? 0 : matrix.values() * narrow; }
-  /// Whether the tuned engine keeps its cast from step to step.
-  bool keeps_cast(Matrix& matrix) {
+  /// Whether the tuned engine keeps its cast from step to step, with that of any others up to so many rows.
+  bool keeps_cast(Matrix& matrix, double rows) {
     if (!keeps_casts || !autocast || !matrix.trains || matrix.type != WeightType::fp32) return false;
-    if (!std::exchange(matrix.has_kept_cast, true))
-      tape.keep(rounded_up(matrix.rows, 64) * matrix.columns * narrow);
+    if (!std::exchange(matrix.has_kept_cast, true)) tape.keep(rounded_up(rows, 64) * matrix.columns * narrow);
     return true;
+  }
+  /// A weight of a tuned op, which makes a gradient of that many values unless it can add to one.
+  static Tensor added_to(Tensor weight, const Matrix& matrix, double values) {
+    weight.values = matrix.gradient.bytes() > 0 ? 0 : values;
+    return weight;
   }
 
   /// What LibTorch needs to sum over the tokens.
@@ -95,40 +112,57 @@ struct Pass : PassOptions {
         {saved, weight});
   }
 
-  Tensor tuned_linear(const Tensor& input, Projection& one, bool gelu, bool stops) {
-    Matrix& matrix = one.weight;
-    trial(gelu         ? Kernel::linear_gelu
-          : one.biased ? Kernel::biased_linear
-                       : Kernel::linear,
-          input, matrix.rows);
+  /// Of layers that are joined. The first stands for the memory of all.
+  Tensor tuned_linear(const Tensor& input, std::span<Projection> layers, Kernel kernel, bool stops = false) {
+    constexpr double kLeastAlignedInputs = 128;
+    constexpr double kLeastAlignedWork = 1 << 21;
+    Projection& first = layers[0];
+    Matrix& matrix = first.weight;
+    double out = 0;
+    for (const Projection& one : layers) out += one.weight.rows;
+    const double ranks = first.lora_a.rows * real(std::ssize(layers));
+    trial(kernel, input, out);
+    const bool aligns = autocast && ranks == 0 &&
+                        (matrix.columns >= kLeastAlignedInputs || input.values * out >= kLeastAlignedWork);
+    const double rows = aligns && std::fmod(out, 8) > 0 ? rounded_up(out, 64) : out;
+    const double columns = aligns ? rounded_up(matrix.columns, 8) : matrix.columns;
+    const bool widens = columns > matrix.columns;
+
     const Tensor x = cast(input, narrow);
-    const Tensor weight = use(matrix);
-    const Tensor a = use(one.lora_a);
-    const Tensor b = use(one.lora_b);
-    const bool casts = !keeps_cast(matrix) && (matrix.trains || !stops);
-    const Tensor own_cast = tape.make(casts ? cast_bytes(matrix) : 0, 1);
-    keeps_cast(one.lora_a);
-    keeps_cast(one.lora_b);
-    const Tensor reduced = tape.make(tokens * one.lora_a.rows, narrow);
-    const Tensor linear = tape.make(tokens * matrix.rows, narrow);
+    const Tensor weight = widens ? use(matrix) : added_to(use(matrix), matrix, rows * columns);
+    const Tensor a = added_to(use(first.lora_a), first.lora_a, ranks * columns);
+    const Tensor b = added_to(use(first.lora_b), first.lora_b, out * first.lora_a.rows);
+    keeps_cast(first.lora_a, ranks);
+    keeps_cast(first.lora_b, out);
+    const Tensor reduced = tape.make(tokens * ranks, narrow);
+    const bool casts = (!keeps_cast(matrix, out) && (matrix.type != type || rows > out)) || widens;
+    const double cast_size = casts ? rows * columns * narrow : 0;
+    const Tensor own_cast = tape.make(matrix.trains || !stops ? cast_size : 0, 1);
+    const Tensor saved = widens ? tape.make(tokens * columns, narrow) : x;
+    Tensor linear = tape.make(tokens * rows, narrow);
     tape.use_cublas();
+    if (rows > out) linear = tape.make(tokens * out, narrow);
+    const bool gelu = kernel == Kernel::linear_gelu;
     const bool narrows = matrix.trains && matrix.type != type && matrix.type != WeightType::fp32;
     return tape.record(gelu ? like(linear) : linear,
                        {{gelu ? linear.bytes() : 0, held},
-                        {matrix.trains || !x.trains() ? 0 : cast_bytes(matrix), held},
+                        {matrix.trains || !x.trains() ? 0 : cast_size, held},
+                        {rows > out ? tokens * rows * narrow : 0, held},
+                        {widens ? saved.bytes() : 0, held},
                         {x, product},
-                        {narrows ? 4 * weight.values : 0, held},
-                        weight,
+                        {narrows || widens ? 4 * rows * columns : 0, held},
+                        widens ? Tensor{out * matrix.columns, weight.value_bytes, {}, weight.node} : weight,
                         {reduced.bytes(), held},
                         a,
                         {reduced.bytes(), held},
                         b},
-                       {x, reduced, gelu ? linear : Tensor(), matrix.trains ? own_cast : Tensor()});
+                       {saved, reduced, gelu ? linear : Tensor(), matrix.trains ? own_cast : Tensor()});
   }
 
   Tensor linear(const Tensor& x, Projection& one, bool stops = false) {
     const bool adapted = one.lora_a.trains;
-    if (tuned && (autocast || adapted)) return tuned_linear(x, one, /*gelu=*/false, stops);
+    if (tuned && (autocast || adapted))
+      return tuned_linear(x, {&one, 1}, one.biased ? Kernel::biased_linear : Kernel::linear, stops);
     Tensor y = plain_linear(x, one.weight, use(one.weight), one.biased, stops && !adapted);
     if (!adapted) return y;
     const Tensor reduced = plain_linear(x, one.lora_a, use(one.lora_a), /*biased=*/false);
@@ -157,7 +191,7 @@ struct Pass : PassOptions {
     Tensor y = tape.record(normed,
                            {x.trains() ? x : Allocation(x.bytes(), held),
                             {adds ? branch : Tensor(), passed},
-                            {8 * slices * width, brief}},
+                            {weights.words.trains ? (d.family.rotary ? 4 : 12) * slices * width : 0, brief}},
                            {stream, tape.make(rows, 8)});
     if (adds) stream = tape.record_beside(y, stream);
     return y;
@@ -284,29 +318,43 @@ struct Pass : PassOptions {
     return tape.record({q.values, narrow, y.buffer}, {y});
   }
 
+  bool fuses_heads() const {
+    const bool norm_fits = std::has_single_bit(static_cast<uint64_t>(d.head_size)) && d.head_size <= 256;
+    return tuned && d.head_size % (d.family.rotary ? 16 : 8) == 0 && (!d.family.normed_qk || norm_fits);
+  }
+
+  /// Queries, keys and values that lie in one product, or with a norm the first two in a tensor beside it.
+  std::array<Tensor, 3> split_heads(const Tensor& packed, bool relays_queries, bool relays_keys) {
+    const double queries = tokens * real(d.heads * d.head_size);
+    const double keys = tokens * real(d.key_heads * d.head_size);
+    const Tensor turned = d.family.normed_qk ? tape.make(queries + keys, narrow) : packed;
+    const Tensor q =
+        tape.record({queries, narrow, turned.buffer}, {packed}, {d.family.normed_qk ? packed : Tensor()});
+    const Tensor k = tape.record_beside(q, {keys, narrow, turned.buffer});
+    const Tensor v = tape.record_beside(q, {keys, narrow, packed.buffer});
+    return {relaid(q, relays_queries), relaid(k, relays_keys), relaid(v, relays_keys)};
+  }
+
   Tensor self_attention(const Tensor& x, std::vector<Projection>& own) {
     const bool masked = slides && layer >= d.full_layers;
     const Backend kind = backend(masked);
     const bool transposes = kind == Backend::math || (kind == Backend::flash && d.head_size % 8 != 0);
     const auto joined = [&](const Tensor& y) { return transposes ? tape.record(like(y), {{y, passed}}) : y; };
     if (!d.family.rotary) {
-      const Tensor packed = linear(x, own[0]);
-      const Tensor part{packed.values / 3, narrow, packed.buffer};
-      const Tensor q = tape.record(part, {packed});
-      const Tensor k = tape.record_beside(q, part);
-      const Tensor v = tape.record_beside(q, part);
-      const Tensor dense_q = relaid(q, transposes);
-      const Tensor dense_k = relaid(k, transposes);
-      const Tensor y = joined(attend(dense_q, dense_k, relaid(v, transposes), masked, /*copies=*/false));
+      const auto [q, k, v] =
+          split_heads(fuses_heads() ? tuned_linear(x, {own.data(), 1}, Kernel::heads) : linear(x, own[0]),
+                      transposes, transposes);
+      const Tensor y = joined(attend(q, k, v, masked, /*copies=*/false));
       return dropout(linear(y, own[1]));
     }
     // Only two backends share keys, and only if the three come in one type.
     const bool copies =
         d.key_heads < d.heads && (kind >= Backend::efficient || (d.family.normed_qk && !tuned));
     const bool relays_keys = (transposes || copies) && d.key_heads > 1;
-    const Tensor q = turned_heads(x, own[0], transposes);
-    const Tensor k = turned_heads(x, own[1], relays_keys);
-    const Tensor v = relaid(linear(x, own[2]), relays_keys);
+    const auto [q, k, v] =
+        fuses_heads() ? split_heads(tuned_linear(x, {own.data(), 3}, Kernel::heads), transposes, relays_keys)
+                      : std::array{turned_heads(x, own[0], transposes), turned_heads(x, own[1], relays_keys),
+                                   relaid(linear(x, own[2]), relays_keys)};
     const Tensor y = joined(attend(q, k, v, masked, copies));
     return linear(y, own[3]);
   }
@@ -315,14 +363,19 @@ struct Pass : PassOptions {
     const auto activated = [&](const Tensor& one) { return tape.record(like(one), {one}, {one}); };
     if (!d.family.rotary) {
       const Tensor inner =
-          tuned ? tuned_linear(x, own[2], /*gelu=*/true, /*stops=*/false) : activated(linear(x, own[2]));
+          tuned ? tuned_linear(x, {&own[2], 1}, Kernel::linear_gelu) : activated(linear(x, own[2]));
       return dropout(linear(inner, own[3], recomputing && d.dropout == 0));
     }
-    const Tensor gate = linear(x, own[4]);
-    const Tensor up = linear(x, own[5]);
-    trial(Kernel::swiglu, gate);
-    const auto times_up = [&](const Tensor& one) { return tape.record(like(up), {up, one}, {one, up}); };
-    const Tensor inner = tuned ? tape.record(like(up), {gate, up}, {gate, up}) : times_up(activated(gate));
+    const Tensor inner = [&] {
+      if (tuned) {
+        const Tensor both = tuned_linear(x, {&own[4], 2}, Kernel::linear_swiglu);
+        return tape.record(tape.make(both.values / 2, narrow), {both}, {both});
+      }
+      const Tensor gate = linear(x, own[4]);
+      const Tensor up = linear(x, own[5]);
+      const Tensor open = activated(gate);
+      return tape.record(like(up), {up, open}, {open, up});
+    }();
     return linear(inner, own[6], recomputing);
   }
 
@@ -339,11 +392,21 @@ struct Pass : PassOptions {
 
   Tensor embed(const Tensor& table) {
     const double width = real(d.width);
-    // With many tokens, LibTorch sorts them and sums ten gradients at a time.
-    const double partial_sums = tokens > 3072 ? std::floor(tokens / 10) + std::min(tokens, real(d.words)) : 0;
-    Tensor x = cast(
-        tape.record(tape.make(tokens * width, table.value_bytes), {table, {4 * partial_sums * width, brief}}),
-        4);
+    Tensor x;
+    if (tuned && table.trains()) {
+      trial(Kernel::embedding, table);
+      const Buffer stored = tape.allocate(table.value_bytes < 4 ? tokens * width * table.value_bytes : 0);
+      x = tape.record(
+          tape.make(tokens * width, 4),
+          {added_to(table, weights.words, d.tied ? 0 : table.values), {4 * tokens / 16 * width, brief}});
+    } else {
+      // With many tokens, LibTorch sorts them and sums ten gradients at a time.
+      const double partial_sums =
+          tokens > 3072 ? std::floor(tokens / 10) + std::min(tokens, real(d.words)) : 0;
+      x = cast(tape.record(tape.make(tokens * width, table.value_bytes),
+                           {table, {4 * partial_sums * width, brief}}),
+               4);
+    }
     if (d.family.rotary) return x;
     const Tensor rows = tape.record({length * width, table.value_bytes}, {use(weights.positions)});
     return dropout(tape.record(like(x), {{x, passed}, {rows, samples > 1 ? gradient : passed}}));
@@ -354,17 +417,27 @@ struct Pass : PassOptions {
     trial(Kernel::loss, features);
     const Tensor x = cast(features, narrow);
     const double words = rounded_up(matrix.rows, 64);
-    const bool copies = !keeps_cast(matrix) && (matrix.type != type || words != matrix.rows);
+    const bool copies = !keeps_cast(matrix, matrix.rows) && (matrix.type != type || words != matrix.rows);
     const Buffer padded = tape.allocate(copies ? words * matrix.columns * narrow : 0);
     const double most = std::max(1.0, std::floor(kScratchBytes / (std::max(words, 1.0) * narrow)));
     const double even = std::ceil(tokens / std::ceil(tokens / most));
     const double chunk = even > 1024 ? rounded_up(even, 256) : even;
-    const Buffer logits = tape.allocate(std::min(chunk, tokens) * words * narrow);
+    const Tensor logits = tape.make(std::min(chunk, tokens) * words, narrow);
     const Tensor dx = like(x);
-    const Tensor dweight = tape.make(matrix.trains ? words * matrix.columns : 0, 4);
-    if (chunk < tokens) tape.allocate(dweight.bytes());  // each later chunk's part of it
-    tape.record({}, {x, {matrix.trains && weight.value_bytes < 4 ? 4 * weight.values : 0, held}, weight},
-                {dx, dweight});
+    const bool defers = matrix.trains && type != WeightType::fp16;
+    const Tensor earlier =
+        tape.make(matrix.trains && (chunk < tokens || !defers) ? words * matrix.columns : 0, 4);
+    if (earlier.values > 0 && matrix.type == WeightType::fp32 && matrix.gradient.bytes() == 0)
+      matrix.gradient = earlier.buffer;
+    const double last_values = (tokens - (std::ceil(tokens / chunk) - 1) * chunk) * matrix.columns;
+    const bool narrows =
+        defers && earlier.values == 0 && matrix.type != type && matrix.type != WeightType::fp32;
+    tape.record({},
+                {x,
+                 {defers ? last_values * narrow : 0, held},
+                 {narrows ? 4 * words * matrix.columns : 0, held},
+                 added_to(weight, matrix, words * matrix.columns)},
+                {dx, earlier, defers ? logits : Tensor(), defers ? x : Tensor()});
   }
 
   void plain_loss(const Tensor& logits) {

@@ -7,6 +7,7 @@
 #include "bench/device/device.h"
 #include "bench/measure/monitor.h"
 #include "bench/ops/ops.h"
+#include "ops/fp8.h"
 #include "ops/torch_settings.h"
 #include "warnings.h"
 
@@ -33,12 +34,15 @@ double matrix_rate(Device& device, Timeline& timeline, Precision precision) {
         torch::randn({size, size}).to(device.handle(), type);  // zeros would draw less power
     const torch::Tensor b = a.clone();
     const double flops = 2 * std::pow(static_cast<double>(size), 3);
-    const Step product = [&] { torch::mm(a, b); };
+    const bool is_fp8 = precision == Precision::fp8;
+    const ops::Fp8 left = is_fp8 ? ops::to_fp8(a, ops::kFp8Values) : ops::Fp8();
+    const ops::Fp8 right = is_fp8 ? ops::to_fp8(b, ops::kFp8Values) : ops::Fp8();
+    const Step product = [&] { is_fp8 ? ops::fp8_product(left, right, type) : torch::mm(a, b); };
     const double once_s = best_s(timeline, 0, product);
     const bool last = once_s > 0.02 || size == 8192;
     rate = std::max(rate, flops / std::min(once_s, best_s(timeline, last ? 0.6 : 0.1, product)));
     // The tuned engine's own product counts too, where the library's is not the machine's limit.
-    if (device.runs_host_kernels()) {
+    if (device.runs_host_kernels() && !is_fp8) {
       const auto autocast = type != torch::kFloat ? std::optional(type) : std::nullopt;
       const Autocast in_precision(torch::kCPU, autocast);
       const torch::Tensor x = a.to(torch::kFloat);

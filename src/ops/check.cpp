@@ -1,8 +1,6 @@
 #include "check.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-
-#include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/AutogradState.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/autograd.h>
@@ -74,7 +72,7 @@ OpRun::OpRun(const BoundOp& bound, const Copy& copy, torch::DeviceType device,
   });
 }
 
-Tensors OpRun::operator()() {
+Tensors OpRun::operator()(bool accumulates) {
   // On this thread, whose launches are what is timed.
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
   const auto restore = c10::make_scope_exit([&autograd, before = autograd.get_multithreading_enabled()] {
@@ -88,25 +86,20 @@ Tensors OpRun::operator()() {
     return call_(reference_);
   }();
   Tensors outputs;
-  Tensors wanted;
   const auto has_gradient = [](const Tensor& one) {
     return one.defined() && one.requires_grad() && torch::GradMode::is_enabled();
   };
   std::ranges::copy_if(results, std::back_inserter(outputs), has_gradient);
-  std::ranges::copy_if(inputs_, std::back_inserter(wanted), has_gradient);
+  for (Tensor& input : inputs_) {
+    if (!accumulates && has_gradient(input)) input.mutable_grad().reset();
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (i == arriving.size()) arriving.push_back(gradient_for(outputs[i], i));
     arriving[i] = arriving[i].to(outputs[i].options());
   }
-  const Tensors gradients =
-      outputs.empty()
-          ? Tensors(wanted.size())
-          : torch::autograd::grad(outputs, wanted,
-                                  Tensors(arriving.begin(), arriving.begin() + std::ssize(outputs)),
-                                  /*retain_graph=*/false,
-                                  /*create_graph=*/false, /*allow_unused=*/true);
-  auto gradient = gradients.begin();
-  for (const Tensor& input : inputs_) results.push_back(has_gradient(input) ? *gradient++ : input);
+  if (!outputs.empty())
+    torch::autograd::backward(outputs, Tensors(arriving.begin(), arriving.begin() + std::ssize(outputs)));
+  for (const Tensor& input : inputs_) results.push_back(has_gradient(input) ? input.grad() : input);
   return results;
 }
 
@@ -131,7 +124,8 @@ Check compare(const Implementation& implementation, const BoundOp& bound, const 
       };
       OpRun run(bound, copy, device.type(), exactly ? std::nullopt : target.autocast, reference);
       run.arriving = arriving;
-      Tensors results = run();
+      if (target.accumulates && torch::GradMode::is_enabled()) run();
+      Tensors results = run(target.accumulates);
       if (exactly) arriving = run.arriving;
       return results;
     };

@@ -15,8 +15,9 @@ class OpRun {
         std::optional<torch::ScalarType> autocast, bool reference);
 
   /// The outputs, and for each input its gradient or else its value afterwards. The outputs' gradients are
-  /// made by the first call, unless they are given.
-  Tensors operator()();
+  /// made by the first call, unless they are given. If it `accumulates`, it adds to the last call's
+  /// gradients.
+  Tensors operator()(bool accumulates = false);
 
   Tensors arriving;
 

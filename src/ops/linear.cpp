@@ -1,8 +1,10 @@
 // The references and examples of linear layers.
 #include <torch/autograd.h>
 
+#include "bench/base/ranges.h"
 #include "bench/ops/ops.h"
 #include "examples.h"
+#include "fp8.h"
 
 namespace bench::ops {
 namespace {
@@ -29,12 +31,38 @@ Tensor plain_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return FrozenProduct::apply(x.to(type), weight, bias.defined() ? std::optional(bias) : std::nullopt);
 }
 
-/// As peft computes it.
-Tensor plain_layer(const Tensor& x, const Tensors& layer) {
-  const LinearParts parts = LinearParts::of(layer);
-  Tensor y = plain_linear(x, parts.weight, parts.bias);
-  if (!parts.lora_a.defined()) return y;
-  return y + torch::linear(torch::linear(x, parts.lora_a), parts.lora_b) * kLoraScale;
+/// LoRA is added as peft does it, and the bias in fp8 as torchao does.
+Tensors plain_layers(const Tensor& x, const Layers& layers) {
+  Tensors outputs;
+  if (layers[0].fp8) {
+    const Tensors weights = mapped(layers, &LinearParts::weight);
+    const Tensor all = linear_in_fp8(x, weights.size() > 1 ? torch::cat(weights) : weights[0]);
+    outputs = weights.size() > 1
+                  ? all.split_with_sizes(mapped(weights, [](const Tensor& one) { return one.size(0); }), -1)
+                  : Tensors{all};
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const auto& [weight, bias, lora_a, lora_b, fp8] = layers[i];
+    Tensor& y = fp8 ? outputs.at(i) : outputs.emplace_back(plain_linear(x, weight, bias));
+    if (fp8 && bias.defined()) y = y + bias.to(y.dtype());
+    if (lora_a.defined()) y = y + torch::linear(torch::linear(x, lora_a), lora_b) * kLoraScale;
+  }
+  return outputs;
+}
+
+Tensor plain_layer(const Tensor& x, const LinearParts& layer) { return plain_layers(x, {layer})[0]; }
+
+Tensors plain_heads(const Tensor& x, const Layers& layers, const int64_t& size, const Tensors& norms,
+                    const double& epsilon, const Tensors& turns) {
+  Tensors parts = plain_layers(x, layers);
+  if (parts.size() == 1) parts = parts[0].chunk(3, 2);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    Tensor heads = parts[i].unflatten(2, {-1, size});
+    if (i < norms.size()) heads = rms_norm.reference(heads.to(norms[i].dtype()), norms[i], epsilon);
+    heads = heads.transpose(1, 2);
+    parts[i] = (i < turns.size() ? rope.reference(heads, turns[0], turns[1]) : heads).to(parts[i].dtype());
+  }
+  return parts;
 }
 
 Examples<Tensor, Tensor, Tensor> products() {
@@ -43,10 +71,34 @@ Examples<Tensor, Tensor, Tensor> products() {
           {drawn({7, 70}), drawn({9, 70}), {}}};
 }
 
-Tensors drawn_lora(int64_t in, int64_t out, int64_t rank, bool biased) {
-  return LinearParts{drawn_frozen({out, in}), biased ? drawn({out}).detach() : Tensor(), drawn({rank, in}),
-                     drawn({out, rank})}
-      .list();
+LinearParts drawn_lora(int64_t in, int64_t out, int64_t rank, bool biased) {
+  return {drawn_frozen({out, in}), biased ? drawn({out}).detach() : Tensor(), drawn({rank, in}),
+          drawn({out, rank})};
+}
+
+Examples<Tensor, Layers, int64_t, Tensors, double, Tensors> heads() {
+  const Tensor angles = 6 * torch::rand({5, 8}).repeat({1, 2});
+  const Tensors turns = {angles.cos(), angles.sin()};
+  const auto three = [](auto layer) { return Layers{layer(32), layer(16), layer(16)}; };
+  return {{drawn({2, 5, 24}), {{drawn({48, 24}), drawn({48})}}, 8, {}, 0, {}},
+          {drawn({2, 5, 24}),
+           three([](int64_t out) { return LinearParts{drawn({out, 24}), drawn({out})}; }),
+           16,
+           {},
+           0,
+           turns},
+          {drawn({2, 5, 24}),
+           three([](int64_t out) { return LinearParts{drawn({out, 24})}; }),
+           16,
+           {drawn({16}), drawn({16})},
+           1e-2,
+           turns},
+          {drawn({2, 5, 24}),
+           three([](int64_t out) { return drawn_lora(24, out, 4, /*biased=*/false); }),
+           16,
+           {},
+           0,
+           turns}};
 }
 
 }  // namespace
@@ -68,25 +120,38 @@ const decltype(linear_relu) linear_relu = {
     [](const auto&... inputs) { return plain_linear(inputs...).relu_(); }, products};
 const decltype(lora_linear) lora_linear = {
     plain_layer, [] {
-      return Examples<Tensor, Tensors>{{drawn({2, 5, 16}), drawn_lora(16, 24, 4, /*biased=*/true)},
-                                       {drawn({3, 7}).detach(), drawn_lora(7, 13, 1, /*biased=*/false)}};
+      return Examples<Tensor, LinearParts>{{drawn({2, 5, 16}), drawn_lora(16, 24, 4, /*biased=*/true)},
+                                           {drawn({3, 7}).detach(), drawn_lora(7, 13, 1, /*biased=*/false)}};
     }};
+const decltype(fp8_linear) fp8_linear = {
+    plain_layer, [] {
+      LinearParts adapted = drawn_lora(32, 16, 8, /*biased=*/false);
+      adapted.fp8 = true;
+      return Examples<Tensor, LinearParts>{
+          {drawn({2, 21, 32}), {.weight = drawn({48, 32}), .bias = drawn({48}), .fp8 = true}},
+          {drawn({48, 32}), adapted}};
+    }};
+const decltype(output_layer) output_layer = {
+    [](const Tensor& x, const Tensor& weight) { return plain_linear(x, weight, {}); },
+    [] { return Examples<Tensor, Tensor>{{drawn({2, 5, 128}), drawn({37, 128})}}; }};
+const decltype(linear_heads) linear_heads = {plain_heads, heads};
 const decltype(linear_gelu) linear_gelu = {
-    [](const Tensor& x, const Tensors& layer, const bool& by_tanh) {
+    [](const Tensor& x, const LinearParts& layer, const bool& by_tanh) {
       return gelu.reference(plain_layer(x, layer), by_tanh);
     },
     [] {
-      return Examples<Tensor, Tensors, bool>{{drawn({2, 5, 16}), {drawn({24, 16}), drawn({24})}, true},
-                                             {drawn({3, 7}), {drawn({13, 7}), drawn({13})}, false},
-                                             {drawn({5, 16}), drawn_lora(16, 24, 3, /*biased=*/true), true}};
+      return Examples<Tensor, LinearParts, bool>{
+          {drawn({2, 5, 16}), {drawn({24, 16}), drawn({24})}, true},
+          {drawn({3, 7}), {drawn({13, 7}), drawn({13})}, false},
+          {drawn({5, 16}), drawn_lora(16, 24, 3, /*biased=*/true), true}};
     }};
 const decltype(linear_swiglu) linear_swiglu = {
-    [](const Tensor& x, const Tensors& gate, const Tensors& up) {
-      const Tensor gated = plain_layer(x, gate);
-      return swiglu.reference(gated, plain_layer(x, up));
+    [](const Tensor& x, const LinearParts& gate, const LinearParts& up) {
+      const Tensors both = plain_layers(x, {gate, up});
+      return swiglu.reference(both[0], both[1]);
     },
     [] {
-      return Examples<Tensor, Tensors, Tensors>{
+      return Examples<Tensor, LinearParts, LinearParts>{
           {drawn({2, 5, 16}), {drawn({23, 16})}, {drawn({23, 16})}},
           {drawn({3, 7}), {drawn({9, 7}), drawn({9})}, {drawn({9, 7}), drawn({9})}},
           {drawn({5, 16}), drawn_lora(16, 23, 4, /*biased=*/false), drawn_lora(16, 23, 4, /*biased=*/false)}};

@@ -121,6 +121,33 @@ const decltype(conv_relu_pool) conv_relu_pool = {
     convolutions};
 // Python's. The C++ module's own function adds the bias in a second pass if x has over two dimensions.
 const decltype(batch_norm) batch_norm = {plain_batch_norm, norms};
+const decltype(residual_norm) residual_norm = {
+    [](const Tensor& x, const Tensors& state, const Tensor& shortcut, const Tensors& shortcut_state,
+       const NormOptions& options) {
+      const NormOptions alone = {options.training, options.momentum, options.epsilon, /*relu=*/false};
+      const Tensor y = plain_batch_norm(
+          x, state, shortcut_state.empty() ? shortcut : plain_batch_norm(shortcut, shortcut_state, {}, alone),
+          options);
+      return Tensors{y, y};
+    },
+    [] {
+      Examples<Tensor, Tensors, Tensor, Tensors, NormOptions> examples;
+      for (const Tensors& other : {Tensors(), norm_state(16)})
+        examples.push_back({drawn_product({3, 16, 3, 5}),
+                            norm_state(16),
+                            drawn_product({3, 16, 3, 5}),
+                            other,
+                            {true, 0.3, 1e-3, true}});
+      return examples;
+    }};
+const decltype(norm_relu_pool) norm_relu_pool = {
+    [](const Tensor& x, const Tensors& state, const NormOptions& options) {
+      return max_pool_3x3.reference(plain_batch_norm(x, state, {}, options));
+    },
+    [] {
+      return Examples<Tensor, Tensors, NormOptions>{
+          {drawn_product({2, 16, 7, 6}), norm_state(16), {true, 0.3, 1e-3, true}}};
+    }};
 const decltype(conv_batch_norm) conv_batch_norm = {
     [](const Tensor& x, const Tensor& weight, const int64_t& stride, const int64_t& padding,
        const auto&... norm) {
@@ -140,6 +167,18 @@ const decltype(hash_grid) hash_grid = {
           {torch::rand({37, 2}), drawn({3 * 1024, 2}), hash_grid_constants(3, 1024)}};
     }};
 const decltype(lstm) lstm = {plain_lstm, recurrences};
+const decltype(lstm_layer) lstm_layer = {
+    [](const Tensor& x, const Tensors& state, const Tensors& weights) {
+      // Without dropout, training changes no value, and cuDNN has a backward pass only then.
+      const Tensors all = plain_lstm(x, {state[0].unsqueeze(0), state[1].unsqueeze(0)}, weights, 0,
+                                     torch::GradMode::is_enabled());
+      return Tensors{all[0], all[1][0], all[2][0]};
+    },
+    [] {
+      return Examples<Tensor, Tensors, Tensors>{{drawn({4, 3, 7}),
+                                                 torch::randn({2, 3, 5}).unbind(),
+                                                 {drawn({20, 7}), drawn({20, 5}), drawn({20}), drawn({20})}}};
+    }};
 const decltype(cross_entropy) cross_entropy = {
     [](const Tensor& logits, const Tensor& targets) {
       return torch::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum);

@@ -39,18 +39,20 @@ Tensor plain_rope(const Tensor& x, const Tensor& cosines, const Tensor& sines) {
   return (x * cosines + torch::cat({-halves[1], halves[0]}, -1) * sines).to(x.dtype());
 }
 
-Tensors plain_add_norm(const Tensor& x, const Tensor& branch, const Tensor& weight, const Tensor& bias,
-                       const double& epsilon) {
-  const Tensor sum = branch.defined() ? x + branch : x;
+Tensors plain_add_norm(const Tensor& x, const Tensor& branch, const Tensor& branch_bias, const Tensor& weight,
+                       const Tensor& bias, const double& epsilon) {
+  Tensor sum = branch.defined() ? x + branch : x;
+  if (branch_bias.defined()) sum = sum + branch_bias;
   return {sum, bias.defined() ? layer_norm.reference(sum, weight, bias, epsilon)
                               : rms_norm.reference(sum, weight, epsilon)};
 }
 
-Examples<Tensor, Tensor, Tensor, Tensor, double> sums_and_norms() {
-  return {{drawn({2, 5, 264}), drawn_product({2, 5, 264}), drawn({264}), drawn({264}), 1e-5},
-          {drawn({7, 21}), drawn_product({7, 21}), drawn({21}), {}, 1e-2},
-          {drawn({3, 24}), {}, drawn({24}), drawn({24}), 1e-5},
-          {drawn({5, 40}), drawn({5, 40}), drawn({40}), {}, 1e-5}};
+Examples<Tensor, Tensor, Tensor, Tensor, Tensor, double> sums_and_norms() {
+  return {{drawn({2, 5, 264}), drawn_product({2, 5, 264}), {}, drawn({264}), drawn({264}), 1e-5},
+          {drawn({7, 21}), drawn_product({7, 21}), {}, drawn({21}), {}, 1e-2},
+          {drawn({3, 24}), {}, {}, drawn({24}), drawn({24}), 1e-5},
+          {drawn({5, 40}), drawn({5, 40}), {}, drawn({40}), {}, 1e-5},
+          {drawn({9, 24}), drawn_product({9, 24}), drawn({24}), drawn({24}), drawn({24}), 1e-5}};
 }
 
 }  // namespace
@@ -80,6 +82,12 @@ const decltype(rms_norm) rms_norm = {
     },
     [] { return Examples<Tensor, Tensor, double>{{drawn({2, 5, 24}), drawn({24}), 1e-5}}; }};
 const decltype(add_norm) add_norm = {plain_add_norm, sums_and_norms};
+const decltype(embedding) embedding = {
+    [](const Tensor& tokens, const Tensor& table, const int64_t& padding) {
+      const Tensor x = torch::embedding(table, tokens, padding);
+      return x.element_size() == 2 ? x.to(torch::kFloat) : x;
+    },
+    [] { return Examples<Tensor, Tensor, int64_t>{{torch::randint(7, {3, 100}), drawn({9, 20}), 2}}; }};
 const decltype(gelu) gelu = {
     [](const Tensor& x, const bool& by_tanh) { return torch::gelu(x, by_tanh ? "tanh" : "none"); },
     [] { return Examples<Tensor, bool>{{drawn({2, 5, 24}), true}, {drawn({3, 7}), false}}; }};

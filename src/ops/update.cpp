@@ -7,9 +7,11 @@ namespace bench::ops {
 namespace {
 
 /// The fused operators read their single numbers as float32, whatever the weights are.
-Tensor plain_update(const Tensors& weights, const Tensors& gradients, const Tensors& first_moments,
+Tensor plain_update(const Tensors& weights, const Tensors& given, const Tensors& first_moments,
                     const Tensors& second_moments, const Tensors& copies, const Tensors& rates,
                     const Tensor& step, const Tensor& loss_scale, const UpdateOptions& options) {
+  Tensors gradients;
+  for (const Tensor& weight : weights) gradients.push_back(given[gradients.size()].to(weight.dtype()));
   std::optional<Tensor> skip;
   if (loss_scale.defined()) {
     skip = loss_scale.new_zeros({}, torch::kFloat);
@@ -42,6 +44,7 @@ Tensor plain_update(const Tensors& weights, const Tensors& gradients, const Tens
   if (options.adam && skip) step.sub_(*skip);
   for (size_t i = 0; i < copies.size(); ++i) {
     if (copies[i].defined()) copies[i].copy_(weights[i]);
+    if (options.keeps_gradients && !gradients[i].is_same(given[i])) given[i].copy_(gradients[i]);
   }
   return skip.value_or(Tensor());
 }
@@ -95,9 +98,15 @@ update_example(const Tensors& weights, const UpdateOptions& options,
   for (const Tensor& weight : weights) values += static_cast<double>(weight.numel());
   const double size =
       options.clip ? std::min(1.0, *options.clip / std::sqrt(values)) : 1;  // of a clipped gradient
+  Tensors first = noise(true, options.adam ? 1 : size);
+  Tensors gradients = noise(true, scaled ? kLossScale : 1);
+  for (Tensor& gradient : gradients) {
+    if (copy_type && gradient.dim() == 4 && !gradient.is_cpu())
+      gradient = gradient.to(*copy_type);  // as cuDNN's
+  }
   return {
-      noise(true, options.adam ? 1 : size),
-      noise(true, scaled ? kLossScale : 1),
+      first,
+      gradients,
       noise(options.adam || options.beta1 != 0, size),
       noise(options.adam, size * size / 40, size * size / 20),
       mapped(weights,

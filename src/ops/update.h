@@ -22,8 +22,9 @@ struct UpdateOptions {
 };
 
 /// An optimizer may lack moments, a weight its 16-bit cast, and the loss a scale. There is a rate for each
-/// group. All are changed in place, and the tensors of a weight lie alike in memory. With a scale it gives 1
-/// if a gradient overflowed, and then it has made no step, else 0.
+/// group. All are changed in place, and the tensors of a weight lie alike in memory. On a GPU a gradient may
+/// have its cast's type. With a scale it gives 1 if a gradient overflowed, and then it has made no step, else
+/// 0.
 extern const Op<Tensor(Tensors weights, Tensors gradients, Tensors first_moments, Tensors second_moments,
                        Tensors casts, Tensors rates, Tensor adam_steps, Tensor loss_scale,
                        UpdateOptions options)>
@@ -33,6 +34,14 @@ extern const Op<Tensor(Tensors weights, Tensors gradients, Tensors first_moments
 inline bool is_updatable(const Tensor& weight) {
   return (weight.scalar_type() == torch::kFloat || weight.scalar_type() == torch::kBFloat16) &&
          weight.is_non_overlapping_and_dense();
+}
+
+/// Whether their values come in the same order in memory.
+inline bool lie_alike(const Tensor& one, const Tensor& other) {
+  for (int64_t d = 0; d < one.dim(); ++d) {
+    if (one.size(d) > 1 && one.stride(d) != other.stride(d)) return false;
+  }
+  return true;
 }
 
 /// Made-up inputs for weights that are shaped like these, with a copy in that type if one is given.

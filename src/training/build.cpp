@@ -3,9 +3,12 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
 
+#include <numeric>
+
 #include "adaptations/adaptations.h"
 #include "adaptations/sharding.h"
 #include "base/activity.h"
+#include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "bench/data/data.h"
 #include "weights.h"
@@ -38,15 +41,32 @@ void draw(const OwnValues& own, int64_t count, double deviation, uint64_t first_
   }
 }
 
+/// Those that join share one allocation.
+void allocate_matrices(Network& network, WeightType stored, torch::Device device) {
+  std::vector<std::vector<torch::Tensor>> groups;
+  const auto joins = device.is_cpu() ? nullptr : network.facts.joins_previous;
+  for (const auto& item : network.named_parameters()) {
+    if (item->dim() != 2 || (network.sharding && network.sharding->shards().has(*item))) continue;
+    (joins != nullptr && joins(item.key()) ? groups.back() : groups.emplace_back()).push_back(*item);
+  }
+  for (const std::vector<torch::Tensor>& group : groups) {
+    const std::vector<int64_t> rows = mapped(group, [](const torch::Tensor& one) { return one.size(0); });
+    const std::vector<torch::Tensor> parts =
+        torch::empty({std::reduce(rows.begin(), rows.end()), group[0].size(1)},
+                     torch::dtype(scalar_type(stored)).device(device))
+            .split_with_sizes(rows);
+    for (size_t i = 0; i < group.size(); ++i) group[i].set_data(parts[i]);
+  }
+}
+
 void make_matrices(Network& network, WeightType stored, torch::Device device, bool drawn) {
   auto next_seed = static_cast<uint64_t>(torch::randint(INT32_MAX, {}).item<int64_t>());
   Shards* shards = network.sharding ? &network.sharding->shards() : nullptr;
   if (shards != nullptr) shards->divide_placeholders();
+  allocate_matrices(network, stored, device);
   for (const auto& item : network.named_parameters()) {
     if (item->dim() != 2) continue;
     const bool divided = shards != nullptr && shards->has(*item);
-    if (!divided)
-      item->set_data(torch::empty(item->sizes(), torch::dtype(scalar_type(stored)).device(device)));
     if (drawn) {
       draw(divided ? shards->own_values(*item) : OwnValues{item->detach().view(-1)}, item->numel(),
            network.facts.deviation_of(item.key()), next_seed);

@@ -67,8 +67,9 @@ Linear::Linear(const Unfilled& shape) : LinearImpl(torch::nn::LinearOptions(1, 1
 
 Tensor Linear::forward(const Tensor& x) {
   if (adapted) return adapted(x);
-  return lora_a.defined() ? compute(ops::lora_linear, x, operands()->list())
-                          : compute(ops::linear, x, weight, bias);
+  const ops::LinearParts own = *operands();
+  if (fp8) return compute(ops::fp8_linear, x, own);
+  return lora_a.defined() ? compute(ops::lora_linear, x, own) : compute(ops::linear, x, weight, own.bias);
 }
 
 Tensor BatchNorm2d::forward(const Tensor& x) {
@@ -129,6 +130,35 @@ Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d
   const Tensor y = fused_conv_norm({conv.get(), norm.get(), add.get(), relu.get()}, *conv, *norm, x, shortcut,
                                    /*relu=*/true);
   return y.defined() ? y : chain(conv(x), norm, add, shortcut, relu);
+}
+
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<ReLU>& relu, const Layer<MaxPool2d>& pool) {
+  if (!norm->compute.offers(&ops::norm_relu_pool) || !is_usual(*norm, x) || !has_window(*pool, 3, 2, 1))
+    return pool(chain(x, conv, norm, relu));
+  const Tensor features = conv(x);
+  const Tensor y = fused({norm.get(), relu.get(), pool.get()}, *norm, ops::norm_relu_pool, features,
+                         state_of(*norm), options_of(*norm, /*relu=*/true));
+  return y.defined() ? y : pool(chain(features, norm, relu));
+}
+
+ops::Tensors end_residual(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& add,
+                          const Tensor& shortcut, const Layer<BatchNorm2d>* shortcut_norm,
+                          const Layer<ReLU>& relu) {
+  const auto is_alike = [&](const BatchNorm2d& other) {
+    return is_usual(other, x) && other.is_training() == norm->is_training() &&
+           other.options.momentum() == norm->options.momentum() && other.options.eps() == norm->options.eps();
+  };
+  if (is_usual(*norm, x) && (shortcut_norm == nullptr || is_alike(**shortcut_norm))) {
+    ops::Tensors both =
+        fused_outputs({norm.get(), add.get(), relu.get()}, *norm, ops::residual_norm, x, state_of(*norm),
+                      shortcut, shortcut_norm != nullptr ? state_of(**shortcut_norm) : ops::Tensors(),
+                      options_of(*norm, /*relu=*/true));
+    if (!both.empty()) return both;
+  }
+  const Tensor y =
+      chain(x, norm, add, shortcut_norm != nullptr ? (*shortcut_norm)(shortcut) : shortcut, relu);
+  return {y, y};
 }
 
 }  // namespace bench

@@ -1,4 +1,6 @@
 // Every model through the real CUDA code, at its own size.
+#include <cstring>
+
 #include "bench/models/catalogue.h"
 #include "dry_run.h"
 
@@ -15,7 +17,8 @@ struct Expected {
   double most_gibibytes;             // of the tuned run
 };
 
-const std::vector<std::string> kDecoderKernels = {"add_norm_forward", "add_norm_backward", "cross_entropy"};
+const std::vector<std::string> kDecoderKernels = {"add_norm_forward", "add_norm_backward", "cross_entropy",
+                                                  "join_heads", "add_rows"};
 const std::vector<std::string> kResNetKernels = {"batch_norm_forward", "batch_norm_backward",
                                                  "gather_pictures"};
 
@@ -26,7 +29,7 @@ std::vector<std::string> with(std::vector<std::string> kernels, const std::vecto
 
 // The limits are a few percent above what PyTorch 2.11 gives.
 const std::vector<Expected> kExpected = {
-    {"resnet", Precision::tf32, kResNetKernels, 220, 0.8},
+    {"resnet", Precision::tf32, kResNetKernels, 165, 0.8},
     {"lenet",
      Precision::tf32,
      {"conv_pool_forward", "conv_pool_weight_gradient", "gather_pictures"},
@@ -38,12 +41,14 @@ const std::vector<Expected> kExpected = {
     {"image", Precision::tf32, {"mlp<", "hash_grid_forward", "hash_grid_backward"}, 19, 0.1},
     {"pinn", Precision::tf32, {}, 670, 0.1},
     {"nerf", Precision::tf32, {"mlp<"}, 62, 0.1},
-    {"gpt2", Precision::bf16, with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 435, 5.7},
-    {"llama", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "rope"}), 1230, 9},
-    {"qwen", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "rope"}), 1230,
+    {"gpt2", Precision::bf16, with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 320, 5.5},
+    {"llama", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "turn_heads"}),
+     730, 8.75},
+    {"qwen", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "turn_heads"}), 600,
      14.3},
-    {"resnet50", Precision::bf16, with(kResNetKernels, {"max_pool_forward", "max_pool_backward"}), 590, 4},
-    {"vit", Precision::bf16, {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 420, 6.1}};
+    {"resnet50", Precision::bf16, with(kResNetKernels, {"norm_pool_forward", "norm_pool_backward"}), 420,
+     3.6},
+    {"vit", Precision::bf16, {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 320, 6.1}};
 
 class DryModels : public DryRun {
  protected:
@@ -76,6 +81,7 @@ TEST_P(DryModel, TrainsInBothEnginesThroughItsKernels) {
   EXPECT_EQ(tuned.spec.precision, expected.precision);
   EXPECT_LE(log().step().size(), expected.most_launches);
   EXPECT_LE(gibibytes(tuned), expected.most_gibibytes);
+  EXPECT_EQ(log().count("unaligned"), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Hopper, DryModel, testing::ValuesIn(kExpected),
@@ -123,8 +129,8 @@ TEST_F(DryModels, LoraOnLlama8bFitsAGpuOf24Gigabytes) {
                           "--model llama --preset 8b --lora 16 --weights bf16 --checkpointing on "
                           "--engine tuned --batch_size 2 --seq_len 2048 --steps 2 --warmup 1")
                          .at(0);
-  EXPECT_THAT(run.optimisations,
-              testing::IsSupersetOf({"graph-replay", "lora-linear", "swiglu", "add-norm", "chunked-loss"}));
+  EXPECT_THAT(run.optimisations, testing::IsSupersetOf({"graph-replay", "lora-linear", "linear-swiglu",
+                                                        "linear-heads", "add-norm", "chunked-loss"}));
   EXPECT_EQ(run.model.trainable_parameters, 41'943'040);
   EXPECT_LE(gibibytes(run), 21);
 }
@@ -147,8 +153,48 @@ TEST_F(DryModels, TheRecipesCombine) {
   EXPECT_GT(log().count("bench::gpu::update_narrow_weights"), 0);
 }
 
+TEST_F(DryModels, FourAccumulatedBatchesLaunchFewerThanFourSteps) {
+  for (const char* model : {"gpt2", "llama", "qwen --preset 0.6b --weights bf16 --batch_size 1"}) {
+    const std::string job =
+        fmt::format("--model {} --data synthetic --engine tuned --steps 1 --warmup 1 --accumulate ", model);
+    runs("", job + "1");
+    const size_t step = log().step().size();
+    runs("", job + "4");
+    EXPECT_LT(log().step().size(), 4 * step) << model;
+  }
+}
+
+TEST_F(DryModels, OddSizesArePaddedForTensorCores) {
+  for (const char* job : {"infer --model gpt2", "--model lstm --limit 8192",
+                          "--model vit --preset tiny --data fashion --image_size 32 --limit 256"}) {
+    runs("", fmt::format("{}{} --precision bf16 --engine tuned --steps 2", job,
+                         std::strstr(job, "--data") != nullptr ? "" : " --data synthetic"));
+    EXPECT_GT(log().count("matmul bf16"), 0) << job;
+    EXPECT_EQ(log().count("unaligned"), 0) << job;
+  }
+}
+
+TEST_F(DryModels, AResNetsGradientsAreNeitherCastNorAddedInPassesOfTheirOwn) {
+  train("", "resnet", "--limit 8192 --precision bf16");
+  EXPECT_LE(log().step().size(), 170U);
+  EXPECT_EQ(log().count("CUDAFunctor_add<c10::BFloat16>"), 1);  // the first block's
+}
+
+TEST_F(DryModels, InFp8TheBlocksProductsAreInEightBits) {
+  train("", "llama", "--num_layers 2 --precision fp8");
+  EXPECT_EQ(log().count("matmul fp8"), 2 * 4 * 3);
+  EXPECT_EQ(log().count("matmul bf16"), 3);
+  EXPECT_EQ(log().count("find_amax"), 2 * (4 + 1));  // the weights', and attention's output's
+  train("DRY_CC=89", "gpt2", "--preset tiny --seq_len 7 --precision fp8 --lora 8 --checkpointing on");
+  train("DRY_CC=120", "qwen", "--preset tiny --seq_len 7 --precision fp8 --weights bf16 --accumulate 2");
+}
+
+TEST_F(DryModels, TheFusedMlpFitsAnRtx4090sSharedMemory) { train("DRY_CC=89", "mlp", "--limit 8192"); }
+
 TEST_F(DryModels, TheSmallNetworksTrainInSixteenBits) {
-  for (const char* model : {"lenet", "lstm", "mlp"}) train("", model, "--limit 8192 --precision bf16");
+  for (const char* model : {"lenet", "mlp", "lstm"}) train("", model, "--limit 8192 --precision bf16");
+  EXPECT_EQ(log().count("lstm_cell_forward"), 2 * 35);
+  EXPECT_LE(log().step().size(), 400U);
   train("", "lstm", "--limit 8192 --precision fp16");
   EXPECT_EQ(log().count("cudnnRNNForward"), 1);
 }

@@ -19,19 +19,34 @@ struct KernelCase {
   std::string model;
   Precision precision;
   std::vector<std::string> kernels;
+  Values parameters;
+  int64_t accumulate = 1;
 };
 
+/// Heads of 16 turn in the kernel that follows their product, and fp8 takes these sizes.
+const Values kWideHeads = {{"hidden_size", 32}, {"intermediate_size", 48}};
+const Values kQwen3 = {{"preset", "0.6b"}, {"head_dim", 16}, {"hidden_size", 32}, {"intermediate_size", 48}};
+
 std::vector<KernelCase> kernel_cases() {
-  return {{"gpt2", Precision::fp32, {"add-norm", "bias-gelu", "chunked-loss"}},
+  return {{"gpt2", Precision::fp32, {"add-norm", "bias-gelu", "chunked-loss", "linear-heads", "embedding"}},
           {"gpt2", Precision::bf16, {"add-norm", "bias-gelu", "chunked-loss", "linear"}},
-          {"llama", Precision::fp32, {"add-norm", "swiglu", "rope", "chunked-loss"}},
-          {"llama", Precision::fp16, {"add-norm", "swiglu", "rope", "chunked-loss", "linear"}},
+          {"gpt2", Precision::bf16, {"linear-heads", "embedding"}, {}, 2},
+          {"llama", Precision::fp32, {"add-norm", "linear-swiglu", "rope", "chunked-loss"}},
+          {"llama", Precision::fp32, {"linear-heads", "linear-swiglu"}, kWideHeads, 2},
+          {"llama",
+           Precision::fp16,
+           {"add-norm", "linear-swiglu", "linear-heads", "chunked-loss", "linear"},
+           kWideHeads},
+          {"qwen", Precision::bf16, {"linear-heads", "linear-swiglu"}, kWideHeads},
+          {"qwen", Precision::fp32, {"linear-heads", "linear-swiglu"}, kQwen3, 2},
           {"vit", Precision::fp32, {"add-norm", "bias-gelu", "gather-pictures"}},
-          {"resnet", Precision::fp32, {"norm-add-relu", "gather-pictures"}},
-          {"resnet50", Precision::fp32, {"norm-add-relu", "max-pool", "gather-pictures"}},
+          {"resnet", Precision::fp32, {"norm-add-relu", "residual-norm", "gather-pictures"}},
+          {"resnet", Precision::bf16, {"residual-norm", "kept-casts"}},
+          {"resnet50", Precision::fp32, {"residual-norm", "norm-relu-pool", "gather-pictures"}},
           {"lenet", Precision::fp32, {"conv-relu-pool", "gather-pictures"}},
           {"lenet", Precision::bf16, {"conv-relu-pool", "linear-relu"}},
           {"lstm", Precision::fp32, {"fused-loss"}},
+          {"lstm", Precision::bf16, {"fused-lstm"}},
           {"mlp", Precision::fp32, {"fused-mlp-loss"}},
           {"deep", Precision::bf16, {"fused-mlp-loss"}},
           {"mlp", Precision::fp16, {"fused-mlp-loss"}},
@@ -76,16 +91,23 @@ void expect_same_losses(const Result& result, const Result& expected, double tol
 
 class KernelTraining : public testing::TestWithParam<KernelCase> {};
 
+Spec kernel_spec(const KernelCase& test, const std::string& engine) {
+  Spec spec = kernel_spec(test.model, engine, test.precision);
+  for (const auto& [key, value] : test.parameters) spec.parameters[key] = value;
+  spec.batch_size /= spec.accumulate = test.accumulate;
+  return spec;
+}
+
 TEST_P(KernelTraining, FollowsEagersLosses) {
-  const auto& [model, precision, kernels] = GetParam();
+  const auto& [model, precision, kernels, parameters, accumulate] = GetParam();
   // In fp16 eager's weight gradients overflow at the first loss scales, and it skips steps that tuned takes.
-  Spec plain = kernel_spec(model, "eager", precision);
+  Spec plain = kernel_spec(GetParam(), "eager");
   if (precision == Precision::fp16) plain.precision = Precision::fp32;
   const Scratch scratch;
   const Paths paths = model == "resnet50" ? conditioned_start(plain, scratch) : Paths();
   const Result eager = run_on(*open_accelerator(), plain, paths);
   const Result tuned =
-      run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(model, "tuned", precision), paths);
+      run_with("always", *open_accelerator(OwnKernels::yes), kernel_spec(GetParam(), "tuned"), paths);
   EXPECT_FALSE(tuned.has_note("kernel_fault")) << notes_of(tuned);
   expect_same_losses(tuned, eager,
                      precision == Precision::bf16 || is_large(model) ? 2e-2
@@ -103,8 +125,39 @@ TEST_P(KernelTraining, FollowsEagersLosses) {
 
 INSTANTIATE_TEST_SUITE_P(Accelerator, KernelTraining, testing::ValuesIn(kernel_cases()),
                          [](const auto& test) {
-                           return "with_" + test.param.model + "_" + to_string(test.param.precision);
+                           return "with_" + test.param.model + "_" + to_string(test.param.precision) +
+                                  (test.param.accumulate > 1 ? "_accumulated" : "");
                          });
+
+// Not every GPU has it.
+INSTANTIATE_TEST_SUITE_P(
+    Simulated, KernelTraining,
+    testing::Values(
+        KernelCase{"gpt2", Precision::fp8, {"fp8-linear", "linear-heads", "bias-gelu"}},
+        KernelCase{"qwen", Precision::fp8, {"fp8-linear", "linear-heads", "linear-swiglu"}, kWideHeads, 2}),
+    [](const auto& test) { return "with_" + test.param.model + "_fp8"; });
+
+TEST(SimulatedKernels, InFp8TheKernelsBeforeAProductFindItsAmaxExactly) {
+  for (const char* model : {"gpt2", "llama"}) {
+    Spec spec = kernel_spec(
+        {model, Precision::fp8, {}, model == std::string("llama") ? kWideHeads : Values()}, "tuned");
+    SimulatedDevice device(OwnKernels::yes);
+    std::map<bool, int64_t> casts;  // by whether a pass of its own found the amax
+    std::string before;
+    device.intercept_kernels([&](KernelLaunch& launch) {
+      const bool had_pass = std::exchange(before, launch.name).starts_with("find_amax");
+      if (!launch.name.starts_with("cast_fp8")) return;
+      const auto largest = [](const torch::Tensor& one) {
+        return torch::from_blob(one.data_ptr(), one.sizes(), one.scalar_type()).abs().max().item<float>();
+      };
+      EXPECT_EQ(largest(launch.tensors[1]), largest(launch.tensors[0])) << model;
+      if (launch.tensors[0].scalar_type() == torch::kBFloat16) ++casts[had_pass];
+    });
+    EXPECT_EQ(run_with("always", device, spec).status, Status::ok);
+    // Of a block's eight inputs and gradients only attention's output has one, but trials' inputs have too.
+    EXPECT_GT(casts[false], 2 * casts[true]) << model;
+  }
+}
 
 /// Changes the arguments of each launch of the kernels whose names start so.
 template <class Arguments>
@@ -172,9 +225,9 @@ TEST(SimulatedKernels, AFewWrongValuesAtOneShapeLeaveItOutAtAll) {
   EXPECT_THAT(swiglu_trials(device, {64, 1 << 20}), testing::Each(testing::Field(&KernelTrial::used, true)));
   device.intercept_kernels([](KernelLaunch& launch) {
     auto& arguments = *reinterpret_cast<gpu::Swiglu*>(launch.arguments.data());
-    if (arguments.count < 1 << 20) return;
-    std::memset(arguments.y, 0, 2 * arguments.count);
-    arguments.count -= 8;
+    if (arguments.shape.columns < 1 << 20) return;
+    std::memset(arguments.y, 0, 2 * arguments.shape.columns);
+    arguments.shape.columns -= 8;
   });
   const std::vector<KernelTrial> trials = swiglu_trials(device, {64, 1 << 20, 128});
   EXPECT_THAT(mapped(trials, &KernelTrial::faulty), testing::ElementsAre(false, true, false));
@@ -276,14 +329,28 @@ TEST(Accelerator, AKeptCastFollowsItsWeight) {
   const torch::Tensor weight = torch::ones({3, 2}).to(device->handle()).requires_grad_();
   {
     const ops::WeightCasts copies({weight});
-    const torch::Tensor copy = ops::cast_weight(weight, torch::kHalf);
+    const torch::Tensor copy = ops::cast_weights(weight, torch::kHalf);
     weight.detach().mul_(2);
-    EXPECT_TRUE(ops::cast_weight(weight, torch::kHalf).is_same(copy));
-    const torch::Tensor padded = ops::padded_weight(weight, torch::kHalf).cpu();
+    EXPECT_TRUE(ops::cast_weights(weight, torch::kHalf).is_alias_of(copy));
+    const torch::Tensor padded = ops::padded_weights(weight, torch::kHalf).cpu();
     EXPECT_EQ(padded.size(0), 64);
     EXPECT_EQ(padded.sum().item<float>(), 12);
   }
   EXPECT_FALSE(ops::kept_cast(weight).defined());
+}
+
+TEST(Accelerator, CastsThatHaveBeenJoinedStayWhereTheyAre) {
+  const auto device = open_accelerator(OwnKernels::yes);
+  const ops::Tensors weights = {torch::ones({3, 2}).to(device->handle()),
+                                torch::full({5, 2}, 2.0).to(device->handle())};
+  const ops::WeightCasts copies(weights);
+  ops::cast_weights(weights[1], torch::kHalf);
+  const torch::Tensor both = ops::cast_weights(weights, torch::kHalf);
+  EXPECT_EQ(ops::padded_weights(weights[0], torch::kHalf).cpu().sum().item<float>(), 6);
+  weights[1].mul_(2);
+  EXPECT_TRUE(ops::cast_weights(weights[1], torch::kHalf).is_alias_of(both));
+  EXPECT_TRUE(ops::padded_weights(weights, torch::kHalf).is_alias_of(both));
+  EXPECT_EQ(both.cpu().sum().item<float>(), 46);
 }
 
 TEST(Accelerator, AnOverflowSkipsTheKernelsUpdate) {

@@ -18,7 +18,8 @@ TEST(Ops, EveryImplementationAgreesWithItsReference) {
     for (const torch::Device device : {torch::Device(torch::kCPU), accelerator->handle()}) {
       for (const auto type :
            std::vector<std::optional<torch::ScalarType>>{{}, torch::kBFloat16, torch::kHalf}) {
-        const Target target{device, type, device.is_cpu(), !device.is_cpu()};
+        Target target{device, type, device.is_cpu(), !device.is_cpu()};
+        target.fp8 = !one.runs_on(target) && type == torch::kBFloat16;
         if (!one.runs_on(target)) continue;
         const Check result = check(one, target);
         EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error;

@@ -1,10 +1,12 @@
 // What CUDA gives device code, and instructions.cuh, for the host.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 namespace bench::shim {
 
@@ -42,6 +44,10 @@ struct alignas(8) float2 {
   float x, y;
   [[no_unique_address]] bench::shim::AlignmentCheck<8> check = {};
 };
+struct alignas(8) uint2 {
+  unsigned x, y;
+  [[no_unique_address]] bench::shim::AlignmentCheck<8> check = {};
+};
 static_assert(sizeof(uint4) == 16 && sizeof(float2) == 8);
 struct dim2 {
   unsigned x, y;
@@ -69,6 +75,13 @@ inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(va
 inline float __fdividef(float above, float below) { return above / below; }
 inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
 inline void atomicAdd(float* sum, float value) { *sum += value; }
+inline void atomicMax(unsigned* most, unsigned value) { *most = std::max(*most, value); }
+inline unsigned atomicInc(unsigned* count, unsigned last) {
+  return std::exchange(*count, *count >= last ? 0 : *count + 1);
+}
+inline void __threadfence() {}
+inline float __ldcg(const float* from) { return *from; }
+inline void __stcs(uint4* to, const uint4& value) { *to = value; }
 inline float __shfl_xor_sync(unsigned /*mask*/, float value, int apart) {
   return __uint_as_float(bench::shim::exchange({__float_as_uint(value)})[bench::shim::lane() ^ apart][0]);
 }
@@ -103,6 +116,11 @@ inline unsigned round_pair(Half /*type*/, float low, float high) {
 }
 inline unsigned round_pair(Bf16 /*type*/, float low, float high) {
   return bf16_bits(low) | bf16_bits(high) << 16U;
+}
+
+template <int kMantissa>
+unsigned round_fp8_pair(float low, float high) {
+  return fp8_bits<kMantissa>(low) | fp8_bits<kMantissa>(high) << 8U;
 }
 
 template <class T>

@@ -252,15 +252,21 @@ std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& from_input, const Ten
   return {gates[3].sigmoid() * next.tanh(), next, Tensor()};
 }
 
-/// Only CUDA has this.
-Tensor wide_product(const Tensor& a, const Tensor& b, c10::ScalarType type) {
-  Tensor result = a.new_empty({a.size(0), b.size(1)}, type);
-  const Step multiply = [to = host_view(result), left = host_view(a), right = host_view(b), type] {
-    to.copy_(left.to(type).mm(right.to(type)));
+/// Only CUDA has these two.
+Tensor& add_wide_product(const Tensor& sum, const Tensor& a, const Tensor& b, c10::ScalarType type,
+                         const c10::Scalar& beta, const c10::Scalar& alpha, Tensor& result) {
+  const Step multiply = [=, to = host_view(result), from = host_view(sum), left = host_view(a),
+                         right = host_view(b)] {
+    to.copy_(at::addmm(from, left.to(type), right.to(type), beta, alpha));
   };
   multiply();
   launched(multiply);
   return result;
+}
+
+Tensor wide_product(const Tensor& a, const Tensor& b, c10::ScalarType type) {
+  Tensor result = a.new_empty({a.size(0), b.size(1)}, type);
+  return add_wide_product(result, a, b, type, 0, 1, result);
 }
 
 bool shallow_copy_is_fine(const Tensor& /*self*/, const Tensor& /*from*/) { return true; }
@@ -377,6 +383,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("empty_strided", empty_strided);
   library.impl("_copy_from", copy_from);
   library.impl("mm.dtype", wide_product);
+  library.impl("addmm.dtype_out", add_wide_product);
   library.impl("_local_scalar_dense", item);
   library.impl("_has_compatible_shallow_copy_type", shallow_copy_is_fine);
   library.impl("as_strided", at::native::as_strided_tensorimpl);

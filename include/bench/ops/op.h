@@ -35,6 +35,8 @@ struct Target {
   bool gpu_kernels = false;             // and runs_gpu_kernels()
   bool races = true;                    // if not, a kernel that is right is used even where it is slower
   bool tf32 = false;
+  bool fp8 = false;          // some linear layers compute in it
+  bool accumulates = false;  // backward passes add to gradients that are there
 };
 
 /// An op with its inputs. It takes copies of their tensors, made by `copy`. What it gives calls an
@@ -86,8 +88,13 @@ struct NeedsSecondDerivative : std::runtime_error {
 
 template <class Input>
 Input copied(Input input, const std::function<Tensor(const Tensor&)>& copy) {
-  if constexpr (std::same_as<Input, Tensor>) input = copy(input);
-  if constexpr (std::same_as<Input, Tensors>) std::ranges::transform(input, input.begin(), copy);
+  if constexpr (std::same_as<Input, Tensor>) {
+    input = copy(input);
+  } else if constexpr (std::ranges::range<Input>) {
+    for (auto& one : input) one = copied(one, copy);
+  } else if constexpr (requires { input.copied(copy); }) {
+    input = input.copied(copy);
+  }
   return input;
 }
 
@@ -132,7 +139,11 @@ std::string label_of(const Input& input) {
   if constexpr (requires { input.label(); }) return input.label();
   if constexpr (std::is_integral_v<Input> || std::is_enum_v<Input>)
     return std::to_string(static_cast<int64_t>(input));
-  return "";
+  std::string all;
+  if constexpr (std::ranges::range<Input>) {
+    for (const auto& one : input) all += (all.empty() ? "" : " ") + label_of(one);
+  }
+  return all;
 }
 
 /// The implementations that a network may use. By default there are none, so it runs the references. Copies

@@ -37,11 +37,19 @@ inline constexpr double kLoraScale = 2;
 struct LinearParts {
   Tensor weight;
   Tensor bias, lora_a, lora_b;  // may be undefined
+  bool fp8 = false;             // the weight's products are computed in it
 
-  /// As ops take them: those that are defined, whose count says which they are.
+  /// Those that are defined, whose count says which they are.
   Tensors list() const;
   static LinearParts of(torch::TensorList list);
+
+  LinearParts copied(const std::function<Tensor(const Tensor&)>& copy) const {
+    return {copy(weight), copy(bias), copy(lora_a), copy(lora_b), fp8};
+  }
+  std::string label() const { return label_of(list()) + (fp8 ? " fp8" : ""); }
 };
+/// They take the same input. In fp8 they count as one layer, with one scale for their weights.
+using Layers = std::vector<LinearParts>;
 
 /// `pixels` are bytes. It takes the `rows`, or without them all, and gives them channels-last if asked.
 extern const Op<Tensor(Tensor pixels, Tensor rows, Tensor draws, Augmentation augmentation,
@@ -57,11 +65,22 @@ extern const Op<Tensor(Tensor x)> max_pool_3x3;
 extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias, int64_t stride, int64_t padding)> conv2d,
     conv_relu_pool;
 extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias)> linear, linear_relu;
-/// A `layer`, here and below, is a LinearParts' list.
-extern const Op<Tensor(Tensor x, Tensors layer)> lora_linear;
+/// The same as linear, but that its rows may lie apart in memory.
+extern const Op<Tensor(Tensor x, Tensor weight)> output_layer;
+/// For a layer with LoRA, and for one in fp8, with or without.
+extern const Op<Tensor(Tensor x, LinearParts layer)> lora_linear, fp8_linear;
+/// Rows of the table, in float32 at least. The row `padding`, unless that is -1, gets no gradient.
+extern const Op<Tensor(Tensor tokens, Tensor table, int64_t padding)> embedding;
 /// `state` is the weight, bias, running mean, running variance and count of batches. A `shortcut` is added if
 /// defined.
 extern const Op<Tensor(Tensor x, Tensors state, Tensor shortcut, NormOptions options)> batch_norm;
+/// The end of a residual block: batch_norm with its ReLU, where the shortcut has been through another if that
+/// has a state. It gives the result twice, for the next block's branch and for its shortcut.
+extern const Op<Tensors(Tensor x, Tensors state, Tensor shortcut, Tensors shortcut_state,
+                        NormOptions options)>
+    residual_norm;
+/// batch_norm with its ReLU, and then max_pool_3x3.
+extern const Op<Tensor(Tensor x, Tensors state, NormOptions options)> norm_relu_pool;
 /// conv2d without a bias, and then batch_norm.
 extern const Op<Tensor(Tensor x, Tensor weight, int64_t stride, int64_t padding, Tensors state,
                        Tensor shortcut, NormOptions options)>
@@ -76,6 +95,8 @@ extern const Op<Tensor(Tensor points, Tensor table, Tensors constants)> hash_gri
 /// x is time-major, the state is the hidden and the cell's, and each layer has two weights and two biases.
 /// Gives the outputs and the last states. No state gets a gradient.
 extern const Op<Tensors(Tensor x, Tensors state, Tensors weights, double dropout, bool training)> lstm;
+/// One of those layers, whose states have no dimension for the layers.
+extern const Op<Tensors(Tensor x, Tensors state, Tensors weights)> lstm_layer;
 /// Summed over the rows whose target is not -100.
 extern const Op<Tensor(Tensor logits, Tensor targets)> cross_entropy;
 /// The same, of logits that nothing else needs.
@@ -89,17 +110,23 @@ extern const Op<Tensor(Tensor queries, Tensor keys, Tensor values, Tensor mask, 
 /// These two are over the last dimension.
 extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias, double epsilon)> layer_norm;
 extern const Op<Tensor(Tensor x, Tensor weight, double epsilon)> rms_norm;
-/// Gives x, plus the branch if that is defined, and the layer_norm of that, or without a bias its rms_norm.
-/// The norm is for products alone, so under autocast it may be in their type.
-extern const Op<Tensors(Tensor x, Tensor branch, Tensor weight, Tensor bias, double epsilon)> add_norm;
+/// Gives x, plus the branch and its bias if they are defined, and the layer_norm of that, or without a bias
+/// its rms_norm. The norm is for products alone, so under autocast it may be in their type.
+extern const Op<Tensors(Tensor x, Tensor branch, Tensor branch_bias, Tensor weight, Tensor bias,
+                        double epsilon)>
+    add_norm;
 extern const Op<Tensor(Tensor x, bool by_tanh)> gelu;
-extern const Op<Tensor(Tensor x, Tensors layer, bool by_tanh)> linear_gelu;
+extern const Op<Tensor(Tensor x, LinearParts layer, bool by_tanh)> linear_gelu;
 /// SiLU of the gate, times the other.
 extern const Op<Tensor(Tensor gate, Tensor up)> swiglu;
-extern const Op<Tensor(Tensor x, Tensors gate_layer, Tensors up_layer)> linear_swiglu;
+extern const Op<Tensor(Tensor x, LinearParts gate, LinearParts up)> linear_swiglu;
 /// Rotary positions. x is as for attention, and the others tokens x size. Each value in a head's first half
 /// turns with its partner in the second.
 extern const Op<Tensor(Tensor x, Tensor cosines, Tensor sines)> rope;
+/// Attention's queries, keys and values in heads of that size, from three layers or from one that has all.
+/// The first two go through rms_norm if there are two `norms`, and through rope if there are two `turns`.
+extern const Op<Tensors(Tensor x, Layers layers, int64_t size, Tensors norms, double epsilon, Tensors turns)>
+    linear_heads;
 
 /// The names of implementations that do less arithmetic than is counted.
 inline constexpr const char* kWinograd = "winograd";

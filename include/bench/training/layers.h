@@ -33,14 +33,21 @@ struct Linear : torch::nn::LinearImpl, ops::UsesOps {
 
   /// What a fused op needs to do this layer's work for it. None once it is `adapted`.
   std::optional<ops::LinearParts> operands() const {
-    return adapted ? std::nullopt : std::optional(ops::LinearParts{weight, bias, lora_a, lora_b});
+    if (adapted) return std::nullopt;
+    return ops::LinearParts{weight, left_bias().defined() ? Tensor() : bias, lora_a, lora_b, fp8};
   }
-  /// For an op that takes no LoRA.
+  /// For an op that takes neither LoRA nor fp8.
   std::optional<ops::LinearParts> plain_operands() const {
-    return lora_a.defined() ? std::nullopt : operands();
+    return lora_a.defined() || fp8 ? std::nullopt : operands();
+  }
+  /// Its bias, if the norm after it is to add that. A GPU's kernel then sums the gradient on its way.
+  Tensor left_bias() const {
+    return feeds_norm && !adapted && compute.target().gpu_kernels ? bias : Tensor();
   }
 
   Tensor lora_a, lora_b;
+  bool fp8 = false;
+  bool feeds_norm = false;
   /// An adaptation sets this to compute the layer in its own way.
   std::function<Tensor(const Tensor& x)> adapted;
 };
@@ -108,6 +115,16 @@ Tensor fused(Modules modules, const ops::UsesOps& user, const Op& op, const Tens
   return run != nullptr ? watched(modules, x, [&] { return run(x, more...); }) : Tensor();
 }
 
+/// The same for an op with several outputs, which gives none in that case.
+template <class Op, class... More>
+ops::Tensors fused_outputs(Modules modules, const ops::UsesOps& user, const Op& op, const Tensor& x,
+                           const More&... more) {
+  ops::Tensors outputs;
+  if (const auto run = user.compute.find(op, x, more...))
+    watched(modules, x, [&] { return (outputs = run(x, more...))[0]; });
+  return outputs;
+}
+
 /// What an adaptation sees of a Stack.
 struct Blocks : torch::nn::Module {
   /// Runs one block on inputs that it holds, as often as it is called.
@@ -166,5 +183,12 @@ Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d
              const Layer<ReLU>& relu);
 Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
              const Layer<Add>& add, const Tensor& shortcut, const Layer<ReLU>& relu);
+Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d>& norm,
+             const Layer<ReLU>& relu, const Layer<MaxPool2d>& pool);
+
+/// As ops::residual_norm, by that op if the tuned engine has it. `shortcut_norm` may be null.
+ops::Tensors end_residual(const Tensor& x, const Layer<BatchNorm2d>& norm, const Layer<Add>& add,
+                          const Tensor& shortcut, const Layer<BatchNorm2d>* shortcut_norm,
+                          const Layer<ReLU>& relu);
 
 }  // namespace bench

@@ -39,6 +39,9 @@ struct NetworkFacts {
   /// For a network that may be too large to build on the host. Its matrices are placeholders, which are
   /// filled on the device, in the Spec's type. Unless they are loaded, each is drawn with this deviation.
   std::function<double(const std::string& name)> deviation_of;
+  /// Of those, the ones that take the same input as the one before. A GPU has them together in memory, so
+  /// that one product reads them all.
+  bool (*joins_previous)(const std::string& name) = nullptr;
   /// What was done to make it run.
   std::vector<Note> notes;
 };

@@ -26,9 +26,11 @@ struct Tolerances {
   double rounding;  // what one layer's arithmetic does to a value
 };
 
-/// Several times what correct kernels give. fp16 and TF32 keep 11 bits and bf16 8, against float32's 24.
+/// Several times what correct kernels give. fp16 and TF32 keep 11 bits, bf16 8 and fp8 4 or 3, against
+/// float32's 24.
 Tolerances tolerances_for(Precision precision) {
   if (precision == Precision::fp32) return {1e-4, 2e-4, 5e-7};
+  if (precision == Precision::fp8) return {2e-1, 5e-1, 6e-2};
   return precision == Precision::bf16 ? Tolerances{6e-2, 2e-1, 4e-3} : Tolerances{1e-2, 4e-2, 5e-4};
 }
 

@@ -78,6 +78,7 @@ class FusedOptimizer : public Optimizer {
       }
     }
     if (together.empty() && apart.empty()) return;
+    if (keeps_gradients || !apart.empty()) widen_gradients();
     const Tensor overflowed = apart.empty()
                                   ? update(together, step_, scaler_ ? scaler_->scale() : Tensor(), options_)
                                   : update_apart(together, apart);
@@ -105,6 +106,13 @@ class FusedOptimizer : public Optimizer {
   int64_t skipped_steps() const override { return scaler_ ? scaler_->skipped_steps() : 0; }
 
  private:
+  /// A convolution's may be in 16 bits, which is too few to unscale or clip it in place.
+  void widen_gradients() {
+    for (Tensor& parameter : parameters_) {
+      if (parameter.grad().defined()) parameter.mutable_grad() = parameter.grad().to(parameter.dtype());
+    }
+  }
+
   /// Of the parameters with these numbers, which are in order.
   Tensor update(const std::vector<size_t>& numbers, const Tensor& step, const Tensor& loss_scale,
                 ops::UpdateOptions options) {
@@ -174,11 +182,8 @@ class FusedOptimizer : public Optimizer {
   static Tensors gradients_of(const Tensors& parameters) {
     Tensors gradients;
     for (const Tensor& parameter : parameters) {
-      const Tensor& gradient = gradients.emplace_back(parameter.grad());
-      for (int64_t d = 0; d < parameter.dim(); ++d) {
-        TORCH_CHECK(parameter.size(d) == 1 || gradient.stride(d) == parameter.stride(d),
-                    "a gradient's strides differ from its parameter's");
-      }
+      TORCH_CHECK(ops::lie_alike(gradients.emplace_back(parameter.grad()), parameter),
+                  "a gradient's strides differ from its parameter's");
     }
     return gradients;
   }

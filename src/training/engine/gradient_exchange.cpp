@@ -31,9 +31,11 @@ GradientExchange::GradientExchange(const std::vector<torch::Tensor>& parameters,
       slots_[i].view =
           buckets_.back().values.as_strided(parameter.sizes(), parameter.strides(), offset).data();
       slots_[i].hook = parameter.register_hook([this, i](const torch::Tensor& gradient) {
-        if (holding_) return;
-        slots_[i].view.copy_(gradient);
-        if (const torch::Tensor& held = slots_[i].parameter.grad(); held.defined()) slots_[i].view.add_(held);
+        // A GPU's op may have put its gradient with the one that is held, and left autograd none.
+        const torch::Tensor& held = slots_[i].parameter.grad();
+        if (holding_ || !(gradient.defined() || held.defined())) return;
+        slots_[i].view.copy_(gradient.defined() ? gradient : held);
+        if (gradient.defined() && held.defined()) slots_[i].view.add_(held);
         slots_[i].filled = true;
         start_full_buckets();
       });
@@ -76,7 +78,8 @@ void GradientExchange::finish() {
     if (slot.parameter.dtype() == slot.view.dtype()) {
       gradient = slot.view;
     } else {
-      gradient = gradient.defined() ? gradient.copy_(slot.view) : slot.view.to(slot.parameter.dtype());
+      const bool has_room = gradient.defined() && gradient.dtype() == slot.parameter.dtype();
+      gradient = has_room ? gradient.copy_(slot.view) : slot.view.to(slot.parameter.dtype());
     }
     slot.filled = false;
   }

@@ -20,7 +20,8 @@ ops::Selection selection_for(const Spec& spec, const Device& device, bool races)
     throw Error("BENCH_GPU_KERNELS is '{}'; set it to race, always or never", printable(wanted));
   const bool gpu_kernels = device.runs_gpu_kernels() && wanted != "never";
   return ops::Selection({device.handle(), autocast_for(spec.precision), device.runs_host_kernels(),
-                         gpu_kernels, races && wanted != "always", spec.precision == Precision::tf32});
+                         gpu_kernels, races && wanted != "always", spec.precision == Precision::tf32,
+                         spec.precision == Precision::fp8, spec.accumulate > 1});
 }
 
 Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const Recipe* recipe,

@@ -7,6 +7,7 @@ namespace {
 
 /// How far CUDA's allocator may be from Model::peak_memory.
 constexpr double kError = 0.08;
+constexpr double kFp8Error = 0.2;
 /// CUDA's context, its kernels and NCCL's buffers, which are outside the allocator.
 constexpr double kCudaBytes = 1 << 30;
 constexpr double kLibraryBytes = 1 << 29;
@@ -83,9 +84,11 @@ MemoryAccount account_of(const Footprint& footprint, const Spec& spec) {
 Need need_of(const Model& model, const Spec& spec, const Room& room) {
   if (room.capability && model.peak_memory != nullptr && traits_of(spec).trains) {
     const auto [allocated, reserved] = model.peak_memory(spec, *room.capability);
+    // That is bf16's. In fp8 tuned saves narrower inputs, and eager's casts take float32 copies.
+    const double error = spec.precision == Precision::fp8 ? kFp8Error : kError;
     // Warm-up may hold more than the steps that follow it reserve.
-    return {std::min(allocated, (1 - kError) * reserved), reserved,
-            (1 + kError) * std::max(allocated, reserved) + kCudaBytes};
+    return {std::min(allocated, (1 - error) * reserved), reserved,
+            (1 + error) * std::max(allocated, reserved) + kCudaBytes};
   }
   const Footprint footprint = model.footprint(spec);
   const MemoryAccount account = account_of(footprint, spec);

@@ -119,9 +119,9 @@ void Setup::build(const Run& run, std::vector<Note>& notes) {
   network.reset();
   torch::manual_seed(spec.seed);
   network = build_network(model, spec, run.request.paths, data, run.device.handle(), &run.group);
-  for (const Note& note : network->facts.notes) notes.push_back(note);
   probe = probe_network(*network, data, spec, notes);
   adapt(*network, spec, run.device);  // after the probe, whose FLOPs are the model's own
+  for (const Note& note : network->facts.notes) notes.push_back(note);
   options.seldom_used = probe.unreached;
   if (!run.group.leads()) torch::manual_seed(spec.seed + run.group.shard().rank);  // dropout of its own
 }

@@ -26,7 +26,12 @@ struct Product {
 int multiply(cudaStream_t stream, const Product& product) {
   const cudaDataType type = product.type;
   std::string text = "matmul ";
-  text += type == CUDA_R_16BF ? "bf16" : type == CUDA_R_16F ? "fp16" : type == CUDA_R_64F ? "fp64" : "fp32";
+  const bool is_fp8 = type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2;
+  text += is_fp8                ? "fp8"
+          : type == CUDA_R_16BF ? "bf16"
+          : type == CUDA_R_16F  ? "fp16"
+          : type == CUDA_R_64F  ? "fp64"
+                                : "fp32";
   text += " m=" + std::to_string(product.m) + " n=" + std::to_string(product.n) +
           " k=" + std::to_string(product.k) + " batch=" + std::to_string(product.batch);
   // The fast kernels need rows that start at multiples of 16 bytes.

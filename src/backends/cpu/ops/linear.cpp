@@ -147,30 +147,27 @@ Implementation cpu_linear_relu() {
 Implementation cpu_lora_linear() {
   return on_cpu(
       lora_linear, {"lora-linear"},
-      [](const Tensor& x, const Tensors& layer) {
-        return run_layer(x, LinearParts::of(layer), Nonlinearity::none);
-      },
-      [](const Tensor& x, const Tensors& layer) { return is_layer(x, LinearParts::of(layer)); });
+      [](const Tensor& x, const LinearParts& layer) { return run_layer(x, layer, Nonlinearity::none); },
+      [](const Tensor& x, const LinearParts& layer) { return is_layer(x, layer); });
 }
 
 Implementation cpu_linear_gelu() {
   return on_cpu(
       linear_gelu, {"linear-gelu"},
-      [](const Tensor& x, const Tensors& layer, const bool& by_tanh) {
-        return run_layer(x, LinearParts::of(layer), by_tanh ? Nonlinearity::tanh_gelu : Nonlinearity::gelu);
+      [](const Tensor& x, const LinearParts& layer, const bool& by_tanh) {
+        return run_layer(x, layer, by_tanh ? Nonlinearity::tanh_gelu : Nonlinearity::gelu);
       },
-      [](const Tensor& x, const Tensors& layer, const bool&) { return is_layer(x, LinearParts::of(layer)); });
+      [](const Tensor& x, const LinearParts& layer, const bool&) { return is_layer(x, layer); });
 }
 
 Implementation cpu_linear_swiglu() {
   return on_cpu(
       linear_swiglu, {"linear-swiglu"},
-      [](const Tensor& x, const Tensors& gate, const Tensors& up) {
-        return GatedLayer::apply(dense(x), at::TensorList(gate), at::TensorList(up));
+      [](const Tensor& x, const LinearParts& gate, const LinearParts& up) {
+        return GatedLayer::apply(dense(x), at::TensorList(gate.list()), at::TensorList(up.list()));
       },
-      [](const Tensor& x, const Tensors& gate, const Tensors& up) {
-        return is_layer(x, LinearParts::of(gate)) && is_layer(x, LinearParts::of(up)) &&
-               gate[0].sizes() == up[0].sizes();
+      [](const Tensor& x, const LinearParts& gate, const LinearParts& up) {
+        return is_layer(x, gate) && is_layer(x, up) && gate.weight.sizes() == up.weight.sizes();
       });
 }
 

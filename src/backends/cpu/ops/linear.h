@@ -19,7 +19,7 @@ inline kernels::Weight stored(const Tensor& weight) {
 
 /// Whether the kernels take this linear layer.
 inline bool is_layer(const Tensor& x, const LinearParts& layer) {
-  return is_factor(x) && x.dim() >= 2 && is_layer_for(x, layer) &&
+  return is_factor(x) && x.dim() >= 2 && is_layer_for(x, layer) && !layer.fp8 &&
          !is_for_amx(x.numel() * layer.weight.size(0));
 }
 

@@ -163,7 +163,16 @@ Implementation cpu_rope() {
       rotation_fits);
 }
 
-Implementation cpu_add_norm() { return on_cpu(add_norm, {"add-norm"}, sum_and_norm, sum_and_norm_fits); }
+Implementation cpu_add_norm() {
+  return on_cpu(
+      add_norm, {"add-norm"},
+      [](const Tensor& x, const Tensor& branch, const Tensor& /*branch_bias*/, const auto&... norm) {
+        return sum_and_norm(x, branch, norm...);
+      },
+      [](const Tensor& x, const Tensor& branch, const Tensor& branch_bias, const auto&... norm) {
+        return !branch_bias.defined() && sum_and_norm_fits(x, branch, norm...);
+      });
+}
 
 Implementation cpu_layer_norm() {
   return on_cpu(

@@ -1,6 +1,7 @@
 // A bias with GELU, and SwiGLU.
 #pragma once
 
+#include "amax.cuh"
 #include "sums.cuh"
 
 namespace bench::gpu {
@@ -33,19 +34,24 @@ template <class T>
 __global__ void __launch_bounds__(256, 3) bias_gelu_forward(const BiasGelu a) {
   const Columns columns(a.shape);
   const Pack<float> bias = columns.of(a.bias);
+  Largest<T> largest;
   columns.walk<2 * kPairsAhead<T>>(
       /*upwards=*/true, [&](Index at, int count) { return load<T>(a.x, at, count); },
       [&](Index at, const Pack<T>& x) {
-        store<T>(a.result, at, columns.count,
-                 gated(a.by_tanh, x, bias, [](int /*i*/, float sum, Gate gate) { return sum * gate.value; }));
+        const Elements y =
+            gated(a.by_tanh, x, bias, [](int /*i*/, float sum, Gate gate) { return sum * gate.value; });
+        largest.see(y);
+        store<T>(a.result, at, columns.count, y);
       });
+  largest.report(a.amax);
 }
 
 template <class T>
 __global__ void __launch_bounds__(256, 3) bias_gelu_backward(const BiasGelu a) {
   const Columns columns(a.shape);
   const Pack<float> bias = columns.of(a.bias);
-  Elements dbias{};
+  Elements dbias[1] = {};
+  Largest<T> largest;
   columns.walk<kPairsAhead<T>>(
       /*upwards=*/true,
       [&](Index at, int count) { return TwoPacks<T>{load<T>(a.x, at, count), load<T>(a.dy, at, count)}; },
@@ -53,32 +59,57 @@ __global__ void __launch_bounds__(256, 3) bias_gelu_backward(const BiasGelu a) {
         const Elements dx = gated(a.by_tanh, in.x, bias, [&](int i, float sum, Gate gate) {
           return in.other[i] * (gate.value + sum * gate.slope);
         });
-        for_pack([&](int i) { dbias[i] += dx[i]; });
+        for_pack([&](int i) { dbias[0][i] += dx[i]; });
+        largest.see(dx);
         store<T>(a.result, at, columns.count, dx);
       });
-  columns.save(dbias, a.partials, 0, 1);
+  largest.report(a.amax);
+  columns.total(dbias, a.sums);
 }
+
+/// A thread's pack, in the matrices that have the pitch and in those that are dense. The host sees that packs
+/// number under 2^31.
+struct SwigluPack {
+  __device__ explicit SwigluPack(const Swiglu& a) {
+    const auto packs = static_cast<unsigned>((a.shape.columns + kPack - 1) / kPack);
+    const Index row = static_cast<unsigned>(thread_in_grid()) / packs;
+    const Index column = (thread_in_grid() - row * packs) * kPack;
+    pitched = row * a.pitch + column;
+    dense = row * a.shape.columns + column;
+    count = row < a.shape.rows ? pack_count(a.shape.columns - column) : 0;
+  }
+
+  Index pitched, dense;
+  int count;
+};
 
 template <class T>
 __global__ void __launch_bounds__(256) swiglu_forward(const Swiglu a) {
-  const Index at = thread_in_grid() * kPack;
-  const int count = pack_count(a.count - at);
-  const Pack<T> gate = load<T>(a.gate, at, count);
-  const Pack<T> up = load<T>(a.up, at, count);
-  store<T>(a.y, at, count, elements_of([&](int i) { return gate[i] * sigmoid(gate[i]) * up[i]; }));
+  const SwigluPack own(a);
+  const Pack<T> gate = load<T>(a.gate, own.pitched, own.count);
+  const Pack<T> up = load<T>(a.up, own.pitched, own.count);
+  const Elements y = elements_of([&](int i) { return gate[i] * sigmoid(gate[i]) * up[i]; });
+  store<T>(a.y, own.dense, own.count, y);
+  Largest<T> largest;
+  largest.see(y);
+  largest.report_by_warp(a.amax);
 }
 
 template <class T>
 __global__ void __launch_bounds__(256) swiglu_backward(const Swiglu a) {
-  const Index at = thread_in_grid() * kPack;
-  const int count = pack_count(a.count - at);
-  const Pack<T> gate = load<T>(a.gate, at, count);
-  const Pack<T> up = load<T>(a.up, at, count);
-  const Pack<T> dy = load<T>(a.dy, at, count);
+  const SwigluPack own(a);
+  const Pack<T> gate = load<T>(a.gate, own.pitched, own.count);
+  const Pack<T> up = load<T>(a.up, own.pitched, own.count);
+  const Pack<T> dy = load<T>(a.dy, own.dense, own.count);
   const Elements open = elements_of([&](int i) { return sigmoid(gate[i]); });
-  store<T>(a.dup, at, count, elements_of([&](int i) { return dy[i] * gate[i] * open[i]; }));
-  store<T>(a.dgate, at, count,
-           elements_of([&](int i) { return dy[i] * up[i] * open[i] * (1 + gate[i] * (1 - open[i])); }));
+  Largest<T> largest;
+  const auto write = [&](void* gradient, const Elements& values) {
+    largest.see(values);
+    store<T>(gradient, own.pitched, own.count, values);
+  };
+  write(a.dup, elements_of([&](int i) { return dy[i] * gate[i] * open[i]; }));
+  write(a.dgate, elements_of([&](int i) { return dy[i] * up[i] * open[i] * (1 + gate[i] * (1 - open[i])); }));
+  largest.report_by_warp(a.amax);
 }
 
 }  // namespace bench::gpu

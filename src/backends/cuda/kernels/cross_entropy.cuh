@@ -6,6 +6,7 @@ namespace bench::gpu {
 
 /// A block takes a row. One pass finds its largest logit and its sum of exponentials together (Milakov and
 /// Gimelshein 2018). A second, while the row is still in the cache, writes the softmax less the target.
+/// Its stores are streamed, so that they do not push out the rows that other blocks are still to read.
 template <class T>
 __global__ void __launch_bounds__(512, 2) cross_entropy(const CrossEntropy a) {
   constexpr Index kIgnored = -100;  // as in LibTorch
@@ -46,7 +47,7 @@ __global__ void __launch_bounds__(512, 2) cross_entropy(const CrossEntropy a) {
     Elements result = elements_of([&](int i) { return share * __expf(x[i] - largest[0]); });
     if (const int own = static_cast<int>(target) - at; own >= 0 && own < kPack)
       for_pack([&](int i) { result[i] -= i == own ? scale : 0; });
-    store<T>(gradient, at, pack_count(a.pitch - at), result);
+    store<T, /*kStreamed=*/true>(gradient, at, pack_count(a.pitch - at), result);
   });
 }
 

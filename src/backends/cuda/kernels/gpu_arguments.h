@@ -26,28 +26,106 @@ struct SumPartials {
   float* totals;
 };
 
+/// A kernel that sums columns has no more blocks than this, unless it has only one slice.
+constexpr int kMostSummingBlocks = 2048;
+constexpr int kMostSums = 3;
+
+/// Where a kernel leaves its sums down the columns.
+struct ColumnSums {
+  float* partials;           // a row of each sum for each slice; null if none is wanted
+  float* totals[kMostSums];  // any may be null
+  bool adds[kMostSums];      // to what is there
+};
+
 struct SumColumns {
   Matrix shape;
   const void* x;
-  float* partials;
+  ColumnSums sums;
 };
+
+/// An `amax`, here and below, is null or this many zeros. The kernel raises them, so that the largest is the
+/// largest magnitude that it wrote. They are many, so that its threads do not queue for one.
+constexpr int kAmaxFloats = 256;
+
+struct Amax {
+  Index count;
+  const void* x;
+  float* amax;
+};
+
+/// The columns number a multiple of 8.
+struct CastFp8 {
+  Matrix shape;
+  const void* x;
+  const float* amax;
+  unsigned char *plain, *transposed;  // either may be null
+  Index pitch;                        // of the second, a multiple of 8; its rows end in zeros
+  float* inverse_scale;
+};
+/// The bits of their mantissas.
+constexpr int kE4m3 = 3, kE5m2 = 2;
+/// A block of cast_fp8 takes a square of this side.
+constexpr int kFp8Tile = 128;
 
 struct BiasGelu {
   Matrix shape;
   bool by_tanh;
   const void* x;
   const float* bias;
-  const void* dy;  // backward only, as are the partials of the bias's gradient
   void* result;
-  float* partials;
+  float* amax;
+  const void* dy;  // backward only, as is the bias's gradient
+  ColumnSums sums;
 };
 
 struct Swiglu {
-  Index count;
+  Matrix shape;
+  Index pitch;  // of the gate, the other and their gradients
   const void *gate, *up;
   void* y;
+  float* amax;
   const void* dy;
   void *dgate, *dup;
+};
+
+/// What is done to the heads of queries and keys.
+constexpr int kPlainHeads = 1, kTurnedHeads = 2, kNormedHeads = 3;
+
+/// A row for each token, with its queries, keys and values side by side.
+struct Heads {
+  Matrix shape;
+  int tokens, size, query_columns, key_columns;
+  float epsilon;
+  const float *cosines, *sines, *query_weight, *key_weight;
+  const void* x;
+  void* turned;  // the queries and keys, which may be x's own
+  int turned_pitch;
+  const void *dqueries, *dkeys, *dvalues;
+  void* dx;
+  float* amax;
+  ColumnSums sums;  // the bias's gradient, then that of the norms' weights, head by head
+};
+
+/// Adds rows to those of a table that their tokens name. Equal tokens come together.
+struct AddRows {
+  Matrix shape;
+  const float* rows;
+  const Index* order;  // in which to take the rows and their tokens; may be null
+  const Index* tokens;
+  Index ignored;  // as a negative token is
+  void* table;
+  float* rest;  // for each chunk, the sum of its first rows if their token began in the chunk before
+  Index* rest_tokens;
+};
+constexpr int kChunkRows = 16;
+
+/// One step of one layer. A row of gates has the input, forget, cell and output gates, without their biases.
+struct LstmCell {
+  int samples, units, gate_pitch, hidden_pitch;
+  void* gates;  // backward, they become their gradients
+  const float *input_bias, *hidden_bias, *cell_before;
+  float* cell;   // backward, its gradient, which becomes that of the cell before
+  void* hidden;  // backward, its gradient
 };
 
 /// batch x tokens x heads x size.
@@ -66,10 +144,11 @@ struct NormForward {
   float epsilon;
   const float* x;
   const void* branch;  // may be null, and then so is the sum
-  const float *weight, *bias;
+  const float *branch_bias, *weight, *bias;
   float* sum;
   void* y;
   float* moments;  // each row's mean and reciprocal deviation
+  float* amax;
 };
 
 struct NormBackward {
@@ -79,8 +158,9 @@ struct NormBackward {
   const void* dy;
   const float* dsum;  // may be null
   float* dx;
-  void* dbranch;    // may be null
-  float* partials;  // of the weight's gradient, then the bias's
+  void* dbranch;  // may be null
+  float* amax;
+  ColumnSums sums;  // the gradients of the weight, the bias and the branch's bias
 };
 
 struct CrossEntropy {
@@ -92,28 +172,32 @@ struct CrossEntropy {
   void* gradient;  // may be the logits, or null
 };
 
+/// What BatchNorm is applied to.
+struct Normalised {
+  const void* x;
+  float epsilon;
+  const float *mean, *variance, *weight, *bias;
+  float* totals;  // the bias's gradient, then the weight's
+  void* dx;
+};
+
 /// Channels-last images, with a row for each pixel.
 struct BatchNorm {
   Matrix shape;
-  float epsilon;
-  const void* x;
-  const float *mean, *variance, *weight, *bias;
-  const void* shortcut;  // may be null
+  Normalised own, shortcut;  // the second may have only its x, or not even that
   bool relu;
   unsigned char* passed;  // a bit for each value that the ReLU let through; may be null
   void* y;
-  const void* dy;
-  float* partials;      // of two sums for each channel
-  const float* totals;  // the bias's gradient, then the weight's
-  void *dx, *dshortcut;
+  const void *dy, *other_dy;  // the second may be null
+  void* dsum;                 // what the ReLU lets back of both; may be null
+  float* partials;
 };
 
 struct BatchMoments {
   Matrix shape;
   float momentum;
   const void* x;
-  Partials partials;
-  float *moments, *running_mean, *running_variance;
+  float *partials, *moments, *running_mean, *running_variance;
   Index* batches;
 };
 
@@ -149,11 +233,11 @@ struct ConvPool {
 /// Of channels-last images.
 struct MaxPool {
   Images input, output;
-  const void* x;
+  Normalised own;  // without BatchNorm and ReLU before the pool, only its x and dx
   void* y;
-  unsigned* winners;  // for each pack of y, four bits a value: which of the nine was largest
+  unsigned* winners;  // for each pack of y, four bits a value: which of the nine was largest, if any
   const void* dy;
-  void* dx;
+  float* partials;
 };
 
 struct HashGrid {
@@ -205,7 +289,7 @@ constexpr int kUpdateThreads = 256;
 constexpr int kSquaredPacks = 4;
 
 struct Updated {
-  void *weight, *gradient, *first_moment, *second_moment;  // all in float32, or all in bf16
+  void *weight, *gradient, *first_moment, *second_moment;  // all in one type, but for a narrow gradient
   void* copy;                                              // the last three may be null
   const float* lr;
   Index count;
@@ -221,6 +305,7 @@ struct UpdatePlan {
 struct Update {
   Updated tensors[kMostUpdated];
   int count;
+  unsigned long long narrow_gradients;  // a bit for each tensor whose gradient has the kernel's type
   bool writes_gradients;
   float first_rate, second_rate;  // 1 - beta, or for SGD the momentum
   float epsilon;

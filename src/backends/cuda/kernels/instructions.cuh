@@ -36,6 +36,22 @@ __device__ inline unsigned round_pair(Bf16 /*type*/, float low, float high) {
 #endif
 }
 
+/// The same in the two low bytes, stopping at the largest finite value.
+template <int kMantissa>
+__device__ inline unsigned round_fp8_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  unsigned short pair;
+  if constexpr (kMantissa == kE4m3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+  }
+  return pair;
+#else
+  return fp8_bits<kMantissa>(low) | fp8_bits<kMantissa>(high) << 8;
+#endif
+}
+
 __device__ inline float widen(Half value) {
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

@@ -50,7 +50,7 @@ class MlpBlock {
   __device__ static int lane() { return threadIdx.x % kWarp; }
   __device__ static int rows() { return blockDim.x / kWarp * kWarpRows; }
 
-  // Shared memory has the weights; then each layer's inputs, and two buffers that gradients take in turn.
+  // Shared memory has the weights; then each layer's inputs and the outputs, which their gradients replace.
   // Inference has one buffer for all.
   __device__ T* weights(int layer) const {
     return reinterpret_cast<T*>(shared_memory()) + (a_.holds_weights ? layer : 0) * kWidth * kPitch;
@@ -158,12 +158,11 @@ class MlpBlock {
   }
 
   __device__ void backward(bool adds) const {
-    int arriving = layers();
     for (int layer = layers() - 1; layer >= 0; --layer) {
-      add_weight_gradient(layer, buffer(arriving), adds);
+      add_weight_gradient(layer, buffer(layer + 1), adds);
       if (layer == 0 && a_.dx == nullptr) return;
       Rows dx{};
-      dx.template add_product<kPitch, false, true>(own_rows(arriving), ready_weights(layer), kWidth);
+      dx.template add_product<kPitch, false, true>(own_rows(layer + 1), ready_weights(layer), kWidth);
       const auto apply = [&](auto through) {
         dx.for_pairs([&](int row, int column, float& first, float& second) {
           const float2 y = load_pair(own_rows(layer) + row * kPitch + column);
@@ -174,11 +173,11 @@ class MlpBlock {
       if (activation == MlpActivation::relu) apply([](float dy, float y) { return y <= 0 ? 0 : dy; });
       if (activation == MlpActivation::sigmoid) apply([](float dy, float y) { return dy * y * (1 - y); });
       if (activation == MlpActivation::tanh) apply([](float dy, float y) { return dy * (1 - y * y); });
-      arriving = 2 * layers() + 1 - arriving;
-      dx.template save<kPitch>(own_rows(arriving));
+      __syncthreads();  // other warps read these inputs for the weights' gradient
+      dx.template save<kPitch>(own_rows(layer));
     }
     read_rows<float>(nullptr, inputs(), [&](int place, Index at, int count, const Pack<float>& /*zeros*/) {
-      const Pack<T> dx = load<T>(own_rows(arriving), place, kPack);
+      const Pack<T> dx = load<T>(own_rows(0), place, kPack);
       store<float>(a_.dx, at, count, elements_of([&](int i) { return a_.dx_scale * dx[i]; }));
     });
   }
@@ -217,13 +216,13 @@ __global__ void __launch_bounds__(256, 1) mlp(const Mlp a) {
 /// Adds up the blocks' partials, and puts each where its weight is.
 template <class>
 __global__ void __launch_bounds__(512) mlp_totals(const MlpTotals a) {
-  float total[1];
+  float total = 0;
   if (!total_partials(a.partials, total)) return;
   const int square = a.padded_width * a.padded_width;
   const int layer = static_cast<int>(thread_in_grid()) / square;
   const int element = static_cast<int>(thread_in_grid()) % square;
   if (layer == a.shape.layers) {
-    if (element == 0) *a.loss = a.loss_scale * total[0];
+    if (element == 0) *a.loss = a.loss_scale * total;
     return;
   }
   const int columns = gradient_columns(a.padded_width);
@@ -236,7 +235,7 @@ __global__ void __launch_bounds__(512) mlp_totals(const MlpTotals a) {
   int first = 0;
   for (int i = 0; i < layer; ++i) first += a.shape.widths[i] * a.shape.widths[i + 1];
   if (row < a.shape.widths[layer + 1] && column < a.shape.widths[layer])
-    a.gradients[first + row * a.shape.widths[layer] + column] = a.gradient_scale * total[0];
+    a.gradients[first + row * a.shape.widths[layer] + column] = a.gradient_scale * total;
 }
 
 }  // namespace bench::gpu

@@ -89,8 +89,8 @@ __device__ inline Pack<T> load(const void* array, Index at, int count) {
   return pack;
 }
 
-/// The first `count` of Elements or of a Pack.
-template <class T, class Source>
+/// The first `count` of Elements or of a Pack. What is kStreamed is the first to leave the cache.
+template <class T, bool kStreamed = false, class Source>
 __device__ inline void store(void* array, Index at, int count, const Source& values) {
   T* to = static_cast<T*>(array) + at;
   if (is_whole(to, count)) {
@@ -102,13 +102,25 @@ __device__ inline void store(void* array, Index at, int count, const Source& val
       }
     };
 #pragma unroll
-    for (int i = 0; i < Pack<T>::kWords; i += 4)
-      reinterpret_cast<uint4*>(to)[i / 4] = {word(i), word(i + 1), word(i + 2), word(i + 3)};
+    for (int i = 0; i < Pack<T>::kWords; i += 4) {
+      const uint4 four = {word(i), word(i + 1), word(i + 2), word(i + 3)};
+      if constexpr (kStreamed) {
+        __stcs(reinterpret_cast<uint4*>(to) + i / 4, four);
+      } else {
+        reinterpret_cast<uint4*>(to)[i / 4] = four;
+      }
+    }
   } else {
     for_pack([&](int i) {
       if (i < count) to[i] = narrow<T>(values[i]);
     });
   }
+}
+
+/// Zeros if the array is null.
+template <class T>
+__device__ inline Pack<T> load_if_given(const void* array, Index at, int count) {
+  return array != nullptr ? load<T>(array, at, count) : Pack<T>{};
 }
 
 /// For each index from `first` by `stride`, gives `use` what `fetch` loads. Memory is busy only while many

@@ -4,7 +4,24 @@
 
 namespace bench::gpu {
 
-/// A thread turns a pack of a head's first half with its partners in the second. The gradient turns back.
+/// The angles of a pack of a head's values, whose partners lie `apart` from them.
+struct Turn {
+  const float *cosines, *sines;
+  Index at;
+  int apart, count;
+
+  /// A gradient turns back.
+  template <class Values>
+  __device__ Elements operator()(const Values& own, const Values& partner, bool back) const {
+    const Pack<float> cosine = load<float>(cosines, at, count);
+    const Pack<float> sine = load<float>(sines, back ? at + apart : at, count);
+    const float sign = (apart > 0) == back ? 1 : -1;
+    return elements_of([&](int i) { return own[i] * cosine[i] + sign * partner[i] * sine[i]; });
+  }
+  __device__ Turn of_partner() const { return {cosines, sines, at + apart, -apart, count}; }
+};
+
+/// A thread turns a pack of a head's first half with its partners in the second.
 template <class T>
 __global__ void __launch_bounds__(256) rope(const Rope a) {
   const int half = a.size / 2;
@@ -16,16 +33,9 @@ __global__ void __launch_bounds__(256) rope(const Rope a) {
   const Index at = head * a.size + column;
   const Pack<T> first = load<T>(a.x, at, count);
   const Pack<T> second = load<T>(a.x, at + half, count);
-
-  const Index angle = head / a.heads % a.tokens * a.size + column;
-  const auto turn = [&](const Pack<T>& own, const Pack<T>& partner, int offset, float sign) {
-    const Pack<float> cosines = load<float>(a.cosines, angle + offset, count);
-    const Pack<float> sines = load<float>(a.sines, angle + (a.backward ? half - offset : offset), count);
-    store<T>(a.y, at + offset, count,
-             elements_of([&](int i) { return own[i] * cosines[i] + sign * partner[i] * sines[i]; }));
-  };
-  turn(first, second, 0, a.backward ? 1 : -1);
-  turn(second, first, half, a.backward ? -1 : 1);
+  const Turn turn{a.cosines, a.sines, head / a.heads % a.tokens * a.size + column, half, count};
+  store<T>(a.y, at, count, turn(first, second, a.backward));
+  store<T>(a.y, at + half, count, turn.of_partner()(second, first, a.backward));
 }
 
 }  // namespace bench::gpu

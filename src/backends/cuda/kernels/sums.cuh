@@ -41,6 +41,29 @@ __device__ inline float sum_along(float value, int slot) {
   return values[0];
 }
 
+__device__ inline float sum_of(const Elements& values) {
+  float sum = 0;
+  for_pack([&](int i) { sum += values[i]; });
+  return sum;
+}
+
+/// How many blocks of each group have saved their partials. Each count ends at zero again. A kernel's
+/// launches share them, and so must not overlap: bench computes on one stream.
+static __device__ unsigned arrivals[2 * kMostSummingBlocks];
+
+/// True in the last of `count` blocks to call it, which can then read with __ldcg what the others wrote.
+__device__ inline bool arrives_last(int counter, unsigned count) {
+  __threadfence();
+  __syncthreads();
+  if (count == 1) return true;
+  if (threadIdx.x == 0 && threadIdx.y == 0) {
+    *shared_floats() = atomicInc(arrivals + counter, count - 1) == count - 1 ? 1 : 0;
+    __threadfence();
+  }
+  __syncthreads();
+  return *shared_floats() != 0;
+}
+
 /// A pack's first element, and its row.
 struct At {
   Index element;
@@ -73,70 +96,111 @@ struct Columns {
         [&](unsigned row, const auto& fetched) { use(at(row), fetched); });
   }
 
-  /// Adds up the block's sums, as part `part` of `parts` in its row of partials. It takes a pack of floats a
-  /// thread.
-  __device__ void save(const Elements& sums, float* partials, int part, int parts) const {
-    const int width = blockDim.x * kPack;
-    const int thread = threadIdx.y * blockDim.x + threadIdx.x;
-    __syncthreads();
-    store<float>(shared_floats(), thread * kPack, kPack, sums);
-    __syncthreads();
-    for (int i = thread; i < width; i += blockDim.x * blockDim.y) {
-      float total = 0;
-      for (unsigned y = 0; y < blockDim.y; ++y) total += shared_floats()[y * width + i];
-      const Index column = static_cast<Index>(blockIdx.x) * width + i;
-      if (column < shape.columns) partials[(blockIdx.y * parts + part) * shape.columns + column] = total;
-    }
+  /// Adds up all threads' sums, and calls use(column, totals) once for each column. The last block of each
+  /// group of slices adds up the group, and the last of those the groups, so the order is always the same. It
+  /// takes a pack of floats a thread.
+  template <int kParts, class Use>
+  __device__ void total(const Elements (&sums)[kParts], float* partials, Use use) const {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) save(sums[part], partials, part, kParts);
+    const auto row = [&](unsigned slice, int part) {
+      return partials + (slice * kParts + part) * shape.columns;
+    };
+    const auto add_up = [&](unsigned top, unsigned slices, unsigned stride, auto finish) {
+      for_own_columns([&](int /*i*/, Index column) {
+        float totals[kParts] = {};
+#pragma unroll 8
+        for (unsigned slice = 0; slice < slices; ++slice) {
+#pragma unroll
+          for (int part = 0; part < kParts; ++part)
+            totals[part] += __ldcg(row(top + slice * stride, part) + column);
+        }
+        finish(column, totals);
+      });
+    };
+    const unsigned group = 1 + static_cast<unsigned>(sqrtf(static_cast<float>(gridDim.y)));
+    const unsigned top = blockIdx.y / group * group;
+    const unsigned members = gridDim.y - top < group ? gridDim.y - top : group;
+    if (!arrives_last(top * gridDim.x + blockIdx.x, members)) return;
+    add_up(top, members, 1, [&](Index column, const float (&totals)[kParts]) {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) row(top, part)[column] = totals[part];
+    });
+    const unsigned groups = (gridDim.y + group - 1) / group;
+    if (arrives_last(kMostSummingBlocks + blockIdx.x, groups)) add_up(0, groups, group, use);
+  }
+
+  template <int kParts>
+  __device__ void total(const Elements (&sums)[kParts], const ColumnSums& to) const {
+    if (to.partials == nullptr) return;
+    total(sums, to.partials, [&](Index column, const float (&totals)[kParts]) {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        if (to.totals[part] != nullptr)
+          to.totals[part][column] = totals[part] + (to.adds[part] ? to.totals[part][column] : 0);
+      }
+    });
   }
 
   Matrix shape;
   Index first;
   int count;
+
+ private:
+  /// Shares the block's columns out among all its threads.
+  template <class Use>
+  __device__ void for_own_columns(Use use) const {
+    const int width = blockDim.x * kPack;
+#pragma unroll 1
+    for (int i = threadIdx.y * blockDim.x + threadIdx.x; i < width; i += blockDim.x * blockDim.y) {
+      const Index column = static_cast<Index>(blockIdx.x) * width + i;
+      if (column < shape.columns) use(i, column);
+    }
+  }
+
+  /// Adds up the block's sums, as part `part` of `parts` in its row of partials.
+  __device__ void save(const Elements& sums, float* partials, int part, int parts) const {
+    __syncthreads();
+    store<float>(shared_floats(), (threadIdx.y * blockDim.x + threadIdx.x) * kPack, kPack, sums);
+    __syncthreads();
+    for_own_columns([&](int i, Index column) {
+      float total = 0;
+      for (unsigned y = 0; y < blockDim.y; ++y) total += shared_floats()[y * blockDim.x * kPack + i];
+      partials[(blockIdx.y * parts + part) * shape.columns + column] = total;
+    });
+  }
 };
 
-/// Adds up the partials' columns, one by x in each of their kParts parts, with the slices shared out by y.
-/// True for the one thread that has a column's totals. It takes kParts floats a thread.
-template <int kParts>
-__device__ inline bool total_partials(const Partials& partials, float (&totals)[kParts]) {
-  const Index width = partials.columns / kParts;
-  const bool exists = thread_in_grid() < width;
-  float sums[kParts] = {};
+/// Adds up the partials' columns, one by x, with the slices shared out by y. True for the one thread that has
+/// a column's total. It takes a float a thread.
+__device__ inline bool total_partials(const Partials& partials, float& total) {
+  const bool exists = thread_in_grid() < partials.columns;
+  float sum = 0;
 #pragma unroll 8
-  for (int slice = threadIdx.y; slice < (exists ? partials.slices : 0); slice += blockDim.y) {
-#pragma unroll
-    for (int part = 0; part < kParts; ++part)
-      sums[part] += partials.sums[slice * partials.columns + part * width + thread_in_grid()];
-  }
-  const auto place = [](int part, int y) {
-    return shared_floats() + (part * blockDim.y + y) * blockDim.x + threadIdx.x;
-  };
-#pragma unroll
-  for (int part = 0; part < kParts; ++part) *place(part, threadIdx.y) = sums[part];
+  for (int slice = threadIdx.y; slice < (exists ? partials.slices : 0); slice += blockDim.y)
+    sum += partials.sums[slice * partials.columns + thread_in_grid()];
+  shared_floats()[threadIdx.y * blockDim.x + threadIdx.x] = sum;
   __syncthreads();
   if (!exists || threadIdx.y != 0) return false;
-#pragma unroll
-  for (int part = 0; part < kParts; ++part) {
-    totals[part] = 0;
+  total = 0;
 #pragma unroll 8
-    for (unsigned y = 0; y < blockDim.y; ++y) totals[part] += *place(part, y);
-  }
+  for (unsigned y = 0; y < blockDim.y; ++y) total += shared_floats()[y * blockDim.x + threadIdx.x];
   return true;
 }
 
 template <class>
 __global__ void __launch_bounds__(512) sum_partials(const SumPartials a) {
-  float total[1];
-  if (total_partials(a.partials, total)) a.totals[thread_in_grid()] = total[0];
+  if (float total = 0; total_partials(a.partials, total)) a.totals[thread_in_grid()] = total;
 }
 
 template <class T>
 __global__ void __launch_bounds__(256, 3) sum_columns(const SumColumns a) {
   const Columns columns(a.shape);
-  Elements sums{};
+  Elements sums[1] = {};
   columns.walk<4>(
       /*upwards=*/true, [&](Index at, int count) { return load<T>(a.x, at, count); },
-      [&](Index /*at*/, const Pack<T>& x) { for_pack([&](int i) { sums[i] += x[i]; }); });
-  columns.save(sums, a.partials, 0, 1);
+      [&](Index /*at*/, const Pack<T>& x) { for_pack([&](int i) { sums[0][i] += x[i]; }); });
+  columns.total(sums, a.sums);
 }
 
 template <class T>

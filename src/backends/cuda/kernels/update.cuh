@@ -16,8 +16,12 @@ __device__ inline int tensor_of_block(const Update& a) {
   return low;
 }
 
+__device__ inline bool has_narrow_gradient(const Update& a) {
+  return (a.narrow_gradients >> tensor_of_block(a) & 1) != 0;
+}
+
 template <class T>
-__global__ void __launch_bounds__(kUpdateThreads) gradient_squares(const Update a) {
+__device__ inline void square_gradient(const Update& a) {
   const Updated& tensor = a.tensors[tensor_of_block(a)];
   constexpr Index kStride = kUpdateThreads * kPack;
   const Index first = (blockIdx.x - tensor.first_block) * kStride * kSquaredPacks + threadIdx.x * kPack;
@@ -31,6 +35,12 @@ __global__ void __launch_bounds__(kUpdateThreads) gradient_squares(const Update 
       });
   sum = sum_along(sum, 0);
   if (threadIdx.x == 0) a.squares[blockIdx.x] = sum;
+}
+
+/// Gradients are in float32, or else in T.
+template <class T>
+__global__ void __launch_bounds__(kUpdateThreads) gradient_squares(const Update a) {
+  has_narrow_gradient(a) ? square_gradient<T>(a) : square_gradient<float>(a);
 }
 
 /// One block.
@@ -49,16 +59,14 @@ __global__ void __launch_bounds__(1024) plan_update(const PlanUpdate a) {
              1 / sqrtf(-expm1f(step * a.log_beta2))};
 }
 
-template <class Stored, class Cast>
+template <class Stored, class Gradient, class Cast>
 __device__ inline void update_pack(const Update& a) {
   const Updated& tensor = a.tensors[tensor_of_block(a)];
   const Index at = (thread_in_grid() - static_cast<Index>(tensor.first_block) * kUpdateThreads) * kPack;
   const int count = pack_count(tensor.count - at);
-  const auto fetch = [&](const void* array) {
-    return array != nullptr ? load<Stored>(array, at, count) : Pack<Stored>{};
-  };
+  const auto fetch = [&](const void* array) { return load_if_given<Stored>(array, at, count); };
   const Pack<Stored> old = fetch(tensor.weight);
-  const Pack<Stored> scaled = fetch(tensor.gradient);
+  const Pack<Gradient> scaled = load<Gradient>(tensor.gradient, at, count);
   const Pack<Stored> old_first = fetch(tensor.first_moment);
   const Pack<Stored> old_second = fetch(tensor.second_moment);
   const UpdatePlan plan = a.plan != nullptr ? *a.plan : UpdatePlan{0, 1, 1, 1};
@@ -86,19 +94,19 @@ __device__ inline void update_pack(const Update& a) {
   store<Stored>(tensor.weight, at, count, weight);
   if (tensor.first_moment != nullptr) store<Stored>(tensor.first_moment, at, count, first);
   if (tensor.copy != nullptr) store<Cast>(tensor.copy, at, count, weight);
-  if (a.writes_gradients) store<Stored>(tensor.gradient, at, count, gradient);
+  if (a.writes_gradients) store<Gradient>(tensor.gradient, at, count, gradient);
 }
 
-/// Weights in float32, with their casts in T.
+/// Weights in float32, with their casts, and any narrow gradients, in T.
 template <class T>
 __global__ void __launch_bounds__(kUpdateThreads) update_weights(const Update a) {
-  update_pack<float, T>(a);
+  has_narrow_gradient(a) ? update_pack<float, T, T>(a) : update_pack<float, float, T>(a);
 }
 
 /// Weights that are stored in T, as their gradients and moments are.
 template <class T>
 __global__ void __launch_bounds__(kUpdateThreads) update_narrow_weights(const Update a) {
-  update_pack<T, T>(a);
+  update_pack<T, T, T>(a);
 }
 
 }  // namespace bench::gpu

@@ -1,85 +1,116 @@
-#include "launch.h"
+#include "batch_norm.h"
+
+#include "gradients.h"
 
 namespace bench::ops {
 namespace {
 
-/// The batch's mean and variance, which also move the running ones as BatchNorm does.
-Tensors batch_moments(const Tensor& x, const Tensors& state, double momentum) {
-  const ColumnGrid channels(x, x.size(1));
-  const Tensor partials = channels.partials(x, 2);
-  Launch sums(x, "batch_norm_sums", x.scalar_type());
-  channels.run(sums, gpu::BatchNorm{.shape = channels.shape, .x = sums(x), .partials = sums(partials)});
-  const Tensor moments = float_buffer(x, {2, x.size(1)});
-  Launch launch(x, "batch_norm_moments", x.scalar_type());
-  run_totals(launch, x.size(1),
-             gpu::BatchMoments{channels.shape, static_cast<float>(momentum), launch(x, 0),
-                               partials_of(launch, partials), launch(moments), launch(state[2], 2),
-                               launch(state[3], 2), launch(state[4])});
-  return moments.unbind();
-}
-
-/// The backward pass takes the moments to be x's own.
+/// The shortcut has no tensors, only its x, or those of a BatchNorm. With `twice` it gives its result twice,
+/// in the same memory, and adds their gradients in the pass that sums them.
 struct Normalise : torch::autograd::Function<Normalise> {
-  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const std::optional<Tensor>& shortcut, const Tensor& mean, const Tensor& variance,
-                        const NormOptions& options) {
-    const ColumnGrid channels(x, x.size(1));
-    Tensor y = at::empty_like(x);
+  static int64_t norms_of(size_t shortcut_tensors) { return shortcut_tensors == kNormTensors ? 2 : 1; }
+
+  static Tensors forward(AutogradContext* context, at::TensorList own, at::TensorList shortcut,
+                         const NormOptions& options, bool twice) {
+    const Tensor& x = own[0];
+    const int64_t norms = norms_of(shortcut.size());
+    const ColumnGrid channels(x, x.size(1), 4 - norms);
+    const Tensor y = at::empty_like(x);
     const Tensor passed =
         options.relu && options.training
             ? x.new_empty({channels.shape.rows, parts_of(x.size(1), gpu::kPack)}, torch::kByte)
             : Tensor();
-    Launch launch(x, "batch_norm_forward", x.scalar_type());
-    channels.run(
-        launch, gpu::BatchNorm{channels.shape, static_cast<float>(options.epsilon), launch(x), launch(mean),
-                               launch(variance), launch(weight), launch(bias),
-                               launch(shortcut.value_or(Tensor())), options.relu, launch(passed), launch(y)});
-    context->save_for_backward({x, weight, mean, variance, passed});
-    context->saved_data["epsilon"] = options.epsilon;
-    context->saved_data["adds"] = shortcut.has_value();
-    return y;
+    Launch launch(x, "batch_norm_forward", x.scalar_type(), norms);
+    channels.run(launch, gpu::BatchNorm{channels.shape, normalised(launch, own, options.epsilon),
+                                        norms == 2 ? normalised(launch, shortcut, options.epsilon)
+                                                   : gpu::Normalised{launch(first_of(shortcut.vec()))},
+                                        options.relu, launch(passed), launch(y)});
+    Tensors saved = own.vec();
+    if (norms == 2) append(saved, shortcut.vec());
+    saved.push_back(passed);
+    context->save_for_backward(saved);
+    context->saved_data = {{"epsilon", options.epsilon}, {"shortcut", std::ssize(shortcut)}};
+    context->set_materialize_grads(false);
+    return twice ? Tensors{y, y.data()} : Tensors{y};
   }
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
     const Tensors saved = saved_tensors(context);
     const Tensor& x = saved[0];
-    const Tensor dy = arriving[0].contiguous(kChannelsLast);
-    const ColumnGrid channels(x, x.size(1));
-    const auto arguments_for = [&](Launch& launch) {
-      return gpu::BatchNorm{.shape = channels.shape,
-                            .epsilon = static_cast<float>(context->saved_data["epsilon"].toDouble()),
-                            .x = launch(x),
-                            .mean = launch(saved[2]),
-                            .variance = launch(saved[3]),
-                            .weight = launch(saved[1]),
-                            .passed = launch(saved[4]),
-                            .dy = launch(dy)};
-    };
-    const Tensor partials = channels.partials(x, 2);
-    Launch sums(x, "batch_norm_gradient_sums", x.scalar_type());
-    gpu::BatchNorm arguments = arguments_for(sums);
-    arguments.partials = sums(partials);
-    channels.run(sums, arguments);
-    const Tensor totals = sum_partials(partials);
+    const auto shortcut_tensors = static_cast<size_t>(context->saved_data["shortcut"].toInt());
+    const int64_t norms = norms_of(shortcut_tensors);
+    Tensors dys;
+    for (const Tensor& dy : arriving) {
+      if (dy.defined()) dys.push_back(dy.contiguous(kChannelsLast));
+    }
+    if (dys.empty()) return Tensors(kNormTensors + shortcut_tensors + 2);
+    const Tensor dsum = dys.size() > 1 || shortcut_tensors == 1 ? at::empty_like(x) : Tensor();
+    const std::vector<NormGradients> made = [&] {
+      std::vector<NormGradients> all;
+      while (std::ssize(all) < norms) all.emplace_back(x);
+      return all;
+    }();
 
-    const Tensor dx = at::empty_like(x);
-    const Tensor dshortcut = context->saved_data["adds"].toBool() ? at::empty_like(x) : Tensor();
-    Launch launch(x, "batch_norm_backward", x.scalar_type());
-    arguments = arguments_for(launch);
-    arguments.totals = launch(totals);
-    arguments.dx = launch(dx);
-    arguments.dshortcut = launch(dshortcut);
-    channels.run(launch, arguments);
-    return {dx, totals.chunk(2)[1], totals.chunk(2)[0], dshortcut, {}, {}, {}};
+    const ColumnGrid channels(x, x.size(1), 4 - norms);
+    const auto arguments_for = [&](Launch& launch, bool last) {
+      const auto norm = [&](size_t i) {
+        return normalised(launch, torch::TensorList(saved).slice(i * kNormTensors, kNormTensors),
+                          context->saved_data["epsilon"].toDouble(), &made[i], last);
+      };
+      const bool reads_sum = last && dsum.defined();
+      return gpu::BatchNorm{.shape = channels.shape,
+                            .own = norm(0),
+                            .shortcut = norms == 2 ? norm(1) : gpu::Normalised{},
+                            .passed = launch(reads_sum ? Tensor() : saved.back()),
+                            .dy = launch(reads_sum ? dsum : dys[0]),
+                            .other_dy = launch(last || dys.size() == 1 ? Tensor() : dys[1]),
+                            .dsum = launch(last ? Tensor() : dsum),
+                            .partials = launch(last ? Tensor() : channels.partials(x, 1 + norms))};
+    };
+    Launch sums(x, "batch_norm_gradient_sums", x.scalar_type(), norms);
+    channels.run(sums, arguments_for(sums, /*last=*/false));
+    Launch launch(x, "batch_norm_backward", x.scalar_type(), norms);
+    channels.run(launch, arguments_for(launch, /*last=*/true));
+
+    Tensors gradients;
+    for (const NormGradients& one : made) append(gradients, one.list());
+    if (shortcut_tensors == 1) gradients.push_back(dsum);
+    gradients.resize(gradients.size() + 2);
+    return gradients;
   }
 };
 
-Tensor normalise_batch(const Tensor& x, const Tensors& state, const Tensor& shortcut,
-                       const NormOptions& options) {
-  const Tensors moments =
-      options.training ? batch_moments(x, state, options.momentum) : Tensors{state[2], state[3]};
-  const auto added = shortcut.defined() ? std::optional(shortcut.contiguous(kChannelsLast)) : std::nullopt;
-  return Normalise::apply(x, state[0], state[1], added, moments[0], moments[1], options);
+Tensors normalise(const Tensor& x, const Tensors& state, const Tensor& shortcut,
+                  const Tensors& shortcut_state, const NormOptions& options, bool twice) {
+  Tensors added = shortcut.defined() ? Tensors{shortcut.contiguous(kChannelsLast)} : Tensors();
+  if (!shortcut_state.empty()) added = norm_tensors(added[0], shortcut_state, options);
+  return Normalise::apply(at::TensorList(norm_tensors(x, state, options)), at::TensorList(added), options,
+                          twice);
+}
+
+}  // namespace
+
+Tensors norm_tensors(const Tensor& x, const Tensors& state, const NormOptions& options) {
+  if (!options.training) return {x, state[0], state[1], state[2], state[3]};
+  const ColumnGrid channels(x, x.size(1));
+  const Tensor moments = float_buffer(x, {2, x.size(1)});
+  Launch launch(x, "batch_norm_moments", x.scalar_type());
+  channels.run(launch, gpu::BatchMoments{channels.shape, static_cast<float>(options.momentum), launch(x),
+                                         launch(channels.partials(x, 2)), launch(moments),
+                                         launch(state[2], 2), launch(state[3], 2), launch(state[4])});
+  return {x, state[0], state[1], moments[0], moments[1]};
+}
+
+gpu::Normalised normalised(Launch& launch, torch::TensorList tensors, double epsilon,
+                           const NormGradients* gradients, bool writes_dx) {
+  return {.x = launch(tensors[0]),
+          .epsilon = static_cast<float>(epsilon),
+          .mean = launch(tensors[3]),
+          .variance = launch(tensors[4]),
+          .weight = launch(tensors[1]),
+          .bias = launch(tensors[2]),
+          .totals = launch(gradients != nullptr ? gradients->totals : Tensor()),
+          .dx = launch(gradients != nullptr && writes_dx ? gradients->dx : Tensor())};
 }
 
 bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortcut,
@@ -91,10 +122,23 @@ bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortc
          (options.training ? x.numel() > x.size(1) : !torch::GradMode::is_enabled());
 }
 
-}  // namespace
-
 Implementation gpu_norm_add_relu() {
-  return as_nonsmooth(on_gpu(batch_norm, "norm-add-relu", normalise_batch, batch_norm_fits));
+  const auto run = [](const Tensor& x, const Tensors& state, const Tensor& shortcut,
+                      const NormOptions& options) {
+    return normalise(x, state, shortcut, {}, options, /*twice=*/false)[0];
+  };
+  return as_nonsmooth(on_gpu(batch_norm, "norm-add-relu", run, batch_norm_fits));
+}
+
+Implementation gpu_residual_norm() {
+  return as_nonsmooth(on_gpu(
+      residual_norm, "residual-norm",
+      [](const auto&... inputs) { return normalise(inputs..., /*twice=*/true); },
+      [](const Tensor& x, const Tensors& state, const Tensor& shortcut, const Tensors& shortcut_state,
+         const NormOptions& options) {
+        return batch_norm_fits(x, state, shortcut, options) &&
+               (shortcut_state.empty() || batch_norm_fits(x, shortcut_state, {}, options));
+      }));
 }
 
 }  // namespace bench::ops

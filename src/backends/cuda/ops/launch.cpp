@@ -19,17 +19,18 @@ Launch::Address Launch::operator()(const Tensor& tensor, double passes) {
   return {tensor.data_ptr()};
 }
 
-ColumnGrid::ColumnGrid(const Tensor& x, int64_t columns) : shape{x.numel() / columns, columns} {
+ColumnGrid::ColumnGrid(const Tensor& x, int64_t columns, int64_t resident, bool warps)
+    : shape{x.numel() / columns, columns} {
   constexpr int64_t kThreads = 256;
-  constexpr int64_t kResidentBlocks = 3;  // as the kernels' launch bounds say
-  constexpr int64_t kLeastRows = 4;       // for a thread, since each slice costs a row of partials
+  constexpr int64_t kLeastRows = 4;  // for a thread, since each slice costs a row of partials
   if (std::max(shape.rows, shape.columns) > INT32_MAX)
     throw Unsuited("it takes fewer than 2^31 rows and columns");
   const int64_t packs = parts_of(columns, gpu::kPack);
   const int64_t across = parts_of(packs, gpu::kWarp);
-  block = {parts_of(packs, across), kThreads / parts_of(packs, across)};
-  grid = {across, std::clamp<int64_t>(kResidentBlocks * limits_of(x).processors / across, 1,
-                                      parts_of(shape.rows, kLeastRows * block[1]))};
+  const int64_t width = warps ? gpu::kWarp : parts_of(packs, across);
+  block = {width, kThreads / width};
+  const int64_t blocks = std::min<int64_t>(resident * limits_of(x).processors, gpu::kMostSummingBlocks);
+  grid = {across, std::clamp<int64_t>(blocks / across, 1, parts_of(shape.rows, kLeastRows * block[1]))};
 }
 
 Tensor sum_partials(const Tensor& partials) {

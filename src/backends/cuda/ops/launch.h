@@ -19,6 +19,18 @@ Implementation on_gpu(const Op& op, std::string name, typename Op::Run run,
   return one;
 }
 
+inline Implementation under_autocast(Implementation one) {
+  one.runs_on = [](const Target& target) { return target.gpu_kernels && target.autocast.has_value(); };
+  return one;
+}
+
+inline Implementation only_in_bf16(Implementation one) {
+  one.runs_on = [](const Target& target) {
+    return target.gpu_kernels && target.autocast == torch::kBFloat16;
+  };
+  return one;
+}
+
 /// What autocast would have this tensor's products in.
 inline torch::ScalarType compute_type(const Tensor& x) {
   return autocast_type(x.device().type()).value_or(x.scalar_type());
@@ -76,7 +88,9 @@ inline KernelRunner::Limits limits_of(const Tensor& x) { return kernel_runner(x.
 
 /// The grid of a kernel that works as gpu::Columns, on a tensor whose rows have that many columns.
 struct ColumnGrid {
-  ColumnGrid(const Tensor& x, int64_t columns);
+  /// A processor holds `resident` blocks, as the kernel's launch bounds say. With `warps`, each row of a
+  /// block is one.
+  ColumnGrid(const Tensor& x, int64_t columns, int64_t resident = 3, bool warps = false);
 
   /// Room for each slice's row of sums.
   Tensor partials(const Tensor& beside, int64_t parts) const {
@@ -98,7 +112,7 @@ inline gpu::Partials partials_of(Launch& launch, const Tensor& partials) {
 }
 template <class Arguments>
 void run_totals(Launch& launch, int64_t columns, const Arguments& arguments) {
-  launch.run({parts_of(columns, kTotalsBlock[0]), 1}, kTotalsBlock, 2 * kTotalsBlock[0] * kTotalsBlock[1],
+  launch.run({parts_of(columns, kTotalsBlock[0]), 1}, kTotalsBlock, kTotalsBlock[0] * kTotalsBlock[1],
              arguments);
 }
 

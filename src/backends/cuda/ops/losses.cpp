@@ -24,46 +24,59 @@ Tensor scaled_by(const Tensor& gradient, const Tensor& scale) {
 }
 
 /// The forward pass works out the gradients too, a chunk of rows at a time, and the backward pass scales
-/// them.
+/// them. The last chunk's product for the weight waits for that scale, so with one chunk the weight's
+/// gradient is written once. In fp16 it does not, since the scale could take x out of range.
 struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight,
                         const Tensor& targets, bool trains) {
     const Autocast as_given(x.device().type(), std::nullopt);
-    const Tensor padded = padded_weight(weight, x.scalar_type());
+    const Tensor cast = padded_weights(weight, x.scalar_type());
     const int64_t rows = x.size(0);
     const int64_t most_rows =
-        std::max<int64_t>(1, limits_of(x).scratch_bytes / (padded.size(0) * x.element_size()));
+        std::max<int64_t>(1, limits_of(x).scratch_bytes / (cast.size(0) * x.element_size()));
     const int64_t even_rows = parts_of(rows, parts_of(rows, most_rows));
     const int64_t chunk =
         even_rows > 1024 ? parts_of(even_rows, 256) * 256 : even_rows;  // whole tiles for cuBLAS
     const Tensor losses = float_buffer(x, {rows});
     // Once, since the allocator could cut something that lasts from a chunk's memory, and then need as much
     // again.
-    const Tensor scratch = x.new_empty({std::min(chunk, rows), padded.size(0)});
+    const Tensor scratch = x.new_empty({std::min(chunk, rows), cast.size(0)});
     const Tensor dx = trains ? x.new_empty(x.sizes()) : Tensor();
-    Tensor dweight;
+    Tensor earlier;
+    Tensors last(2);
     for (int64_t first = 0; first < rows; first += chunk) {
       const auto own = [&](const Tensor& all) { return all.slice(0, first, first + chunk); };
       Tensor logits = scratch.narrow(0, 0, own(x).size(0));
-      at::mm_out(logits, own(x), padded.t());
+      at::mm_out(logits, own(x), cast.t());
       cross_entropy_rows(logits, weight.size(0), own(targets), own(losses), trains ? logits : Tensor(),
                          headroom(x.scalar_type()));
       if (!trains) continue;
       Tensor own_dx = own(dx);
-      at::mm_out(own_dx, logits, padded);
+      at::mm_out(own_dx, logits, cast);
       if (!weight.requires_grad()) continue;
-      const Tensor part = weight_gradient(logits, own(x));
-      dweight = first == 0 ? part : dweight.add_(part);
+      if (first + chunk >= rows && x.scalar_type() != torch::kHalf) {
+        last = {logits, own(x)};
+      } else {
+        earlier = weight_product(logits, own(x), torch::kFloat, earlier);
+      }
     }
-    if (trains)
-      context->save_for_backward({dx, dweight.defined() ? dweight.narrow(0, 0, weight.size(0)) : dweight});
+    context->saved_data["weight"] = weight;
+    if (trains) context->save_for_backward({dx, earlier, last[0], last[1]});
     return losses.sum();
   }
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
     const Tensors saved = saved_tensors(context);
+    const auto& [earlier, dlogits, x] = std::tie(saved[1], saved[2], saved[3]);
+    const Tensor weight = context->saved_data["weight"].toTensor();
     const Tensor scale = arriving[0] / headroom(saved[0].scalar_type());
-    return {scaled_by(saved[0], scale), saved[1].defined() ? saved[1] * scale : Tensor(), {}, {}};
+    const Tensor dx = scaled_by(saved[0], scale);
+    if (!earlier.defined() && !dlogits.defined()) return {dx, {}, {}, {}};
+    const Tensor held = held_gradient(weight, earlier.defined() ? earlier.size(0) : dlogits.size(1));
+    Tensor sum = held;
+    if (earlier.defined()) sum = held.defined() ? held.addcmul_(earlier, scale) : earlier.mul_(scale);
+    if (dlogits.defined()) sum = weight_product(dlogits, scaled_by(x, scale), weight.scalar_type(), sum);
+    return {dx, hand_over(weight, held.defined() ? Tensor() : sum)[0], {}, {}};
   }
 };
 
@@ -97,7 +110,7 @@ Implementation gpu_linear_cross_entropy() {
         return LossOfProduct::apply(as_rows(x), weight, targets.contiguous(), trains);
       },
       [](const Tensor& x, const Tensor& weight, const Tensor& targets) {
-        return are_targets(targets, x) && is_product(x, {weight});
+        return are_targets(targets, x) && is_product(x, {{weight}});
       });
   one.batched = {0, 2};
   one.large_weight = 1;

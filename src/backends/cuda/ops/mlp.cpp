@@ -31,7 +31,7 @@ class MlpLaunch {
     }
 
     const KernelRunner::Limits limits = limits_of(x);
-    const int64_t buffers = work == gpu::MlpWork::infer ? 1 : layers + 2;
+    const int64_t buffers = work == gpu::MlpWork::infer ? 1 : layers + 1;
     const auto bytes = [&](int64_t held_layers, int64_t warps) {
       return (width_ * static_cast<int64_t>(c10::elementSize(type)) + 16) *
              (held_layers * width_ + buffers * warps * gpu::kWarpRows);
@@ -109,7 +109,7 @@ Tensors mlp_gradients(const Tensor& dx, const Tensor& row, torch::TensorList wei
 }
 
 /// The backward pass computes the layers' outputs again, which is quicker than keeping them.
-struct Layers : torch::autograd::Function<Layers> {
+struct MlpLayers : torch::autograd::Function<MlpLayers> {
   static Tensor forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
                         int64_t activation) {
     Tensor y = x.new_empty({x.size(0), weights.back().size(0)}, compute_type(x));
@@ -169,7 +169,7 @@ Implementation gpu_whole_mlp() {
   return as_nonsmooth(on_gpu(
       mlp, "fused-mlp",
       [](const Tensor& x, const Tensors& weights, const Activation& activation) {
-        return Layers::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation));
+        return MlpLayers::apply(x.contiguous(), torch::TensorList(weights), static_cast<int64_t>(activation));
       },
       mlp_fits));
 }

@@ -23,6 +23,8 @@ Tensor update_all(const Tensors& weights, const Tensors& gradients, const Tensor
       int64_t blocks = 0;
       for (; i < weights.size() && arguments.count < gpu::kMostUpdated && weights[i].scalar_type() == type;
            ++i) {
+        if (gradients[i].scalar_type() != torch::kFloat)
+          arguments.narrow_gradients |= 1ULL << arguments.count;
         gpu::Updated& tensor = arguments.tensors[arguments.count++] = tensor_of(launch, i);
         tensor.count = weights[i].numel();
         tensor.first_block =
@@ -34,19 +36,25 @@ Tensor update_all(const Tensors& weights, const Tensors& gradients, const Tensor
     }
   };
 
+  const auto copy = std::ranges::find_if(copies, &Tensor::defined);
+  const auto narrow_type = [&](torch::ScalarType stored) {
+    return stored == torch::kFloat && copy != copies.end() ? copy->scalar_type() : stored;
+  };
+
   Tensor squares;
   if (options.clip || loss_scale.defined()) {
     int64_t count = 0;
     for (const Tensor& weight : weights) count += parts_of(weight.numel(), kSquaredValues);
     squares = float_buffer(step, {count});
     int64_t first = 0;
-    over_weights(
-        [&](torch::ScalarType type) { return Launch(step, "gradient_squares", type); }, kSquaredValues,
-        [&](Launch& launch, size_t i) { return gpu::Updated{.gradient = launch(gradients[i])}; },
-        [&](Launch& launch, gpu::Update& arguments, int64_t blocks) {
-          arguments.loss_scale = launch(loss_scale);
-          arguments.squares = launch(squares.narrow(0, std::exchange(first, first + blocks), blocks));
-        });
+    over_weights([&](torch::ScalarType type) { return Launch(step, "gradient_squares", narrow_type(type)); },
+                 kSquaredValues,
+                 [&](Launch& launch, size_t i) { return gpu::Updated{.gradient = launch(gradients[i])}; },
+                 [&](Launch& launch, gpu::Update& arguments, int64_t blocks) {
+                   arguments.loss_scale = launch(loss_scale);
+                   arguments.squares =
+                       launch(squares.narrow(0, std::exchange(first, first + blocks), blocks));
+                 });
   }
 
   const Tensor plan = squares.defined() || options.adam
@@ -62,14 +70,13 @@ Tensor update_all(const Tensors& weights, const Tensors& gradients, const Tensor
                                  logarithm(options.beta2), planning(loss_scale),
                                  planning(options.adam ? step : Tensor()), planning(plan)});
 
-  const auto copy = std::ranges::find_if(copies, &Tensor::defined);
   const auto moment = [](const Tensors& moments, size_t i) {
     return moments.empty() ? Tensor() : moments[i];
   };
   over_weights(
       [&](torch::ScalarType type) {
-        if (type != torch::kFloat) return Launch(step, "update_narrow_weights", type);
-        return Launch(step, "update_weights", copy != copies.end() ? copy->scalar_type() : torch::kFloat);
+        return Launch(step, type == torch::kFloat ? "update_weights" : "update_narrow_weights",
+                      narrow_type(type));
       },
       kBlockValues,
       [&](Launch& launch, size_t i) {

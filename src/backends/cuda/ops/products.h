@@ -1,20 +1,29 @@
 #pragma once
 
-#include "launch.h"
+#include "gradients.h"
 
 namespace bench::ops {
 
-/// The gradient of a weight, from matrices with a row for each sample.
-inline Tensor weight_gradient(const Tensor& dy, const Tensor& x) {
-  const bool widens =
-      x.scalar_type() == torch::kHalf || (x.scalar_type() == torch::kBFloat16 && limits_of(x).has_bf16);
-  return widens ? at::mm(dy.t(), x, torch::kFloat) : dy.t().mm(x).to(torch::kFloat);
-}
+enum class After : int64_t { nothing, relu, gelu, tanh_gelu };
+
+struct ProductOptions {
+  After after = After::nothing;
+  bool sums_biases = true;   // or else the op that follows gives their gradients
+  bool leaves_gaps = false;  // between its rows, where it was padded
+};
+
+/// The layers' outputs side by side, from one product.
+Tensor product(const Tensor& x, const Layers& layers, const ProductOptions& options = {});
+/// Whether that takes them.
+bool is_product(const Tensor& x, const Layers& layers);
 
 inline Tensor as_rows(const Tensor& x) { return x.to(compute_type(x)).reshape({-1, x.size(-1)}); }
 
-inline bool is_product(const Tensor& x, const LinearParts& layer) {
-  return is_real(x) && is_layer_for(x, layer);
-}
+/// The weights joined and cast, with zeros that make both sizes multiples of 8. Tensor cores' fast kernels
+/// need rows that start at multiples of 16 bytes.
+Tensor aligned_weights(torch::TensorList weights, torch::ScalarType type);
+
+/// Of each layer that has one.
+Tensors parts_named(const Layers& layers, Tensor LinearParts::* part);
 
 }  // namespace bench::ops

@@ -206,7 +206,7 @@ class Matcher {
       const bool by_tanh = gelu->inputs[1].constant.toStringRef() == "tanh";
       add({linear, gelu}, [=](const FusedCall& call) {
         return run_for(gelu, call, ops::linear_gelu, input(call, 0),
-                       ops::LinearParts{input(call, 1), input(call, 2)}.list(), by_tanh);
+                       ops::LinearParts{input(call, 1), input(call, 2)}, by_tanh);
       });
     }
   }
@@ -334,7 +334,7 @@ class Matcher {
         for (const Slot sum : sums) frame.values[sum] = results[0];
         frame.values[y] = results[1];
       };
-      return run_op(call, keep, ops::add_norm, stream, added, frame.tensor_of(*norm.weight),
+      return run_op(call, keep, ops::add_norm, stream, added, Tensor(), frame.tensor_of(*norm.weight),
                     norm.bias != nullptr ? frame.tensor_of(*norm.bias) : Tensor(), norm.epsilon);
     });
   }
