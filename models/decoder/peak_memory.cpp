@@ -12,7 +12,7 @@ constexpr double kFullBucketValues = 1 << 22;  // of Shards, outside the blocks
 
 WeightType product_type(const Spec& spec) {
   if (!is_16_bit(spec.precision)) return WeightType::fp32;
-  return spec.precision == Precision::bf16 ? WeightType::bf16 : WeightType::fp16;
+  return spec.precision == Precision::fp16 ? WeightType::fp16 : WeightType::bf16;
 }
 
 /// What FusedOptimizer::choose_update() leaves in the cache, where the moments then go.

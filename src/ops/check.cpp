@@ -106,9 +106,11 @@ Tensors OpRun::operator()(bool accumulates) {
 Check compare(const Implementation& implementation, const BoundOp& bound, const Target& target,
               const torch::TensorOptions& exact) {
   const torch::Device& device = target.device;
-  const double least_tolerance = target.autocast == torch::kBFloat16 ? 1e-2
-                                 : target.autocast || target.tf32    ? 2e-3
-                                                                     : 1e-4;
+  // A last bit of an amax moves the scale, and with it any rounding to e5m2, whose steps are up to a quarter.
+  const double least_tolerance = target.fp8 && implementation.is_layer ? 1e-1
+                                 : target.autocast == torch::kBFloat16 ? 1e-2
+                                 : target.autocast || target.tf32      ? 2e-3
+                                                                       : 1e-4;
   const Autocast plain(device.type(), std::nullopt);
   Check worst;
   for (uint64_t tries = 1; tries <= kMostTries; ++tries) {

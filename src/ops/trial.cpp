@@ -33,10 +33,10 @@ class LaunchTimer : public KernelRunner {
   KernelRunner& runner_;
 };
 
-void race(const BoundOp& bound, torch::DeviceType device, KernelTrial& found) {
+void race(const Implementation& one, const BoundOp& bound, torch::DeviceType device, KernelTrial& found) {
   KernelRunner& runner = *kernel_runner(device);
-  const auto copy = [](const Tensor& tensor) {
-    return tensor.scalar_type() == torch::kByte ? tensor : tensor.detach().clone();
+  const auto copy = [&](const Tensor& tensor) {
+    return tensor.scalar_type() == torch::kByte || one.is_layer ? tensor : tensor.detach().clone();
   };
   for (const bool reference : {true, false}) {
     OpRun run(bound, copy, device, autocast_type(device), reference);
@@ -91,7 +91,7 @@ void judge(const Implementation& implementation, const Target& target, const Bou
     found.reason = "there was too little memory to race it, or to check it at this size";
     return;
   }
-  if (target.races) race(bound, target.device.type(), found);
+  if (target.races) race(implementation, bound, target.device.type(), found);
   found.used = !target.races || *found.kernel_s < *found.library_s;
   if (!found.used) found.reason = "LibTorch is faster";
 }

@@ -1,6 +1,7 @@
 #include "bench/training/layers.h"
 
 #include "bench/data/data.h"
+#include "snapshot.h"
 
 namespace bench {
 namespace {
@@ -137,6 +138,12 @@ Tensor chain(const Tensor& x, const Layer<Conv2d>& conv, const Layer<BatchNorm2d
   if (!norm->compute.offers(&ops::norm_relu_pool) || !is_usual(*norm, x) || !has_window(*pool, 3, 2, 1))
     return pool(chain(x, conv, norm, relu));
   const Tensor features = conv(x);
+  if (active_watcher != nullptr && active_watcher->wants_hidden_relus()) {
+    const torch::NoGradGuard no_grad;
+    Snapshot before(norm->buffers());
+    pool(chain(features, norm, relu));
+    before.restore();
+  }
   const Tensor y = fused({norm.get(), relu.get(), pool.get()}, *norm, ops::norm_relu_pool, features,
                          state_of(*norm), options_of(*norm, /*relu=*/true));
   return y.defined() ? y : pool(chain(features, norm, relu));

@@ -44,7 +44,8 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
   template <class Output, class... Inputs>
   void expect_right(const Op<Output(Inputs...)>& op, const std::type_identity_t<Inputs>&... inputs) {
     const auto autocast = GetParam() != torch::kFloat ? std::optional(GetParam()) : std::nullopt;
-    const Target target{.device = device(), .autocast = autocast, .gpu_kernels = true, .accumulates = coin()};
+    const Target target{
+        .device = device(), .autocast = autocast, .gpu_kernels = true, .fp8 = in_fp8, .accumulates = coin()};
     const auto one = std::ranges::find_if(implementations(), [&](const Implementation& candidate) {
       return candidate.op == &op && candidate.runs_on(target);
     });
@@ -74,6 +75,8 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
     return {parts.weight.detach().to(torch::kBFloat16), biased ? parts.bias.detach() : Tensor(),
             floats({rank, in}, 0.2), floats({out, rank}, 0.2), fp8};
   }
+
+  bool in_fp8 = false;
 
  private:
   std::unique_ptr<Device> device_ = open_accelerator(OwnKernels::yes);
@@ -186,6 +189,7 @@ TEST_P(GpuKernels, Fp8CastsAreLibTorchsBitForBit) {
 
 TEST_P(GpuKernels, Fp8Products) {
   if (!has_fp8()) GTEST_SKIP() << "fp8 needs bf16 beside it, and a GPU that has it";
+  in_fp8 = true;
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t in = 16 * between(2, 10);
     const int64_t out = 16 * between(2, 10);

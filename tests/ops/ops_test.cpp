@@ -23,9 +23,9 @@ TEST(Ops, EveryImplementationAgreesWithItsReference) {
         if (!one.runs_on(target)) continue;
         const Check result = check(one, target);
         EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error;
-        // The same division of bytes, a copy, and a choice whose few gradients float32 adds without rounding.
+        // The same division of bytes, a copy, and choices whose few gradients float32 adds without rounding.
         const bool exact = device.is_cpu() ? one.op == &gather_pictures || one.op == &flatten_pictures
-                                           : one.op == &max_pool_3x3 && !type;
+                                           : one.op == &embedding || (one.op == &max_pool_3x3 && !type);
         EXPECT_EQ(result.error == 0, exact) << result.where << " cannot equal float64";
         ++targets;
       }

@@ -80,7 +80,7 @@ inline unsigned atomicInc(unsigned* count, unsigned last) {
   return std::exchange(*count, *count >= last ? 0 : *count + 1);
 }
 inline void __threadfence() {}
-inline float __ldcg(const float* from) { return *from; }
+inline float4 __ldcg(const float4* from) { return *from; }
 inline void __stcs(uint4* to, const uint4& value) { *to = value; }
 inline float __shfl_xor_sync(unsigned /*mask*/, float value, int apart) {
   return __uint_as_float(bench::shim::exchange({__float_as_uint(value)})[bench::shim::lane() ^ apart][0]);

@@ -62,6 +62,9 @@ struct Implementation {
   /// An input tensor that it only reads. Where that is frozen, a trial takes it as it is, since there may be
   /// no room for copies.
   std::optional<size_t> large_weight;
+  /// It is a linear layer. It changes no input, so a race takes them where they lie, and in fp8 its results
+  /// are coarse.
+  bool is_layer = false;
   /// It may throw NeedsSecondDerivative, and is then left out. So is any that is on trial.
   bool once_differentiable = false;
   /// Its products do not follow autocast.

@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(256) swiglu_forward(const Swiglu a) {
   store<T>(a.y, own.dense, own.count, y);
   Largest<T> largest;
   largest.see(y);
-  largest.report_by_warp(a.amax);
+  largest.report(a.amax);
 }
 
 template <class T>
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(256) swiglu_backward(const Swiglu a) {
   };
   write(a.dup, elements_of([&](int i) { return dy[i] * gate[i] * open[i]; }));
   write(a.dgate, elements_of([&](int i) { return dy[i] * up[i] * open[i] * (1 + gate[i] * (1 - open[i])); }));
-  largest.report_by_warp(a.amax);
+  largest.report(a.amax);
 }
 
 }  // namespace bench::gpu

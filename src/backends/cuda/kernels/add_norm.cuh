@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(512, 2) add_norm_forward(const NormForward a) 
   if (column == 0 && count > 0) a.moments[2 * row] = mean, a.moments[2 * row + 1] = scale;
   Largest<T> largest;
   largest.see(y);
-  largest.report_by_warp(a.amax);
+  largest.report(a.amax);
 }
 
 /// With n the normalised row and g = weight dy: dx = scale (g - mean(g) - n mean(g n)). It takes the

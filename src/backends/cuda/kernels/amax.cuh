@@ -24,17 +24,12 @@ struct Largest {
   __device__ void see(const Values& values) {
     for_pack([&](int i) { size = fmaxf(size, fabsf(values[i])); });
   }
-  /// The bits of positive numbers are ordered as they are.
+  /// Whole warps call it. The bits of positive numbers are ordered as they are.
   __device__ void report(float* amax) const {
     if (amax == nullptr) return;
-    float* own = amax + (blockIdx.x + blockIdx.y + threadIdx.x) % kWarp * kAmaxStride;
-    atomicMax(reinterpret_cast<unsigned*>(own), __float_as_uint(rounded<T>(size)));
-  }
-  /// For a kernel with a thread for each pack, in whole warps.
-  __device__ void report_by_warp(float* amax) {
-    if (amax == nullptr) return;
-    size = warp_maximum(size);
-    if (threadIdx.x % kWarp == 0) report(amax);
+    const float largest = rounded<T>(warp_maximum(size));
+    float* own = amax + (blockIdx.x + blockIdx.y) % kWarp * kAmaxStride;
+    if (threadIdx.x % kWarp == 0) atomicMax(reinterpret_cast<unsigned*>(own), __float_as_uint(largest));
   }
 };
 

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(256, 3) find_amax(const Amax a) {
       thread_in_grid() * kPack, a.count, static_cast<Index>(gridDim.x) * blockDim.x * kPack,
       [&](Index at, bool /*exists*/) { return load<T>(a.x, at, pack_count(a.count - at)); },
       [&](Index /*at*/, const Pack<T>& x) { largest.see(x); });
-  largest.report_by_warp(a.amax);
+  largest.report(a.amax);
 }
 
 /// Products want both layouts, and one reading gives them. A thread has 8 x 8 values in its registers, and a

@@ -32,7 +32,7 @@ constexpr int kMostSums = 3;
 
 /// Where a kernel leaves its sums down the columns.
 struct ColumnSums {
-  float* partials;           // a row of each sum for each slice; null if none is wanted
+  float* partials;           // whole packs of each sum for each slice; null if none is wanted
   float* totals[kMostSums];  // any may be null
   bool adds[kMostSums];      // to what is there
 };
@@ -44,7 +44,8 @@ struct SumColumns {
 };
 
 /// An `amax`, here and below, is null or this many zeros. The kernel raises them, so that the largest is the
-/// largest magnitude that it wrote. They are many, so that its threads do not queue for one.
+/// largest magnitude that it wrote. They are many, so that its warps do not queue for one. The rows of its
+/// blocks must then be whole warps.
 constexpr int kAmaxFloats = 256;
 
 struct Amax {

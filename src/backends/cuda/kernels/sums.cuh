@@ -103,19 +103,35 @@ struct Columns {
   __device__ void total(const Elements (&sums)[kParts], float* partials, Use use) const {
 #pragma unroll
     for (int part = 0; part < kParts; ++part) save(sums[part], partials, part, kParts);
-    const auto row = [&](unsigned slice, int part) {
-      return partials + (slice * kParts + part) * shape.columns;
-    };
+    // One block does this while the GPU waits, so it has many wide loads under way.
     const auto add_up = [&](unsigned top, unsigned slices, unsigned stride, auto finish) {
-      for_own_columns([&](int /*i*/, Index column) {
-        float totals[kParts] = {};
-#pragma unroll 8
-        for (unsigned slice = 0; slice < slices; ++slice) {
+      struct Fetched {
+        float4 parts[kParts];
+      };
+      for_own_columns<4>([&](int /*i*/, Index column) {
+        float totals[4][kParts] = {};
+        fetch_and_use<9 / kParts, unsigned>(
+            0, slices, 1,
+            [&](unsigned slice, bool exists) {
+              Fetched in{};
 #pragma unroll
-          for (int part = 0; part < kParts; ++part)
-            totals[part] += __ldcg(row(top + slice * stride, part) + column);
+              for (int part = 0; part < kParts; ++part) {
+                const float* from = partials + place(top + slice * stride, part, kParts) + column;
+                if (exists) in.parts[part] = __ldcg(reinterpret_cast<const float4*>(from));
+              }
+              return in;
+            },
+            [&](unsigned /*slice*/, const Fetched& in) {
+#pragma unroll
+              for (int part = 0; part < kParts; ++part) {
+                totals[0][part] += in.parts[part].x, totals[1][part] += in.parts[part].y;
+                totals[2][part] += in.parts[part].z, totals[3][part] += in.parts[part].w;
+              }
+            });
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if (column + i < shape.columns) finish(column + i, totals[i]);
         }
-        finish(column, totals);
       });
     };
     const unsigned group = 1 + static_cast<unsigned>(sqrtf(static_cast<float>(gridDim.y)));
@@ -124,7 +140,7 @@ struct Columns {
     if (!arrives_last(top * gridDim.x + blockIdx.x, members)) return;
     add_up(top, members, 1, [&](Index column, const float (&totals)[kParts]) {
 #pragma unroll
-      for (int part = 0; part < kParts; ++part) row(top, part)[column] = totals[part];
+      for (int part = 0; part < kParts; ++part) partials[place(top, part, kParts) + column] = totals[part];
     });
     const unsigned groups = (gridDim.y + group - 1) / group;
     if (arrives_last(kMostSummingBlocks + blockIdx.x, groups)) add_up(0, groups, group, use);
@@ -147,12 +163,17 @@ struct Columns {
   int count;
 
  private:
-  /// Shares the block's columns out among all its threads.
-  template <class Use>
+  __device__ Index place(unsigned slice, int part, int parts) const {
+    return (slice * parts + part) * ((shape.columns + kPack - 1) / kPack * kPack);
+  }
+
+  /// Shares the block's columns out among all its threads, kCount at a time.
+  template <int kCount, class Use>
   __device__ void for_own_columns(Use use) const {
     const int width = blockDim.x * kPack;
 #pragma unroll 1
-    for (int i = threadIdx.y * blockDim.x + threadIdx.x; i < width; i += blockDim.x * blockDim.y) {
+    for (int i = (threadIdx.y * blockDim.x + threadIdx.x) * kCount; i < width;
+         i += blockDim.x * blockDim.y * kCount) {
       const Index column = static_cast<Index>(blockIdx.x) * width + i;
       if (column < shape.columns) use(i, column);
     }
@@ -163,10 +184,10 @@ struct Columns {
     __syncthreads();
     store<float>(shared_floats(), (threadIdx.y * blockDim.x + threadIdx.x) * kPack, kPack, sums);
     __syncthreads();
-    for_own_columns([&](int i, Index column) {
+    for_own_columns<1>([&](int i, Index column) {
       float total = 0;
       for (unsigned y = 0; y < blockDim.y; ++y) total += shared_floats()[y * blockDim.x * kPack + i];
-      partials[(blockIdx.y * parts + part) * shape.columns + column] = total;
+      partials[place(blockIdx.y, part, parts) + column] = total;
     });
   }
 };
@@ -176,9 +197,10 @@ struct Columns {
 __device__ inline bool total_partials(const Partials& partials, float& total) {
   const bool exists = thread_in_grid() < partials.columns;
   float sum = 0;
-#pragma unroll 8
-  for (int slice = threadIdx.y; slice < (exists ? partials.slices : 0); slice += blockDim.y)
-    sum += partials.sums[slice * partials.columns + thread_in_grid()];
+  fetch_and_use<8, int>(
+      threadIdx.y, exists ? partials.slices : 0, blockDim.y,
+      [&](int slice, bool is) { return is ? partials.sums[slice * partials.columns + thread_in_grid()] : 0; },
+      [&](int /*slice*/, float value) { sum += value; });
   shared_floats()[threadIdx.y * blockDim.x + threadIdx.x] = sum;
   __syncthreads();
   if (!exists || threadIdx.y != 0) return false;

@@ -47,8 +47,9 @@ __global__ void __launch_bounds__(kUpdateThreads) gradient_squares(const Update 
 template <class>
 __global__ void __launch_bounds__(1024) plan_update(const PlanUpdate a) {
   float sum = 0;
-#pragma unroll 8
-  for (int i = threadIdx.x; i < a.count; i += blockDim.x) sum += a.squares[i];
+  fetch_and_use<8, int>(
+      threadIdx.x, a.count, blockDim.x, [&](int i, bool exists) { return exists ? a.squares[i] : 0; },
+      [&](int /*i*/, float square) { sum += square; });
   sum = sum_along(sum, 0);
   if (threadIdx.x != 0) return;
   const bool overflowed = a.loss_scale != nullptr && !(sum < 3e38F);

@@ -74,7 +74,7 @@ Tensor VectorGradients::request(size_t part) { return totals_[part] = float_buff
 gpu::ColumnSums VectorGradients::arguments(Launch& launch) const {
   gpu::ColumnSums sums{};
   if (std::ranges::none_of(totals_, &Tensor::defined)) return sums;
-  sums.partials = launch(float_buffer(beside_, {slices_, std::ssize(totals_) * columns_}));
+  sums.partials = launch(column_partials(beside_, slices_, std::ssize(totals_), columns_));
   for (size_t part = 0; part < totals_.size(); ++part) {
     sums.totals[part] = launch(totals_[part]);
     sums.adds[part] = adds_[part];

@@ -153,7 +153,9 @@ bool heads_fit(const Tensor& x, const Layers& layers, const int64_t& size, const
 
 }  // namespace
 
-Implementation gpu_linear_heads() { return on_gpu(linear_heads, "linear-heads", project_heads, heads_fit); }
+Implementation gpu_linear_heads() {
+  return as_layer(on_gpu(linear_heads, "linear-heads", project_heads, heads_fit));
+}
 
 Implementation gpu_rope() {
   return on_gpu(

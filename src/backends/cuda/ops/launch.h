@@ -86,15 +86,19 @@ class Launch {
 
 inline KernelRunner::Limits limits_of(const Tensor& x) { return kernel_runner(x.device().type())->limits(); }
 
+/// Room for the sums of each slice of a kernel that works as gpu::Columns.
+inline Tensor column_partials(const Tensor& beside, int64_t slices, int64_t parts, int64_t columns) {
+  return float_buffer(beside, {slices, parts, parts_of(columns, gpu::kPack), gpu::kPack});
+}
+
 /// The grid of a kernel that works as gpu::Columns, on a tensor whose rows have that many columns.
 struct ColumnGrid {
   /// A processor holds `resident` blocks, as the kernel's launch bounds say. With `warps`, each row of a
   /// block is one.
   ColumnGrid(const Tensor& x, int64_t columns, int64_t resident = 3, bool warps = false);
 
-  /// Room for each slice's row of sums.
   Tensor partials(const Tensor& beside, int64_t parts) const {
-    return float_buffer(beside, {grid[1], parts * shape.columns});
+    return column_partials(beside, grid[1], parts, shape.columns);
   }
   template <class Arguments>
   void run(Launch& launch, const Arguments& arguments) const {

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "products.h"
 
 namespace bench::ops {
@@ -37,6 +39,10 @@ struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
     const int64_t even_rows = parts_of(rows, parts_of(rows, most_rows));
     const int64_t chunk =
         even_rows > 1024 ? parts_of(even_rows, 256) * 256 : even_rows;  // whole tiles for cuBLAS
+    // With this in the gradients, a mean over the rows scales them by a power of two, which rounds nothing.
+    const double factor = headroom(x.scalar_type()) *
+                          static_cast<double>(std::bit_floor(static_cast<uint64_t>(rows))) /
+                          static_cast<double>(rows);
     const Tensor losses = float_buffer(x, {rows});
     // Once, since the allocator could cut something that lasts from a chunk's memory, and then need as much
     // again.
@@ -49,7 +55,7 @@ struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
       Tensor logits = scratch.narrow(0, 0, own(x).size(0));
       at::mm_out(logits, own(x), cast.t());
       cross_entropy_rows(logits, weight.size(0), own(targets), own(losses), trains ? logits : Tensor(),
-                         headroom(x.scalar_type()));
+                         factor);
       if (!trains) continue;
       Tensor own_dx = own(dx);
       at::mm_out(own_dx, logits, cast);
@@ -60,7 +66,7 @@ struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
         earlier = weight_product(logits, own(x), torch::kFloat, earlier);
       }
     }
-    context->saved_data["weight"] = weight;
+    context->saved_data = {{"weight", weight}, {"factor", factor}};
     if (trains) context->save_for_backward({dx, earlier, last[0], last[1]});
     return losses.sum();
   }
@@ -69,7 +75,7 @@ struct LossOfProduct : torch::autograd::Function<LossOfProduct> {
     const Tensors saved = saved_tensors(context);
     const auto& [earlier, dlogits, x] = std::tie(saved[1], saved[2], saved[3]);
     const Tensor weight = context->saved_data["weight"].toTensor();
-    const Tensor scale = arriving[0] / headroom(saved[0].scalar_type());
+    const Tensor scale = arriving[0] / context->saved_data["factor"].toDouble();
     const Tensor dx = scaled_by(saved[0], scale);
     if (!earlier.defined() && !dlogits.defined()) return {dx, {}, {}, {}};
     const Tensor held = held_gradient(weight, earlier.defined() ? earlier.size(0) : dlogits.size(1));

@@ -121,7 +121,7 @@ struct Product : torch::autograd::Function<Product> {
     if (after == After::relu) kept = y.relu_();
     if (after >= After::gelu) {
       kept = std::exchange(y, at::empty_like(y));
-      const ColumnGrid columns(y, y.size(1));
+      const ColumnGrid columns(y, y.size(1), /*resident=*/3, /*warps=*/plan.fp8);
       Launch launch(x, "bias_gelu_forward", x.scalar_type());
       columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept),
                                         launch(biases[0]), launch(y), launch(amax_for(y, plan.fp8))});
@@ -158,7 +158,7 @@ struct Product : torch::autograd::Function<Product> {
     Tensors dbiases(biases.size());
     if (after >= After::gelu) {
       const Tensor dgelu = std::exchange(dy, at::empty_like(kept));
-      const ColumnGrid columns(dy, dy.size(1));
+      const ColumnGrid columns(dy, dy.size(1), /*resident=*/3, /*warps=*/products.fp8);
       const VectorGradients sums(dy, columns.grid[1], dy.size(1), {biases});
       Launch launch(dy, "bias_gelu_backward", dy.scalar_type());
       columns.run(launch, gpu::BiasGelu{columns.shape, after == After::tanh_gelu, launch(kept),
@@ -207,9 +207,9 @@ Implementation plain_layer_on_gpu(const decltype(linear)& op, const char* name) 
 }
 
 Implementation adapted_layer_on_gpu(const decltype(lora_linear)& op, const char* name) {
-  return on_gpu(
+  return as_layer(on_gpu(
       op, name, [](const Tensor& x, const LinearParts& layer) { return product(x, {layer}); },
-      [](const Tensor& x, const LinearParts& layer) { return is_product(x, {layer}); });
+      [](const Tensor& x, const LinearParts& layer) { return is_product(x, {layer}); }));
 }
 
 /// cuDNN's gradient stays in 16 bits for the update to read, unless another is added to it.
@@ -299,14 +299,14 @@ Implementation gpu_lora_linear() { return adapted_layer_on_gpu(lora_linear, "lor
 Implementation gpu_fp8_linear() { return only_in_bf16(adapted_layer_on_gpu(fp8_linear, "fp8-linear")); }
 
 Implementation gpu_linear_gelu() {
-  return on_gpu(
+  return as_layer(on_gpu(
       linear_gelu, "bias-gelu",
       [](const Tensor& x, const LinearParts& layer, const bool& by_tanh) {
         return product(x, {layer}, {by_tanh ? After::tanh_gelu : After::gelu});
       },
       [](const Tensor& x, const LinearParts& layer, const bool& /*by_tanh*/) {
         return layer.bias.defined() && is_product(x, {layer});
-      });
+      }));
 }
 
 /// All its arithmetic is the reference's, so it needs no trial.

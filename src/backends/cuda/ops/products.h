@@ -17,6 +17,11 @@ Tensor product(const Tensor& x, const Layers& layers, const ProductOptions& opti
 /// Whether that takes them.
 bool is_product(const Tensor& x, const Layers& layers);
 
+inline Implementation as_layer(Implementation one) {
+  one.is_layer = true;
+  return one;
+}
+
 inline Tensor as_rows(const Tensor& x) { return x.to(compute_type(x)).reshape({-1, x.size(-1)}); }
 
 /// The weights joined and cast, with zeros that make both sizes multiples of 8. Tensor cores' fast kernels

@@ -62,14 +62,14 @@ Implementation gpu_swiglu() {
 }
 
 Implementation gpu_linear_swiglu() {
-  return on_gpu(
+  return as_layer(on_gpu(
       linear_swiglu, "linear-swiglu",
       [](const Tensor& x, const LinearParts& gate, const LinearParts& up) {
         return GatedProduct::apply(at::TensorList(product(x, {gate, up})), gate.fp8);
       },
       [](const Tensor& x, const LinearParts& gate, const LinearParts& up) {
         return is_product(x, {gate, up}) && gate.weight.sizes() == up.weight.sizes();
-      });
+      }));
 }
 
 }  // namespace bench::ops

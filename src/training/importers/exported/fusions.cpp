@@ -170,7 +170,12 @@ class Matcher {
                        frame.tensor_of(conv->inputs[2]), *stride, *padding);
       };
     };
+    // A GPU leaves the weight's gradient in 16 bits, to which autograd would add another operator's.
+    const bool is_shared = std::ranges::any_of(flow_.users(conv->inputs[1].slot), [&](size_t user) {
+      return program_.nodes[user].name != conv->name;
+    });
     add({conv}, [=](const FusedCall& call) {
+      if (is_shared && call.compute.target().gpu_kernels) return false;
       const bool small =
           call.compute.target().host_kernels && is_too_small_for_tiles(call.frame.tensor_of(conv->inputs[0]),
                                                                        call.frame.tensor_of(conv->inputs[1]));
