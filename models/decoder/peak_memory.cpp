@@ -15,25 +15,6 @@ WeightType product_type(const Spec& spec) {
   return spec.precision == Precision::fp16 ? WeightType::fp16 : WeightType::bf16;
 }
 
-/// What FusedOptimizer::choose_update() leaves in the cache, where the moments then go.
-void try_update(MemoryTape& tape, const std::vector<Matrix>& updated, int moments, bool autocast) {
-  constexpr double kMostValues = 1 << 25;
-  constexpr double kNoisePeriod = 65521;
-  std::map<std::array<double, 3>, double> by_shape;
-  for (const Matrix& one : updated)
-    by_shape[{-size_of(one.type), one.rows, one.columns}] = std::min(one.values(), kMostValues);
-  std::vector<Buffer> inputs;
-  for (int list = 0; list < 2 + moments; ++list) {
-    for (const auto& [shape, values] : by_shape) {
-      const Buffer noise = tape.allocate(rounded_up(values, kNoisePeriod) * -shape[0]);
-      inputs.push_back(tape.allocate(values * -shape[0]));
-    }
-  }
-  for (const auto& [shape, values] : by_shape)
-    inputs.push_back(tape.allocate(autocast && shape[0] == -4 ? 2 * values : 0));
-  tape.empty_cache();
-}
-
 /// GradientExchange's.
 void keep_buckets(MemoryTape& tape, const std::vector<Matrix*>& trained, WeightType type) {
   double values = 0;
@@ -79,7 +60,7 @@ Recording record_run(const Spec& spec, int64_t capability) {
       for (int moment = 0; moment < moments; ++moment) tape.keep(one.bytes());
     }
   };
-  if (spec.tuned()) try_update(tape, updated, moments, type != WeightType::fp32);
+  if (spec.tuned()) tape.empty_cache();  // after the update's trial
   if (fused) keep_moments();
   if (exchanges) keep_buckets(tape, weights.trained, spec.exchange);
   keep_data(tape, spec, d.length);

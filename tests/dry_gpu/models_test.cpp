@@ -41,14 +41,14 @@ const std::vector<Expected> kExpected = {
     {"image", Precision::tf32, {"mlp<", "hash_grid_forward", "hash_grid_backward"}, 19, 0.1},
     {"pinn", Precision::tf32, {}, 670, 0.1},
     {"nerf", Precision::tf32, {"mlp<"}, 62, 0.1},
-    {"gpt2", Precision::bf16, with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 320, 5.5},
+    {"gpt2", Precision::bf16, with(kDecoderKernels, {"bias_gelu_forward", "bias_gelu_backward"}), 310, 5.45},
     {"llama", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "turn_heads"}),
-     730, 8.75},
+     730, 8.5},
     {"qwen", Precision::bf16, with(kDecoderKernels, {"swiglu_forward", "swiglu_backward", "turn_heads"}), 600,
-     14.3},
-    {"resnet50", Precision::bf16, with(kResNetKernels, {"norm_pool_forward", "norm_pool_backward"}), 420,
-     3.6},
-    {"vit", Precision::bf16, {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 320, 6.1}};
+     13},
+    {"resnet50", Precision::bf16, with(kResNetKernels, {"norm_pool_forward", "norm_pool_backward"}), 400,
+     3.5},
+    {"vit", Precision::bf16, {"add_norm_forward", "bias_gelu_backward", "gather_pictures"}, 310, 6}};
 
 class DryModels : public DryRun {
  protected:

@@ -84,6 +84,8 @@ TEST(Accelerator, RecipesTrainInAGraphAsOnACpu) {
     const double tolerance = precision == Precision::fp32 ? 1e-3 : 1e-2;
     Spec spec = tuning_spec(model, "eager", rank, WeightType::bf16);
     if (spec.model == "qwen") spec.parameters["sliding_window"] = 2;
+    // At the adapters' rate, full training magnifies bf16's rounding beyond that even in plain LibTorch.
+    if (rank == 0) spec.lr = 0.3;
     const Result expected = run_on_cpu(spec);
     ASSERT_GT(loss_gap(run_on_cpu(frozen(spec)), expected), 3 * tolerance);
     spec.engine = "tuned";

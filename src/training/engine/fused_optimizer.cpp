@@ -1,4 +1,5 @@
 #include "bench/base/ranges.h"
+#include "ops/device/kernel_runner.h"
 #include "ops/update.h"
 #include "ops/weight_casts.h"
 #include "optimizer.h"
@@ -55,6 +56,8 @@ class FusedOptimizer : public Optimizer {
     step_ = scalar(0);
     if (needs_loss_scaling(spec.precision)) scaler_.emplace(step_.options());
     choose_update();  // while the moments' memory is still free
+    // Or the moments would be cut from its inputs' blocks, and keep them.
+    if (compute_.target().gpu_kernels) kernel_runner(step_.device().type())->release_memory();
     for (const Tensor& parameter : parameters_) {
       // From zeros, SGD's first step needs no special case, which a graph could not have.
       if (options_.beta1 != 0) first_moments_.push_back(torch::zeros_like(parameter));

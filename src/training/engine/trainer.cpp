@@ -52,6 +52,10 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
       return one.dim() > 1 && ((spec.lora > 0 && !one.requires_grad()) || one.element_size() == 2);
     });
     casts_.emplace(cast);
+    // Made in the first step, each would be cut from an activation's large block, and keep all of it.
+    for (const torch::Tensor& weight : cast) {
+      if (weight.dim() == 4 && weight.scalar_type() == torch::kFloat) ops::cast_weights(weight, *autocast_);
+    }
   }
   if (recipe == nullptr) return;
   without_gradient_ = trained_ = trained_parameters(network);

@@ -17,7 +17,7 @@ struct Costs {
 /// A GPU's are counted from the engines' operators. On a CPU caches and page faults decide, so its are fitted
 /// to runs of random shapes on a Zen 5.
 Costs costs_of(const Spec& spec) {
-  if (spec.device.is_gpu()) return spec.tuned() ? Costs{0.75, 3, 3, 7.5, 40} : Costs{0.75, 5, 12, 24, 120};
+  if (spec.device.is_gpu()) return spec.tuned() ? Costs{0.75, 3, 3, 7.5, 22} : Costs{0.75, 5, 12, 24, 120};
   return spec.tuned() ? Costs{0.55, 0.5, 2, 1, 180} : Costs{1.5, 20, 13, 25, 120};
 }
 

@@ -40,16 +40,19 @@ struct Normalise : torch::autograd::Function<Normalise> {
     const auto shortcut_tensors = static_cast<size_t>(context->saved_data["shortcut"].toInt());
     const int64_t norms = norms_of(shortcut_tensors);
     Tensors dys;
+    Tensors spare;  // gradients that only this call has: autograd holds each twice for it
     for (const Tensor& dy : arriving) {
-      if (dy.defined()) dys.push_back(dy.contiguous(kChannelsLast));
+      if (!dy.defined()) continue;
+      const bool is_ours = dy.use_count() <= 2 && dy.storage().use_count() == 1;
+      if (!dys.emplace_back(dy.contiguous(kChannelsLast)).is_same(dy) || is_ours) spare.push_back(dys.back());
     }
     if (dys.empty()) return Tensors(kNormTensors + shortcut_tensors + 2);
-    const Tensor dsum = dys.size() > 1 || shortcut_tensors == 1 ? at::empty_like(x) : Tensor();
-    const std::vector<NormGradients> made = [&] {
-      std::vector<NormGradients> all;
-      while (std::ssize(all) < norms) all.emplace_back(x);
-      return all;
-    }();
+    // A thread writes only where it has read, so results can take those gradients' places.
+    size_t taken = 0;
+    const auto room = [&] { return taken < spare.size() ? spare[taken++] : at::empty_like(x); };
+    const Tensor dsum = dys.size() > 1 || shortcut_tensors == 1 ? room() : Tensor();
+    std::vector<NormGradients> made = {NormGradients(room())};
+    if (norms == 2) made.emplace_back(dsum.defined() ? dsum : room());
 
     const ColumnGrid channels(x, x.size(1), 4 - norms);
     const auto arguments_for = [&](Launch& launch, bool last) {

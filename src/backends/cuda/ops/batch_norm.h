@@ -14,7 +14,7 @@ Tensors norm_tensors(const Tensor& x, const Tensors& state, const NormOptions& o
 
 /// A BatchNorm's gradients: of x, and the totals that are those of its bias and its weight.
 struct NormGradients {
-  explicit NormGradients(const Tensor& x) : dx(at::empty_like(x)), totals(float_buffer(x, {2, x.size(1)})) {}
+  explicit NormGradients(const Tensor& room) : dx(room), totals(float_buffer(room, {2, room.size(1)})) {}
   /// One for each of its tensors.
   Tensors list() const { return {dx, totals[1], totals[0], {}, {}}; }
 

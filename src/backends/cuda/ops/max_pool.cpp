@@ -40,7 +40,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
       launch.run_each(winners.numel(), arguments_for(launch, dx, {.dx = launch(dx)}));
       return {dx, {}};
     }
-    const NormGradients made(saved[0]);
+    const NormGradients made(at::empty_like(saved[0]));
     const ColumnGrid channels(dy, dy.size(1), /*resident=*/2);
     for (const bool last : {false, true}) {
       Launch launch(dy, last ? "norm_pool_backward" : "norm_pool_gradient_sums", dy.scalar_type());

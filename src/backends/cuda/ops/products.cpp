@@ -110,7 +110,7 @@ struct Product : torch::autograd::Function<Product> {
     const Tensor a = lora_as.empty() ? Tensor() : cast_weights(lora_as, x.scalar_type());
     const Tensor b = lora_bs.empty() ? Tensor() : cast_weights(lora_bs, x.scalar_type());
     const Tensor reduced = a.defined() ? x.mm(a.t()) : Tensor();
-    Tensor y = products.forward(x, after < After::gelu ? biases.vec() : Tensors(), plan.computes,
+    Tensor y = products.forward(x, after < After::exact_gelu ? biases.vec() : Tensors(), plan.computes,
                                 plan.differentiates);
     y = plan.computes ? y.narrow(1, 0, plan.columns).data() : x.new_empty({x.size(0), plan.columns});
     if (!plan.options.leaves_gaps) y = y.contiguous();
@@ -119,7 +119,7 @@ struct Product : torch::autograd::Function<Product> {
     });
     Tensor kept;
     if (after == After::relu) kept = y.relu_();
-    if (after >= After::gelu) {
+    if (after >= After::exact_gelu) {
       kept = std::exchange(y, at::empty_like(y));
       const ColumnGrid columns(y, y.size(1), /*resident=*/3, /*warps=*/plan.fp8);
       Launch launch(x, "bias_gelu_forward", x.scalar_type());
@@ -156,7 +156,7 @@ struct Product : torch::autograd::Function<Product> {
     const Tensor& kept = saved[3];
     Tensor dy = arriving[0].contiguous();
     Tensors dbiases(biases.size());
-    if (after >= After::gelu) {
+    if (after >= After::exact_gelu) {
       const Tensor dgelu = std::exchange(dy, at::empty_like(kept));
       const ColumnGrid columns(dy, dy.size(1), /*resident=*/3, /*warps=*/products.fp8);
       const VectorGradients sums(dy, columns.grid[1], dy.size(1), {biases});
@@ -302,7 +302,7 @@ Implementation gpu_linear_gelu() {
   return as_layer(on_gpu(
       linear_gelu, "bias-gelu",
       [](const Tensor& x, const LinearParts& layer, const bool& by_tanh) {
-        return product(x, {layer}, {by_tanh ? After::tanh_gelu : After::gelu});
+        return product(x, {layer}, {by_tanh ? After::tanh_gelu : After::exact_gelu});
       },
       [](const Tensor& x, const LinearParts& layer, const bool& /*by_tanh*/) {
         return layer.bias.defined() && is_product(x, {layer});

@@ -4,7 +4,7 @@
 
 namespace bench::ops {
 
-enum class After : int64_t { nothing, relu, gelu, tanh_gelu };
+enum class After : int64_t { nothing, relu, exact_gelu, tanh_gelu };
 
 struct ProductOptions {
   After after = After::nothing;
