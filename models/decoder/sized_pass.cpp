@@ -27,6 +27,8 @@ enum class Kernel {
   loss
 };
 
+double padded_rows(double rows) { return rounded_up(rows, rows < 64 ? 8 : 64); }
+
 struct Pass : PassOptions {
   MemoryTape& tape;
   Weights& weights;
@@ -73,7 +75,7 @@ struct Pass : PassOptions {
   /// Whether the tuned engine keeps its cast from step to step, with that of any others up to so many rows.
   bool keeps_cast(Matrix& matrix, double rows) {
     if (!keeps_casts || !autocast || !matrix.trains || matrix.type != WeightType::fp32) return false;
-    if (!std::exchange(matrix.has_kept_cast, true)) tape.keep(rounded_up(rows, 64) * matrix.columns * narrow);
+    if (!std::exchange(matrix.has_kept_cast, true)) tape.keep(padded_rows(rows) * matrix.columns * narrow);
     return true;
   }
   /// A weight of a tuned op, which makes a gradient of that many values unless it can add to one.
@@ -124,7 +126,7 @@ struct Pass : PassOptions {
     trial(kernel, input, out);
     const bool aligns = autocast && ranks == 0 &&
                         (matrix.columns >= kLeastAlignedInputs || input.values * out >= kLeastAlignedWork);
-    const double rows = aligns && std::fmod(out, 8) > 0 ? rounded_up(out, 64) : out;
+    const double rows = aligns && std::fmod(out, 8) > 0 ? padded_rows(out) : out;
     const double columns = aligns ? rounded_up(matrix.columns, 8) : matrix.columns;
     const bool widens = columns > matrix.columns;
 
@@ -369,7 +371,7 @@ struct Pass : PassOptions {
     const Tensor inner = [&] {
       if (tuned) {
         const Tensor both = tuned_linear(x, {&own[4], 2}, Kernel::linear_swiglu);
-        return tape.record(tape.make(both.values / 2, narrow), {both}, {both});
+        return tape.record(tape.make(both.values / 2, narrow), {{both, reused}}, {both});
       }
       const Tensor gate = linear(x, own[4]);
       const Tensor up = linear(x, own[5]);
@@ -416,7 +418,7 @@ struct Pass : PassOptions {
     constexpr double kScratchBytes = 1 << 30;
     trial(Kernel::loss, features);
     const Tensor x = cast(features, narrow);
-    const double words = rounded_up(matrix.rows, 64);
+    const double words = padded_rows(matrix.rows);
     const bool copies = !keeps_cast(matrix, matrix.rows) && (matrix.type != type || words != matrix.rows);
     const Buffer padded = tape.allocate(copies ? words * matrix.columns * narrow : 0);
     const double most = std::max(1.0, std::floor(kScratchBytes / (std::max(words, 1.0) * narrow)));
@@ -432,11 +434,13 @@ struct Pass : PassOptions {
     const double last_values = (tokens - (std::ceil(tokens / chunk) - 1) * chunk) * matrix.columns;
     const bool narrows =
         defers && earlier.values == 0 && matrix.type != type && matrix.type != WeightType::fp32;
+    // The last allocation is only cuBLAS's workspace.
     tape.record({},
                 {x,
                  {defers ? last_values * narrow : 0, held},
                  {narrows ? 4 * words * matrix.columns : 0, held},
-                 added_to(weight, matrix, words * matrix.columns)},
+                 added_to(weight, matrix, words * matrix.columns),
+                 {Tensor{.node = defers ? x.node : -1}, product}},
                 {dx, earlier, defers ? logits : Tensor(), defers ? x : Tensor()});
   }
 

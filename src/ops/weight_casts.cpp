@@ -36,7 +36,10 @@ std::vector<int64_t> with_rows(const Tensor& tensor, int64_t rows) {
   return shape;
 }
 
-int64_t padded_rows(torch::TensorList weights) { return (rows_of(weights) + 63) / 64 * 64; }
+int64_t padded_rows(torch::TensorList weights) {
+  const int64_t multiple = rows_of(weights) < 64 ? 8 : 64;
+  return (rows_of(weights) + multiple - 1) / multiple * multiple;
+}
 
 void make_casts(torch::TensorList weights, torch::ScalarType type) {
   const Tensor& first = weights[0];

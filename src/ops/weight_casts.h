@@ -33,7 +33,8 @@ torch::Tensor padded(const torch::Tensor& matrix, torch::IntArrayRef shape, torc
 
 /// The weights joined, in that type. From the first such call on, their kept casts lie side by side.
 torch::Tensor cast_weights(torch::TensorList weights, torch::ScalarType type);
-/// With rows of zeros up to a multiple of 64. Tensor cores are several times slower on 50,257.
+/// With rows of zeros up to a multiple of 64, or of 8 below that. Tensor cores are several times slower on
+/// 50,257.
 torch::Tensor padded_weights(torch::TensorList weights, torch::ScalarType type);
 
 }  // namespace bench::ops

@@ -91,7 +91,9 @@ void MemoryTape::backward(int first) {
       const auto [kind, bytes, input] = allocations_[i];
       if (kind == brief) allocate(bytes);
       if (kind == held ? bytes == 0 : input < 0) continue;
-      if (kind != passed || bytes != static_cast<double>(last.buffer.bytes()))
+      if (kind == reused)
+        last = {saved_[node.first_saved], true};
+      else if (kind != passed || bytes != static_cast<double>(last.buffer.bytes()))
         last = {allocate(bytes), true, kind == product};
       if (kind == product) use_cublas();
       if (kind == held) held_buffers.push_back(last.buffer);

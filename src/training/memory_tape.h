@@ -46,6 +46,7 @@ class MemoryTape {
       gradient,
       product,  // a gradient by cuBLAS. It is a view, to which autograd cannot add in place
       passed,   // a gradient that is the last tensor to come or be made, or a cast of it
+      reused,   // a gradient in the place of the first saved tensor
       held,     // scratch, until the operator ends
       brief,    // scratch that is freed at once
     };

@@ -1,5 +1,6 @@
 // bench's commands through the real CUDA code.
 #include "dry_run.h"
+#include "results/suite.h"
 #include "support/export.h"
 
 namespace bench::cli {
@@ -20,10 +21,16 @@ TEST_F(DryRun, TheLargeSuiteFitsAT4) {
 }
 
 TEST_F(DryRun, TheSecondLargeSuiteFitsFortyGigabytes) {
-  const std::vector<Result> all = runs("DRY_CC=90 DRY_GB=39 DRY_REPLAY_MS=500", "suite --large --repeat 1");
-  ASSERT_EQ(all.size(), 8U + 5);
-  EXPECT_EQ(all.back().spec.precision, Precision::fp8);
-  for (const Result& run : all) EXPECT_LT(gibibytes(run), 30) << run.spec.model;
+  for (const Suite::Entry& entry : kSecondLargeSuite.entries) {
+    if (entry.model == "llama") continue;  // which another test fits into 24
+    const std::string job = fmt::format(
+        "--model {} --engine tuned --batch_size {} --data synthetic --steps 2 --warmup 1 {} --precision {}",
+        entry.model, entry.batch_size, join(entry.flags, " "), entry.in_fp8 ? "bf16,fp8" : "bf16");
+    for (const Result& run : runs("DRY_GB=39", job)) {
+      EXPECT_EQ(run.spec.batch_size, entry.batch_size);
+      EXPECT_LT(gibibytes(run), 30) << job;
+    }
+  }
 }
 
 TEST_F(DryRun, InferenceIsOneGraphWithoutAnUpdate) {

@@ -1,6 +1,4 @@
 // Every model through the real CUDA code, at its own size.
-#include <cstring>
-
 #include "bench/models/catalogue.h"
 #include "dry_run.h"
 
@@ -18,7 +16,7 @@ struct Expected {
 };
 
 const std::vector<std::string> kDecoderKernels = {"add_norm_forward", "add_norm_backward", "cross_entropy",
-                                                  "join_heads", "add_rows"};
+                                                  "join_heads"};
 const std::vector<std::string> kResNetKernels = {"batch_norm_forward", "batch_norm_backward",
                                                  "gather_pictures"};
 
@@ -82,6 +80,7 @@ TEST_P(DryModel, TrainsInBothEnginesThroughItsKernels) {
   EXPECT_LE(log().step().size(), expected.most_launches);
   EXPECT_LE(gibibytes(tuned), expected.most_gibibytes);
   EXPECT_EQ(log().count("unaligned"), 0);
+  EXPECT_EQ(log().count("add_rows") > 0, find_model(expected.model).reads == Reads::tokens);
 }
 
 INSTANTIATE_TEST_SUITE_P(Hopper, DryModel, testing::ValuesIn(kExpected),
@@ -154,7 +153,7 @@ TEST_F(DryModels, TheRecipesCombine) {
 }
 
 TEST_F(DryModels, FourAccumulatedBatchesLaunchFewerThanFourSteps) {
-  for (const char* model : {"gpt2", "llama", "qwen --preset 0.6b --weights bf16 --batch_size 1"}) {
+  for (const char* model : {"gpt2", "vit --limit 256", "qwen --preset 0.6b --weights bf16 --batch_size 1"}) {
     const std::string job =
         fmt::format("--model {} --data synthetic --engine tuned --steps 1 --warmup 1 --accumulate ", model);
     runs("", job + "1");
@@ -166,9 +165,8 @@ TEST_F(DryModels, FourAccumulatedBatchesLaunchFewerThanFourSteps) {
 
 TEST_F(DryModels, OddSizesArePaddedForTensorCores) {
   for (const char* job : {"infer --model gpt2", "--model lstm --limit 8192",
-                          "--model vit --preset tiny --data fashion --image_size 32 --limit 256"}) {
-    runs("", fmt::format("{}{} --precision bf16 --engine tuned --steps 2", job,
-                         std::strstr(job, "--data") != nullptr ? "" : " --data synthetic"));
+                          "--model gpt2 --preset tiny --intermediate_size 500"}) {
+    runs("", fmt::format("{} --data synthetic --precision bf16 --engine tuned --steps 2", job));
     EXPECT_GT(log().count("matmul bf16"), 0) << job;
     EXPECT_EQ(log().count("unaligned"), 0) << job;
   }

@@ -333,7 +333,7 @@ TEST(Accelerator, AKeptCastFollowsItsWeight) {
     weight.detach().mul_(2);
     EXPECT_TRUE(ops::cast_weights(weight, torch::kHalf).is_alias_of(copy));
     const torch::Tensor padded = ops::padded_weights(weight, torch::kHalf).cpu();
-    EXPECT_EQ(padded.size(0), 64);
+    EXPECT_EQ(padded.size(0), 8);
     EXPECT_EQ(padded.sum().item<float>(), 12);
   }
   EXPECT_FALSE(ops::kept_cast(weight).defined());

@@ -137,13 +137,13 @@ StepOutput Trainer::train(const Batch& batch, double share, StepPart part) {
   network_.begin_part(part.index);
   StepOutput output = forward(batch);
   if (output.loss.defined()) {
-    const torch::Tensor objective =
-        optimizer_->scaled(exchanges || part.index > 0 || !part.last ? output.loss * share : output.loss);
+    const torch::Tensor objective = optimizer_->scaled(output.loss);
+    const bool is_part = exchanges || part.index > 0 || !part.last;
     const bool keeps_outputs =
         output.outputs.defined() && (part.keeps_results || network_.facts.scores_outputs);
     output = {keeps_outputs ? output.outputs.detach() : torch::Tensor(), output.loss.detach()};
     announce_phase("backward");
-    objective.backward();
+    objective.backward(torch::full_like(objective, is_part ? share : 1));
     has_gradients_ = true;
   }
   if (exchanges) announce_phase("communication");

@@ -1,3 +1,5 @@
+#include <torch/csrc/autograd/graph_task.h>
+
 #include "fp8_casts.h"
 #include "products.h"
 
@@ -37,7 +39,9 @@ struct GatedProduct : torch::autograd::Function<GatedProduct> {
     const Tensors inputs = saved_tensors(context);
     const Tensor dy = arriving[0].contiguous();
     Tensors gradients;
-    for (const Tensor& input : inputs) gradients.push_back(at::empty_like(input));
+    // Nothing else has the joined one, so its gradient can take its place.
+    const bool in_place = inputs.size() == 1 && !torch::autograd::get_current_graph_task_keep_graph();
+    for (const Tensor& input : inputs) gradients.push_back(in_place ? input.data() : at::empty_like(input));
     Launch launch(dy, "swiglu_backward", dy.scalar_type());
     gpu::Swiglu arguments{.amax = launch(amax_for(gradients[0], context->saved_data["fp8"].toBool())),
                           .dy = launch(dy)};
