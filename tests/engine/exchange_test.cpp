@@ -55,6 +55,34 @@ TEST(Accelerator, BucketsStartDuringBackwardAndGiveTheSum) {
   }
 }
 
+TEST(Simulated, GradientsThatKernelsWriteInPlaceAreExchangedToo) {
+  const ScopedVariable kernels("BENCH_GPU_KERNELS", "always");
+  SimulatedDevice device(OwnKernels::yes);
+  for (const auto& [model, parts] : {std::pair("gpt2", 1), {"llama", 2}, {"vit", 1}, {"vit", 2}}) {
+    Spec spec = small_spec(model, "tuned");
+    spec.precision = Precision::bf16;
+    const Data data = find_model(model).load(spec, {});
+    const Batch host = first_samples(data.train, 2);
+    const Batch batch{host.inputs.to(device.handle()), host.targets.to(device.handle())};
+    const auto gradients = [&](Reducer* reducer) {
+      torch::manual_seed(0);
+      const auto network = build_network(find_model(model), spec, {}, data, device.handle());
+      for (const torch::Tensor& parameter : network->parameters())
+        parameter.detach().add_(0.01);  // ViT's head is zeros
+      Trainer trainer(*network, spec, device, &recipe_of(spec));
+      trainer.exchange_through(reducer);
+      for (int part = 0; part < parts; ++part)
+        trainer.train(batch, (reducer != nullptr ? 0.5 : 1) / parts, {part, part + 1 == parts});
+      std::vector<torch::Tensor> all;
+      for (const torch::Tensor& parameter : network->parameters())
+        all.push_back(parameter.grad().cpu().flatten());
+      return torch::cat(all);
+    };
+    Twin twin;
+    EXPECT_TRUE(gradients(&twin).equal(gradients(nullptr))) << model << " " << parts;
+  }
+}
+
 TEST(Accelerator, AParameterThatNoRankUsedIsLeftAlone) {
   const Spec spec = small_spec("lenet", "tuned", "adamw");
   const auto device = open_accelerator();

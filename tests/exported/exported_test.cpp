@@ -380,6 +380,25 @@ TEST_F(AcceleratorExported, ReplaysWithItsKernelsAndFollowsTheCpu) {
   }
 }
 
+TEST_F(AcceleratorExported, AFilterWithAnotherUseKeepsItsGradientInFloat32) {
+  for (const bool shared : {false, true}) {
+    Export graph;
+    const Export::Shape maps = {Export::kBatch, 4, 6, 6};
+    const std::string filter = graph.parameter("conv.weight", {4, 2, 3, 3});
+    std::string y =
+        graph.call("aten.conv2d.default",
+                   {{"input", graph.input("x", {Export::kBatch, 2, 8, 8})}, {"weight", filter}}, maps);
+    if (shared)
+      y = graph.call("aten.add.Tensor",
+                     {{"self", y}, {"other", graph.call("aten.mean.default", {{"self", filter}}, {})}}, maps);
+    Spec spec = short_run("tuned");
+    spec.precision = Precision::bf16;
+    const Result result = run_on(*device, spec, paths_of(graph.records({y})));
+    ASSERT_EQ(result.status, Status::ok) << notes_of(result);
+    EXPECT_EQ(std::ranges::count(result.optimisations, "kept-casts"), shared ? 0 : 1);
+  }
+}
+
 TEST_F(AcceleratorExported, AModelThatReadsAValueRunsOutsideAGraph) {
   Export graph;
   const Export::Shape shape = {Export::kBatch, 8};
