@@ -55,6 +55,7 @@ Recording record_run(const Spec& spec, int64_t capability) {
     weights.zero_grad();
   }
   const std::vector<Matrix> updated = weights.begin_training();
+  if (spec.tuned() && type != WeightType::fp32 && !spec.shards()) weights.cast_ahead();
   const auto keep_moments = [&] {
     for (const Matrix& one : updated) {
       for (int moment = 0; moment < moments; ++moment) tape.keep(one.bytes());
@@ -110,6 +111,7 @@ Weights::Weights(MemoryTape& tape, const Description& d, const Spec& spec) : tap
   std::vector<Projection> block;
   for (const auto& [in, out, biased] : linear_layers(d))
     block.push_back({matrix(out, in), matrix(spec.lora, in, true), matrix(out, spec.lora, true), biased});
+  if (d.family.rotary) block[0].joins_next = block[1].joins_next = block[4].joins_next = true;
   blocks.assign(d.layers, block);
 
   const bool divides_all = spec.shards() && spec.lora == 0;
@@ -136,8 +138,7 @@ Weights::Weights(MemoryTape& tape, const Description& d, const Spec& spec) : tap
   place(positions, divides_all);
   for (std::vector<Projection>& own : blocks) {
     for (Projection& one : own) {
-      const auto number = &one - own.data();  // q and k, and the gate
-      place(one.weight, divides_blocks, d.family.rotary && (number < 2 || number == 4));
+      place(one.weight, divides_blocks, one.joins_next);
       if (spec.lora > 0) trained.insert(trained.end(), {&one.lora_a, &one.lora_b});
     }
   }
@@ -174,6 +175,18 @@ std::vector<Matrix> Weights::begin_training() {
   }
   if (spec_.shards()) return mapped(buckets_, &Bucket::piece);
   return mapped(trained, [](const Matrix* one) { return *one; });
+}
+
+void Weights::cast_ahead() {
+  double rows = 0;
+  for (std::vector<Projection>& block : blocks) {
+    for (Projection& one : block) {
+      if (!one.weight.trains || one.weight.type != WeightType::fp32) return;
+      one.weight.has_kept_cast = true;
+      rows += one.weight.rows;
+      if (!one.joins_next) tape_.keep(2 * padded_rows(std::exchange(rows, 0)) * one.weight.columns);
+    }
+  }
 }
 
 void Weights::zero_grad() {

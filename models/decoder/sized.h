@@ -11,6 +11,8 @@ using Buffer = MemoryTape::Buffer;
 inline double real(int64_t count) { return static_cast<double>(count); }
 inline double size_of(WeightType type) { return type == WeightType::fp32 ? 4 : 2; }
 
+inline double padded_rows(double rows) { return rounded_up(rows, rows < 64 ? 8 : 64); }
+
 struct Matrix {
   double rows = 0, columns = 0;
   WeightType type = WeightType::fp32;  // as the network sees it
@@ -25,6 +27,7 @@ struct Matrix {
 struct Projection {
   Matrix weight, lora_a, lora_b;  // without LoRA, those two are empty
   bool biased;
+  bool joins_next = false;  // in one allocation
 };
 
 /// Allocates them as build_network() and Shards do.
@@ -35,6 +38,7 @@ class Weights {
 
   /// What the Trainer does to them. Returns what the optimizer updates.
   std::vector<Matrix> begin_training();
+  void cast_ahead();
   void zero_grad();
   /// As Sharding's, of a block's buckets or else of those outside the blocks.
   void scatter(std::optional<int64_t> block);

@@ -27,8 +27,6 @@ enum class Kernel {
   loss
 };
 
-double padded_rows(double rows) { return rounded_up(rows, rows < 64 ? 8 : 64); }
-
 struct Pass : PassOptions {
   MemoryTape& tape;
   Weights& weights;

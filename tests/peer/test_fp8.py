@@ -40,9 +40,9 @@ def under_autocast(model):
 
 
 class Peer:
-    def __init__(self, folder):
+    def __init__(self, folder, **shape):
         torch.manual_seed(0)
-        self.folder, self.start = folder, random_model("llama", **TINY)
+        self.folder, self.start = folder, random_model("llama", **TINY | shape)
         self.start.save_pretrained(folder / "start")
         tokens = (WORDS * torch.rand(2 * STEPS * BATCH * LENGTH) ** 3).long()
         write_tokens(folder / "tokens.bin", tokens)
@@ -61,7 +61,8 @@ def peer(folder):
     return Peer(folder)
 
 
-def test_gradients(peer, engine):
+def gradient_errors(peer, engine):
+    """Of bench in fp8 and in bf16."""
     theirs, start = in_float8(copy.deepcopy(peer.start)), peer.start.state_dict()
     train(under_autocast(theirs), torch.optim.SGD(theirs.parameters(), 1), peer.batches[:1], 1)
 
@@ -69,7 +70,18 @@ def test_gradients(peer, engine):
         _, ours = peer.run_bench(precision=precision, engine=engine, optimizer="sgd", lr=100, steps=1)
         return update_error(ours, theirs.state_dict(), start, start.keys())
 
-    assert error_in("fp8") <= MOST_SHARE * error_in("bf16")
+    return error_in("fp8"), error_in("bf16")
+
+
+def test_gradients(peer, engine):
+    in_fp8, in_bf16 = gradient_errors(peer, engine)
+    assert in_fp8 <= MOST_SHARE * in_bf16
+
+
+def test_one_block_rounds_as_torchao_does(tmp_path):
+    """Here few roundings flip, so a tensor that was not cast would show."""
+    in_fp8, in_bf16 = gradient_errors(Peer(tmp_path, num_hidden_layers=1), "eager")
+    assert in_fp8 <= 0.2 * in_bf16
 
 
 def test_steps(peer, engine):

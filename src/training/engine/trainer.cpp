@@ -3,7 +3,7 @@
 #include "attention_watch.h"
 #include "base/environment.h"
 #include "bench/base/text.h"
-#include "bench/training/watch.h"
+#include "bench/training/layers.h"
 #include "engine.h"
 #include "gradient_exchange.h"
 #include "ops/torch_settings.h"
@@ -12,6 +12,31 @@
 #include "training/weights.h"
 
 namespace bench {
+
+namespace {
+
+/// Made in the first step, a cast would be cut from an activation's large block, and keep all of it. A small
+/// one has a pool of its own, and may never be needed.
+void cast_ahead(const Network& network, torch::ScalarType type) {
+  constexpr int64_t kMostSmallValues = 1 << 19;
+  std::vector<ops::Tensors> groups;
+  for (const torch::Tensor& weight : network.parameters()) {
+    if (weight.dim() == 4) groups.push_back({weight});
+  }
+  for (const auto& module : network.modules(/*include_self=*/false)) {
+    const auto* linear = dynamic_cast<const Linear*>(module.get());
+    if (linear == nullptr || linear->fp8) continue;
+    const bool joins = !groups.empty() && linear->weight.is_alias_of(groups.back()[0]);
+    (joins ? groups.back() : groups.emplace_back()).push_back(linear->weight);
+  }
+  for (const ops::Tensors& weights : groups) {
+    int64_t values = 0;
+    for (const torch::Tensor& weight : weights) values += weight.numel();
+    if (values > kMostSmallValues && ops::keeps_cast(weights[0])) ops::cast_weights(weights, type);
+  }
+}
+
+}  // namespace
 
 ops::Selection selection_for(const Spec& spec, const Device& device, bool races) {
   if (!spec.tuned()) return {};
@@ -52,10 +77,7 @@ Trainer::Trainer(Network& network, const Spec& spec, const Device& device, const
       return one.dim() > 1 && ((spec.lora > 0 && !one.requires_grad()) || one.element_size() == 2);
     });
     casts_.emplace(cast);
-    // Made in the first step, each would be cut from an activation's large block, and keep all of it.
-    for (const torch::Tensor& weight : cast) {
-      if (weight.dim() == 4 && weight.scalar_type() == torch::kFloat) ops::cast_weights(weight, *autocast_);
-    }
+    cast_ahead(network, *autocast_);
   }
   if (recipe == nullptr) return;
   without_gradient_ = trained_ = trained_parameters(network);
