@@ -173,7 +173,8 @@ class Plan:
 
     def fp8(self) -> list[Stage]:
         stages = [
-            self.verify("fp8: verify", "gpt2,llama,qwen", 150, precision="fp8"),
+            self.verify("fp8: verify", "gpt2,llama,qwen", 110, precision="fp8"),
+            self.device_tests("fp8: device tests", "Fp8/*", 40),
             self.python("fp8: Llama 1b in turn with bf16", self.gpu_race("llama-fp8"), 330),
         ]
         return stages if self.machine.fp8 else []

@@ -57,17 +57,6 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
   }
 
   torch::Device device() const { return device_->handle(); }
-  /// cuBLAS has fp8 from Ada on.
-  bool has_fp8() const {
-    if (GetParam() != torch::kBFloat16) return false;
-    const Fp8 one = to_fp8(torch::ones({16, 16}).to(device()), kFp8Values);
-    try {
-      return fp8_product(one, one, GetParam()).defined();
-    } catch (const c10::Error&) {
-      if (accelerator_is_simulated()) throw;
-      return false;
-    }
-  }
 
   LinearParts layer(int64_t in, int64_t out, bool biased, int64_t rank = 0, bool fp8 = false) {
     LinearParts parts{floats({out, in}, 1 / std::sqrt(in)), biased ? floats({out}) : Tensor(), {}, {}, fp8};
@@ -82,6 +71,10 @@ class GpuKernels : public testing::TestWithParam<torch::ScalarType> {
   std::unique_ptr<Device> device_ = open_accelerator(OwnKernels::yes);
   std::mt19937 random_{static_cast<unsigned>(GetParam())};
 };
+
+class GpuKernelsIn16Bits : public GpuKernels {};
+class GpuKernelsInBf16 : public GpuKernels {};
+class GpuKernelsInFp8 : public GpuKernels {};
 
 TEST_P(GpuKernels, Products) {
   for (int shape = 0; shape < kShapes; ++shape) {
@@ -101,8 +94,7 @@ TEST_P(GpuKernels, Products) {
   }
 }
 
-TEST_P(GpuKernels, PaddedProducts) {
-  if (GetParam() == torch::kFloat) GTEST_SKIP() << "only 16 bits are padded";
+TEST_P(GpuKernelsIn16Bits, PaddedProducts) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t in = 128 + size(40);
     const LinearParts own = layer(in, size(150), /*biased=*/true);
@@ -156,8 +148,7 @@ TEST_P(GpuKernels, Embedding) {
   }
 }
 
-TEST_P(GpuKernels, Lstm) {
-  if (GetParam() != torch::kBFloat16) GTEST_SKIP() << "cuDNN has the other types";
+TEST_P(GpuKernelsInBf16, Lstm) {
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t in = size(40);
     const int64_t units = size(70);
@@ -187,8 +178,7 @@ TEST_P(GpuKernels, Fp8CastsAreLibTorchsBitForBit) {
   }
 }
 
-TEST_P(GpuKernels, Fp8Products) {
-  if (!has_fp8()) GTEST_SKIP() << "fp8 needs bf16 beside it, and a GPU that has it";
+TEST_P(GpuKernelsInFp8, Products) {
   in_fp8 = true;
   for (int shape = 0; shape < kShapes; ++shape) {
     const int64_t in = 16 * between(2, 10);
@@ -368,9 +358,17 @@ TEST_P(GpuKernels, ColumnSumsOverManySlicesRepeat) {
   }
 }
 
+std::string type_name(const testing::TestParamInfo<torch::ScalarType>& test) {
+  return c10::toString(test.param);
+}
+
 INSTANTIATE_TEST_SUITE_P(Accelerator, GpuKernels,
-                         testing::Values(torch::kFloat, torch::kBFloat16, torch::kHalf),
-                         [](const auto& test) { return c10::toString(test.param); });
+                         testing::Values(torch::kFloat, torch::kBFloat16, torch::kHalf), type_name);
+INSTANTIATE_TEST_SUITE_P(Accelerator, GpuKernelsIn16Bits, testing::Values(torch::kBFloat16, torch::kHalf),
+                         type_name);
+INSTANTIATE_TEST_SUITE_P(Accelerator, GpuKernelsInBf16, testing::Values(torch::kBFloat16), type_name);
+// gpu-check runs these only on a GPU that has fp8.
+INSTANTIATE_TEST_SUITE_P(Fp8, GpuKernelsInFp8, testing::Values(torch::kBFloat16), type_name);
 
 }  // namespace
 }  // namespace bench::ops
