@@ -1,29 +1,49 @@
 """The CPU's measured peak, and the share of it that the tuned engine reaches."""
 
-from benchmarks.goals import Runs, median_of
+import statistics
+
+from benchmarks.goals import Runs
 from benchmarks.races import TUNED, TUNED_BF16
 from benchmarks.targets import Targets
-from harness.program import devices
+from harness.program import Json, devices
+
+Ceilings = list[dict[str, float]]  # by round, the FLOP/s of each precision
 
 
-def best_ceilings(so_far: dict[str, float], threads: int) -> dict[str, float]:
-    """A ceiling is what the machine does undisturbed, so it is the best of those between the jobs."""
-    rates = {rate["precision"]: rate["flops_per_s"] for rate in devices(threads=threads)[0]["matrix"]}
-    return {name: max(rate, so_far.get(name, 0)) for name, rate in rates.items() if name != "fp16"}
+def measure_ceiling(threads: int) -> dict[str, float]:
+    rates = devices(threads=threads)[0]["matrix"]
+    return {rate["precision"]: rate["flops_per_s"] for rate in rates if rate["precision"] != "fp16"}
+
+
+def share_of(ceilings: Ceilings, precision: str, runs: list[Json]) -> float:
+    """The median over rounds, each against its own ceiling, since a shared machine's speed drifts."""
+    pairs = zip(runs, ceilings, strict=True)
+    return float(statistics.median(run["flops_per_s"] / ceiling[precision] for run, ceiling in pairs))
+
+
+def describe(ceilings: Ceilings) -> str:
+    rates = {name: [ceiling[name] / 1e9 for ceiling in ceilings] for name in ceilings[0]}
+    return ", ".join(
+        f"{statistics.median(one):,.0f} GFLOP/s in {name} ({min(one):,.0f} to {max(one):,.0f})"
+        for name, one in rates.items()
+    )
 
 
 def report_shares(
-    ceilings: dict[str, float], figures: dict[str, Runs], least: dict[str, float | None], targets: Targets
+    ceilings: dict[str, Ceilings],
+    figures: dict[str, Runs],
+    least: dict[str, dict[str, float]],
+    targets: Targets,
 ) -> None:
-    print(
-        "\nCeilings: " + ", ".join(f"{rate / 1e9:,.0f} GFLOP/s in {name}" for name, rate in ceilings.items())
-    )
+    cpu = next(iter(figures.values()))[TUNED][0]["machine"]["cpu"]
+    print(f"\nCeilings of {cpu}: {describe([one for rounds in ceilings.values() for one in rounds])}")
     for job, runs in figures.items():
         shares = {
-            precision: median_of(runs[contender], "flops_per_s") / ceilings[precision]
+            precision: share_of(ceilings[job], precision, runs[contender])
             for precision, contender in (("fp32", TUNED), ("bf16", TUNED_BF16))
             if contender in runs
         }
-        print(f"  {job:16} " + ", ".join(f"{share:.0%} in {name}" for name, share in shares.items()))
-        if limit := least[job]:
-            targets.at_least(f"{job}: share of the ceiling", shares["fp32"], limit)
+        print(f"  {job:16} " + ", ".join(f"{share:.1%} in {name}" for name, share in shares.items()))
+        for name, share in shares.items():
+            if limit := least[job].get(name):
+                targets.at_least(f"{job}: share of the {name} ceiling", share, limit)

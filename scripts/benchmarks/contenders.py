@@ -7,8 +7,9 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.program import Json, bench_command, faults_of, flags, run_for_json
+from harness.program import BENCH, Json, bench_command, faults_of, flags, run_for_json
 
+LEAST_STEPS = 2  # of a run that is given a time
 # The builds of PyTorch that a speed is set against. Which is the fastest depends on the CPU and the model.
 BUILDS = {"PyTorch": sys.executable}
 if "BENCH_OPENBLAS_PYTHON" in os.environ:
@@ -20,13 +21,18 @@ class Bench:
     values: Json
     command: str = "train"
     environment: dict[str, str] = field(default_factory=dict)
+    program: str = BENCH
 
     def run(self) -> Json:
-        output, host_bytes = run_for_json(bench_command(self.command, **self.values), self.environment)
+        words = bench_command(self.command, **self.values)[1:]
+        output, host_bytes = run_for_json([self.program, *words], self.environment)
         run, wanted = output["runs"][0], self.values["device"]
+        if self.values.get("time") and run["summary"]["steps"] < LEAST_STEPS:
+            self.values = self.values | {"time": None, "steps": LEAST_STEPS}
+            return self.run()
         if run["spec"]["device"].split(":")[0] != wanted.split(":")[0]:
             raise SystemExit(f"bench ran on {run['spec']['device']}, not on {wanted}")
-        facts = {name: run[name] for name in ("status", "machine", "optimisations", "notes")}
+        facts = {name: run[name] for name in ("status", "machine", "model", "optimisations", "notes")}
         memory = run["summary"]["peak_device_memory_bytes"] or host_bytes
         return dict(run["summary"], memory=memory, faults=faults_of(run), **facts)
 
@@ -75,7 +81,7 @@ class ResidentPyTorch(PyTorch):
         return self.process
 
     def answer(self) -> str:
-        """Empty if it has failed. Its first answer says that it has warmed up."""
+        """Empty if it has failed. Its first answer says that it is ready."""
         assert self.process.stdout is not None
         line: str = self.process.stdout.readline()
         return line
@@ -86,6 +92,9 @@ class ResidentPyTorch(PyTorch):
             raise SystemExit("PyTorch failed; its message is above")
         figures: Json = json.loads(line)
         return figures
+
+    def stop(self) -> None:
+        self.process.communicate()  # it ends, and frees its memory
 
 
 Contender = Bench | PyTorch

@@ -18,15 +18,22 @@ def faults_in(runs: Runs, *names: str) -> list[str]:
     return sorted({fault for name in names for run in runs[name] for fault in run.get("faults", [])})
 
 
+def fastest(runs: Runs, names: Iterable[str]) -> str | None:
+    return max(runs.keys() & names, key=lambda name: median_of(runs[name]), default=None)
+
+
+def ratios_by_round(runs: Runs, ours: str, theirs: str) -> list[float]:
+    return [a["samples_per_s"] / b["samples_per_s"] for a, b in zip(runs[ours], runs[theirs], strict=True)]
+
+
 def speed(ours: str, rivals: Sequence[str], least: float | None = None, ranks: int = 1) -> Goal:
     """The median over rounds of our speed over that of the fastest rival, for each of our `ranks`."""
 
     def judge(job: str, runs: Runs, targets: Targets) -> None:
-        theirs = max(runs.keys() & rivals, key=lambda name: median_of(runs[name]), default=None)
+        theirs = fastest(runs, rivals)
         if theirs is None or faults_in(runs, ours, theirs):
             return  # the driver has counted that as a failure
-        pairs = zip(runs[ours], runs[theirs], strict=True)
-        ratios = [a["samples_per_s"] / (ranks * b["samples_per_s"]) for a, b in pairs]
+        ratios = [ratio / ranks for ratio in ratios_by_round(runs, ours, theirs)]
         what = f"{job}: {ours} over {f'{ranks} x ' if ranks > 1 else ''}{theirs}"
         spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
         print(f"{FIGURE}{what}: {statistics.median(ratios):.2f}x{spread}")

@@ -25,6 +25,7 @@ def decoder(model: str, preset: str, batch_size: int, seq_len: int, vocab_size: 
 MLP: Json = dict(model="mlp", batch_size=2**17)
 LSTM: Json = dict(model="lstm", batch_size=20)
 RESNET: Json = dict(model="resnet", batch_size=32, warmup=1, steps=4)
+SMALL_IMAGES: Json = dict(batch_size=32, image_size=64)
 CPU_TEXT, GPU_TEXT = dict(batch_size=2, seq_len=256), dict(batch_size=8, seq_len=1024, steps=30)
 EXPORTED_STEPS = dict(resnet18=20, mobilenet_v3=40, unet=100, lstm=500, bert_base=3, llama_135m=3)
 LORA: Json = dict(model=SMOLLM2, lora=16, batch_size=2, seq_len=512)
@@ -52,22 +53,37 @@ BENCHMARKS = {
     "cpu_speed": Benchmark(
         "the tuned engine on a CPU in turn with PyTorch and torch.compile, and in bf16 with itself.",
         "jobs",
-        dict(rounds=5, threads=None, no_compile=False, no_bf16=False),
+        dict(rounds=5, threads=None, no_compile=False, no_bf16=False, no_rivals=False, baseline=""),
         {
             "gpt2-tiny": races.tuned_on_cpu(decoder("gpt2", "tiny", 12, 64, 65), 100, 1.8),
             "gpt2-mini": races.tuned_on_cpu(
-                decoder("gpt2", "mini", 8, 256, 65), 5, 1.3, 0.75, least_gain_in_bf16=1.4
+                decoder("gpt2", "mini", 8, 256, 65), 5, 1.3, dict(fp32=0.75), 1.4, leanest=True
             ),
-            "gpt2-124m": races.tuned_on_cpu(decoder("gpt2", "124m", 2, 256, 50257), 3, 1.3, 0.75),
-            "llama-135m": races.tuned_on_cpu(decoder("llama", "135m", 2, 256, 49152), 3, 1.3),
+            "gpt2-mini-4": races.tuned_on_cpu(decoder("gpt2", "mini", 4, 256, 65), 10, None, dict(fp32=0.75)),
+            "gpt2-124m": races.tuned_on_cpu(
+                decoder("gpt2", "124m", 2, 256, 50257), 3, 1.3, dict(fp32=0.75, bf16=0.75), leanest=True
+            ),
+            "llama-135m": races.tuned_on_cpu(
+                decoder("llama", "135m", 2, 256, 49152), 3, 1.3, dict(bf16=0.75)
+            ),
             "vit-tiny": races.tuned_on_cpu(dict(model="vit", preset="tiny", batch_size=16), 5, 1.3),
-            "resnet50": races.tuned_on_cpu(dict(model="resnet50", batch_size=16), 3, 1.4),
+            "resnet50": races.tuned_on_cpu(
+                dict(model="resnet50", batch_size=16), 3, 1.4, least_gain_in_bf16=1.5
+            ),
             "lenet": races.tuned_on_cpu(dict(model="lenet", batch_size=128), 468, 5, data="fashion"),
             "resnet": races.tuned_on_cpu(dict(model="resnet", batch_size=128), 4, 2.25, data="fashion"),
             "mlp-64": races.tuned_on_cpu(dict(MLP, width=64), 24, 1.8),
             "mlp-16": races.tuned_on_cpu(dict(MLP, width=16), 120),
             "lstm-small": races.tuned_on_cpu(dict(LSTM, preset="small"), 60, 1.4),
             "lstm-medium": races.tuned_on_cpu(dict(LSTM, preset="medium"), 10, 1.2),
+            "pinn": races.tuned_on_cpu(dict(model="pinn", batch_size=1024), 256, None, dict(fp32=0.35)),
+            "mnasnet": races.tuned_on_cpu(
+                dict(SMALL_IMAGES, architecture="mnasnet0_5"), 30, None, dict(fp32=0.28)
+            ),
+            "regnet": races.tuned_on_cpu(
+                dict(SMALL_IMAGES, architecture="regnet_y_400mf"), 20, None, dict(fp32=0.45)
+            ),
+            "bert-base": races.tuned_on_cpu(dict(architecture="bert_base"), 3, least_gain_in_bf16=1.5),
         },
         with_ceilings=True,
     ),

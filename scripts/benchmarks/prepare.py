@@ -1,4 +1,7 @@
-"""Writes a job's files that need PyTorch: `archive ARCHITECTURE FILE`, or `pictures COUNT FOLDER`."""
+"""Writes a job's files that need PyTorch: `archive FILE FLAGS`, or `pictures FOLDER COUNT`.
+
+The flags are those of benchmarks.pytorch.
+"""
 
 import shutil
 import sys
@@ -7,7 +10,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from reference.architectures import ARCHITECTURES, LARGE
+from benchmarks.pytorch import arguments
+from reference.architectures import example_for
 from reference.photos import photo
 
 
@@ -24,9 +28,9 @@ def write_pictures(count: int, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    kind, what, path = sys.argv[1:]
+    kind, path, *words = sys.argv[1:]
     torch.manual_seed(0)
     if kind == "archive":
-        (ARCHITECTURES | LARGE)[what]().export(Path(path))
+        example_for(arguments(words)).export(Path(path))
     else:
-        write_pictures(int(what), Path(path))
+        write_pictures(int(words[0]), Path(path))

@@ -26,6 +26,7 @@ from harness.program import Json
 from reference.ranks import spawn
 
 AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
+SPIN_S = 0.2  # for which the OpenMP threads of the contender before may still hold the cores
 LOCK = os.open(__file__, os.O_RDONLY)
 Step = tuple[Callable[[], object], int]  # with its count of samples
 
@@ -38,12 +39,13 @@ def alone_on_gpu() -> Iterator[None]:
     fcntl.flock(LOCK, fcntl.LOCK_UN)
 
 
-def timed(steps: Iterator[Step], args: argparse.Namespace, count: int) -> Json:
+def timed(steps: Iterator[Step], args: argparse.Namespace, count: int, least_s: float = 0) -> Json:
     samples, marker = 0, torch.zeros((), device=args.device)
     began = time.perf_counter()
-    for step, size in itertools.islice(steps, count):
+    while count > 0 or time.perf_counter() - began < least_s:
+        step, size = next(steps)
         step()
-        samples += size
+        samples, count = samples + size, count - 1
     marker.item()  # waits for the device
     speed = samples * (args.ranks or 1) * args.accumulate / (time.perf_counter() - began)
     host_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
@@ -55,10 +57,14 @@ class Trainer:
     def __init__(self, args: argparse.Namespace, layout: str) -> None:
         torch.manual_seed(0)
         args.layout = getattr(torch, layout)
+        self.layout = layout
         self.args, self.task = args, architecture(args) if args.architecture else TASKS[args.model](args)
         self.device_type = torch.device(args.device).type
         self.scaler = torch.amp.GradScaler(self.device_type, enabled=args.precision == "fp16")
-        self.weights = list(self.task.network.parameters())
+        self.weights = [one for one in self.task.network.parameters() if one.requires_grad]
+        self.outputs = self.task.outputs or self.task.network
+        if args.infer:
+            self.task.network.eval()
         self.loss = self.plain_loss = self.under_autocast() if args.precision in AUTOCAST else self.task.loss
         if args.compile:
             self.compile("default" if args.compile == "graphed" else args.compile)
@@ -84,7 +90,7 @@ class Trainer:
         if self.device_type == "cpu" and not pick_vec_isa():
             raise SystemExit("torch.compile finds no vector instructions, so it would be no fair rival")
         torch.compiler.reset()
-        if self.task.compiles_loss:
+        if self.task.compiles_loss and not self.args.infer:
             self.loss = torch.compile(self.plain_loss, mode=mode)
         else:
             self.task.network.compile(mode=mode)
@@ -103,12 +109,19 @@ class Trainer:
         if task.tally:
             task.tally(loss, targets)
 
-    @torch.inference_mode()
-    def infer(self, inputs: Tensor, _: Tensor) -> None:
-        self.task.network(inputs)
+    def infer(self, inputs: Any, _: Tensor) -> None:
+        self.outputs(inputs)
 
-    def run(self, count: int) -> Json:
-        return timed(self.steps, self.args, count)
+    def run(self, count: int, least_s: float = 0) -> Json:
+        with contextlib.ExitStack() as modes:
+            if self.args.infer and self.args.precision in AUTOCAST:
+                # Around all the steps, so that the weights are cast once. inference_mode would keep no casts.
+                modes.enter_context(torch.autocast(self.device_type, AUTOCAST[self.args.precision]))
+                modes.enter_context(torch.no_grad())
+                timed(self.steps, self.args, min(count, 1))
+            elif self.args.infer:
+                modes.enter_context(torch.inference_mode())
+            return timed(self.steps, self.args, count, least_s)
 
     def warm_up(self) -> None:
         if self.device_type == "cuda" and self.args.resident:
@@ -148,8 +161,12 @@ class Trainer:
         torch.cuda.empty_cache()
 
     def measure(self) -> Json:
-        self.run(self.args.rewarm)
-        return self.run(self.args.steps)
+        self.run(self.args.rewarm, SPIN_S if self.args.time else 0)
+        return self.run(self.args.steps, self.args.time) | {
+            "layout": self.layout,
+            "parameters": sum(one.numel() for one in self.task.network.parameters()),
+            "trainable_parameters": sum(one.numel() for one in self.weights),
+        }
 
 
 def warmed_up(args: argparse.Namespace, layout: str) -> Trainer:
@@ -168,9 +185,23 @@ def warmed_up(args: argparse.Namespace, layout: str) -> Trainer:
     return warmed_up(args, layout)
 
 
-def serve(trainer: Trainer) -> None:
+def fastest(trainers: list[Trainer]) -> Trainer:
+    """By the best of a few short tries each, in turn."""
+    for trainer in trainers:
+        trainer.warm_up()
+    if len(trainers) == 1:
+        return trainers[0]
+    return max(2 * trainers, key=lambda trainer: trainer.run(1, 0.1)["samples_per_s"])
+
+
+def serve(args: argparse.Namespace) -> None:
+    """With --time it warms up only at its first turn, so that many can start at once."""
+    trainers = [(Trainer if args.time else warmed_up)(args, layout) for layout in args.layouts.split(",")]
     print("ready", flush=True)
-    for _ in sys.stdin:
+    for turn, _ in enumerate(sys.stdin):
+        if args.time and turn == 0:
+            trainers = [fastest(trainers)]
+        (trainer,) = trainers
         figures = trainer.measure()
         if trainer.device_type == "cuda":
             trainer.free_gpu_memory()  # for the others
@@ -193,14 +224,24 @@ def time_loader(args: argparse.Namespace) -> None:
     print(json.dumps(timed(((lambda: None, len(labels)) for _, labels in batches), args, args.steps)))
 
 
-def arguments() -> argparse.Namespace:
+def arguments(words: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     option = parser.add_argument
-    for name in ("model", "preset", "architecture", "folder", "device"):
+    for name in ("model", "preset", "architecture", "folder", "device", "activation", "model_type"):
         option(f"--{name}")
     for name in ("batch_size", "seq_len", "vocab_size", "threads", "num_workers", "warmup", "steps"):
         option(f"--{name}", type=int)
-    option("--width", type=int, default=64)
+    for name in ("num_layers", "num_heads", "num_kv_heads", "hidden_size", "intermediate_size", "num_steps"):
+        option(f"--{name}", type=int)
+    for name in ("width", "depth", "image_size"):
+        option(f"--{name}", type=int)
+    option("--dropout", type=float)
+    option(
+        "--time",
+        type=float,
+        default=0,
+        help="seconds for which it goes on after --steps, if those are shorter",
+    )
     option("--precision", default="fp32", choices=("fp32", "tf32", *AUTOCAST))
     option("--checkpointing", default="off", choices=("off", "on"))
     option("--accumulate", type=int, default=1)
@@ -223,7 +264,7 @@ def arguments() -> argparse.Namespace:
     option("--resident", action="store_true", help="say when it is warm, then time for each line of input")
     option("--rewarm", type=int, default=0, help="steps before each timing, since others have had the caches")
     parser.set_defaults(cut_batch=None)
-    return parser.parse_args()
+    return parser.parse_args(words)
 
 
 def main() -> None:
@@ -235,7 +276,7 @@ def main() -> None:
     if not (args.model or args.architecture):
         time_loader(args)
     elif args.resident:
-        serve(warmed_up(args, args.layouts))
+        serve(args)
     elif args.ranks:
         spawn(time_once, args.ranks, args)
     else:

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec
 
 from benchmarks import goals
-from benchmarks.contenders import BUILDS, Bench, Contender, PyTorch, ResidentPyTorch
+from benchmarks.contenders import BUILDS, LEAST_STEPS, Bench, Contender, PyTorch, ResidentPyTorch
+from benchmarks.wide_settings import Setting
 from harness.files import unpack_fashion
-from harness.program import Json, bench, has_fp8
+from harness.program import Json, bench, flags, has_fp8
 
 NOISE = 0.95  # the least ratio that counts as a tie
 EAGER, TUNED, EAGER_BF16, TUNED_BF16 = "bench eager", "bench tuned", "bench eager bf16", "bench tuned bf16"
-TUNED_FP8 = "bench tuned fp8"
+TUNED_FP8, BASELINE, BASELINE_BF16 = "bench tuned fp8", "baseline", "baseline bf16"
 LARGE_GPU_BYTES = 39 * 2**30  # what an A100 of 40 GB offers
 # What bench sets for itself. PyTorch's best set-ups get it too.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
@@ -30,7 +31,7 @@ class Race:
     contenders: dict[str, Contender]
     goals: list[goals.Goal]
     once: dict[str, Contender] = field(default_factory=dict)  # after the rounds, for their memory
-    least_share: float | None = None  # of the CPU's measured peak
+    least_shares: dict[str, float] = field(default_factory=dict)  # of the CPU's measured peaks, by precision
 
 
 Job = Callable[[Namespace], Race]  # of the command line's options, and `scratch`, a folder for its files
@@ -52,6 +53,33 @@ def engines(values: Json) -> dict[str, Contender]:
 
 def prepare(*words: str | Path) -> None:
     subprocess.run([sys.executable, "-B", "-W", "ignore", "-m", "benchmarks.prepare", *words], check=True)
+
+
+def for_bench(shape: Json, folder: Path) -> Json:
+    """The shape as bench's flags. An architecture is exported into the folder, and its sizes go with it."""
+    if "architecture" not in shape:
+        return dict(shape)
+    fixed = {
+        name: shape[name] for name in ("architecture", "image_size", "seq_len", "dropout") if name in shape
+    }
+    exporting = fixed | {"batch_size": shape.get("batch_size")}
+    sizes = [f"{name}{value}" for name, value in exporting.items() if value and name != "architecture"]
+    archive = folder / f"{'-'.join([shape['architecture'], *sizes])}.pt2"
+    prepare("archive", archive, *flags(**exporting))
+    return {"model": archive, "lr": 1e-4} | {name: shape[name] for name in shape if name not in fixed}
+
+
+def best_on_cpu(values: Json, compiled: bool) -> dict[str, Contender]:
+    """Each build of PyTorch at its best. torch.compile lacks the PINN's second derivatives."""
+    compiled &= values.get("model") != "pinn" or bool(values.get("infer"))
+    modes = {"": None} | ({", compiled": "default"} if compiled else {})
+    return {
+        build + suffix: ResidentPyTorch(
+            values | {"fused": True, "compile": mode}, TUNED_MALLOC | HUGE_PAGES, python
+        )
+        for suffix, mode in modes.items()
+        for build, python in BUILDS.items()
+    }
 
 
 @kind_of_job
@@ -89,36 +117,51 @@ def tuned_on_cpu(
     shape: Json,
     steps: int,
     least: float | None = None,
-    least_share: float | None = None,
+    least_shares: dict[str, float] | None = None,
     least_gain_in_bf16: float = NOISE,
+    leanest: bool = False,
     data: str = "synthetic",
 ) -> Race:
     """Beside each build of PyTorch at its best, eager and compiled; and in bf16 beside itself."""
     shape = shape | {"device": "cpu", "threads": options.threads, "steps": steps}
     best = shape | {"fused": True, "warmup": 3, "rewarm": 1 + steps // 20}
     best["feed"] = "gathered" if data == "fashion" else "ready"
-    best["layouts"] = "contiguous_format" if shape["model"] == "vit" else "channels_last"
-    modes = {"": None} | ({} if options.no_compile else {", compiled": "default"})
-    rivals: dict[str, Contender] = {
-        build + suffix: ResidentPyTorch(best | {"compile": mode}, TUNED_MALLOC | HUGE_PAGES, python)
-        for suffix, mode in modes.items()
-        for build, python in BUILDS.items()
-    }
+    best["layouts"] = "contiguous_format" if shape.get("model") == "vit" else "channels_last"
+    rivals = {} if options.no_rivals else best_on_cpu(best, not options.no_compile)
+    values = for_bench(shape, options.scratch) | {"data": data, "warmup": 2 + steps // 20}
+    race = Race(shape, {}, [goals.speed(TUNED, list(rivals), least)], least_shares=least_shares or {})
 
-    def ours(engine: str, precision: str) -> Bench:
-        warmup = 2 + steps // 20
-        return Bench(dict(shape, engine=engine, precision=precision, data=data, warmup=warmup))
+    def add_tuned(name: str, baseline: str, precision: str) -> None:
+        tuned = values | {"engine": "tuned", "precision": precision}
+        race.contenders[name] = Bench(tuned)
+        if options.baseline:
+            race.contenders[baseline] = Bench(tuned, program=options.baseline)
+            race.goals += [goals.speed(name, [baseline])]
 
-    race = Race(shape, {}, [goals.speed(TUNED, list(rivals), least)], least_share=least_share)
     if not options.no_bf16 and has_bf16():
-        race.contenders |= {EAGER_BF16: ours("eager", "bf16"), TUNED_BF16: ours("tuned", "bf16")}
+        if rivals:
+            race.contenders[EAGER_BF16] = Bench(values | {"engine": "eager", "precision": "bf16"})
+        add_tuned(TUNED_BF16, BASELINE_BF16, "bf16")
         race.goals += [goals.speed(TUNED_BF16, [TUNED], least_gain_in_bf16)]
         race.goals += [goals.speed(TUNED_BF16, [EAGER_BF16], 1)]
-    race.contenders |= {TUNED: ours("tuned", "fp32"), **rivals}
-    if least_share:  # such a job has a target for memory too, of which glibc's usual settings take the least
+    add_tuned(TUNED, BASELINE, "fp32")
+    race.contenders |= rivals
+    if leanest and rivals:  # glibc's usual settings take the least memory
         race.once = {"PyTorch, usual malloc": ResidentPyTorch(best | {"steps": 1, "rewarm": 1})}
         race.goals += [goals.memory(TUNED, [*rivals, *race.once])]
     return race
+
+
+def drawn(options: Namespace, setting: Setting, time_s: float) -> Race:
+    """Beside each build of PyTorch at its best, in the same precision and for about the same time."""
+    shape = setting.shape | {"device": "cpu", "threads": options.threads, "time": time_s}
+    shape["warmup"] = min(max(2, int(0.1 / setting.step_s)), 50)
+    ours = for_bench(shape, options.keep or options.scratch)
+    ours |= {"engine": "tuned", "data": "synthetic", "limit": setting.limit}
+    ours |= {"lr": None} if setting.command == "infer" else {}
+    layouts = "channels_last,contiguous_format" if setting.convolutional else "contiguous_format"
+    best = shape | {"steps": LEAST_STEPS, "layouts": layouts, "infer": setting.command == "infer"}
+    return Race(ours, {TUNED: Bench(ours, setting.command), **best_on_cpu(best, options.compile)}, [])
 
 
 @kind_of_job
@@ -272,7 +315,7 @@ def gpu_memory(device: str) -> int:
 def folder_loader(options: Namespace, shape: Json, least: float) -> Race:
     """Beside torchvision's ImageFolder. bench feeds a model that does next to nothing."""
     shape = shape | {"num_workers": options.num_workers, "threads": 1, "device": "cpu", "warmup": 0}
-    prepare("pictures", str(shape["batch_size"] * shape["steps"]), options.scratch)
+    prepare("pictures", options.scratch, str(shape["batch_size"] * shape["steps"]))
     ours = Bench(shape | {"model": options.scratch / "idle.pt", "data": options.scratch}, "infer")
     rival = PyTorch(shape | {"folder": options.scratch})
     return Race(shape, {"bench": ours, "torchvision": rival}, [goals.speed("bench", ["torchvision"], least)])
@@ -281,10 +324,8 @@ def folder_loader(options: Namespace, shape: Json, least: float) -> Race:
 @kind_of_job
 def exported(options: Namespace, architecture: str, steps: int) -> Race:
     """A torch.export archive beside its module, in a plain loop with AdamW."""
-    archive = options.scratch / f"{architecture}.pt2"
-    prepare("archive", architecture, archive)
     shape = {"device": options.device, "steps": options.steps or steps, "warmup": 3}
-    values = shape | {"model": archive, "lr": 1e-4, "precision": "fp32"}
+    values = for_bench(shape | {"architecture": architecture, "precision": "fp32"}, options.scratch)
     rival = PyTorch(shape | {"architecture": architecture}, TUNED_MALLOC)
     wanted = [goals.speed(EAGER, ["Python"], NOISE), goals.speed(TUNED, ["Python"])]
     return Race(shape, {"Python": rival, **engines(values)}, [*wanted, goals.profile_adds_up(values)])

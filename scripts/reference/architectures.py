@@ -1,5 +1,6 @@
-"""Others' architectures, without dropout, each with its inputs and its loss."""
+"""Others' architectures, each with its inputs and its loss."""
 
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +15,22 @@ BATCH = 4
 WORDS = 211
 
 
+@dataclass(frozen=True)
+class Size:
+    """Of a batch. A side or a length of 0 is the architecture's usual one."""
+
+    batch: int = BATCH
+    side: int = 0
+    length: int = 0
+
+
+USUAL = Size()
 Loss = Callable[[Any, Tensor], Tensor]
+Inputs = Callable[[], dict[str, Tensor]]
 
 
-def labels(*shape: int, classes: int) -> Callable[[], Tensor]:
-    return lambda: torch.randint(classes, (BATCH, *shape))
+def labels(size: Size, *shape: int, classes: int) -> Callable[[], Tensor]:
+    return lambda: torch.randint(classes, (size.batch, *shape))
 
 
 def token_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -28,29 +40,35 @@ def token_loss(logits: Tensor, targets: Tensor) -> Tensor:
 @dataclass
 class Example:
     module: nn.Module
-    inputs: Callable[[], dict[str, Tensor]]
+    inputs: Inputs
     loss: Loss = cross_entropy  # as bench is documented to choose it
-    targets: Callable[[], Tensor] = labels(classes=1000)
+    targets: Callable[[], Tensor] = labels(USUAL, classes=1000)
     constants: dict[str, Any] = field(default_factory=dict)
     fixed: bool = False  # its batch
+    keeps_dropout: bool = False
 
     def batch(self, device: str = "cpu") -> tuple[dict[str, Tensor], Tensor]:
         return {name: one.to(device) for name, one in self.inputs().items()}, self.targets().to(device)
 
-    def loss_on(self, inputs: dict[str, Tensor], targets: Tensor) -> Tensor:
-        return self.loss(self.module(**inputs, **self.constants), targets)
+    def outputs_of(self, inputs: dict[str, Tensor]) -> Any:
+        return self.module(**inputs, **self.constants)
 
-    def without_dropout(self) -> None:
+    def loss_on(self, inputs: dict[str, Tensor], targets: Tensor) -> Tensor:
+        return self.loss(self.outputs_of(inputs), targets)
+
+    def settle_dropout(self) -> None:
+        """Stochastic depth always goes, since an export would keep it in inference too."""
         for part in self.module.modules():
-            if isinstance(part, nn.modules.dropout._DropoutNd | torchvision.ops.StochasticDepth):
-                part.p = 0.0
+            is_dropout = isinstance(part, nn.modules.dropout._DropoutNd)
+            if isinstance(part, torchvision.ops.StochasticDepth) or (is_dropout and not self.keeps_dropout):
+                part.p = 0.0  # type: ignore[assignment]
 
     def export(self, path: Path, decompose: bool = False) -> None:
-        self.without_dropout()
+        self.settle_dropout()
         shapes = torch.export.ShapesCollection()
         inputs = self.inputs()
         for tensor in inputs.values():
-            shapes[tensor] = {} if self.fixed else {0: torch.export.Dim.DYNAMIC}
+            shapes[tensor] = {} if self.fixed or len(tensor) == 1 else {0: torch.export.Dim.DYNAMIC}
         arguments = inputs | self.constants
         program = torch.export.export(self.module, (), arguments, dynamic_shapes=shapes)  # type: ignore[arg-type]
         torch.export.save(program.run_decompositions() if decompose else program, path)
@@ -124,38 +142,18 @@ class Awkward(nn.Module):
         return {"nothing": None, "scores": self.head(y), "half": x.shape[0] // 2}
 
 
-def pictures(side: int, name: str = "x") -> Callable[[], dict[str, Tensor]]:
-    return lambda: {name: torch.randn(BATCH, 3, side, side)}
+Maker = Callable[..., Example]  # of a Size, which may be left out
 
 
-def from_torchvision(name: str, **options: Any) -> Callable[[], Example]:
-    return lambda: Example(torchvision.models.get_model(name, **options), pictures(64))
+def pictures(size: Size, side: int, name: str = "x") -> Inputs:
+    return lambda: {name: torch.randn(size.batch, 3, side, side)}
 
 
-def from_timm(name: str, **options: Any) -> Callable[[], Example]:
-    def make() -> Example:
-        import timm
-
-        return Example(timm.create_model(name, **options), pictures(64))
-
-    return make
-
-
-def from_transformers(name: str, options: dict[str, Any], *example: Any) -> Callable[[], Example]:
-    def make() -> Example:
-        import transformers
-
-        kind = getattr(transformers, name)
-        return Example(kind(kind.config_class(**options)), *example)
-
-    return make
-
-
-def text(*names: str, length: int = 16) -> Callable[[], dict[str, Tensor]]:
+def text(size: Size, length: int, *names: str) -> Inputs:
     def make(name: str) -> Tensor:
         if name == "attention_mask":
-            return (torch.arange(length) < length - torch.arange(BATCH).unsqueeze(1)).long()
-        tokens = torch.randint(WORDS, (BATCH, length))
+            return (torch.arange(length) < length - torch.arange(size.batch).unsqueeze(1) % BATCH).long()
+        tokens = torch.randint(WORDS, (size.batch, length))
         return tokens.index_fill(1, torch.tensor(3), -100) if name == "labels" else tokens
 
     return lambda: {name: make(name) for name in names}
@@ -166,25 +164,153 @@ def own_loss(outputs: Any, _: Tensor) -> Tensor:
     return loss
 
 
-def bert(options: dict[str, Any], length: int = 16) -> Callable[[], Example]:
-    return from_transformers(
-        "BertForSequenceClassification", options | {"num_labels": 3, "attention_probs_dropout_prob": 0.0},
-        text("input_ids", "attention_mask", length=length),
-        lambda outputs, targets: cross_entropy(outputs.logits, targets), labels(classes=3),
-    )  # fmt: skip
+def logits_loss(outputs: Any, targets: Tensor) -> Tensor:
+    return cross_entropy(outputs.logits, targets)
 
 
-def llama(options: dict[str, Any], length: int = 16) -> Callable[[], Example]:
-    options = options | {"tie_word_embeddings": True, "use_cache": False}
-    return from_transformers(
-        "LlamaForCausalLM", options, text("input_ids", "labels", length=length), own_loss
-    )
+def classifier(module: nn.Module, size: Size) -> Example:
+    return Example(module, pictures(size, size.side or 64), targets=labels(size, classes=1000))
+
+
+def from_torchvision(name: str) -> Maker:
+    return lambda size=USUAL: classifier(torchvision.models.get_model(name), size)
+
+
+def from_timm(name: str, in_patches: bool = False) -> Maker:
+    def make(size: Size = USUAL) -> Example:
+        import timm
+
+        options: dict[str, Any] = {"img_size": size.side or 64} if in_patches else {}
+        return classifier(timm.create_model(name, **options), size)
+
+    return make
+
+
+def from_transformers(name: str, options: dict[str, Any]) -> nn.Module:
+    import transformers
+
+    kind = getattr(transformers, name)
+    module: nn.Module = kind(kind.config_class(**options))
+    return module
 
 
 SIZES = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT = SIZES | {"vocab_size": WORDS, "bos_token_id": 0, "eos_token_id": 1}
 
-ARCHITECTURES: dict[str, Callable[[], Example]] = {
+
+def bert(options: dict[str, Any], length: int = 16) -> Maker:
+    options = options | {"num_labels": 3, "attention_probs_dropout_prob": 0.0}
+    return lambda size=USUAL: Example(
+        from_transformers("BertForSequenceClassification", options),
+        text(size, size.length or length, "input_ids", "attention_mask"),
+        logits_loss,
+        labels(size, classes=3),
+    )
+
+
+def llama(options: dict[str, Any], length: int = 16) -> Maker:
+    options = options | {"tie_word_embeddings": True, "use_cache": False}
+    return lambda size=USUAL: Example(
+        from_transformers("LlamaForCausalLM", options),
+        text(size, size.length or length, "input_ids", "labels"),
+        own_loss,
+    )
+
+
+def lraspp(size: Size = USUAL) -> Example:
+    side = size.side or 64
+    return Example(
+        torchvision.models.get_model("lraspp_mobilenet_v3_large", weights_backbone=None),
+        pictures(size, side, "input"),
+        lambda outputs, targets: cross_entropy(outputs["out"], targets),
+        labels(size, side, side, classes=21),
+    )
+
+
+def vit(size: Size = USUAL) -> Example:
+    side = size.side or 32
+    options = SIZES | {"image_size": side, "patch_size": 8, "num_labels": 3}
+    module = from_transformers("ViTForImageClassification", options)
+    return Example(module, pictures(size, side, "pixel_values"), logits_loss, labels(size, classes=3))
+
+
+def gpt2(size: Size = USUAL) -> Example:
+    length = size.length or 16
+    return Example(
+        from_transformers("GPT2LMHeadModel", TEXT | {"use_cache": False}),
+        text(size, length, "input_ids"),
+        lambda outputs, targets: token_loss(outputs.logits, targets),
+        labels(size, length, classes=WORDS),
+    )
+
+
+def t5(size: Size = USUAL) -> Example:
+    length = size.length or 16
+    options = {"d_model": 64, "d_ff": 128, "d_kv": 16, "num_layers": 2, "num_heads": 4, "vocab_size": WORDS}
+    others = {"dropout_rate": 0.0, "decoder_start_token_id": 0, "use_cache": False}
+    return Example(
+        from_transformers("T5ForConditionalGeneration", options | others),
+        lambda: text(size, length, "input_ids")() | {"labels": text(size, length // 2, "words")()["words"]},
+        own_loss,
+    )
+
+
+def clip(size: Size = USUAL) -> Example:
+    side = size.side or 32
+    vision = SIZES | {"image_size": side, "patch_size": 8}
+    return Example(
+        from_transformers("CLIPModel", {"text_config": TEXT, "vision_config": vision}),
+        lambda: text(size, 16, "input_ids")() | pictures(size, side, "pixel_values")(),
+        lambda out, targets: mse_loss(out.text_embeds, targets) + out.logits_per_image.square().mean(),
+        lambda: torch.randn(size.batch, 512),
+    )
+
+
+def unet(size: Size = USUAL) -> Example:
+    side = size.side or 32
+    return Example(UNet(), pictures(size, side), targets=labels(size, side, side, classes=5))
+
+
+def lstm(size: Size = USUAL) -> Example:
+    length = size.length or 16
+    return Example(
+        WordLstm(),
+        text(size, length, "tokens"),
+        lambda outputs, targets: token_loss(outputs[0], targets),
+        labels(size, length, classes=WORDS),
+    )
+
+
+def transformer(size: Size = USUAL) -> Example:
+    length = size.length or 10
+    source, target = (size.batch, length, 32), (size.batch, length - 3, 32)
+    return Example(
+        nn.Transformer(32, 4, 2, 2, 64, 0.0, batch_first=True),
+        lambda: {"src": torch.randn(source), "tgt": torch.randn(target)},
+        mse_loss,
+        lambda: torch.randn(target),
+        fixed=True,
+    )
+
+
+def mlp(size: Size = USUAL) -> Example:
+    batch = size.batch
+    return Example(
+        narrow_mlp(), lambda: {"input": torch.randn(batch, 8)}, mse_loss, lambda: torch.randn(batch, 1)
+    )
+
+
+def awkward(size: Size = USUAL) -> Example:
+    return Example(
+        Awkward(),
+        lambda: {"x": torch.randn(size.batch, 8), "keep": torch.rand(size.batch, 8) > 0.3},
+        lambda outputs, targets: cross_entropy(outputs["scores"], targets),
+        labels(size, classes=3),
+        {"times": 3},
+    )
+
+
+ARCHITECTURES: dict[str, Maker] = {
     "resnet18": from_torchvision("resnet18"),
     "mobilenet_v3": from_torchvision("mobilenet_v3_small"),
     "efficientnet_b0": from_torchvision("efficientnet_b0"),
@@ -192,61 +318,38 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
     "convnext_tiny": from_torchvision("convnext_tiny"),
     "shufflenet_v2": from_torchvision("shufflenet_v2_x0_5"),
     "swin_t": from_torchvision("swin_t"),
-    "lraspp": lambda: Example(
-        torchvision.models.get_model("lraspp_mobilenet_v3_large", weights_backbone=None),
-        pictures(64, "input"),
-        lambda outputs, targets: cross_entropy(outputs["out"], targets), labels(64, 64, classes=21),
-    ),
-    "vit_tiny": from_timm("vit_tiny_patch16_224", img_size=64),
-    "mlp_mixer": from_timm("mixer_s32_224", img_size=64),
+    "mnasnet0_5": from_torchvision("mnasnet0_5"),
+    "regnet_y_400mf": from_torchvision("regnet_y_400mf"),
+    "lraspp": lraspp,
+    "vit_tiny": from_timm("vit_tiny_patch16_224", in_patches=True),
+    "mlp_mixer": from_timm("mixer_s32_224", in_patches=True),
     "regnety": from_timm("regnety_002"),
     "bert": bert(TEXT),
     "llama": llama(TEXT | {"num_key_value_heads": 2}),
-    "vit": from_transformers(
-        "ViTForImageClassification", SIZES | {"image_size": 32, "patch_size": 8, "num_labels": 3},
-        pictures(32, "pixel_values"), lambda outputs, targets: cross_entropy(outputs.logits, targets),
-        labels(classes=3),
-    ),
-    "gpt2": from_transformers(
-        "GPT2LMHeadModel", TEXT | {"use_cache": False}, text("input_ids"),
-        lambda outputs, targets: token_loss(outputs.logits, targets), labels(16, classes=WORDS),
-    ),
-    "t5": from_transformers(
-        "T5ForConditionalGeneration",
-        {"d_model": 64, "d_ff": 128, "d_kv": 16, "num_layers": 2, "num_heads": 4, "vocab_size": WORDS,
-         "dropout_rate": 0.0, "decoder_start_token_id": 0, "use_cache": False},
-        lambda: text("input_ids")() | {"labels": text("words", length=8)()["words"]}, own_loss,
-    ),
-    "clip": from_transformers(
-        "CLIPModel", {"text_config": TEXT, "vision_config": SIZES | {"image_size": 32, "patch_size": 8}},
-        lambda: text("input_ids")() | pictures(32, "pixel_values")(),
-        lambda out, targets: mse_loss(out.text_embeds, targets) + out.logits_per_image.square().mean(),
-        lambda: torch.randn(BATCH, 512),
-    ),
-    "unet": lambda: Example(UNet(), pictures(32), targets=labels(32, 32, classes=5)),
-    "lstm": lambda: Example(
-        WordLstm(), text("tokens"), lambda outputs, targets: token_loss(outputs[0], targets),
-        labels(16, classes=WORDS)
-    ),
-    "transformer": lambda: Example(
-        nn.Transformer(32, 4, 2, 2, 64, 0.0, batch_first=True),
-        lambda: {"src": torch.randn(BATCH, 10, 32), "tgt": torch.randn(BATCH, 7, 32)},
-        mse_loss, lambda: torch.randn(BATCH, 7, 32), fixed=True,
-    ),
-    "mlp": lambda: Example(
-        narrow_mlp(), lambda: {"input": torch.randn(BATCH, 8)}, mse_loss, lambda: torch.randn(BATCH, 1)
-    ),
-    "awkward": lambda: Example(
-        Awkward(), lambda: {"x": torch.randn(BATCH, 8), "keep": torch.rand(BATCH, 8) > 0.3},
-        lambda outputs, targets: cross_entropy(outputs["scores"], targets), labels(classes=3), {"times": 3},
-    ),
-}  # fmt: skip
+    "vit": vit,
+    "gpt2": gpt2,
+    "t5": t5,
+    "clip": clip,
+    "unet": unet,
+    "lstm": lstm,
+    "transformer": transformer,
+    "mlp": mlp,
+    "awkward": awkward,
+}
 
 # At their published sizes, on 128 tokens.
-LARGE: dict[str, Callable[[], Example]] = {
+LARGE: dict[str, Maker] = {
     "bert_base": bert({}, 128),
     "llama_135m": llama(
         {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9,
          "num_key_value_heads": 3, "vocab_size": 49152}, 128,
     ),
 }  # fmt: skip
+
+
+def example_for(flags: Namespace) -> Example:
+    """By the flags of benchmarks.pytorch, of which any dropout stands for the architecture's own."""
+    size = Size(flags.batch_size or BATCH, flags.image_size or 0, flags.seq_len or 0)
+    example = (ARCHITECTURES | LARGE)[flags.architecture](size)
+    example.keeps_dropout = bool(flags.dropout)
+    return example

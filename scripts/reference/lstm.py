@@ -14,21 +14,28 @@ CLIP = 5.0
 
 
 class LanguageModel(nn.Module):
-    def __init__(self, vocabulary: int, hidden: int, dropout: float, init_scale: float) -> None:
+    def __init__(
+        self, vocabulary: int, hidden: int, dropout: float, init_scale: float, layers: int = 2
+    ) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, hidden)
         self.dropout = nn.Dropout(dropout)
-        self.lstm = nn.LSTM(hidden, hidden, 2, dropout=dropout)
+        self.lstm = nn.LSTM(hidden, hidden, layers, dropout=dropout if layers > 1 else 0)
         self.fc = nn.Linear(hidden, vocabulary)
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -init_scale, init_scale)
 
-    def forward(self, words: Tensor, targets: Tensor, state: State) -> tuple[Tensor, State]:
-        """The loss, summed over time, and the state to carry. Words are window x batch."""
+    def forward(self, words: Tensor, targets: Tensor | None, state: State) -> tuple[Tensor, State]:
+        """The loss summed over time, or without targets the logits; and the state to carry.
+
+        Words are window x batch.
+        """
         outputs, (hidden, cell) = self.lstm(self.dropout(self.embedding(words)), state)
-        logits = self.fc(self.dropout(outputs))
+        logits, state = self.fc(self.dropout(outputs)), (hidden.detach(), cell.detach())
+        if targets is None:
+            return logits, state
         loss = nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="sum")
-        return loss / words.size(1), (hidden.detach(), cell.detach())
+        return loss / words.size(1), state
 
 
 def numbered(*texts: str) -> tuple[list[Tensor], int]:
@@ -45,11 +52,11 @@ def windows(words: Tensor, batch: int, window: int) -> Iterator[tuple[Tensor, Te
         yield columns[first : first + window], columns[first + 1 : first + window + 1]
 
 
-def carrying_state(model: nn.Module) -> Callable[[Tensor, Tensor], Tensor]:
+def carrying_state(model: nn.Module) -> Callable[..., Tensor]:
     """The loss of each window in turn, from an empty state."""
     state: State = None
 
-    def loss_of(words: Tensor, targets: Tensor) -> Tensor:
+    def loss_of(words: Tensor, targets: Tensor | None = None) -> Tensor:
         nonlocal state
         loss: Tensor
         loss, state = model(words, targets, state)

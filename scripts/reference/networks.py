@@ -25,11 +25,11 @@ class LeNet(nn.Module):
         return logits
 
 
-def make_network(name: str) -> nn.Module:
+def make_network(name: str, channels: int = 1, classes: int = 10) -> nn.Module:
     if name == "lenet":
         return LeNet()
-    network: nn.Module = torchvision.models.resnet18(num_classes=10)
-    network.conv1 = nn.Conv2d(1, 64, 3, padding=1, bias=False)
+    network: nn.Module = torchvision.models.resnet18(num_classes=classes)
+    network.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
     network.maxpool = nn.Identity()
     return network
 
