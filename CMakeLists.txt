@@ -86,7 +86,7 @@ bench_part(ops src/ops src/ops/device TORCH USES results)
 
 bench_part(kernels src/backends/cpu/kernels LIBRARIES hwy::hwy)
 target_include_directories(bench_kernels PRIVATE src/backends/cpu/kernels)  # Highway includes a file for each target
-target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math)
+target_compile_options(bench_kernels PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-trapping-math -fno-math-errno)
 include(GpuSources)
 if(TARGET LibTorch::CUDA)
   bench_part(cuda src/backends/cuda/runtime TORCH USES ops gpu_sources LIBRARIES LibTorch::CUDA ${CMAKE_DL_LIBS})

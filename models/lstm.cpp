@@ -94,9 +94,9 @@ struct LanguageModel : Network {
 
   int64_t window;
   Layer<torch::nn::EmbeddingImpl> embedding;
-  Layer<torch::nn::DropoutImpl> dropout1;
+  Layer<Dropout> dropout1;
   Layer<LSTM> lstm;
-  Layer<torch::nn::DropoutImpl> dropout2;
+  Layer<Dropout> dropout2;
   Layer<Linear> fc;
 };
 

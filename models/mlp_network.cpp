@@ -67,6 +67,12 @@ Tensor Mlp::layer_by_layer(const Tensor& x) const {
   return matrices_.back()(y);
 }
 
+Tensor Mlp::with_laplacian(const Tensor& x) const {
+  const ops::Tensors weights = operands();
+  return weights.empty() ? Tensor()
+                         : fused(all_, *this, ops::mlp_laplacian, x, weights, activations_[0]->kind);
+}
+
 StepOutput Mlp::regress(const Tensor& x, const Tensor& targets) const {
   const Kind kind = activations_[0]->kind;
   const ops::Tensors weights = operands();

@@ -26,6 +26,8 @@ class Mlp : public torch::nn::Module, public ops::UsesOps {
 
   Tensor forward(const Tensor& x) const;
   Tensor layer_by_layer(const Tensor& x) const;
+  /// As ops::mlp_laplacian. Undefined without an implementation of that.
+  Tensor with_laplacian(const Tensor& x) const;
   /// The outputs and their mean squared error, as one op. Without an implementation of that, the outputs
   /// alone.
   StepOutput regress(const Tensor& x, const Tensor& targets) const;

@@ -26,14 +26,14 @@ struct Laplacian : torch::nn::Module {
 
 /// Targets are the exact u. In training the loss sees them only as the equation's right-hand side.
 struct Pinn : MlpNetwork {
-  Pinn(const Spec& spec, const Data& /*data*/) : MlpNetwork(3, 1, spec) {
-    facts.tuning_caveat =
-        "the fused MLP has no second derivatives, so training ran layer by layer on LibTorch's operators";
-  }
+  Pinn(const Spec& spec, const Data& /*data*/) : MlpNetwork(3, 1, spec) {}
 
   /// u, and while gradients are on also its Laplacian.
   Tensor forward(Tensor inputs) override {
     const bool training = torch::GradMode::is_enabled();
+    if (training && compute.offers(&ops::mlp_laplacian)) {
+      if (Tensor both = in_one_pass(inputs); both.defined()) return both;
+    }
     const Tensor points = inputs.detach().requires_grad_(training);
     // A constant input stands in for biases.
     const Tensor x = torch::cat({4 * points - 2, torch::ones_like(inputs.narrow(1, 0, 1))}, 1);
@@ -41,6 +41,30 @@ struct Pinn : MlpNetwork {
     const Tensor tent = 4 * points * (1 - points);  // 0 on the edge
     Tensor u = free * tent.narrow(1, 0, 1) * tent.narrow(1, 1, 1);
     return training ? torch::cat({u, laplacian(u, points)}, 1) : u;
+  }
+
+  /// The same without autograd's second derivatives: the MLP carries its own forward, and the product rule
+  /// joins them with the tents'. Undefined unless the tuned engine has that op.
+  Tensor in_one_pass(const Tensor& points) const {
+    const Tensor x = points.new_zeros({points.size(0), 4, 3});
+    x.select(1, 0).narrow(1, 0, 2).copy_(4 * points - 2);
+    x.select(1, 0).select(1, 2).fill_(1);
+    x.narrow(1, 1, 2).diagonal(0, 1, 2).fill_(4);
+    Tensor free;
+    watched({mlp.get()}, x, [&] {
+      free = mlp->with_laplacian(x.flatten(0, 1));
+      return free.defined() ? free : x;
+    });
+    if (!free.defined()) return {};
+    return watched({laplacian.get()}, free, [&] {
+      const ops::Tensors tent = (4 * points * (1 - points)).unbind(1);
+      const ops::Tensors rise = (8 - 16 * points).unbind(1);  // twice the tents' slopes
+      const Tensor both = tent[0] * tent[1];
+      const Tensor factors =
+          torch::stack({-8 * (tent[0] + tent[1]), rise[0] * tent[1], rise[1] * tent[0], both}, 1);
+      free = free.view({-1, 4});
+      return torch::stack({free.select(1, 0) * both, (free * factors).sum(1)}, 1);
+    });
   }
 
   /// The residual, in units of u; without a Laplacian, the error itself.

@@ -28,7 +28,7 @@ struct SelfAttention : torch::nn::Module {
   Layer<Linear> in_proj{*this, "in_proj", width, 3 * width};
   Layer<Attention> attention{*this, "attention", /*looks_back_only=*/false, 0};
   Layer<Linear> out_proj{*this, "out_proj", width, width};
-  Layer<torch::nn::DropoutImpl> dropout{*this, "dropout", dropped};
+  Layer<Dropout> dropout{*this, "dropout", dropped};
 };
 
 struct MLP : torch::nn::Module {
@@ -45,9 +45,9 @@ struct MLP : torch::nn::Module {
   double dropped;
   Layer<Linear> up{*this, "0", width, 4 * width};
   Layer<GELU> gelu{*this, "1", /*approximate=*/false};
-  Layer<torch::nn::DropoutImpl> dropout1{*this, "2", dropped};
+  Layer<Dropout> dropout1{*this, "2", dropped};
   Layer<Linear> down{*this, "3", 4 * width, width};
-  Layer<torch::nn::DropoutImpl> dropout2{*this, "4", dropped};
+  Layer<Dropout> dropout2{*this, "4", dropped};
 };
 
 struct Block : torch::nn::Module {
@@ -87,7 +87,7 @@ struct Encoder : torch::nn::Module {
   }
 
   Tensor pos_embedding;
-  Layer<torch::nn::DropoutImpl> dropout;
+  Layer<Dropout> dropout;
   Layer<Stack<Block>> layers;
   Layer<AddNorm> ln;
 };

@@ -119,3 +119,8 @@ if(BENCH_FUZZ)
   target_link_libraries(fuzzer PRIVATE bench_workloads)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
+
+# A benchmark, for scripts/measure onednn.
+add_executable(onednn_race EXCLUDE_FROM_ALL onednn/race.cpp)
+target_link_libraries(onednn_race PRIVATE bench_ops fmt::fmt)
+bench_use_torch(onednn_race)

@@ -8,7 +8,6 @@
 namespace bench::transformer::decoder {
 namespace {
 
-using Dropout = torch::nn::DropoutImpl;
 using Shape = Linear::Unfilled;
 using torch::nn::Module;
 

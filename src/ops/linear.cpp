@@ -118,6 +118,19 @@ LinearParts LinearParts::of(torch::TensorList list) {
 const decltype(linear) linear = {plain_linear, products};
 const decltype(linear_relu) linear_relu = {
     [](const auto&... inputs) { return plain_linear(inputs...).relu_(); }, products};
+const decltype(matmul) matmul = {[](const Tensor& a, const Tensor& b, const Tensor& bias) {
+                                   return bias.defined() ? torch::matmul(a, b) + bias : torch::matmul(a, b);
+                                 },
+                                 [] {
+                                   const auto transposed = [](torch::IntArrayRef shape) {
+                                     return torch::randn(shape).mT().requires_grad_();
+                                   };
+                                   return Examples<Tensor, Tensor, Tensor>{
+                                       {drawn({5, 19}), drawn({19, 7}), drawn({7})},
+                                       {drawn({2, 5, 9}), transposed({33, 9}), {}},
+                                       {transposed({2, 3, 6, 5}), transposed({2, 3, 7, 6}), {}},
+                                       {drawn({2, 3, 4, 5}), drawn({2, 3, 5, 1}), {}}};
+                                 }};
 const decltype(lora_linear) lora_linear = {
     plain_layer, [] {
       return Examples<Tensor, LinearParts>{{drawn({2, 5, 16}), drawn_lora(16, 24, 4, /*biased=*/true)},

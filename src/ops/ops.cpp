@@ -10,16 +10,26 @@
 namespace bench::ops {
 namespace {
 
+/// 1 where the channels do not go together, which LibTorch then reports.
+int64_t groups_of(const Tensor& x, const Tensor& weight) {
+  return x.dim() >= 3 && weight.size(1) > 0 && x.size(-3) % weight.size(1) == 0
+             ? std::max<int64_t>(1, x.size(-3) / weight.size(1))
+             : 1;
+}
+
 Tensor plain_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
                     const int64_t& padding) {
-  return torch::conv2d(x, weight, bias, {stride, stride}, {padding, padding}, {1, 1});
+  return torch::conv2d(x, weight, bias, {stride, stride}, {padding, padding}, {1, 1}, groups_of(x, weight));
 }
 
 Examples<Tensor, Tensor, Tensor, int64_t, int64_t> convolutions() {
   return {{drawn({2, 16, 7, 5}), drawn({32, 16, 3, 3}), {}, 1, 1},
           {drawn({2, 16, 27, 26}), drawn({16, 16, 3, 3}), {}, 2, 1},
           {drawn({3, 5, 9, 8}), drawn({7, 5, 3, 3}), {}, 2, 1},
-          {drawn({3, 2, 9, 8}), drawn({6, 2, 5, 5}), drawn({6}), 1, 2}};
+          {drawn({3, 2, 9, 8}), drawn({6, 2, 5, 5}), drawn({6}), 1, 2},
+          {drawn({2, 16, 8, 9}), drawn({16, 16, 3, 3}), drawn({16}), 1, 1},
+          {drawn({3, 21, 7, 6}), drawn({21, 1, 5, 5}), drawn({21}), 2, 2},
+          {drawn({2, 24, 5, 6}), drawn({18, 8, 3, 3}), {}, 1, 1}};
 }
 
 Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& shortcut,
@@ -28,7 +38,10 @@ Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& sho
   Tensor y = torch::nn::functional::detail::batch_norm(x, state[2], state[3], state[0], state[1],
                                                        options.training, options.momentum, options.epsilon);
   if (shortcut.defined()) y.add_(shortcut);
-  return options.relu ? y.relu_() : y;
+  if (!options.relu) return y;
+  if (options.rectifier == Rectifier::relu) return y.relu_();
+  if (options.rectifier == Rectifier::relu6) return torch::relu6(y);
+  return options.rectifier == Rectifier::silu ? torch::silu(y) : torch::hardswish(y);
 }
 
 Tensors norm_state(int64_t channels) {
@@ -38,9 +51,17 @@ Tensors norm_state(int64_t channels) {
 
 Examples<Tensor, Tensors, Tensor, NormOptions> norms() {
   const Tensors state = norm_state(16);
-  return {{drawn_product({3, 16, 2, 5}), state, {}, {true, 0.1, 1e-5, false}},
-          {drawn_product({2, 16, 3, 3}), state, drawn_product({2, 16, 3, 3}), {true, 0.3, 1e-3, true}},
-          {drawn({2, 16, 4, 3}), state, {}, {true, 0.1, 1e-5, true}}};
+  Examples<Tensor, Tensors, Tensor, NormOptions> all = {
+      {drawn_product({3, 16, 2, 5}), state, {}, {true, 0.1, 1e-5, false}},
+      {drawn_product({2, 16, 3, 3}), state, drawn_product({2, 16, 3, 3}), {true, 0.3, 1e-3, true}},
+      {drawn({2, 16, 4, 3}), state, {}, {true, 0.1, 1e-5, true}},
+      {drawn({3, 24, 3, 5}), norm_state(24), drawn({3, 24, 3, 5}), {true, 0.1, 1e-5, false}}};
+  for (const Rectifier kind : {Rectifier::relu6, Rectifier::silu, Rectifier::hardswish}) {
+    Tensors steep = norm_state(7);
+    steep[0].detach().mul_(10);  // to reach each piece of the function
+    all.push_back({drawn({3, 7, 5, 3}), steep, {}, {true, 0.1, 1e-5, true, kind}});
+  }
+  return all;
 }
 
 Examples<Tensor, Tensor, int64_t, int64_t, Tensors, Tensor, NormOptions> normalised_convolutions() {
@@ -53,6 +74,7 @@ Examples<Tensor, Tensor, int64_t, int64_t, Tensors, Tensor, NormOptions> normali
            drawn({2, 32, 7, 5}),
            {true, 0.3, 1e-3, true}},
           {drawn({3, 5, 9, 8}), drawn({32, 5, 3, 3}), 2, 1, state, {}, {true, 0.1, 1e-5, false}},
+          {drawn({3, 32, 5, 4}), drawn({32, 1, 3, 3}), 1, 1, state, {}, {true, 0.1, 1e-5, true}},
           {drawn({3, 7, 9, 8}), drawn({32, 7, 1, 1}), 1, 0, state, {}, {true, 0.1, 1e-5, false}}};
 }
 
@@ -60,6 +82,23 @@ Tensor plain_mlp(const Tensor& x, const Tensors& weights, const Activation& acti
   Tensor y = torch::linear(x, weights[0]);
   for (size_t i = 1; i < weights.size(); ++i) y = torch::linear(activate(y, activation), weights[i]);
   return y;
+}
+
+/// The chain rule, carried forward through each activation f: a slope s becomes f' s, and the Laplacian l
+/// becomes f' l + f'' |s|^2.
+Tensor plain_mlp_laplacian(const Tensor& x, const Tensors& weights, const Activation& activation) {
+  const bool is_tanh = activation == Activation::tanh;
+  Tensor z = torch::linear(x, weights[0]);
+  for (size_t i = 1; i < weights.size(); ++i) {
+    const Tensors rows = z.unflatten(0, {-1, 4}).unbind(1);
+    const Tensor y = is_tanh ? rows[0].tanh() : rows[0].sigmoid();
+    const Tensor first = is_tanh ? 1 - y * y : y - y * y;
+    const Tensor second = first * (is_tanh ? -2 * y : 1 - 2 * y);
+    const Tensor laplacian = first * rows[3] + second * (rows[1].square() + rows[2].square());
+    z = torch::linear(torch::stack({y, first * rows[1], first * rows[2], laplacian}, 1).flatten(0, 1),
+                      weights[i]);
+  }
+  return z;
 }
 
 template <class... Targets>
@@ -155,6 +194,17 @@ const decltype(conv_batch_norm) conv_batch_norm = {
     },
     normalised_convolutions};
 const decltype(mlp) mlp = {plain_mlp, mlps<>};
+const decltype(mlp_laplacian) mlp_laplacian = {
+    plain_mlp_laplacian, [] {
+      Examples<Tensor, Tensors, Activation> examples;
+      for (const Activation kind : {Activation::sigmoid, Activation::tanh})
+        examples.push_back({drawn({4 * 29, 3}), {drawn({20, 3}), drawn({20, 20}), drawn({2, 20})}, kind});
+      return examples;
+    }};
+// Any other rate has masks that an implementation need not share.
+const decltype(dropout) dropout = {
+    [](const Tensor& x, const double& rate) { return torch::dropout(x, rate, /*train=*/true); },
+    [] { return Examples<Tensor, double>{{drawn({3, 37}), 0}}; }};
 const decltype(mlp_regression) mlp_regression = {
     [](const Tensor& x, const Tensors& weights, const Activation& activation, const Tensor& targets) {
       const Tensor y = plain_mlp(x, weights, activation);

@@ -10,13 +10,12 @@ bool all_are(const torch::ExpandingArray<2>& pair, int64_t value) {
   return pair->at(0) == value && pair->at(1) == value;
 }
 
-/// None unless it is undilated, ungrouped, padded with zeros, and strided and padded alike on both axes.
+/// None unless it is undilated, padded with zeros, and strided and padded alike on both axes.
 std::optional<std::pair<int64_t, int64_t>> stride_and_padding(const Conv2d& conv) {
   const auto& options = conv.options;
   const auto* padding = std::get_if<torch::ExpandingArray<2>>(&options.padding());
   const bool usual = padding != nullptr && all_are(*padding, (*padding)->at(0)) &&
                      all_are(options.stride(), options.stride()->at(0)) && all_are(options.dilation(), 1) &&
-                     options.groups() == 1 &&
                      std::holds_alternative<torch::enumtype::kZeros>(options.padding_mode());
   return usual ? std::optional(std::pair(options.stride()->at(0), (*padding)->at(0))) : std::nullopt;
 }

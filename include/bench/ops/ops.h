@@ -10,6 +10,7 @@ struct NormOptions {
   bool training;
   double momentum, epsilon;
   bool relu;
+  Rectifier rectifier = Rectifier::relu;  // which kind, if it has one
 
   std::string label() const { return std::string(training ? "training" : "testing") + (relu ? " relu" : ""); }
 };
@@ -61,10 +62,15 @@ extern const Op<Tensor(Tensor pictures)> flatten_pictures;
 /// ResNet's: the maximum of each 3 x 3, at a stride of 2, with a padding of 1.
 extern const Op<Tensor(Tensor x)> max_pool_3x3;
 
-/// The second goes on with ReLU and the maximum of each 2 x 2.
+/// A weight with fewer channels than x makes it a grouped convolution. The second goes on with ReLU and the
+/// maximum of each 2 x 2.
 extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias, int64_t stride, int64_t padding)> conv2d,
     conv_relu_pool;
 extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias)> linear, linear_relu;
+/// As torch.matmul, of matrices or batches of them. A `bias` is added to each row.
+extern const Op<Tensor(Tensor a, Tensor b, Tensor bias)> matmul;
+/// In training. An implementation may draw other masks than the reference, as may one of attention.
+extern const Op<Tensor(Tensor x, double rate)> dropout;
 /// The same as linear, but that its rows may lie apart in memory.
 extern const Op<Tensor(Tensor x, Tensor weight)> output_layer;
 /// For a layer with LoRA, and for one in fp8, with or without.
@@ -87,6 +93,9 @@ extern const Op<Tensor(Tensor x, Tensor weight, int64_t stride, int64_t padding,
     conv_batch_norm;
 /// It has no biases, and the activation after every layer but the last.
 extern const Op<Tensor(Tensor x, Tensors weights, Activation activation)> mlp;
+/// mlp with derivatives by two coordinates, for sigmoid or tanh. A sample has four rows, in x and in the
+/// result: the values, their two slopes, and their Laplacian.
+extern const Op<Tensor(Tensor x, Tensors weights, Activation activation)> mlp_laplacian;
 /// Gives mlp's outputs, which get no gradient, and their mean squared error.
 extern const Op<Tensors(Tensor x, Tensors weights, Activation activation, Tensor targets)> mlp_regression;
 /// The points are in the unit square, an entry of the table has two features, and the rest is
@@ -104,7 +113,7 @@ extern const Op<Tensor(Tensor x, Tensor weight, Tensor targets)> linear_cross_en
 
 /// Each is batch x heads x tokens x size. Several heads of queries may share one of keys and values.
 extern const Op<Tensor(Tensor queries, Tensor keys, Tensor values, bool causal, double dropout)> attention;
-/// The same, where `mask`, which is tokens x tokens, is added to the scores.
+/// The same, where `mask` is added to the scores. It is tokens x tokens, or has their four dimensions.
 extern const Op<Tensor(Tensor queries, Tensor keys, Tensor values, Tensor mask, double dropout)>
     masked_attention;
 /// These two are over the last dimension.

@@ -67,6 +67,13 @@ struct Flatten : torch::nn::FlattenImpl, ops::UsesOps {
   Tensor forward(const Tensor& x);
 };
 
+struct Dropout : torch::nn::DropoutImpl, ops::UsesOps {
+  using DropoutImpl::DropoutImpl;
+  Tensor forward(const Tensor& x) const {
+    return is_training() && options.p() > 0 ? compute(ops::dropout, x, options.p()) : x;
+  }
+};
+
 struct LayerNorm : torch::nn::LayerNormImpl, ops::UsesOps {
   LayerNorm(int64_t width, double epsilon)
       : LayerNormImpl(torch::nn::LayerNormOptions({width}).eps(epsilon)) {}

@@ -77,6 +77,36 @@ HWY_INLINE Sloped silu(Vector x) {
   return {hn::Mul(x, share), hn::MulAdd(x, sigmoid_slope(share), share)};
 }
 
+/// A row's mask. SplitMix64 gives the row two words, and each column's number is mixed with them.
+class DropoutRow {
+ public:
+  DropoutRow(const Dropout& dropout, int64_t row)
+      : factor_(static_cast<float>(1 / (1 - dropout.rate))),
+        least_(static_cast<int32_t>(dropout.rate * 0x1p32 - 0x1p31)),
+        words_(dropout.key + static_cast<uint64_t>(row) * 0x9E3779B97F4A7C15) {
+    words_ = (words_ ^ (words_ >> 30U)) * 0xBF58476D1CE4E5B9;
+    words_ = (words_ ^ (words_ >> 27U)) * 0x94D049BB133111EB;
+    words_ ^= words_ >> 31U;
+  }
+
+  /// What the values from that column on are multiplied by.
+  HWY_INLINE Vector operator()(int64_t column) const {
+    const hn::RebindToUnsigned<Tag> d;
+    const hn::RebindToSigned<Tag> ordered;
+    auto bits = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<uint32_t>(words_ + column)));
+    bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<16>(bits)), hn::Set(d, 0x7FEB352D));
+    bits = hn::Xor(bits, hn::Set(d, static_cast<uint32_t>(words_ >> 32U)));
+    bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<15>(bits)), hn::Set(d, 0x846CA68B));
+    const auto dropped = hn::Lt(hn::BitCast(ordered, bits), hn::Set(ordered, least_));
+    return hn::IfThenZeroElse(hn::RebindMask(Tag(), dropped), all(factor_));
+  }
+
+ private:
+  float factor_;
+  int32_t least_;
+  uint64_t words_;
+};
+
 /// Of at least one value.
 HWY_INLINE float largest(int64_t count, const float* values) {
   Vector most = all(values[0]);

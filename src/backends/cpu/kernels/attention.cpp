@@ -43,6 +43,21 @@ HWY_INLINE Vector weight_of(const float* scores, int64_t lanes, float most, floa
   return first_of(bounded_exp(hn::Mul(hn::Sub(load(scores, lanes), all(most)), all(scale))), lanes, zeros());
 }
 
+/// A strip's scores. With a mask they are scaled here, and otherwise as they are exponentiated.
+void score(const AttentionShape& s, const PackedMatrix& keys, const Matrix& queries, int64_t index,
+           const Strip& strip, float* scores, int64_t stride) {
+  keys.multiply({strip.rows, strip.keys, s.size, queries, {}, scores, stride});
+  const Vector scale = all(scale_of(s));
+  for (int64_t row = 0; s.mask.values != nullptr && row < strip.rows; ++row, scores += stride) {
+    const float* added = s.mask.at(index / s.heads, index % s.heads, strip.top + row);
+    for_each_vector(strip.keys, [&](int64_t at, int64_t lanes) BENCH_INLINE {
+      store(hn::MulAdd(load(scores + at, lanes), scale, load(added + at, lanes)), scores + at);
+    });
+  }
+}
+
+float scale_left(const AttentionShape& shape) { return shape.mask.values != nullptr ? 1 : scale_of(shape); }
+
 void forward_heads(const AttentionShape& s, const Share& share, const AttentionInputs& in, const Heads& y,
                    float* softmax) {
   const PackedMatrix keys(s.size, s.key_tokens, s.precision);
@@ -50,7 +65,8 @@ void forward_heads(const AttentionShape& s, const Share& share, const AttentionI
   const int64_t stride = odd_lines(s.key_tokens);
   const Buffer scores(kStrip * stride);
   const int64_t sharers = s.heads / s.key_heads;
-  const float scale = scale_of(s);
+  const float scale = scale_left(s);
+  const bool drops = s.dropout.rate > 0;
   for (int64_t index = share.begin; index < share.end; ++index) {
     const int64_t sample = index / s.heads;
     const int64_t head = index % s.heads;
@@ -61,20 +77,23 @@ void forward_heads(const AttentionShape& s, const Share& share, const AttentionI
     for (int64_t top = 0; top < s.tokens; top += kStrip) {
       const Strip strip(s, top);
       const Matrix queries{in.queries.at(sample, head, top), in.queries.token_stride};
-      keys.multiply({strip.rows, strip.keys, s.size, queries, {}, scores.get(), stride});
+      score(s, keys, queries, index, strip, scores.get(), stride);
       float* kept = softmax + 2 * (index * s.tokens + top);
       for (int64_t row = 0; row < strip.rows; ++row)
         kept[2 * row] = largest(strip.seen(s, row), &scores[row * stride]);
       for (int64_t row = 0; row < strip.rows; ++row) {
         float* line = &scores[row * stride];
-        const float most = kept[2 * row];
+        // A row that sees no key gives zeros, as in LibTorch.
+        const bool blind = s.mask.values != nullptr && kept[2 * row] == -INFINITY;
+        const float most = kept[2 * row] = blind ? 0 : kept[2 * row];
+        const DropoutRow dropped(s.dropout, index * s.tokens + top + row);
         Vector sum = zeros();
         mask_row(line, strip.seen(s, row), strip.keys, [&](int64_t at, int64_t lanes) BENCH_INLINE {
           const Vector weight = weight_of(line + at, lanes, most, scale);
           sum = hn::Add(sum, weight);
-          return weight;
+          return drops ? hn::Mul(weight, dropped(at)) : weight;
         });
-        kept[2 * row + 1] = 1 / sum_of(sum);
+        kept[2 * row + 1] = blind ? 0 : 1 / sum_of(sum);
       }
       values.multiply({strip.rows,
                        s.size,
@@ -104,17 +123,22 @@ HWY_INLINE float dot(int64_t count, const float* a, const float* b) {
 
 /// A row's scores become its weights, and the weights' gradient becomes the scores'. `mean` is that
 /// gradient's mean under the weights.
-HWY_INLINE void differentiate_row(const AttentionShape& s, int64_t seen, int64_t keys, const float* kept,
-                                  float mean, float* scores, float* gradient) {
-  const float scale = scale_of(s);
-  const float most = kept[0];
-  const Vector inverse = all(kept[1]);
+HWY_INLINE void differentiate_row(const AttentionShape& s, int64_t row, int64_t seen, int64_t keys,
+                                  const float* softmax, float mean, float* scores, float* gradient) {
+  const float scale = scale_left(s);
+  const Vector whole_scale = all(scale_of(s));
+  const float most = softmax[2 * row];
+  const Vector inverse = all(softmax[2 * row + 1]);
+  const DropoutRow dropped(s.dropout, row);
+  const bool drops = s.dropout.rate > 0;
   mask_row(scores, seen, keys, [&](int64_t at, int64_t lanes) BENCH_INLINE {
-    return hn::Mul(weight_of(scores + at, lanes, most, scale), inverse);
+    const Vector weight = hn::Mul(weight_of(scores + at, lanes, most, scale), inverse);
+    const Vector factor = drops ? dropped(at) : all(1);
+    store(hn::Mul(hn::Mul(weight, whole_scale), hn::MulSub(load(gradient + at, lanes), factor, all(mean))),
+          gradient + at);
+    return hn::Mul(weight, factor);
   });
-  mask_row(gradient, seen, keys, [&](int64_t at, int64_t lanes) BENCH_INLINE {
-    return hn::Mul(hn::Mul(load(scores + at), all(scale)), hn::Sub(load(gradient + at, lanes), all(mean)));
-  });
+  for (int64_t at = round_up(seen, kLanes); at < keys; at += kLanes) store(zeros(), gradient + at);
 }
 
 void backward_heads(const AttentionShape& s, const Share& share, const AttentionInputs& in, const Heads& y,
@@ -144,13 +168,13 @@ void backward_heads(const AttentionShape& s, const Share& share, const Attention
       const Strip strip(s, top);
       const Matrix queries{in.queries.at(sample, head, top), in.queries.token_stride};
       const Matrix arriving{dy.at(sample, head, top), dy.token_stride};
-      keys_across.multiply({strip.rows, strip.keys, s.size, queries, {}, weights.get(), stride});
+      score(s, keys_across, queries, index, strip, weights.get(), stride);
       values_across.multiply({strip.rows, strip.keys, s.size, arriving, {}, dscores.get(), stride});
       float means[kStrip];
       for (int64_t row = 0; row < strip.rows; ++row)
         means[row] = dot(s.size, y.at(sample, head, top + row), arriving.from(row, 0).values);
       for (int64_t row = 0; row < strip.rows; ++row) {
-        differentiate_row(s, strip.seen(s, row), strip.keys, softmax + 2 * (index * s.tokens + top + row),
+        differentiate_row(s, index * s.tokens + top + row, strip.seen(s, row), strip.keys, softmax,
                           means[row], &weights[row * stride], &dscores[row * stride]);
       }
       keys.multiply({strip.rows,

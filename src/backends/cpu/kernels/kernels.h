@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "bench/ops/activation.h"
+
 namespace bench::kernels {
 
 /// "avx2", "avx512" or "neon". Empty where the kernels would only emulate vectors, and be slow.
@@ -37,12 +39,13 @@ struct ConvShape {
   int64_t in, out;  // channels
   int64_t size = 3, stride = 1, padding = 1;
   ProductType precision = ProductType::fp32;  // only the unfolded convolution follows it
+  int64_t groups = 1;
 
   int64_t out_height() const { return (height + 2 * padding - size) / stride + 1; }
   int64_t out_width() const { return (width + 2 * padding - size) / stride + 1; }
 };
 
-/// Winograd and BatchNorm need channel counts that are multiples of this.
+/// Winograd needs channel counts that are multiples of this.
 inline constexpr int64_t kChannelMultiple = 16;
 
 /// Where to put each channel's mean and biased variance. A convolution sums them while its outputs are in the
@@ -75,9 +78,16 @@ void winograd_backward(const Pool& pool, const ConvShape& shape, const float* x,
 // own patches. `dx` may be null.
 
 void unfolded_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight, float* y,
-                      const Moments& moments = {});
+                      const Moments& moments = {}, const float* bias = nullptr);
 void unfolded_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
                        const float* dy, float* dx, float* dweight);
+
+// ---- A convolution in groups, down to a depthwise one. `dx` may be null.
+
+void grouped_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight, float* y,
+                     const Moments& moments = {}, const float* bias = nullptr);
+void grouped_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
+                      const float* dy, float* dx, float* dweight);
 
 // ---- 5x5 convolution at stride 1, bias, ReLU and 2x2 max-pooling, for a few channels. `dx` may be null.
 
@@ -129,6 +139,19 @@ void linear_backward(const Pool& pool, const LinearShape& shape, const float* x,
                      const float* kept, const float* dy, float* dx, float* dweight, float* dbias,
                      const LowRank& lora = {});
 
+// ---- Dropout
+
+/// Whether a value is dropped follows from the key, its row and its column alone. So no mask is kept, and
+/// none depends on the threads or the SIMD target.
+struct Dropout {
+  double rate = 0;  // below 1
+  uint64_t key = 0;
+};
+
+/// Of `count` values, in rows of `width`.
+void dropout(const Pool& pool, const Dropout& dropout, int64_t count, int64_t width, const float* x,
+             float* y);
+
 // ---- BatchNorm over the rows of a rows x channels matrix, then a shortcut and ReLU if asked for
 
 struct Norm {
@@ -139,14 +162,15 @@ struct Norm {
   const float* mean;
   const float* variance;
   double epsilon;
+  ops::Rectifier rectifier = ops::Rectifier::relu;  // the others take no shortcut
 };
 
 void channel_moments(const Pool& pool, int64_t rows, int64_t channels, const float* x,
                      const Moments& moments);
-/// `shortcut` may be null.
+/// `shortcut` may be null, and y may be x.
 void norm_forward(const Pool& pool, const Norm& norm, const float* x, const float* shortcut, float* y);
-/// For a `norm` with x's own moments. `y` and `dshortcut` are both null if there was no shortcut. `dx` may be
-/// x.
+/// For a `norm` with x's own moments. `y` and `dshortcut` are both null unless there was a shortcut and a
+/// ReLU. `dx` may be x.
 void norm_backward(const Pool& pool, const Norm& norm, const float* x, const float* y, const float* dy,
                    float* dx, float* dshortcut, float* dweight, float* dbias);
 

@@ -92,6 +92,40 @@ void through_squash(Activation kind, int64_t count, const float* gradient, float
   }
 }
 
+/// Takes fours of rows from z through the activation, to y. With y's `gradient`, y gets z's instead.
+void squash_fours(Activation kind, int64_t rows, int64_t stride, const float* z, const float* gradient,
+                  float* y) {
+  const bool is_tanh = kind == Activation::tanh;
+  for (int64_t first = 0; first < rows * stride; first += 4 * stride) {
+    for (int64_t at = first; at < first + stride; at += kLanes) {
+      const auto row = [&](const float* values, int i)
+                           BENCH_INLINE { return load(values + at + i * stride); };
+      const Vector value = gradient != nullptr ? row(y, 0)
+                           : is_tanh           ? tangent(row(z, 0))
+                                               : sigmoid(row(z, 0));
+      const Vector slope = is_tanh ? tangent_slope(value) : sigmoid_slope(value);
+      const Vector turn = hn::NegMulAdd(value, all(2), all(is_tanh ? 0 : 1));  // the slope's, by the value
+      const Vector second = hn::Mul(slope, turn);
+      const Vector squares = hn::MulAdd(row(z, 1), row(z, 1), hn::Mul(row(z, 2), row(z, 2)));
+      if (gradient == nullptr) {
+        store(value, y + at);
+        for (int i = 1; i < 3; ++i) store(hn::Mul(slope, row(z, i)), y + at + i * stride);
+        store(hn::MulAdd(slope, row(z, 3), hn::Mul(second, squares)), y + at + 3 * stride);
+        continue;
+      }
+      const Vector third = hn::Mul(slope, hn::NegMulAdd(slope, all(2), hn::Mul(turn, turn)));
+      const Vector last = row(gradient, 3);
+      Vector sum = hn::MulAdd(row(gradient, 0), slope, hn::Mul(hn::Mul(last, third), squares));
+      for (int i = 1; i < 4; ++i) {
+        sum = hn::MulAdd(hn::Mul(row(gradient, i), row(z, i)), second, sum);
+        const Vector bent = i < 3 ? hn::Mul(hn::Mul(last, second), hn::Add(row(z, i), row(z, i))) : zeros();
+        store(hn::MulAdd(row(gradient, i), slope, bent), y + at + i * stride);
+      }
+      store(sum, y + at);
+    }
+  }
+}
+
 void copy_rows(int64_t rows, int64_t columns, const Matrix& from, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < rows; ++row)
     std::copy_n(from.from(row, 0).values, columns, to + row * to_stride);
@@ -110,15 +144,16 @@ template <class Words>
 class Worker {
  public:
   struct Layer {
-    Layer(int64_t inputs, int64_t outputs)
+    Layer(int64_t inputs, int64_t outputs, bool keeps_sums)
         : in(inputs),
           out(outputs),
           forward(in * padded(out), 0),
           backward(out * padded(in), 0),
           dweight(out * padded(in), 0),
-          output(kBlock * padded(out), 0) {}
+          output(kBlock * padded(out), 0),
+          sums(keeps_sums ? kBlock * padded(out) : 0) {}
     int64_t in, out;
-    Buffer<> forward, backward, dweight, output;
+    Buffer<> forward, backward, dweight, output, sums;
   };
 
   explicit Worker(const Job& job)
@@ -129,7 +164,7 @@ class Worker {
         b_words_(kBlock * widest_),
         unsquashed_(kBlock * widest_) {
     for (size_t i = 0; i < job.mlp.weights.size(); ++i) {
-      const Layer& layer = layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1]);
+      const Layer& layer = layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1], job.mlp.laplacian);
       const Matrix weight{job.mlp.weights[i], layer.in};
       float* forward = layer.forward.get();
       transpose_runs(
@@ -192,15 +227,19 @@ class Worker {
       fetch_ahead(i);
       if (last && job_.y == nullptr) return;
       const int64_t stride = padded(layer.out);
-      const Product product{rows_,
-                            layer.out,
-                            words(layer.in),
-                            along(input_of(i), layer.in),
-                            {layer.forward.get(), stride},
-                            layer.output.get(),
-                            stride};
+      Product product{rows_,
+                      layer.out,
+                      words(layer.in),
+                      along(input_of(i), layer.in),
+                      {layer.forward.get(), stride},
+                      layer.output.get(),
+                      stride};
       if (last) {
         multiply_into(product, job_.y + first_ * layer.out);
+      } else if (job_.mlp.laplacian) {
+        product.c = layer.sums.get();
+        multiply_small<Words, Keep>(product);
+        squash_fours(kind, rows_, stride, product.c, nullptr, layer.output.get());
       } else if (kind == Activation::relu) {
         multiply_small<Words, Relu>(product);
       } else {
@@ -266,7 +305,11 @@ class Worker {
       } else {
         if (kind != Activation::linear) product.c = unsquashed_.get();
         multiply_small<Words, Keep>(product);
-        if (kind != Activation::linear) through_squash(kind, rows_ * stride, product.c, dx);
+        if (job_.mlp.laplacian) {
+          squash_fours(kind, rows_, stride, layers[i - 1].sums.get(), product.c, dx);
+        } else if (kind != Activation::linear) {
+          through_squash(kind, rows_ * stride, product.c, dx);
+        }
       }
       dy = {dx, stride};
     }

@@ -17,6 +17,7 @@ struct Mlp {
   std::vector<const float*> weights;  // each out x in
   Activation activation;              // after every layer but the last
   ProductType precision = ProductType::fp32;
+  bool laplacian = false;  // the batch's rows come in fours: values, two slopes and a Laplacian
 };
 
 struct MlpGradients {

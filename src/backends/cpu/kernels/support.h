@@ -103,7 +103,7 @@ class PartialSums {
 
   T* of(int64_t part) const { return values_.get() + part * stride_; }
   /// Call it once.
-  const T* total() const {
+  T* total() const {
     for (int64_t part = 1; part < parts_; ++part)
       std::transform(of(0), of(0) + width_, of(part), of(0), std::plus<>());
     return of(0);

@@ -22,6 +22,8 @@ struct AttentionShape {
   int64_t key_heads, key_tokens;  // several heads of queries may share one of keys and values
   bool causal;
   ProductType precision = ProductType::fp32;
+  Dropout dropout{};  // of the weights, whose rows are counted through the batch
+  Heads mask{};       // if it has values, a row for each query that is added to its scores
 };
 
 struct AttentionInputs {

@@ -128,13 +128,14 @@ void for_each_group(const Pool& pool, const ConvShape& shape, const Task& task) 
 }  // namespace
 
 void unfolded_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight, float* y,
-                      const Moments& moments) {
+                      const Moments& moments, const float* bias) {
   const MomentSums sums(pool, shape.out, moments);
   const auto convolve = [&](const Pool& threads, int64_t group, const Matrix& patches, int64_t rows,
                             float* outputs) {
     Product product = output_product(as_linear(shape), nullptr, weight, outputs);
     product.a = patches;
     product.rows = rows;
+    product.bias = bias;
     multiply(threads, product, [&](Block block) {
       block.part += group;
       sums.add(block, outputs + block.row * shape.out + block.column);

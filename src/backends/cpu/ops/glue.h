@@ -1,6 +1,7 @@
 // What the autograd functions around the CPU's kernels share.
 #pragma once
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/record_function.h>
 
 #include "backends/cpu/pool.h"
@@ -46,6 +47,22 @@ inline kernels::ProductType kept_precision(AutogradContext* context) {
   return static_cast<kernels::ProductType>(context->saved_data["precision"].toInt());
 }
 
+/// Its key is LibTorch's generator's next draw, so that seeding and rewinding that hold for it too.
+inline kernels::Dropout draw_dropout(AutogradContext* context, double rate) {
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const std::scoped_lock lock(generator.mutex());
+  const uint64_t key = rate > 0 ? generator.get<at::CPUGeneratorImpl>()->random64() : 0;
+  context->saved_data["rate"] = rate;
+  context->saved_data["key"] = static_cast<int64_t>(key);
+  return {rate, key};
+}
+inline kernels::Dropout kept_dropout(AutogradContext* context) {
+  return {context->saved_data["rate"].toDouble(), static_cast<uint64_t>(context->saved_data["key"].toInt())};
+}
+inline bool is_dropout_rate(double rate) { return rate >= 0 && rate < 1; }
+/// ops::dropout by its kernel.
+Tensor drop_values(const Tensor& x, const double& rate);
+
 /// AMX multiplies bf16 several times as fast as vectors do, which in all but small products outweighs what
 /// fusing saves.
 inline bool is_for_amx(int64_t multiply_adds) {
@@ -77,6 +94,16 @@ inline Tensor channels_last(const Tensor& images) {
 /// weight in 16 bits.
 inline Tensor gradient_for_input(const Tensor& x) {
   return x.defined() && x.requires_grad() ? at::empty_like(x, torch::kFloat) : Tensor();
+}
+
+/// The sum of dy's rows, which are as long as the bias. Undefined unless that is there and has a gradient.
+inline Tensor bias_gradient(const Tensor& bias, const Tensor& dy) {
+  Tensor sums = gradient_for_input(bias);
+  if (sums.defined()) {
+    kernels::linear_backward(torch_pool(), {dy.numel() / bias.numel(), 0, bias.numel()}, nullptr, nullptr,
+                             nullptr, floats(dy), nullptr, nullptr, floats(sums));
+  }
+  return sums;
 }
 
 }  // namespace bench::ops

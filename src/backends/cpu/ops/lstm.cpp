@@ -47,13 +47,13 @@ struct LstmLayer : torch::autograd::Function<LstmLayer> {
   }
 };
 
-Tensors stacked_lstm(const Tensor& x, const Tensors& state, const Tensors& weights, const double& dropout,
+Tensors stacked_lstm(const Tensor& x, const Tensors& state, const Tensors& weights, const double& rate,
                      const bool& training) {
   Tensor y = dense(x);
   Tensors last_hidden;
   Tensors last_cell;
   for (int64_t layer = 0; layer < std::ssize(weights) / 4; ++layer) {
-    if (layer > 0) y = at::dropout(y, dropout, training);
+    if (layer > 0 && training && rate > 0) y = drop_values(y, rate);
     const Tensor* own = &weights[4 * layer];
     const Tensors results =
         LstmLayer::apply(y, own[0], own[1], own[2] + own[3], state[0][layer], state[1][layer]);
@@ -68,8 +68,8 @@ Tensors stacked_lstm(const Tensor& x, const Tensors& state, const Tensors& weigh
 
 Implementation cpu_lstm() {
   return on_cpu(lstm, {"fused-lstm"}, stacked_lstm,
-                [](const Tensor& x, const Tensors&, const Tensors& weights, const auto&...) {
-                  return is_factor(x) && std::ranges::all_of(weights, is_float32);
+                [](const Tensor& x, const Tensors&, const Tensors& weights, const double& rate, const bool&) {
+                  return is_factor(x) && is_dropout_rate(rate) && std::ranges::all_of(weights, is_float32);
                 });
 }
 

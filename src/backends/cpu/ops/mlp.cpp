@@ -5,8 +5,9 @@ namespace bench::ops {
 namespace {
 
 kernels::Mlp describe_mlp(const Tensor& x, torch::TensorList weights, int64_t activation,
-                          kernels::ProductType precision = product_precision()) {
-  kernels::Mlp mlp{x.size(0), {x.size(1)}, {}, static_cast<kernels::Activation>(activation), precision};
+                          bool laplacian = false, kernels::ProductType precision = product_precision()) {
+  kernels::Mlp mlp{x.size(0), {x.size(1)}, {}, static_cast<kernels::Activation>(activation),
+                   precision, laplacian};
   for (const Tensor& weight : weights) {
     TORCH_CHECK(weight.size(1) == mlp.widths.back(), "a layer of ", weight.size(1), " inputs was given ",
                 mlp.widths.back());
@@ -30,14 +31,15 @@ struct Gradients {
 
 struct WholeMlp : torch::autograd::Function<WholeMlp> {
   static Tensor forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
-                        int64_t activation) {
+                        int64_t activation, bool laplacian) {
     Tensor y = at::empty({x.size(0), weights.back().size(0)});
     BENCH_TRACED("mlp_forward");
-    kernels::mlp_forward(torch_pool(), describe_mlp(x, weights, activation), floats(x), floats(y));
+    kernels::mlp_forward(torch_pool(), describe_mlp(x, weights, activation, laplacian), floats(x), floats(y));
     Tensors saved = weights.vec();
     saved.insert(saved.begin(), x);
     context->save_for_backward(saved);
     context->saved_data["activation"] = activation;
+    context->saved_data["laplacian"] = laplacian;
     keep_precision(context);
     return y;
   }
@@ -47,11 +49,11 @@ struct WholeMlp : torch::autograd::Function<WholeMlp> {
     const torch::TensorList weights = torch::TensorList(saved).slice(1);
     Gradients gradients(saved[0], context->needs_input_grad(0), weights);
     BENCH_TRACED("mlp_backward");
-    kernels::mlp_backward(
-        torch_pool(),
-        describe_mlp(saved[0], weights, context->saved_data["activation"].toInt(), kept_precision(context)),
-        floats(saved[0]), floats(arriving[0].contiguous()), gradients.pointers);
-    gradients.tensors.emplace_back();
+    kernels::mlp_backward(torch_pool(),
+                          describe_mlp(saved[0], weights, context->saved_data["activation"].toInt(),
+                                       context->saved_data["laplacian"].toBool(), kept_precision(context)),
+                          floats(saved[0]), floats(arriving[0].contiguous()), gradients.pointers);
+    gradients.tensors.resize(gradients.tensors.size() + 2);
     return gradients.tensors;
   }
 };
@@ -99,7 +101,8 @@ template <bool kNarrow>
 Implementation whole_mlp() {
   const auto run = [](const Tensor& x, const Tensors& weights, const Activation& activation) {
     const Autocast precision(torch::kCPU, kNarrow ? std::nullopt : autocast_type(torch::kCPU));
-    return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation));
+    return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation),
+                           /*laplacian=*/false);
   };
   const auto fits = [](const Tensor& x, const Tensors& weights, const Activation& /*activation*/) {
     return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
@@ -125,6 +128,18 @@ Implementation regression() {
 
 Implementation cpu_whole_mlp() { return whole_mlp<false>(); }
 Implementation cpu_small_mlp() { return in_float32(whole_mlp<true>()); }
+Implementation cpu_mlp_laplacian() {
+  return on_cpu(
+      mlp_laplacian, {"fused-mlp", "forward-laplacian"},
+      [](const Tensor& x, const Tensors& weights, const Activation& activation) {
+        return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation),
+                               /*laplacian=*/true);
+      },
+      [](const Tensor& x, const Tensors& weights, const Activation& activation) {
+        return is_mlp(x, weights) && x.size(0) % 4 == 0 &&
+               (activation == Activation::sigmoid || activation == Activation::tanh);
+      });
+}
 Implementation cpu_mlp_regression() { return regression<false>(); }
 Implementation cpu_small_regression() { return in_float32(regression<true>()); }
 

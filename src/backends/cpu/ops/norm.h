@@ -14,8 +14,8 @@ inline kernels::Moments moments_in(const Tensor& moments) {
 
 bool batch_norm_takes(torch::IntArrayRef shape, const Tensors& state, const Tensor& shortcut,
                       const NormOptions& options);
-/// x is channels-last. In training the moments are its own, and move the running ones.
-/// If nothing else holds x, its gradient may take its place.
+/// x is channels-last. In training the moments are its own, and move the running ones. Otherwise there are
+/// none. If nothing else holds x, its gradient or the result may take its place.
 Tensor normalise_batch(const Tensor& x, const Tensor& moments, const Tensors& state, const Tensor& shortcut,
                        const NormOptions& options, bool owns_x = false);
 

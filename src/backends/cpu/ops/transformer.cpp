@@ -18,21 +18,26 @@ Tensor empty_heads(const Tensor& x, int64_t heads) {
 }
 
 struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
-  static kernels::AttentionShape describe(const Tensor& queries, const Tensor& keys, bool causal,
-                                          kernels::ProductType precision) {
-    return {queries.size(0), queries.size(1), queries.size(2), queries.size(3),
-            keys.size(1),    keys.size(2),    causal,          precision};
+  static kernels::AttentionShape describe(const Tensor& queries, const Tensor& keys, const Tensor& mask,
+                                          bool causal, kernels::ProductType precision,
+                                          const kernels::Dropout& dropped) {
+    return {queries.size(0), queries.size(1),
+            queries.size(2), queries.size(3),
+            keys.size(1),    keys.size(2),
+            causal,          precision,
+            dropped,         mask.defined() ? heads_of(mask) : kernels::Heads()};
   }
 
   static Tensor forward(AutogradContext* context, const Tensor& queries, const Tensor& keys,
-                        const Tensor& values, bool causal) {
+                        const Tensor& values, const std::optional<Tensor>& added, bool causal, double rate) {
+    const Tensor mask = added.value_or(Tensor());
     Tensor y = empty_heads(queries, queries.size(1));
     const Tensor softmax = at::empty({queries.size(0), queries.size(1), queries.size(2), 2});
     BENCH_TRACED("attention_forward");
-    kernels::attention_forward(torch_pool(), describe(queries, keys, causal, product_precision()),
-                               {heads_of(queries), heads_of(keys), heads_of(values)}, heads_of(y),
-                               floats(softmax));
-    context->save_for_backward({queries, keys, values, y, softmax});
+    kernels::attention_forward(
+        torch_pool(), describe(queries, keys, mask, causal, product_precision(), draw_dropout(context, rate)),
+        {heads_of(queries), heads_of(keys), heads_of(values)}, heads_of(y), floats(softmax));
+    context->save_for_backward({queries, keys, values, y, softmax, mask});
     context->saved_data["causal"] = causal;
     keep_precision(context);
     return y;
@@ -41,7 +46,8 @@ struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
   static Tensors backward(AutogradContext* context, const Tensors& gradients) {
     const Tensors saved = saved_tensors(context);
     const kernels::AttentionShape shape =
-        describe(saved[0], saved[1], context->saved_data["causal"].toBool(), kept_precision(context));
+        describe(saved[0], saved[1], saved[5], context->saved_data["causal"].toBool(),
+                 kept_precision(context), kept_dropout(context));
     const Tensor dqueries = empty_heads(saved[0], shape.heads);
     const Tensor dkeys = empty_heads(saved[1], shape.heads);
     const Tensor dvalues = empty_heads(saved[2], shape.heads);
@@ -54,17 +60,16 @@ struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
       if (shape.key_heads == shape.heads) return each;
       return each.transpose(1, 2).unflatten(2, {shape.key_heads, -1}).sum(3).transpose(1, 2);
     };
-    return {dqueries, shared(dkeys), shared(dvalues), {}};
+    return {dqueries, shared(dkeys), shared(dvalues), {}, {}, {}};
   }
 };
 
-/// Dropout stays with LibTorch, so that both engines draw the same masks.
 bool attention_fits(const Tensor& queries, const Tensor& keys, const Tensor& values, const bool& /*causal*/,
-                    const double& dropout) {
-  return dropout == 0 && is_factor(queries) && is_factor(keys) && is_factor(values) && queries.dim() == 4 &&
-         keys.dim() == 4 && keys.sizes() == values.sizes() && keys.size(0) == queries.size(0) &&
-         keys.size(3) == queries.size(3) && queries.size(1) % keys.size(1) == 0 &&
-         !is_for_amx(queries.numel() * keys.size(2));
+                    const double& rate) {
+  return is_dropout_rate(rate) && is_factor(queries) && is_factor(keys) && is_factor(values) &&
+         queries.dim() == 4 && keys.dim() == 4 && keys.sizes() == values.sizes() &&
+         keys.size(0) == queries.size(0) && keys.size(3) == queries.size(3) &&
+         queries.size(1) % keys.size(1) == 0 && !is_for_amx(queries.numel() * keys.size(2));
 }
 
 struct Rotation : torch::autograd::Function<Rotation> {
@@ -148,10 +153,34 @@ bool sum_and_norm_fits(const Tensor& x, const Tensor& branch, const Tensor& weig
 Implementation cpu_attention() {
   return on_cpu(
       attention, {kBlockedAttention},
-      [](const Tensor& queries, const Tensor& keys, const Tensor& values, const bool& causal, const double&) {
-        return BlockedAttention::apply(as_heads(queries), as_heads(keys), as_heads(values), causal);
+      [](const Tensor& queries, const Tensor& keys, const Tensor& values, const bool& causal,
+         const double& rate) {
+        return BlockedAttention::apply(as_heads(queries), as_heads(keys), as_heads(values),
+                                       std::optional<Tensor>(), causal, rate);
       },
       attention_fits);
+}
+
+Implementation cpu_masked_attention() {
+  static constexpr auto scores_of = [](const Tensor& queries, const Tensor& keys) {
+    return std::array{queries.size(0), queries.size(1), queries.size(2), keys.size(2)};
+  };
+  return on_cpu(
+      masked_attention, {kBlockedAttention},
+      [](const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& mask,
+         const double& rate) {
+        const Tensor added =
+            (mask.stride(-1) == 1 ? widened(mask) : dense(mask)).expand(scores_of(queries, keys));
+        return BlockedAttention::apply(as_heads(queries), as_heads(keys), as_heads(values),
+                                       std::optional(added),
+                                       /*causal=*/false, rate);
+      },
+      [](const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& mask,
+         const double& rate) {
+        return attention_fits(queries, keys, values, /*causal=*/false, rate) && is_factor(mask) &&
+               mask.dim() >= 2 && mask.size(-1) == keys.size(2) &&
+               at::is_expandable_to(mask.sizes(), scores_of(queries, keys)) && !will_differentiate({mask});
+      });
 }
 
 Implementation cpu_rope() {

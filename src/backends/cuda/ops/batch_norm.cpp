@@ -118,7 +118,7 @@ gpu::Normalised normalised(Launch& launch, torch::TensorList tensors, double eps
 
 bool batch_norm_fits(const Tensor& x, const Tensors& state, const Tensor& shortcut,
                      const NormOptions& options) {
-  return is_real(x) && x.is_contiguous(kChannelsLast) &&
+  return is_real(x) && x.is_contiguous(kChannelsLast) && options.rectifier == Rectifier::relu &&
          std::all_of(state.begin(), state.begin() + 4,
                      [&](const Tensor& one) { return is_weight(one, {x.size(1)}); }) &&
          (!shortcut.defined() || (shortcut.sizes() == x.sizes() && shortcut.dtype() == x.dtype())) &&

@@ -19,6 +19,10 @@ struct Fusion {
   std::function<bool(const FusedCall&)> attempt;
 };
 
+/// Whether, under autocast, each result is to be given the type that it was exported with. The CPU's ops
+/// multiply in bf16 and give float32, which must not meet an operator's bf16.
+bool keeps_exported_types(const ops::Selection& compute);
+
 /// They may overlap. Of those that start at one node, the longest comes first.
 std::vector<Fusion> find_fusions(const Program& program, const Flow& flow);
 

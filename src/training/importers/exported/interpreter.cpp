@@ -64,6 +64,17 @@ class InRegion {
   std::optional<Autocast> autocast_;
 };
 
+void restore_types(const Program& program, const Node& node, Frame& frame) {
+  for (const Slot slot : node.results()) {
+    c10::IValue& value = frame.values[slot];
+    if (!value.isTensor() || !value.toTensor().defined() || !value.toTensor().is_floating_point() ||
+        !program.tensors[slot])
+      continue;
+    const torch::ScalarType type = frame.type_for(program.tensors[slot]->type);
+    if (value.toTensor().scalar_type() != type) value = value.toTensor().to(type);
+  }
+}
+
 /// The first node's, with the others' modules if all are layers side by side.
 Row fused_row(const std::vector<const Row*>& rows, const Row& own_row) {
   const auto is_layer = [&](const Row& row) { return row != own_row && row.back()[0]->children().empty(); };
@@ -143,6 +154,7 @@ void Interpreter::run(Frame& frame, const ops::Selection& compute, const Tensor&
   trail.move_to(own_row_);
   fill();
   const Schedule& instructions = compute.offers_any() ? fused_ : plain_;
+  const bool keeps_types = keeps_exported_types(compute);
   for (size_t at = 0; at < instructions.size();) {
     const Instruction& first = instructions[at];
     const Node& node = *first.node;
@@ -173,6 +185,7 @@ void Interpreter::run(Frame& frame, const ops::Selection& compute, const Tensor&
                                            failure_text(error)));
     }
     for (const Instruction& one : std::span(instructions).subspan(std::exchange(at, at + done), done)) {
+      if (keeps_types) restore_types(program_, *one.node, frame);
       trail.after(one.nonsmooth, *one.node, frame);
       for (const Slot slot : one.frees) frame.values[slot] = {};
     }
