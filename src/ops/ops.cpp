@@ -29,7 +29,8 @@ Examples<Tensor, Tensor, Tensor, int64_t, int64_t> convolutions() {
           {drawn({3, 2, 9, 8}), drawn({6, 2, 5, 5}), drawn({6}), 1, 2},
           {drawn({2, 16, 8, 9}), drawn({16, 16, 3, 3}), drawn({16}), 1, 1},
           {drawn({3, 21, 7, 6}), drawn({21, 1, 5, 5}), drawn({21}), 2, 2},
-          {drawn({2, 24, 5, 6}), drawn({18, 8, 3, 3}), {}, 1, 1}};
+          {drawn({2, 3, 9, 8}), torch::randn({5, 3, 4, 4}).requires_grad_(), drawn({5}), 4, 0},
+          {drawn({2, 24, 5, 6}), drawn({24, 4, 3, 3}), {}, 1, 1}};
 }
 
 Tensor plain_batch_norm(const Tensor& x, const Tensors& state, const Tensor& shortcut,
@@ -109,6 +110,10 @@ Examples<Tensor, Tensors, Activation, Targets...> mlps() {
                         {drawn({20, 5}), drawn({20, 20}), drawn({3, 20})},
                         kind,
                         Targets(torch::randn({101, 3}))...});
+  examples.push_back({drawn({101, 5}),
+                      {drawn({100, 5}), drawn({7, 100}), drawn({3, 7})},
+                      Activation::linear,
+                      Targets(torch::randn({101, 3}))...});
   examples.push_back({drawn({37, 9}),
                       {drawn({16, 9}), drawn({3, 16})},
                       Activation::relu,

@@ -68,7 +68,8 @@ const decltype(masked_attention) masked_attention = {
     [] {
       return Examples<Tensor, Tensor, Tensor, Tensor, double>{
           {drawn_heads(4), drawn_heads(2), drawn_heads(2), drawn_product({9, 9}).detach(), 0},
-          {drawn_heads(3), drawn_heads(3), drawn_heads(3), torch::randn({2, 1, 1, 9}, product_type()), 0}};
+          {drawn_heads(3), drawn_heads(3), drawn_heads(3), torch::randn({2, 1, 1, 9}, product_type()), 0},
+          {drawn_heads(3), drawn_heads(3), drawn_heads(3), drawn_product({1, 3, 9, 9}), 0}};
     }};
 const decltype(layer_norm) layer_norm = {
     [](const Tensor& x, const Tensor& weight, const Tensor& bias, const double& epsilon) {

@@ -1,3 +1,6 @@
+#include <c10/util/ScopeExit.h>
+
+#include "backends/cpu/kernels/kernels.h"
 #include "measure/verify/verify.h"
 #include "support/export.h"
 #include "support/runs.h"
@@ -63,7 +66,8 @@ TEST_F(Exported, AMaskGoesOnlyWhereTheModuleWouldHaveNone) {
                                              {Mask::by_input, "transformers", false}}) {
     const Result tuned = train(exported_attention(hides, library), short_run("tuned"));
     EXPECT_EQ(tuned.has_note("masks_removed"), goes) << static_cast<int>(hides) << notes_of(tuned);
-    EXPECT_EQ(std::ranges::count(tuned.optimisations, "blocked-attention"), goes ? 1 : 0);
+    EXPECT_THAT(tuned.optimisations, Contains("blocked-attention"));
+    EXPECT_THAT(tuned.step_loss, near(train(exported_attention(hides, library)).step_loss, 1e-5));
   }
   const Result masked = train(exported_attention(Mask::later_tokens, "mine"));
   ASSERT_EQ(masked.step_loss.size(), 9) << notes_of(masked);
@@ -190,15 +194,66 @@ TEST_F(Exported, TiedWeightsStayTiedFrozenOnesFrozenAndEveryOutputsWeightsTrain)
                     HasSubstr("over 23 classes, plus the mean square of 'output[1]'")));
 }
 
-TEST_F(Exported, ACpuFusesNoOperatorUnderAutocast) {
-  Spec spec = short_run();
-  spec.engine = "tuned";
-  EXPECT_THAT(train(exported_decoder(), spec).optimisations,
-              IsSupersetOf({"add-norm", "linear-gelu", "linear"}));
+TEST_F(Exported, ACpuFusesInBf16UnlessItHasAmx) {
+  const auto restore = c10::make_scope_exit([] { kernels::pretend_bf16_unit({}); });
+  Spec spec = short_run("tuned");
+  const Result in_fp32 = train(exported_decoder(), spec);
+  EXPECT_THAT(in_fp32.optimisations, IsSupersetOf({"add-norm", "linear-gelu", "linear"}));
   spec.precision = Precision::bf16;
+  kernels::pretend_bf16_unit(kernels::Bf16Unit::vectors);
+  const Result fused = train(exported_decoder(), spec);
+  EXPECT_THAT(fused.optimisations, IsSupersetOf({"add-norm", "linear-gelu", "linear"}));
+  EXPECT_THAT(fused.step_loss, AllOf(near(in_fp32.step_loss, 2e-2), Not(near(in_fp32.step_loss, 1e-6))));
+  EXPECT_TRUE(fused.has_note("bf16_products"));
+  kernels::pretend_bf16_unit(kernels::Bf16Unit::tiles);
   const Result result = train(exported_decoder(), spec);
   EXPECT_THAT(result.optimisations, Not(Contains("linear")));
   EXPECT_FALSE(result.has_note("bf16_products"));
+}
+
+// lerp takes only one type. Under autocast both its inputs would be in bf16, but one now comes from a kernel.
+TEST_F(Exported, AKernelsFloat32MeetsNoBf16) {
+  const auto restore = c10::make_scope_exit([] { kernels::pretend_bf16_unit({}); });
+  kernels::pretend_bf16_unit(kernels::Bf16Unit::vectors);
+  Export graph;
+  const Export::Shape shape = {Export::kBatch, 8};
+  const std::string x = graph.input("x", shape);
+  const std::string left = graph.call(
+      "aten.linear.default",
+      {{"input", x}, {"weight", graph.parameter("w", {8, 8})}, {"bias", graph.parameter("b", {1})}}, shape);
+  const Records records = graph.records({graph.call(
+      "aten.lerp.Scalar",
+      {{"self", left}, {"end", graph.linear("fc", x, 8, shape)}, {"weight", Export::real(0.5)}}, shape)});
+  Spec spec = short_run("tuned");
+  spec.precision = Precision::bf16;
+  const Result tuned = train(records, spec);
+  EXPECT_THAT(tuned.optimisations, Contains("linear"));
+  EXPECT_THAT(tuned.step_loss, near(train(records).step_loss, 2e-2));
+}
+
+TEST_F(Exported, MobileBlocksAreFusedAndTrainAsEagerDoes) {
+  for (const std::string after : {"hardswish_", "silu", "hardtanh", "relu6", "add"}) {
+    for (const int64_t groups : {6, 3}) {
+      Export graph;
+      const Export::Shape maps = {Export::kBatch, 6, 5, 5};
+      const std::string input = graph.input("x", maps);
+      std::string x = graph.call("aten.conv2d.default",
+                                 {{"input", input},
+                                  {"weight", graph.parameter("w", {6, 6 / groups, 3, 3})},
+                                  {"padding", Export::wholes({1, 1})},
+                                  {"groups", Export::whole(groups)}},
+                                 maps);
+      x = graph.batch_norm("bn", x, maps);
+      // The default hardtanh, from -1 to 1, is no ReLU6.
+      x = after == "add" ? graph.call("aten.add.Tensor", {{"self", input}, {"other", x}}, maps)
+                         : graph.call("aten." + after + ".default", {{"self", x}}, maps);
+      const Result tuned = train(graph.records({x}), short_run("tuned"));
+      const Result eager = train(graph.records({x}));
+      EXPECT_THAT(tuned.optimisations, IsSupersetOf({"grouped-conv", "norm-add-relu"}));
+      EXPECT_THAT(tuned.step_loss, near(eager.step_loss, 1e-4)) << after;
+      EXPECT_NEAR(*tuned.summary.test_metric, *eager.summary.test_metric, 1e-4) << after;
+    }
+  }
 }
 
 TEST_F(Exported, AnExportInEvaluationModeIsRefusedOnlyForTraining) {

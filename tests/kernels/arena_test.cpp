@@ -15,7 +15,7 @@ void expect_apart(void (*test)()) {
 }
 
 /// Takes and gives back arrays as a step would, and lists their places. No two may overlap.
-std::vector<char*> step() {
+std::vector<char*> step(size_t least = 40'000, size_t spread = 100'000) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): every step is the same
   std::vector<char*> places;
   std::map<char*, size_t> held;
@@ -26,7 +26,7 @@ std::vector<char*> step() {
       held.erase(chosen);
       continue;
     }
-    const size_t bytes = 40'000 + random() % 100'000;
+    const size_t bytes = least + random() % spread;
     char* place = places.emplace_back(static_cast<char*>(arena::take(bytes)));
     place[0] = place[bytes - 1] = 1;
     EXPECT_EQ(reinterpret_cast<uintptr_t>(place) % 64, 0U);
@@ -47,12 +47,24 @@ TEST(Arena, GivesEachStepTheMemoryOfTheOneBefore) {
   });
 }
 
+TEST(Arena, ReusesSmallArraysUntilTheirSlabsAreFull) {
+  expect_apart([] {
+    ASSERT_TRUE(arena::open());
+    for (int turn = 0; turn < 20; ++turn)
+      step(1, turn % 2 == 0 ? 300 : 33'000);  // far more than the slabs hold
+    int taken = 0;
+    while (taken < 10'000 && arena::take(20'000) != nullptr) ++taken;
+    EXPECT_GT(taken, 0);
+    EXPECT_LT(taken, 10'000);
+    EXPECT_NE(arena::take(40'000), nullptr);
+  });
+}
+
 TEST(Arena, LeavesTheRestToMalloc) {
   expect_apart([] {
     EXPECT_EQ(arena::take(1 << 20), nullptr);
     ASSERT_TRUE(arena::open());
-    for (const size_t bytes : {size_t{100}, size_t{1} << 50U, SIZE_MAX})
-      EXPECT_EQ(arena::take(bytes), nullptr);
+    for (const size_t bytes : {size_t{0}, size_t{1} << 50U, SIZE_MAX}) EXPECT_EQ(arena::take(bytes), nullptr);
     int elsewhere = 0;
     EXPECT_FALSE(arena::give_back(&elsewhere));
     EXPECT_FALSE(arena::give_back(nullptr));

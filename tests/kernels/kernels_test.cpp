@@ -17,9 +17,11 @@ void for_each_product(const ConvShape& s, const Visit& visit) {
       const int64_t x = pixel % s.out_width() * s.stride + tap % s.size - s.padding;
       if (y < 0 || y >= s.height || x < 0 || x >= s.width) continue;
       for (int64_t o = 0; o < s.out; ++o) {
-        for (int64_t i = 0; i < s.in; ++i) {
-          visit(pixel * s.out + o, ((image * s.height + y) * s.width + x) * s.in + i,
-                (o * s.size * s.size + tap) * s.in + i);
+        const int64_t width = s.in / s.groups;
+        for (int64_t i = 0; i < width; ++i) {
+          visit(pixel * s.out + o,
+                ((image * s.height + y) * s.width + x) * s.in + o / (s.out / s.groups) * width + i,
+                (o * s.size * s.size + tap) * width + i);
         }
       }
     }
@@ -66,8 +68,8 @@ class Kernels : public KernelTest {
   Convolution convolution(const ConvShape& s) {
     const int64_t outputs = s.batch * s.out_height() * s.out_width() * s.out;
     Convolution c{normal_in(s.precision, s.batch * s.height * s.width * s.in),
-                  normal_in(s.precision, s.out * s.size * s.size * s.in), normal_in(s.precision, outputs),
-                  Doubles(outputs)};
+                  normal_in(s.precision, s.out * s.size * s.size * s.in / s.groups),
+                  normal_in(s.precision, outputs), Doubles(outputs)};
     for_each_product(
         s, [&](int64_t out, int64_t in, int64_t tap) { c.y[out] += double{c.x[in]} * c.weight[tap]; });
     c.differentiate(s, c.dy);
@@ -112,6 +114,25 @@ class Kernels : public KernelTest {
     EXPECT_LT(error_of(dx, c.dx), 1e-5);
     EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
     EXPECT_LT(error_of(db, dbias), 1e-5);
+  }
+
+  /// For the kernels that take a bias.
+  void expect_right(const Pool& pool, const ConvShape& s, decltype(unfolded_forward) forward,
+                    decltype(unfolded_backward) backward) {
+    Convolution c = convolution(s);
+    const Floats bias = pick(0, 1) == 1 ? normal(s.out) : Floats();
+    for (size_t i = 0; i < c.y.size() && !bias.empty(); ++i) c.y[i] += bias[i % s.out];
+    FoundMoments moments(s.out);
+    Floats y = unwritten(c.y.size());
+    Floats dx = unwritten(c.x.size());
+    Floats dweight = unwritten(c.weight.size());
+    forward(pool, s, c.x.data(), c.weight.data(), y.data(), moments.places(),
+            bias.empty() ? nullptr : bias.data());
+    backward(pool, s, c.x.data(), c.weight.data(), c.dy.data(), dx.data(), dweight.data());
+    EXPECT_LT(error_of(y, c.y), 1e-5);
+    EXPECT_LT(error_of(dx, c.dx), 1e-5);
+    EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
+    moments.expect_of(y);
   }
 
   void expect_winograd_right(const Pool& pool, const ConvShape& s) {
@@ -159,18 +180,57 @@ TEST_P(Kernels, Unfolded) {
                 pick(1, 3), pick(1, 3),    pick(0, 2),    precision};
     if (batch == 8) s = {batch, 8, 8, 3, 4, 3, 2, 1, precision};  // an image for all threads but one
     if (batch == 33 || batch == 2) s.size = s.stride = 1, s.padding = 0;
-    const Convolution c = convolution(s);
-    FoundMoments moments(s.out);
-    Floats y = unwritten(c.y.size());
-    Floats dx = unwritten(c.x.size());
-    Floats dweight = unwritten(c.weight.size());
-    unfolded_forward(pool, s, c.x.data(), c.weight.data(), y.data(), moments.places());
-    unfolded_backward(pool, s, c.x.data(), c.weight.data(), c.dy.data(), dx.data(), dweight.data());
-    EXPECT_LT(error_of(y, c.y), 1e-5);
-    EXPECT_LT(error_of(dx, c.dx), 1e-5);
-    EXPECT_LT(error_of(dweight, c.dweight), 1e-5);
-    moments.expect_of(y);
+    expect_right(pool, s, unfolded_forward, unfolded_backward);
   });
+}
+
+TEST_P(Kernels, Grouped) {
+  EXPECT_TRUE(grouped_fits({1, 1, 1, 1, 1}));
+  EXPECT_FALSE(grouped_fits({1, 1, 1, 3, 3}));
+  for (int64_t width = 1; grouped_fits({1, 1, 1, width, width}); width *= 2) {
+    for_each_batch([&](const Pool& pool, int64_t batch) {
+      const int64_t groups = pick(2, 2 + 70 / width);
+      const int64_t size = pick(1, 7);
+      const int64_t padding = pick(0, size);  // so that some outputs see nothing else
+      const int64_t least = std::max<int64_t>(1, size - 2 * padding);
+      const int64_t side = batch > 3 ? 7 : 40;  // past a chunk of lines
+      const ConvShape s{batch, pick(least, side), pick(least, side), groups * width,    groups * width,
+                        size,  pick(1, 3),        padding,           ProductType::fp32, groups};
+      expect_right(pool, s, grouped_forward, grouped_backward);
+    });
+  }
+}
+
+TEST_P(Kernels, DropoutKeepsItsShareIndependentlyAndScalesIt) {
+  constexpr int64_t kWidth = 1001;
+  constexpr int64_t kCount = 1000 * kWidth - 5;
+  const Floats ones(kCount, 1);
+  const auto mask_of = [&](const Dropout& mask, int64_t thread_count = 3) {
+    Floats factors = unwritten(kCount);
+    dropout(threads(thread_count), mask, kCount, kWidth, ones.data(), factors.data());
+    return factors;
+  };
+  for (const double rate : {0.001, 0.2, 0.5, 0.99}) {
+    const Floats mask = mask_of({rate, 7});
+    const auto expect_share = [&](int64_t found, int64_t of, double share) {
+      EXPECT_NEAR(found, of * share, 5 * std::sqrt(of * share * (1 - share))) << rate;
+    };
+    const int64_t dropped = std::ranges::count(mask, 0.0F);
+    expect_share(dropped, kCount, rate);
+    EXPECT_EQ(std::ranges::count(mask, static_cast<float>(1 / (1 - rate))), kCount - dropped);
+    const auto expect_independent = [&](const Floats& other, int64_t shift) {
+      int64_t both = 0;
+      for (int64_t i = 0; i < kCount / 2; ++i)
+        both += mask[2 * i] == 0 && other[(2 * i + shift) % kCount] == 0;
+      expect_share(both, kCount / 2, rate * rate);
+    };
+    for (const int64_t shift : {int64_t{1}, int64_t{3}, int64_t{17}, kWidth}) expect_independent(mask, shift);
+    expect_independent(mask_of({rate, 8}), 0);
+  }
+  EXPECT_EQ(mask_of({0, 7}), ones);
+  const Floats here = mask_of({0.2, 7});
+  hwy::SetSupportedTargetsForTest(targets()[0]);
+  EXPECT_EQ(mask_of({0.2, 7}, 1), here);
 }
 
 TEST_P(Kernels, ConvPool) {
@@ -264,7 +324,7 @@ TEST_P(Kernels, Norm) {
     const bool relu = variant % 2 == 0;
     const bool with_shortcut = variant++ / 2 % 2 == 0;
     const int64_t rows = batch * pick(4, 20);
-    const int64_t channels = 16 * pick(1, 5);
+    const int64_t channels = variant % 3 == 0 ? 16 * pick(1, 5) : pick(1, 90);
     const int64_t count = rows * channels;
     const Floats x = normal(count, /*mean=*/20);  // far from zero, where a careless variance loses its digits
     const Floats shortcut = with_shortcut ? normal(count) : Floats(count);
@@ -277,8 +337,9 @@ TEST_P(Kernels, Norm) {
     channel_moments(pool, rows, channels, x.data(), {mean.data(), variance.data()});
     const Norm norm{rows, channels, relu, weight.data(), bias.data(), mean.data(), variance.data(), 1e-5};
     norm_forward(pool, norm, x.data(), with_shortcut ? shortcut.data() : nullptr, y.data());
-    norm_backward(pool, norm, x.data(), with_shortcut ? y.data() : nullptr, dy.data(), dx.data(),
-                  with_shortcut ? dshortcut.data() : nullptr, dweight.data(), dbias.data());
+    const bool passes_to_shortcut = with_shortcut && relu;  // or else that gets dy itself
+    norm_backward(pool, norm, x.data(), passes_to_shortcut ? y.data() : nullptr, dy.data(), dx.data(),
+                  passes_to_shortcut ? dshortcut.data() : nullptr, dweight.data(), dbias.data());
 
     Doubles true_mean(channels), true_variance(channels), true_dweight(channels), true_dbias(channels);
     Doubles true_y(count), passed(count), true_dx(count);
@@ -305,7 +366,7 @@ TEST_P(Kernels, Norm) {
     EXPECT_LT(error_of(dx, true_dx), 5e-5);
     EXPECT_LT(error_of(dweight, true_dweight), 2e-5);
     EXPECT_LT(error_of(dbias, true_dbias), 1e-5);
-    if (with_shortcut) {
+    if (passes_to_shortcut) {
       EXPECT_EQ(error_of(dshortcut, passed), 0);
     }
   });

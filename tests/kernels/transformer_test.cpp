@@ -29,6 +29,8 @@ struct ExactAttention {
                  const Projected& dy)
       : y(q.values.size()), dq(y), dk(k.blank(s.heads).values.size()), dv(dk) {
     const double scale = 1 / std::sqrt(s.size);
+    Floats factors(s.batch * s.heads * s.tokens * s.key_tokens, 1);
+    dropout({}, s.dropout, std::ssize(factors), s.key_tokens, factors.data(), factors.data());
     const auto dot = [&](const Projected& a, int64_t i, const Projected& b, int64_t j) {
       double sum = 0;
       for (int64_t d = 0; d < s.size; ++d) sum += double{a.values[i + d]} * b.values[j + d];
@@ -39,18 +41,25 @@ struct ExactAttention {
       const int64_t seen = s.causal ? std::min(row / s.heads % s.tokens + 1, s.key_tokens) : s.key_tokens;
       const auto key = [&](int64_t j) { return k.at(sample, row % s.heads / (s.heads / s.key_heads), j); };
       Doubles weights(seen);
-      for (int64_t j = 0; j < seen; ++j) weights[j] = std::exp(scale * dot(q, row * s.size, k, key(j)));
-      const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
-      double mean = 0;
-      for (int64_t j = 0; j < seen; ++j) mean += (weights[j] /= sum) * dot(dy, row * s.size, v, key(j));
+      const int64_t token = row / s.heads % s.tokens;
+      const float* kept = &factors[((sample * s.heads + row % s.heads) * s.tokens + token) * s.key_tokens];
       for (int64_t j = 0; j < seen; ++j) {
-        const double dscore = scale * weights[j] * (dot(dy, row * s.size, v, key(j)) - mean);
+        const double added = s.mask.values != nullptr ? s.mask.at(sample, row % s.heads, token)[j] : 0;
+        weights[j] = std::exp(scale * dot(q, row * s.size, k, key(j)) + added);
+      }
+      const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+      if (sum == 0) continue;
+      double mean = 0;
+      for (int64_t j = 0; j < seen; ++j)
+        mean += (weights[j] /= sum) * kept[j] * dot(dy, row * s.size, v, key(j));
+      for (int64_t j = 0; j < seen; ++j) {
+        const double dscore = scale * weights[j] * (kept[j] * dot(dy, row * s.size, v, key(j)) - mean);
         const int64_t own = ((sample * s.key_tokens + j) * s.heads + row % s.heads) * s.size;
         for (int64_t d = 0; d < s.size; ++d) {
-          y[row * s.size + d] += weights[j] * v.values[key(j) + d];
+          y[row * s.size + d] += weights[j] * kept[j] * v.values[key(j) + d];
           dq[row * s.size + d] += dscore * k.values[key(j) + d];
           dk[own + d] += dscore * q.values[row * s.size + d];
-          dv[own + d] += weights[j] * dy.values[row * s.size + d];
+          dv[own + d] += weights[j] * kept[j] * dy.values[row * s.size + d];
         }
       }
     }
@@ -59,7 +68,30 @@ struct ExactAttention {
   Doubles y, dq, dk, dv;
 };
 
-TEST_P(Transformer, Attention) {
+class Attention : public KernelTest {
+ protected:
+  void expect_right(const Pool& pool, const AttentionShape& s) {
+    const auto draw = [&](int64_t heads, int64_t length) {
+      return Projected{heads, length, s.size, normal_in(s.precision, s.batch * heads * length * s.size)};
+    };
+    Projected q = draw(s.heads, s.tokens), k = draw(s.key_heads, s.key_tokens),
+              v = draw(s.key_heads, s.key_tokens);
+    Projected dy = draw(s.heads, s.tokens);
+    Projected y = q.blank(s.heads), dq = y, dk = k.blank(s.heads), dv = dk;
+    Floats softmax = unwritten(2 * s.batch * s.heads * s.tokens);
+    attention_forward(pool, s, {q.view(), k.view(), v.view()}, y.view(), softmax.data());
+    attention_backward(pool, s, {q.view(), k.view(), v.view()}, y.view(), softmax.data(), dy.view(),
+                       {dq.view(), dk.view(), dv.view()});
+    const ExactAttention exact(s, q, k, v, dy);
+    expect_close(y.values, exact.y, s.precision, 1e-5);
+    expect_close(dq.values, exact.dq, s.precision, 3e-5);
+    expect_close(dk.values, exact.dk, s.precision, 3e-5);
+    expect_close(dv.values, exact.dv, s.precision, 3e-5);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Targets, Attention, testing::ValuesIn(targets()), target_name);
+
+TEST_P(Attention, IsExact) {
   int variant = 0;
   for_each_batch_and_precision([&](const Pool& pool, int64_t tokens, ProductType precision) {
     const int64_t key_heads = pick(1, 2);
@@ -72,21 +104,23 @@ TEST_P(Transformer, Attention) {
                            tokens > 1 && variant / 2 % 4 > 0,
                            precision};
     ++variant;
-    const auto draw = [&](int64_t heads, int64_t length) {
-      return Projected{heads, length, s.size, normal_in(precision, s.batch * heads * length * s.size)};
-    };
-    Projected q = draw(s.heads, tokens), k = draw(key_heads, s.key_tokens), v = draw(key_heads, s.key_tokens);
-    Projected dy = draw(s.heads, tokens);
-    Projected y = q.blank(s.heads), dq = y, dk = k.blank(s.heads), dv = dk;
-    Floats softmax = unwritten(2 * s.batch * s.heads * tokens);
-    attention_forward(pool, s, {q.view(), k.view(), v.view()}, y.view(), softmax.data());
-    attention_backward(pool, s, {q.view(), k.view(), v.view()}, y.view(), softmax.data(), dy.view(),
-                       {dq.view(), dk.view(), dv.view()});
-    const ExactAttention exact(s, q, k, v, dy);
-    expect_close(y.values, exact.y, precision, 1e-5);
-    expect_close(dq.values, exact.dq, precision, 3e-5);
-    expect_close(dk.values, exact.dk, precision, 3e-5);
-    expect_close(dv.values, exact.dv, precision, 3e-5);
+    expect_right(pool, s);
+  });
+}
+
+TEST_P(Attention, WithDropoutAndMasks) {
+  int variant = 0;
+  for_each_batch_and_precision([&](const Pool& pool, int64_t more, ProductType precision) {
+    const int64_t tokens = 10 + more;
+    const int kind = variant++ / 2;
+    AttentionShape s{2, 4, tokens, pick(3, 70), 2, tokens + pick(0, 9), /*causal=*/kind % 4 == 0, precision};
+    if (kind % 3 < 2) s.dropout = {0.3, static_cast<uint64_t>(variant)};
+    Floats mask = normal(s.batch * tokens * s.key_tokens);  // for all heads
+    for (int64_t i = 0; i < std::ssize(mask); ++i) {
+      if (mask[i] > 1 || i / s.key_tokens == 2) mask[i] = -INFINITY;  // and one whole row
+    }
+    if (kind % 3 > 0) s.mask = {mask.data(), tokens * s.key_tokens, 0, s.key_tokens};
+    expect_right(pool, s);
   });
 }
 

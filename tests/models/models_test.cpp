@@ -78,8 +78,8 @@ TEST(Mlps, EveryTaskIsLearnedAndSaysWhatRan) {
     const Result result = run_on_cpu(spec);
     EXPECT_TRUE(result.summary.learned) << model << " " << *result.summary.train_metric;
     EXPECT_GT(result.summary.modelled_bytes_per_s, 0);
-    EXPECT_EQ(std::ranges::count(result.optimisations, "fused-mlp"), model == "pinn" ? 0 : 1);
-    EXPECT_EQ(std::ranges::count(result.notes, "not_fused", &Note::code), model == "pinn" ? 1 : 0);
+    EXPECT_TRUE(contains(result.optimisations, "fused-mlp"));
+    EXPECT_EQ(contains(result.optimisations, "forward-laplacian"), model == "pinn");
   }
 }
 

@@ -23,9 +23,11 @@ TEST(Ops, EveryImplementationAgreesWithItsReference) {
         if (!one.runs_on(target)) continue;
         const Check result = check(one, target);
         EXPECT_TRUE(result.holds()) << result.where << " is off by " << result.error;
-        // The same division of bytes, a copy, and choices whose few gradients float32 adds without rounding.
-        const bool exact = device.is_cpu() ? one.op == &gather_pictures || one.op == &flatten_pictures
-                                           : one.op == &embedding || (one.op == &max_pool_3x3 && !type);
+        // The same division of bytes, a copy, no dropout, and choices whose few gradients float32 adds
+        // without rounding.
+        const bool exact =
+            device.is_cpu() ? one.op == &gather_pictures || one.op == &flatten_pictures || one.op == &dropout
+                            : one.op == &embedding || (one.op == &max_pool_3x3 && !type);
         EXPECT_EQ(result.error == 0, exact) << result.where << " cannot equal float64";
         ++targets;
       }
@@ -68,6 +70,66 @@ TEST(Ops, AutocastRoundsTheCpusProductsInBothPasses) {
   EXPECT_TRUE(y.allclose(rounded(x).mm(rounded(weight).t()), 1e-5, 1e-4));
   EXPECT_TRUE(x.grad().allclose(rounded(dy).mm(rounded(weight)), 1e-5, 1e-4));
   EXPECT_TRUE(weight.grad().allclose(rounded(dy).t().mm(rounded(x)), 1e-5, 1e-4));
+}
+
+TEST(Ops, DropoutFollowsTheSeedAndItsGradientHasTheSameMask) {
+  const Selection tuned(Target{});
+  const Tensor x = (torch::rand({50, 301}) + 1).requires_grad_();
+  torch::manual_seed(3);
+  const Tensor y = tuned(dropout, x, 0.25);
+  EXPECT_EQ(tuned.used().size(), 1U);
+  const Tensor factors = y.ne(0) / 0.75;
+  EXPECT_NEAR(factors.mean().item<double>(), 1, 0.03);
+  EXPECT_TRUE(y.allclose(x * factors));
+  const Tensor dy = torch::randn({301, 50}).t();
+  EXPECT_TRUE(torch::autograd::grad({y}, {x}, {dy})[0].allclose(dy * factors));
+  torch::manual_seed(3);
+  EXPECT_TRUE(tuned(dropout, x, 0.25).equal(y));
+  EXPECT_FALSE(tuned(dropout, x, 0.25).equal(y));
+}
+
+// With the identity for values, attention gives its weights, and so shows its mask.
+TEST(Ops, AttentionWithDropoutIsLibTorchsGivenItsMask) {
+  const Selection tuned(Target{});
+  Tensors inputs;
+  for (int i = 0; i < 3; ++i) inputs.push_back(torch::randn({2, 3, 50, 50}).requires_grad_());
+  const auto attend = [&](const Tensor& values) {
+    torch::manual_seed(5);
+    return tuned(attention, inputs[0], inputs[1], values, /*causal=*/false, 0.2);
+  };
+  const Tensor kept = attend(torch::eye(50).repeat({2, 3, 1, 1})).ne(0);
+  EXPECT_EQ(tuned.used().size(), 1U);
+  EXPECT_NEAR(kept.to(torch::kFloat).mean().item<double>(), 0.8, 0.02);
+  const auto exact = [&](size_t i) { return inputs[i].to(torch::kDouble); };
+  const Tensor expected =
+      ((exact(0).matmul(exact(1).mT()) / std::sqrt(50)).softmax(-1) * kept / 0.8).matmul(exact(2));
+  const Tensor y = attend(inputs[2]);
+  EXPECT_TRUE(y.allclose(expected.to(torch::kFloat), 1e-4, 1e-5));
+  const Tensor dy = torch::randn_like(y);
+  const Tensors gradients = torch::autograd::grad({y}, inputs, {dy});
+  const Tensors wanted = torch::autograd::grad({expected}, inputs, {dy.to(torch::kDouble)});
+  for (size_t i = 0; i < 3; ++i) EXPECT_TRUE(gradients[i].allclose(wanted[i], 1e-4, 1e-5)) << i;
+}
+
+TEST(Ops, TheForwardLaplacianIsAutograds) {
+  for (const auto& [unused, drawn_weights, activation] : mlp_laplacian.examples()) {
+    Tensors weights;
+    for (const Tensor& weight : drawn_weights) weights.push_back(weight.to(torch::kDouble));
+    const Tensor points = torch::randn({9, 3}, torch::kDouble).requires_grad_();
+    const auto slopes = [&](const Tensor& values) {
+      return torch::autograd::grad({values.sum()}, {points}, {}, true, /*create_graph=*/true)[0];
+    };
+    const Tensor u = mlp.reference(points, weights, activation).select(1, 0);
+    const Tensors first = slopes(u).unbind(1);
+    const Tensor expected = torch::stack(
+        {u, first[0], first[1], slopes(first[0]).select(1, 0) + slopes(first[1]).select(1, 1)}, 1);
+    const Tensor x = torch::zeros({9, 4, 3}, torch::kDouble);
+    x.select(1, 0).copy_(points.detach());
+    x.narrow(1, 1, 2).diagonal(0, 1, 2).fill_(1);
+    EXPECT_TRUE(mlp_laplacian.reference(x.flatten(0, 1), weights, activation)
+                    .select(1, 0)
+                    .allclose(expected.flatten(), 1e-10, 1e-12));
+  }
 }
 
 TEST(Ops, LargeProductsInBf16AreLeftToAmx) {

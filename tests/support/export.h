@@ -94,6 +94,23 @@ class Export {
                  {"bias", parameter(name + ".bias", {shape.back()}, frozen)}},
                 shape, name + ",Linear");
   }
+  std::string batch_norm(const std::string& name, const std::string& x, const Shape& shape,
+                         bool training = true) {
+    const std::string batches = buffer(name + ".num_batches_tracked", {}, kLong);
+    if (training)
+      call("aten.add_.Tensor", {{"self", batches}, {"other", whole(1)}}, {}, name + ",BatchNorm2d", kLong);
+    return call("aten.batch_norm.default",
+                {{"input", x},
+                 {"weight", parameter(name + ".weight", {shape[1]})},
+                 {"bias", parameter(name + ".bias", {shape[1]})},
+                 {"running_mean", buffer(name + ".running_mean", {shape[1]})},
+                 {"running_var", buffer(name + ".running_var", {shape[1]})},
+                 {"training", truth(training)},
+                 {"momentum", real(0.1)},
+                 {"eps", real(0.5)},
+                 {"cudnn_enabled", truth(false)}},
+                shape, name + ",BatchNorm2d");
+  }
 
   Records records(const std::vector<std::string>& outputs) const {
     const auto specs =
@@ -167,21 +184,7 @@ inline Records exported_classifier(int64_t batch = Export::kBatch, bool training
   };
   const std::string stem = conv("stem", graph.input("x", {batch, 1, 28, 28}), 1, 4);
   std::string x = conv("conv", stem, 16, 1);
-  const std::string batches = graph.buffer("bn.num_batches_tracked", {}, Export::kLong);
-  if (training)
-    graph.call("aten.add_.Tensor", {{"self", batches}, {"other", Export::whole(1)}}, {}, "bn,BatchNorm2d",
-               Export::kLong);
-  x = graph.call("aten.batch_norm.default",
-                 {{"input", x},
-                  {"weight", graph.parameter("bn.weight", {16})},
-                  {"bias", graph.parameter("bn.bias", {16})},
-                  {"running_mean", graph.buffer("bn.running_mean", {16})},
-                  {"running_var", graph.buffer("bn.running_var", {16})},
-                  {"training", Export::truth(training)},
-                  {"momentum", Export::real(0.1)},
-                  {"eps", Export::real(0.5)},
-                  {"cudnn_enabled", Export::truth(false)}},
-                 maps, "bn,BatchNorm2d");
+  x = graph.batch_norm("bn", x, maps, training);
   x = graph.call("aten.add_.Tensor", {{"self", x}, {"other", stem}}, maps);
   x = graph.call("aten.relu_.default", {{"self", x}}, maps, "relu,ReLU");
   x = graph.call("aten.view.default", {{"self", x}, {"size", Export::wholes({-1, 784})}}, {batch, 784});

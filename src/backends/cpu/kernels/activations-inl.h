@@ -6,8 +6,6 @@
 #define BENCH_ACTIVATIONS_INL_H
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include <numbers>
 
 #include "vectors-inl.h"
@@ -15,20 +13,33 @@
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 
-/// Held well within float32's normal range, where arithmetic is fast and 2^n is only a matter of bits. NaN
-/// stays NaN.
+/// exp(x) as 2^n (1 + fraction), where `exponent` is n in a float's place for it.
+struct Exponential {
+  /// x is held well within float32's normal range, where arithmetic is fast and 2^n is only a matter of bits.
+  explicit HWY_INLINE Exponential(Vector x) {
+    const Vector bounded = hn::Clamp(x, all(-60.0F), all(60.0F));
+    const auto n = hn::NearestInt(hn::Mul(bounded, all(std::numbers::log2e_v<float>)));
+    exponent = hn::ShiftLeft<23>(n);
+    // ln 2 in two parts, of which the first times n is exact.
+    rest = hn::NegMulAdd(hn::ConvertTo(Tag(), n), all(0.693359375F), bounded);
+    rest = hn::NegMulAdd(hn::ConvertTo(Tag(), n), all(static_cast<float>(std::numbers::ln2 - 0.693359375)),
+                         rest);
+    series = all(1.0F / 720);
+    for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F})
+      series = hn::MulAdd(series, rest, all(term));
+  }
+  HWY_INLINE Vector scaled(Vector value) const {
+    return hn::BitCast(Tag(), hn::Add(hn::BitCast(hn::RebindToSigned<Tag>(), value), exponent));
+  }
+
+  hn::Vec<hn::RebindToSigned<Tag>> exponent;
+  Vector rest, series;  // whose product is the fraction
+};
+
+/// NaN stays NaN.
 HWY_INLINE Vector bounded_exp(Vector x) {
-  const Vector bounded = hn::Clamp(x, all(-60.0F), all(60.0F));
-  const auto n = hn::NearestInt(hn::Mul(bounded, all(std::numbers::log2e_v<float>)));
-  // ln 2 in two parts, of which the first times n is exact.
-  Vector rest = hn::NegMulAdd(hn::ConvertTo(Tag(), n), all(0.693359375F), bounded);
-  rest =
-      hn::NegMulAdd(hn::ConvertTo(Tag(), n), all(static_cast<float>(std::numbers::ln2 - 0.693359375)), rest);
-  Vector series = all(1.0F / 720);
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = hn::MulAdd(series, rest, all(term));
-  const auto bits = hn::Add(hn::BitCast(hn::RebindToSigned<Tag>(), series), hn::ShiftLeft<23>(n));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::BitCast(Tag(), bits));
+  const Exponential e(x);
+  return hn::IfThenElse(hn::IsNaN(x), x, e.scaled(hn::MulAdd(e.series, e.rest, all(1))));
 }
 
 /// Unlike Max, this keeps NaN.
@@ -39,7 +50,13 @@ HWY_INLINE Vector through_relu(Vector gradient, Vector y) {
 }
 
 HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(all(1), hn::Add(all(1), bounded_exp(hn::Neg(x)))); }
-HWY_INLINE Vector tangent(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Tag(), x)); }
+/// From exp(2x) - 1, which keeps its digits near 0.
+HWY_INLINE Vector tangent(Vector x) {
+  const Exponential e(hn::Add(x, x));
+  const Vector power = e.scaled(all(1));
+  const Vector above = hn::MulAdd(hn::Mul(e.series, e.rest), power, hn::Sub(power, all(1)));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Div(above, hn::Add(above, all(2))));
+}
 
 /// The derivatives, from the functions' values.
 HWY_INLINE Vector sigmoid_slope(Vector y) { return hn::NegMulAdd(y, y, y); }

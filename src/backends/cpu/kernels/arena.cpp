@@ -4,10 +4,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <bit>
 #include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "support.h"
 
@@ -97,6 +100,46 @@ class Arena {
   std::set<std::pair<int64_t, int64_t>> by_size_;  // the holes
 };
 
+/// Small arrays come by the thousand, and malloc is slow to align them. They are rounded up to a power of
+/// two, and each such size has a list of free blocks, cut from slabs at the start of the arena.
+class SmallBlocks {
+ public:
+  static constexpr int64_t kSlabs = 512;
+
+  explicit SmallBlocks(char* start) : start_(start) {}
+
+  bool holds(const void* memory) const {
+    return !std::less<>()(memory, start_) && std::less<>()(memory, start_ + kSlabs * kLeastBytes);
+  }
+
+  void* take(size_t bytes) {
+    const int power = std::bit_width(std::max<size_t>(bytes, 4 * kLineFloats) - 1);
+    const std::scoped_lock lock(mutex_);
+    if (free_[power] == nullptr && slabs_ < kSlabs) {
+      for (int64_t at = 0; at < kLeastBytes; at += int64_t{1} << power)
+        push(start_ + slabs_ * kLeastBytes + at, power);
+      powers_[slabs_++] = power;
+    }
+    return free_[power] == nullptr ? nullptr
+                                   : std::exchange(free_[power], *static_cast<void**>(free_[power]));
+  }
+
+  void give_back(void* memory) {
+    const std::scoped_lock lock(mutex_);
+    push(memory, powers_[(static_cast<char*>(memory) - start_) / kLeastBytes]);
+  }
+
+ private:
+  void push(void* block, int power) { *static_cast<void**>(block) = std::exchange(free_[power], block); }
+
+  char* const start_;
+  std::mutex mutex_;
+  int64_t slabs_ = 0;
+  std::array<int, kSlabs> powers_{};
+  std::array<void*, std::bit_width<size_t>(kLeastBytes)> free_{};
+};
+
+SmallBlocks* small;
 std::atomic<Arena*> opened;  // never freed, since arrays are given back until the process has ended
 
 Arena* reserve() {
@@ -107,7 +150,10 @@ Arena* reserve() {
   void* start = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return nullptr;
   madvise(start, room, MADV_HUGEPAGE);  // a product's rows lie on more small pages than the TLB holds
-  return new Arena(static_cast<char*>(std::align(kHugePage, bytes, start, room)), bytes);
+  auto* arena = new Arena(static_cast<char*>(std::align(kHugePage, bytes, start, room)), bytes);
+  void* slabs = arena->take(SmallBlocks::kSlabs * kLeastBytes);
+  small = slabs != nullptr ? new SmallBlocks(static_cast<char*>(slabs)) : nullptr;
+  return small != nullptr ? arena : nullptr;
 }
 
 }  // namespace
@@ -119,13 +165,14 @@ bool open() {
 
 void* take(size_t bytes) {
   Arena* arena = opened;
-  return arena != nullptr && bytes >= kLeastBytes ? arena->take(bytes) : nullptr;
+  if (arena == nullptr || bytes == 0) return nullptr;
+  return bytes >= kLeastBytes ? arena->take(bytes) : small->take(bytes);
 }
 
 bool give_back(void* memory) {
   Arena* arena = opened;
   if (arena == nullptr || !arena->holds(memory)) return false;
-  arena->give_back(memory);
+  small->holds(memory) ? small->give_back(memory) : arena->give_back(memory);
   return true;
 }
 

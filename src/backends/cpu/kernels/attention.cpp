@@ -124,7 +124,8 @@ HWY_INLINE float dot(int64_t count, const float* a, const float* b) {
 /// A row's scores become its weights, and the weights' gradient becomes the scores'. `mean` is that
 /// gradient's mean under the weights.
 HWY_INLINE void differentiate_row(const AttentionShape& s, int64_t row, int64_t seen, int64_t keys,
-                                  const float* softmax, float mean, float* scores, float* gradient) {
+                                  const float* softmax, float mean, float* scores, float* gradient,
+                                  float* dmask) {
   const float scale = scale_left(s);
   const Vector whole_scale = all(scale_of(s));
   const float most = softmax[2 * row];
@@ -134,15 +135,16 @@ HWY_INLINE void differentiate_row(const AttentionShape& s, int64_t row, int64_t 
   mask_row(scores, seen, keys, [&](int64_t at, int64_t lanes) BENCH_INLINE {
     const Vector weight = hn::Mul(weight_of(scores + at, lanes, most, scale), inverse);
     const Vector factor = drops ? dropped(at) : all(1);
-    store(hn::Mul(hn::Mul(weight, whole_scale), hn::MulSub(load(gradient + at, lanes), factor, all(mean))),
-          gradient + at);
+    const Vector slope = hn::Mul(weight, hn::MulSub(load(gradient + at, lanes), factor, all(mean)));
+    if (dmask != nullptr) store(slope, dmask + row * keys + at, lanes);
+    store(hn::Mul(slope, whole_scale), gradient + at);
     return hn::Mul(weight, factor);
   });
   for (int64_t at = round_up(seen, kLanes); at < keys; at += kLanes) store(zeros(), gradient + at);
 }
 
 void backward_heads(const AttentionShape& s, const Share& share, const AttentionInputs& in, const Heads& y,
-                    const float* softmax, const Heads& dy, const AttentionInputs& out) {
+                    const float* softmax, const Heads& dy, const AttentionInputs& out, float* dmask) {
   const PackedMatrix keys_across(s.size, s.key_tokens, s.precision);
   const PackedMatrix values_across(s.size, s.key_tokens, s.precision);
   const PackedMatrix keys(s.key_tokens, s.size, s.precision);
@@ -175,7 +177,7 @@ void backward_heads(const AttentionShape& s, const Share& share, const Attention
         means[row] = dot(s.size, y.at(sample, head, top + row), arriving.from(row, 0).values);
       for (int64_t row = 0; row < strip.rows; ++row) {
         differentiate_row(s, index * s.tokens + top + row, strip.seen(s, row), strip.keys, softmax,
-                          means[row], &weights[row * stride], &dscores[row * stride]);
+                          means[row], &weights[row * stride], &dscores[row * stride], dmask);
       }
       keys.multiply({strip.rows,
                      s.size,
@@ -213,9 +215,9 @@ void attention_forward(const Pool& pool, const AttentionShape& shape, const Atte
 
 void attention_backward(const Pool& pool, const AttentionShape& shape, const AttentionInputs& inputs,
                         const Heads& y, const float* softmax, const Heads& dy,
-                        const AttentionInputs& gradients) {
+                        const AttentionInputs& gradients, float* dmask) {
   share_out(pool, shape.batch * shape.heads, [&](const Share& share) {
-    HWY_DYNAMIC_DISPATCH(backward_heads)(shape, share, inputs, y, softmax, dy, gradients);
+    HWY_DYNAMIC_DISPATCH(backward_heads)(shape, share, inputs, y, softmax, dy, gradients, dmask);
   });
 }
 

@@ -82,8 +82,9 @@ void unfolded_forward(const Pool& pool, const ConvShape& shape, const float* x, 
 void unfolded_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,
                        const float* dy, float* dx, float* dweight);
 
-// ---- A convolution in groups, down to a depthwise one. `dx` may be null.
+// ---- A depthwise convolution, or one whose groups keep their width and divide a vector. `dx` may be null.
 
+bool grouped_fits(const ConvShape& shape);
 void grouped_forward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight, float* y,
                      const Moments& moments = {}, const float* bias = nullptr);
 void grouped_backward(const Pool& pool, const ConvShape& shape, const float* x, const float* weight,

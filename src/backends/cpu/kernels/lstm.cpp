@@ -61,36 +61,58 @@ HWY_EXPORT(cell_backward);
 
 namespace {
 
-/// A thread always has the same columns of the weights, so they stay in its cache.
+/// Where the weights fit a core's cache and there are samples enough, each thread takes its own through all
+/// the steps and waits for no other. Otherwise a thread always has the same columns of the weights, so that
+/// those stay in its cache.
 class Recurrence {
  public:
   Recurrence(const Pool& pool, const LstmShape& shape, const Matrix& weight, int64_t depth, int64_t columns)
       : pool_(pool),
-        rows_(shape.batch),
+        batch_(shape.batch),
         depth_(depth),
         columns_(columns),
         packed_(depth, columns, shape.precision) {
-    share_columns([&](int64_t first, int64_t count) { packed_.pack(weight, first, count); });
+    share_columns(sized_for_pass(pool, depth * columns),
+                  [&](int64_t first, int64_t count) { packed_.pack(weight, first, count); });
   }
 
-  void add_product(const float* a, float* c) const {
-    share_columns([&](int64_t first, int64_t count) {
-      packed_.multiply({rows_, count, depth_, {a, depth_}, {}, c + first, columns_, {}, /*accumulate=*/true},
+  /// Calls task(threads, samples).
+  template <class Task>
+  void for_each_group(const Task& task) const {
+    constexpr int64_t kMostCached = 200'000;
+    constexpr int64_t kLeastShared = 40'000;  // below which waiting for a thread costs more than its share
+    const int64_t weights = depth_ * columns_;
+    if (weights >= kLeastShared && (weights > kMostCached || batch_ < 4 * pool_.threads))
+      return task(pool_, Share{0, 0, batch_});
+    share_out(pool_, batch_, [&](const Share& samples) { task(Pool(), samples); });
+  }
+
+  void add_product(const Pool& threads, const Share& samples, const float* a, float* c) const {
+    share_columns(threads, [&](int64_t first, int64_t count) {
+      packed_.multiply({samples.end - samples.begin,
+                        count,
+                        depth_,
+                        {a + samples.begin * depth_, depth_},
+                        {},
+                        c + samples.begin * columns_ + first,
+                        columns_,
+                        {},
+                        /*accumulate=*/true},
                        first);
     });
   }
 
  private:
   template <class Task>
-  void share_columns(const Task& task) const {
+  void share_columns(const Pool& threads, const Task& task) const {
     const int64_t panel = panel_columns();
-    share_out(pool_, ceil_div(columns_, panel), [&](const Share& share) {
+    share_out(threads, ceil_div(columns_, panel), [&](const Share& share) {
       task(share.begin * panel, std::min(columns_, share.end * panel) - share.begin * panel);
     });
   }
 
   const Pool& pool_;
-  int64_t rows_, depth_, columns_;
+  int64_t batch_, depth_, columns_;
   PackedMatrix packed_;
 };
 
@@ -100,15 +122,17 @@ void lstm_forward(const Pool& pool, const LstmShape& shape, const float* weight,
                   float* cells) {
   const int64_t size = shape.hidden;
   const Recurrence recurrent(pool, shape, Matrix{weight, size}.transposed(), size, 4 * size);
-  for (int64_t first = 0; first < shape.steps * shape.batch; first += shape.batch) {
-    recurrent.add_product(hidden + first * size, gates + first * 4 * size);
-    for_each(pool, shape.batch, [&](int64_t sample) {
-      const int64_t before = (first + sample) * size;
-      const int64_t after = before + shape.batch * size;
-      HWY_DYNAMIC_DISPATCH(cell_forward)(size, gates + 4 * before, cells + before, cells + after,
-                                         hidden + after);
-    });
-  }
+  recurrent.for_each_group([&](const Pool& threads, const Share& samples) {
+    for (int64_t first = 0; first < shape.steps * shape.batch; first += shape.batch) {
+      recurrent.add_product(threads, samples, hidden + first * size, gates + first * 4 * size);
+      for_each(threads, samples.end - samples.begin, [&](int64_t index) {
+        const int64_t before = (first + samples.begin + index) * size;
+        const int64_t after = before + shape.batch * size;
+        HWY_DYNAMIC_DISPATCH(cell_forward)(size, gates + 4 * before, cells + before, cells + after,
+                                           hidden + after);
+      });
+    }
+  });
 }
 
 void lstm_backward(const Pool& pool, const LstmShape& shape, const float* weight, const float* gates,
@@ -118,15 +142,20 @@ void lstm_backward(const Pool& pool, const LstmShape& shape, const float* weight
   const Recurrence recurrent(pool, shape, {weight, size}, 4 * size, size);
   const Buffer dhidden(state);
   const Buffer dcell(state, 0.0F);
-  for (int64_t step = shape.steps - 1; step >= 0; --step) {
-    std::copy_n(dy + step * state, state, dhidden.get());
-    if (step + 1 < shape.steps) recurrent.add_product(dgates + 4 * (step + 1) * state, dhidden.get());
-    for_each(pool, shape.batch, [&](int64_t sample) {
-      const int64_t at = step * state + sample * size;
-      HWY_DYNAMIC_DISPATCH(cell_backward)(size, gates + 4 * at, cells + at, cells + at + state,
-                                          &dhidden[sample * size], &dcell[sample * size], dgates + 4 * at);
-    });
-  }
+  recurrent.for_each_group([&](const Pool& threads, const Share& samples) {
+    const int64_t first = samples.begin * size;
+    for (int64_t step = shape.steps - 1; step >= 0; --step) {
+      std::copy_n(dy + step * state + first, samples.end * size - first, &dhidden[first]);
+      if (step + 1 < shape.steps)
+        recurrent.add_product(threads, samples, dgates + 4 * (step + 1) * state, dhidden.get());
+      for_each(threads, samples.end - samples.begin, [&](int64_t index) {
+        const int64_t own = first + index * size;
+        const int64_t at = step * state + own;
+        HWY_DYNAMIC_DISPATCH(cell_backward)(size, gates + 4 * at, cells + at, cells + at + state,
+                                            &dhidden[own], &dcell[own], dgates + 4 * at);
+      });
+    }
+  });
   multiply(pool, {4 * size,
                   size,
                   shape.steps * shape.batch,

@@ -127,8 +127,11 @@ void squash_fours(Activation kind, int64_t rows, int64_t stride, const float* z,
 }
 
 void copy_rows(int64_t rows, int64_t columns, const Matrix& from, float* to, int64_t to_stride) {
-  for (int64_t row = 0; row < rows; ++row)
-    std::copy_n(from.from(row, 0).values, columns, to + row * to_stride);
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](int64_t at, int64_t lanes) BENCH_INLINE {
+      store(load(from.from(row, at).values, lanes), to + row * to_stride + at, lanes);
+    });
+  }
 }
 
 struct Job {
@@ -144,14 +147,14 @@ template <class Words>
 class Worker {
  public:
   struct Layer {
-    Layer(int64_t inputs, int64_t outputs, bool keeps_sums)
+    Layer(int64_t inputs, int64_t outputs, int64_t rows, const Job& job)
         : in(inputs),
           out(outputs),
           forward(in * padded(out), 0),
-          backward(out * padded(in), 0),
-          dweight(out * padded(in), 0),
-          output(kBlock * padded(out), 0),
-          sums(keeps_sums ? kBlock * padded(out) : 0) {}
+          backward(job.gradients != nullptr ? out * padded(in) : 0),
+          dweight(job.gradients != nullptr ? out * padded(in) : 0, 0),
+          output(rows * padded(out), 0),
+          sums(job.mlp.laplacian ? rows * padded(out) : 0) {}
     int64_t in, out;
     Buffer<> forward, backward, dweight, output, sums;
   };
@@ -164,13 +167,14 @@ class Worker {
         b_words_(kBlock * widest_),
         unsquashed_(kBlock * widest_) {
     for (size_t i = 0; i < job.mlp.weights.size(); ++i) {
-      const Layer& layer = layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1], job.mlp.laplacian);
+      const Layer& layer =
+          layers.emplace_back(job.mlp.widths[i], job.mlp.widths[i + 1], std::min(kBlock, job.mlp.batch), job);
       const Matrix weight{job.mlp.weights[i], layer.in};
       float* forward = layer.forward.get();
       transpose_runs(
           AlongDepth<Words>(weight, layer.out, layer.in), [=](int64_t column) { return forward + column; },
           padded(layer.out));
-      pack_across(weight, layer.out, layer.in, layer.backward.get());
+      if (job.gradients != nullptr) pack_across(weight, layer.out, layer.in, layer.backward.get());
     }
   }
 
@@ -221,12 +225,17 @@ class Worker {
 
   void forward() {
     const Activation kind = job_.mlp.activation;
-    for (size_t i = 0; i < layers.size(); ++i) {
+    float* kept = job_.mlp.kept;
+    for (size_t i = 0; i < layers.size(); kept += kept != nullptr ? job_.mlp.batch * layers[i].out : 0, ++i) {
       const Layer& layer = layers[i];
       const bool last = i + 1 == layers.size();
       fetch_ahead(i);
       if (last && job_.y == nullptr) return;
       const int64_t stride = padded(layer.out);
+      if (kept != nullptr && job_.y == nullptr) {
+        copy_rows(rows_, layer.out, {kept + first_ * layer.out, layer.out}, layer.output.get(), stride);
+        continue;
+      }
       Product product{rows_,
                       layer.out,
                       words(layer.in),
@@ -246,6 +255,8 @@ class Worker {
         multiply_small<Words, Keep>(product);
         if (kind != Activation::linear) squash(kind, rows_ * stride, product.c);
       }
+      if (kept != nullptr && !last)
+        copy_rows(rows_, layer.out, {product.c, stride}, kept + first_ * layer.out, layer.out);
     }
   }
 

@@ -18,6 +18,8 @@ struct Mlp {
   Activation activation;              // after every layer but the last
   ProductType precision = ProductType::fp32;
   bool laplacian = false;  // the batch's rows come in fours: values, two slopes and a Laplacian
+  /// Unless it is null, mlp_forward leaves each hidden layer's activations here in turn, for mlp_backward.
+  float* kept = nullptr;
 };
 
 struct MlpGradients {
@@ -27,7 +29,8 @@ struct MlpGradients {
 
 void mlp_forward(const Pool& pool, const Mlp& mlp, const float* x, float* y);
 
-/// Works the activations out again, which costs less than fetching them from memory would.
+/// Unless they were kept, it works the activations out again. In narrow layers that costs less than fetching
+/// them.
 void mlp_backward(const Pool& pool, const Mlp& mlp, const float* x, const float* dy,
                   const MlpGradients& gradients);
 

@@ -98,6 +98,36 @@ Stream next_strip(const Matrix& a, int64_t words, int64_t panel) {
   return {a.from(kTileRows + panel % kTileRows, 0).values, kRound};
 }
 
+/// The rows of A that are packed next, as a stream for each of some tiles. If they lie together, those share
+/// them. Otherwise each follows a row, or in a transposed A takes one line of many steps.
+class NextRows {
+ public:
+  NextRows(const Matrix& a, int64_t rows, int64_t depth, int64_t tiles, int64_t words)
+      : a_(a), words_(words) {
+    if (a.column_stride != 1) {
+      lines_ = ceil_div(rows, kLineFloats);
+      count_ = lines_ * ceil_div(depth, words);
+    } else if (rows > 0) {
+      const bool together = a.row_stride <= depth + 2 * kLineFloats;
+      step_ = std::min(kLineFloats, ceil_div(together ? ceil_div(rows * depth, tiles) : depth, words));
+      if (together) a_.row_stride = step_ * words;
+      count_ = together ? ceil_div(rows * depth, step_ * words) : rows;
+    }
+  }
+
+  /// `otherwise` once all have been handed out.
+  Stream next(Stream otherwise) {
+    if (done_ == count_) return otherwise;
+    const int64_t i = done_++;
+    if (lines_ == 0) return {a_.from(i, 0).values, step_};
+    return {a_.from(i % lines_ * kLineFloats, i / lines_ * words_).values, a_.column_stride};
+  }
+
+ private:
+  Matrix a_;
+  int64_t words_, step_ = 0, lines_ = 0, count_ = 0, done_ = 0;
+};
+
 /// A strip of a packed, transposed A, with one vector for each step, so that it stays in the L1 cache.
 Matrix compacted(const Matrix& strip, int64_t words, float* to) {
   for (int64_t k = 0; k < words; ++k) store(load(strip.from(0, k).values), to + k * kLanes);
@@ -130,6 +160,9 @@ void multiply_panels(const Product& p, const Panels& b, int64_t offset, const Ep
     const int64_t rows = std::min(row_block, p.rows - top);
     const Matrix a =
         in_place ? p.a.from(top, 0) : pack_rows<Words>(p.a.from(top, 0), rows, p.depth, packed, stride);
+    const int64_t ahead = kRound == 1 && !in_place ? std::min(row_block, p.rows - top - rows) : 0;
+    NextRows next_rows(p.a.from(top + rows, 0), ahead, p.depth,
+                       rows / kTileRows * ceil_div(p.columns, kPanel), words);
     for (int64_t row = 0, height = 0; row < rows; row += height) {
       const int64_t left = rows - row;
       height = left >= 3 * kTileRows ? kTileRows : ceil_div(left, ceil_div(left, kTileRows));  // none is low
@@ -140,7 +173,7 @@ void multiply_panels(const Product& p, const Panels& b, int64_t offset, const Ep
         tile.columns = std::min(kPanel, p.columns - column);
         tile.c = p.c + (top + row) * p.c_stride + column;
         tile.addend = p.accumulate ? tile.c : p.bias != nullptr ? p.bias + column : nullptr;
-        tile.ahead = {next_strip(strip, words, panel), upcoming};
+        tile.ahead = {next_rows.next(next_strip(strip, words, panel)), upcoming};
         upcoming.at += upcoming.step * (words / kRound);
         kTiles[(height - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
       }

@@ -20,15 +20,17 @@ using ops::Rectifier;
 
 /// Lines are summed in float32 in blocks this long, and the blocks in float64.
 constexpr int64_t kBlockLines = 32;
+/// In a shorter line, each sum would wait for the line before.
+constexpr int64_t kLeastLine = 6 * kLanes;
 
-/// Rows that end within a vector are joined into lines that do not, over which each channel's values repeat.
+/// Rows are joined into lines of whole vectors, over which each channel's values repeat.
 class Lines {
  public:
   enum Value { centre, scale, bias, mean_gradient, slope, kValues };
 
   explicit Lines(const Norm& norm)
       : channels(norm.channels),
-        width(std::lcm(channels, kLanes)),
+        width(round_up(kLeastLine, std::lcm(channels, kLanes))),
         values(norm.rows * channels),
         count(ceil_div(values, width)),
         by_channel_(kValues * width) {

@@ -34,10 +34,12 @@ struct AttentionInputs {
 /// again.
 void attention_forward(const Pool& pool, const AttentionShape& shape, const AttentionInputs& inputs,
                        const Heads& y, float* softmax);
-/// The gradients of keys and values have a head for each of the queries', which the caller is to sum.
+/// The gradients of keys and values have a head for each of the queries', which the caller is to sum. Unless
+/// it is null, `dmask` gets the mask's, as batch x heads x tokens x keys. That needs a shape that is not
+/// causal.
 void attention_backward(const Pool& pool, const AttentionShape& shape, const AttentionInputs& inputs,
                         const Heads& y, const float* softmax, const Heads& dy,
-                        const AttentionInputs& gradients);
+                        const AttentionInputs& gradients, float* dmask = nullptr);
 
 // ---- Rotary positions, with tokens x size cosines and sines
 

@@ -1,4 +1,6 @@
 // Each output pixel's patch of the input is copied into a row, which makes the convolution a matrix product.
+#include <cstring>
+
 #include "linear.h"
 #include "moments.h"
 
@@ -35,8 +37,18 @@ class Patches {
 
   void unfold(const float* x) const {
     const int64_t run = shape_.size * shape_.in;
+    // A stem's runs are too short to call memmove for. They go in fours, where there is room to overshoot.
+    const bool in_fours = run <= 2 * kLineFloats && length_ + 3 <= stride_;
+    const int64_t last = shape_.batch * shape_.height * shape_.width * shape_.in - run - 3;
     for_each(pool_, end_ - begin_, [&](int64_t line) {
-      for_each_run(begin_ + line, [&](float* row, int64_t begin, int64_t end, int64_t pixel) {
+      for_each_run(begin_ + line, [=](float* row, int64_t begin, int64_t end, int64_t pixel) {
+        if (in_fours && end - begin == run && pixel <= last) {
+          for (int64_t at = 0; at < run; at += 4) {
+            std::memcpy(row + at, x + pixel + at, 4 * sizeof(float));
+            asm("");  // or the compiler makes a memmove of it again
+          }
+          return;
+        }
         if (end - begin < run) std::fill_n(row, run, 0.0F);
         std::copy_n(x + pixel, end - begin, row + begin);
       });
@@ -70,7 +82,7 @@ class Patches {
   /// Visits each row of each patch: its floats from `begin` to `end` are in the image, starting at `pixel`.
   template <class Visit>
   void for_each_run(int64_t line, const Visit& visit) const {
-    const ConvShape& s = shape_;
+    const ConvShape s = shape_;  // a copy, which stores cannot alias
     const int64_t image = line / s.out_height();
     const int64_t top = line % s.out_height() * s.stride - s.padding;
     float* patch = values() + (line - begin_) * s.out_width() * stride_;

@@ -99,7 +99,8 @@ bool pays_at_stride_2(const Tensor& x, const Tensor& weight) {
 
 /// Winograd transforms its weights at every step, and works in tiles of 4 x 4.
 bool has_enough_pixels(const Tensor& x) {
-  return std::min(x.size(2), x.size(3)) >= 4 && x.size(0) * x.size(2) * x.size(3) >= 2 * x.size(1);
+  constexpr int64_t kLeastPixels = 64;
+  return std::min(x.size(2), x.size(3)) >= 3 && x.size(0) * x.size(2) * x.size(3) >= kLeastPixels;
 }
 
 struct ByWinograd {
@@ -137,11 +138,12 @@ struct ByUnfolding {
   }
 };
 
+/// oneDNN has the wider groups, on which it is as fast.
 struct InGroups {
-  static bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& /*stride*/,
+  static bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
                    const int64_t& padding) {
     return is_convolution(x, weight, bias, padding) && x.size(1) > weight.size(1) &&
-           x.numel() / x.size(0) <= INT32_MAX;
+           kernels::grouped_fits(shape_of(x, weight, stride, padding));
   }
   static void forward(const kernels::ConvShape& shape, const float* x, const float* weight,
                       const std::optional<Tensor>& bias, const Tensor& y, const kernels::Moments& moments) {

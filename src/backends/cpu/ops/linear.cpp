@@ -140,6 +140,27 @@ struct GatedLayer : torch::autograd::Function<GatedLayer> {
 
 Implementation cpu_linear() { return plain_layer_on_cpu<Nonlinearity::none>(linear, "linear"); }
 
+/// A convolution whose patches lie side by side, as ViT's, is a linear layer. Its filters stay
+/// channels-first.
+Implementation cpu_patch_embedding() {
+  return on_cpu(
+      conv2d, {"linear"},
+      [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride, const int64_t&) {
+        const Tensor patches =
+            x.unfold(2, stride, stride).unfold(3, stride, stride).permute({0, 2, 3, 1, 4, 5});
+        return run_layer(patches.flatten(3), {weight.flatten(1), bias}, Nonlinearity::none)
+            .permute({0, 3, 1, 2});
+      },
+      [](const Tensor& x, const Tensor& weight, const Tensor& bias, const int64_t& stride,
+         const int64_t& padding) {
+        return is_factor(x) && x.dim() == 4 &&
+               is_weight(weight, {weight.size(0), x.size(1), stride, stride}) && padding == 0 &&
+               std::min(x.size(2), x.size(3)) >= stride &&
+               (!bias.defined() || is_weight(bias, {weight.size(0)})) &&
+               !is_for_amx(x.numel() * weight.size(0));
+      });
+}
+
 Implementation cpu_linear_relu() {
   return as_nonsmooth(plain_layer_on_cpu<Nonlinearity::relu>(linear_relu, "linear-relu"));
 }

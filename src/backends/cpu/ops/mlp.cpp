@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "backends/cpu/kernels/mlp.h"
 #include "glue.h"
 
@@ -31,12 +33,17 @@ struct Gradients {
 
 struct WholeMlp : torch::autograd::Function<WholeMlp> {
   static Tensor forward(AutogradContext* context, const Tensor& x, torch::TensorList weights,
-                        int64_t activation, bool laplacian) {
+                        int64_t activation, bool laplacian, bool keeps) {
     Tensor y = at::empty({x.size(0), weights.back().size(0)});
+    kernels::Mlp mlp = describe_mlp(x, weights, activation, laplacian);
+    const Tensor kept = keeps ? at::empty({mlp.batch, std::accumulate(mlp.widths.begin() + 1,
+                                                                      mlp.widths.end() - 1, int64_t{0})})
+                              : Tensor();
+    mlp.kept = floats(kept);
     BENCH_TRACED("mlp_forward");
-    kernels::mlp_forward(torch_pool(), describe_mlp(x, weights, activation, laplacian), floats(x), floats(y));
+    kernels::mlp_forward(torch_pool(), mlp, floats(x), floats(y));
     Tensors saved = weights.vec();
-    saved.insert(saved.begin(), x);
+    saved.insert(saved.begin(), {x, kept});
     context->save_for_backward(saved);
     context->saved_data["activation"] = activation;
     context->saved_data["laplacian"] = laplacian;
@@ -46,14 +53,15 @@ struct WholeMlp : torch::autograd::Function<WholeMlp> {
 
   static Tensors backward(AutogradContext* context, const Tensors& arriving) {
     const Tensors saved = saved_tensors(context);
-    const torch::TensorList weights = torch::TensorList(saved).slice(1);
+    const torch::TensorList weights = torch::TensorList(saved).slice(2);
     Gradients gradients(saved[0], context->needs_input_grad(0), weights);
+    kernels::Mlp mlp = describe_mlp(saved[0], weights, context->saved_data["activation"].toInt(),
+                                    context->saved_data["laplacian"].toBool(), kept_precision(context));
+    mlp.kept = floats(saved[1]);
     BENCH_TRACED("mlp_backward");
-    kernels::mlp_backward(torch_pool(),
-                          describe_mlp(saved[0], weights, context->saved_data["activation"].toInt(),
-                                       context->saved_data["laplacian"].toBool(), kept_precision(context)),
-                          floats(saved[0]), floats(arriving[0].contiguous()), gradients.pointers);
-    gradients.tensors.resize(gradients.tensors.size() + 2);
+    kernels::mlp_backward(torch_pool(), mlp, floats(saved[0]), floats(arriving[0].contiguous()),
+                          gradients.pointers);
+    gradients.tensors.resize(gradients.tensors.size() + 3);
     return gradients.tensors;
   }
 };
@@ -97,12 +105,16 @@ bool is_too_narrow_for_bf16(const Tensors& weights) {
   return std::ranges::all_of(weights, [](const Tensor& weight) { return weight.size(0) <= kWidest; });
 }
 
+/// From this width on, fetching the activations costs less than working them out again.
+constexpr int64_t kLeastKept = 96;
+
 template <bool kNarrow>
 Implementation whole_mlp() {
   const auto run = [](const Tensor& x, const Tensors& weights, const Activation& activation) {
     const Autocast precision(torch::kCPU, kNarrow ? std::nullopt : autocast_type(torch::kCPU));
     return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation),
-                           /*laplacian=*/false);
+                           /*laplacian=*/false,
+                           /*keeps=*/will_differentiate(weights) && weights[0].size(0) >= kLeastKept);
   };
   const auto fits = [](const Tensor& x, const Tensors& weights, const Activation& /*activation*/) {
     return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
@@ -133,7 +145,7 @@ Implementation cpu_mlp_laplacian() {
       mlp_laplacian, {"fused-mlp", "forward-laplacian"},
       [](const Tensor& x, const Tensors& weights, const Activation& activation) {
         return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation),
-                               /*laplacian=*/true);
+                               /*laplacian=*/true, /*keeps=*/false);
       },
       [](const Tensor& x, const Tensors& weights, const Activation& activation) {
         return is_mlp(x, weights) && x.size(0) % 4 == 0 &&

@@ -51,16 +51,18 @@ struct BlockedAttention : torch::autograd::Function<BlockedAttention> {
     const Tensor dqueries = empty_heads(saved[0], shape.heads);
     const Tensor dkeys = empty_heads(saved[1], shape.heads);
     const Tensor dvalues = empty_heads(saved[2], shape.heads);
+    const Tensor dmask =
+        saved[5].defined() && saved[5].requires_grad() ? at::empty(saved[5].sizes()) : Tensor();
     BENCH_TRACED("attention_backward");
     kernels::attention_backward(torch_pool(), shape,
                                 {heads_of(saved[0]), heads_of(saved[1]), heads_of(saved[2])},
                                 heads_of(saved[3]), floats(saved[4]), heads_of(as_heads(gradients[0])),
-                                {heads_of(dqueries), heads_of(dkeys), heads_of(dvalues)});
+                                {heads_of(dqueries), heads_of(dkeys), heads_of(dvalues)}, floats(dmask));
     const auto shared = [&](const Tensor& each) {
       if (shape.key_heads == shape.heads) return each;
       return each.transpose(1, 2).unflatten(2, {shape.key_heads, -1}).sum(3).transpose(1, 2);
     };
-    return {dqueries, shared(dkeys), shared(dvalues), {}, {}, {}};
+    return {dqueries, shared(dkeys), shared(dvalues), dmask, {}, {}};
   }
 };
 
@@ -179,7 +181,7 @@ Implementation cpu_masked_attention() {
          const double& rate) {
         return attention_fits(queries, keys, values, /*causal=*/false, rate) && is_factor(mask) &&
                mask.dim() >= 2 && mask.size(-1) == keys.size(2) &&
-               at::is_expandable_to(mask.sizes(), scores_of(queries, keys)) && !will_differentiate({mask});
+               at::is_expandable_to(mask.sizes(), scores_of(queries, keys));
       });
 }
 

@@ -20,6 +20,7 @@ class PictureMatcher : public Matcher {
   void match(const Node* node) override {
     if (node->name == "conv2d") match_convolution(node);
     if (node->name == "max_pool2d") match_max_pool(node);
+    if (node->name == "adaptive_avg_pool2d") match_average(node);
     if (node->name == "batch_norm") match_batch_norm(node);
   }
 
@@ -61,6 +62,22 @@ class PictureMatcher : public Matcher {
     if (!gives_one(*pool) || !has_window(*pool, 3, 2, 1)) return;
     add({pool}, [=](const FusedCall& call) {
       return run_for(pool, call, ops::max_pool_3x3, call.frame.tensor_of(pool->inputs[0]));
+    });
+  }
+
+  /// A mean's gradient is written out for every pixel, and a sum's is a view. Where a squeeze-and-excitation
+  /// block adds that to another, it saves a pass.
+  void match_average(const Node* pool) {
+    if (!gives_one(*pool) || rank(pool->inputs[0]) != 4 || uniform(pool->input("output_size")) != 1 ||
+        flow_.users(pool->inputs[0].slot).size() < 2)
+      return;
+    add({pool}, [=](const FusedCall& call) {
+      const Tensor x = call.frame.tensor_of(pool->inputs[0]);
+      if (!call.compute.target().host_kernels || x.scalar_type() != torch::kFloat || x.numel() == 0)
+        return false;
+      call.begin();
+      call.frame.values[result_of(*pool)] = x.sum({2, 3}, /*keepdim=*/true) / (x.size(2) * x.size(3));
+      return true;
     });
   }
 

@@ -108,7 +108,6 @@ class TransformerMatcher : public Matcher {
     });
   }
 
-  /// At the usual scale.
   void match_attention(const Node* attention) {
     if (!gives_one(*attention) || !std::all_of(attention->inputs.begin(), attention->inputs.begin() + 3,
                                                [&](const Argument& one) { return rank(one) == 4; }))
@@ -116,12 +115,14 @@ class TransformerMatcher : public Matcher {
     add({attention}, [=](const FusedCall& call) {
       const Frame& frame = call.frame;
       const auto value = [&](const char* name) { return frame.value_of(*attention->input(name)); };
-      const Tensor queries = value("query").toTensor();
+      Tensor queries = value("query").toTensor();
       const Tensor keys = value("key").toTensor();
       const Tensor values = value("value").toTensor();
       const c10::IValue scale = value("scale");
-      if (!scale.isNone() && std::abs(scale.toDouble() * std::sqrt(queries.size(3)) - 1) >= 1e-7)
-        return false;
+      if (!scale.isNone() && std::abs(scale.toDouble() * std::sqrt(queries.size(3)) - 1) >= 1e-7) {
+        if (!call.compute.offers(&ops::attention)) return false;
+        queries = queries * (scale.toDouble() * std::sqrt(queries.size(3)));  // the ops have the usual scale
+      }
       const bool causal = value("is_causal").toBool();
       const double dropout = value("dropout_p").toDouble();
       if (Tensor mask = frame.tensor_of(*attention->input("attn_mask")); mask.defined()) {
