@@ -33,7 +33,7 @@ void keep_tensors_in_arena(Machine& machine) {
   static ArenaAllocator allocator;
   if (!kernels::arena::open()) return;
   c10::SetCPUAllocator(&allocator, /*priority=*/1);
-  machine.allocator += "; large tensors in an arena";
+  machine.allocator += "; tensors in an arena";
 }
 
 }  // namespace bench

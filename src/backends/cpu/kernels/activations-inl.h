@@ -133,17 +133,6 @@ HWY_INLINE float largest(int64_t count, const float* values) {
   return max_of(most);
 }
 
-/// The sum of exp(scale (value - most)). Unless it is null, `terms` gets them, and may be `values`.
-HWY_INLINE float sum_exponentials(int64_t count, const float* values, float most, float scale, float* terms) {
-  Vector sum = zeros();
-  for_each_vector(count, [&](int64_t at, int64_t lanes) BENCH_INLINE {
-    const Vector term = bounded_exp(hn::Mul(hn::Sub(load(values + at, lanes), all(most)), all(scale)));
-    if (terms != nullptr) store(term, terms + at, lanes);
-    sum = hn::Add(sum, first_of(term, lanes, zeros()));
-  });
-  return sum_of(sum);
-}
-
 }  // namespace bench::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

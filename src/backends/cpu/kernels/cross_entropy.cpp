@@ -16,19 +16,23 @@ HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
 namespace {
 
+/// The sum of scale exp(value - most). Unless it is null, `terms` gets them, and may be `values`.
+float sum_exponentials(int64_t count, const float* values, float most, float scale, float* terms) {
+  Vector sum = zeros();
+  for_each_vector(count, [&](int64_t at, int64_t lanes) BENCH_INLINE {
+    const Vector term = hn::Mul(bounded_exp(hn::Sub(load(values + at, lanes), all(most))), all(scale));
+    if (terms != nullptr) store(term, terms + at, lanes);
+    sum = hn::Add(sum, first_of(term, lanes, zeros()));
+  });
+  return sum_of(sum);
+}
+
 float log_sum_exp(int64_t count, const float* values) {
   const float most = largest(count, values);
   return most + std::log(sum_exponentials(count, values, most, 1, nullptr));
 }
 
-void scaled_softmax(int64_t count, const float* values, float normaliser, float scale, float* result) {
-  for_each_vector(count, [&](int64_t at, int64_t lanes) BENCH_INLINE {
-    const Vector share = bounded_exp(hn::Sub(load(values + at, lanes), all(normaliser)));
-    store(hn::Mul(share, all(scale)), result + at, lanes);
-  });
-}
-
-/// Both of those, with one exponential for each value, and in place.
+/// That, and the scaled softmax in place, with one exponential for each value.
 float softmax_in_place(int64_t count, float* values, float scale) {
   const float most = largest(count, values);
   const float sum = sum_exponentials(count, values, most, 1, values);
@@ -45,7 +49,7 @@ HWY_AFTER_NAMESPACE();
 namespace bench::kernels {
 
 HWY_EXPORT(log_sum_exp);
-HWY_EXPORT(scaled_softmax);
+HWY_EXPORT(sum_exponentials);
 HWY_EXPORT(softmax_in_place);
 
 namespace {
@@ -83,7 +87,7 @@ void cross_entropy_backward(const Pool& pool, int64_t rows, int64_t classes, con
   for_each(sized_for_pass(pool, rows * classes), rows, [&](int64_t row) {
     float* gradient = dlogits + row * classes;
     const bool counts = is_class(targets[row], classes);
-    HWY_DYNAMIC_DISPATCH(scaled_softmax)(classes, logits + row * classes, normalisers[row],
+    HWY_DYNAMIC_DISPATCH(sum_exponentials)(classes, logits + row * classes, normalisers[row],
                                          counts ? dloss : 0, gradient);
     if (counts) gradient[targets[row]] -= dloss;
   });

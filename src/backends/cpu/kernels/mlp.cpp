@@ -351,10 +351,8 @@ double run_job(const Pool& pool, const Job& job) {
     float* total = gradients->weights[i];
     std::fill_n(total, in * mlp.widths[i + 1], 0.0F);
     for (const auto& worker : workers) {
-      for (int64_t row = 0; row < mlp.widths[i + 1]; ++row) {
-        const float* part = worker->layers[i].dweight.get() + row * padded(in);
-        for (int64_t k = 0; k < in; ++k) total[row * in + k] += part[k];
-      }
+      for (int64_t row = 0; row < mlp.widths[i + 1]; ++row)
+        add_row(in, &worker->layers[i].dweight[row * padded(in)], total + row * in);
     }
   }
   double squared_error = 0;

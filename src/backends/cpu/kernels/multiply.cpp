@@ -245,7 +245,8 @@ int64_t words_for(ProductType precision, int64_t depth) {
 }
 
 void transpose_any(const Matrix& from, int64_t rows, int64_t columns, float* to, int64_t stride) {
-  transpose_runs(AlongDepth<Floats>(from, rows, columns), [=](int64_t row) { return to + row; }, stride);
+  const auto place = [=](int64_t row) { return to + row; };
+  transpose_runs(AlongDepth<Floats>(from, rows, columns), place, stride, stride >= round_up(rows, kLanes));
 }
 
 int64_t panel_width() { return kPanel; }

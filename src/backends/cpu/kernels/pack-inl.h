@@ -92,7 +92,7 @@ HWY_INLINE void copy_runs(const Source source, const Place place) {
 
 /// Stores vectors that cross the runs: word `at` of those from `run` on goes to place(run) + at * stride.
 template <class Source, class Place>
-HWY_INLINE void transpose_runs(const Source source, const Place place, int64_t stride) {
+HWY_INLINE void transpose_runs(const Source source, const Place place, int64_t stride, bool padded = true) {
   for (int64_t run = 0; run < source.runs; run += kLanes) {
     const int64_t runs = std::min(kLanes, source.runs - run);
     const int64_t ahead = run + 2 * kLanes <= source.runs ? run + kLanes : run;
@@ -115,7 +115,7 @@ HWY_INLINE void transpose_runs(const Source source, const Place place, int64_t s
       transpose_square(square);
       BENCH_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        if (at + i < source.length) store(square[i], to + i * stride);
+        if (at + i < source.length) store(square[i], to + i * stride, padded ? kLanes : runs);
       }
     }
   }

@@ -1,12 +1,10 @@
 // Copies of a batch of pictures. A thread writes the samples that its other kernels read.
-#include "support.h"
+#include "product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "pictures.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-
-#include "vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace bench::kernels::HWY_NAMESPACE {
@@ -27,22 +25,6 @@ void gather_share(const Share& share, int64_t values, const uint8_t* pixels, con
   }
 }
 
-void transpose_one(int64_t rows, int64_t columns, const float* from, float* to) {
-  for_each_vector(rows, [&](int64_t row, int64_t height) BENCH_INLINE {
-    for_each_vector(columns, [&](int64_t column, int64_t width) BENCH_INLINE {
-      Vector square[kLanes];
-      BENCH_UNROLL
-      for (int i = 0; i < kLanes; ++i)
-        square[i] = i < height ? load(from + (row + i) * columns + column, width) : zeros();
-      transpose_square(square);
-      BENCH_UNROLL
-      for (int i = 0; i < kLanes; ++i) {
-        if (i < width) store(square[i], to + (column + i) * rows + row, height);
-      }
-    });
-  });
-}
-
 }  // namespace
 }  // namespace bench::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -51,7 +33,6 @@ HWY_AFTER_NAMESPACE();
 namespace bench::kernels {
 
 HWY_EXPORT(gather_share);
-HWY_EXPORT(transpose_one);
 
 void gather_and_scale(const Pool& pool, int64_t count, int64_t values, const uint8_t* pixels,
                       const int64_t* samples, float* batch) {
@@ -64,7 +45,7 @@ void transpose_each(const Pool& pool, int64_t count, int64_t rows, int64_t colum
                     float* to) {
   const int64_t values = rows * columns;
   for_each(sized_for_pass(pool, count * values), count, [&](int64_t index) {
-    HWY_DYNAMIC_DISPATCH(transpose_one)(rows, columns, from + index * values, to + index * values);
+    transpose({from + index * values, columns}, rows, columns, to + index * values, rows);
   });
 }
 

@@ -53,7 +53,7 @@ void multiply(const Pool& pool, const Product& product, const Epilogue& epilogue
 Block share_of(const Product& product, int64_t index, int64_t count);
 Product restricted(const Product& product, const Block& block);
 
-/// Column c of `from`, which lies along its rows, goes to to + c * stride, in whole vectors.
+/// Column c of `from`, which lies along its rows, goes to to + c * stride, in whole vectors if they fit.
 void transpose(const Matrix& from, int64_t rows, int64_t columns, float* to, int64_t stride);
 
 int64_t panel_columns();
