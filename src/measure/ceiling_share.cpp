@@ -48,6 +48,8 @@ void rate_arithmetic(Result& result, const std::optional<Ceilings>& ceilings, do
     reason = "the machine's speed varies by that much";
   } else if (std::ranges::count(result.optimisations, ops::kWinograd) > 0) {
     reason += "Winograd did the 3x3 convolutions with about a third of that";
+  } else if (std::ranges::count(result.optimisations, ops::kForwardLaplacian) > 0) {
+    reason = "FLOPs count more arithmetic than the forward Laplacian does";
   } else if (summary.attention || std::ranges::count(result.optimisations, ops::kBlockedAttention) > 0) {
     reason = "FLOPs count all of attention, and a causal model skips half of it";
   } else {

@@ -56,7 +56,9 @@ Tensor fused_conv_norm(Modules modules, const Conv2d& conv, const BatchNorm2d& n
 
 Tensor Conv2d::forward(const Tensor& x) {
   const auto usual = stride_and_padding(*this);
-  return usual ? compute(ops::conv2d, x, weight, bias, usual->first, usual->second) : Conv2dImpl::forward(x);
+  if (!usual || x.size(-3) != options.in_channels())
+    return Conv2dImpl::forward(x);  // the op would see groups
+  return compute(ops::conv2d, x, weight, bias, usual->first, usual->second);
 }
 
 Linear::Linear(const Unfilled& shape) : LinearImpl(torch::nn::LinearOptions(1, 1).bias(shape.biased)) {

@@ -256,6 +256,24 @@ TEST_F(Exported, MobileBlocksAreFusedAndTrainAsEagerDoes) {
   }
 }
 
+TEST_F(Exported, AProductWithAConstantMayBeAddedToItsOwnInput) {
+  for (const bool is_linear : {false, true}) {
+    Export graph;
+    const Export::Shape shape = {Export::kBatch, 8};
+    const std::string h = graph.linear("fc", graph.input("x", shape), 8, shape);
+    const std::string product =
+        is_linear
+            ? graph.linear("frozen", h, 8, shape, /*frozen=*/true)
+            : graph.call("aten.matmul.default", {{"self", h}, {"other", graph.buffer("p", {8, 8})}}, shape);
+    const Records records =
+        graph.records({graph.call("aten.add_.Tensor", {{"self", h}, {"other", product}}, shape)});
+    const Result tuned = train(records, short_run("tuned"));
+    ASSERT_EQ(tuned.status, Status::ok) << notes_of(tuned);
+    EXPECT_THAT(tuned.optimisations, Contains("linear"));
+    EXPECT_THAT(tuned.step_loss, near(train(records).step_loss, 1e-4));
+  }
+}
+
 TEST_F(Exported, AnExportInEvaluationModeIsRefusedOnlyForTraining) {
   const Records evaluating = exported_classifier(Export::kBatch, /*training=*/false);
   EXPECT_THAT(refusal(zipped(evaluating)), HasSubstr("export it after model.train()"));
@@ -433,6 +451,22 @@ TEST_F(AcceleratorExported, ReplaysWithItsKernelsAndFollowsTheCpu) {
     EXPECT_THAT(tuned.step_loss, near(expected.step_loss, 1e-3)) << notes_of(tuned);
     EXPECT_THAT(tuned.optimisations, IsSupersetOf(names));
   }
+}
+
+TEST_F(AcceleratorExported, ReLUsKernelTakesNoOtherActivationOfTheSameShape) {
+  const ScopedVariable always("BENCH_GPU_KERNELS", "always");
+  Export graph;
+  const Export::Shape maps = {Export::kBatch, 16, 4, 4};
+  std::string x = graph.input("x", maps);
+  for (const std::string name : {"hardswish", "relu", "silu", "relu6"}) {
+    x = graph.call("aten.conv2d.default", {{"input", x}, {"weight", graph.parameter(name, {16, 16, 1, 1})}},
+                   maps);
+    x = graph.call("aten." + name + ".default", {{"self", graph.batch_norm(name + "_bn", x, maps)}}, maps);
+  }
+  const Records records = graph.records({x});
+  const Result tuned = run_on(*device, short_run("tuned"), paths_of(records));
+  EXPECT_THAT(tuned.optimisations, Contains("norm-add-relu"));
+  EXPECT_THAT(tuned.step_loss, near(train(records).step_loss, 1e-4)) << notes_of(tuned);
 }
 
 TEST_F(AcceleratorExported, AFilterWithAnotherUseKeepsItsGradientInFloat32) {

@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/mlp.h"
 
+#include <numeric>
+
 #include "backends/cpu/kernels/hash_grid.h"
 #include "fixture.h"
 
@@ -85,7 +87,10 @@ class FusedMlp : public KernelTest {
       exact = Exact(mlp, x, targets);
     }
 
-    for (const bool regress : {false, true}) {
+    Floats kept =
+        unwritten(mlp.batch * std::accumulate(mlp.widths.begin() + 1, mlp.widths.end() - 1, int64_t{0}));
+    for (const auto& [regress, keeps] : {std::pair(false, false), {false, true}, {true, false}}) {
+      mlp.kept = keeps ? kept.data() : nullptr;
       Floats y = unwritten(targets.size());
       Floats dx = unwritten(x.size());
       std::vector<Floats> dweights;
@@ -143,6 +148,62 @@ TEST_P(FusedMlp, TakesAnyWidthsAndBatch) {
                  {},
                  static_cast<Activation>(pick(0, 3))});
   });
+}
+
+/// By the chain rule. `arrays` are x, with four rows for a sample, and then the weights.
+Doubles with_laplacian(const Mlp& mlp, const std::vector<Doubles>& arrays) {
+  Doubles rows = arrays[0];
+  for (size_t i = 1; i < arrays.size(); ++i) {
+    const int64_t in = mlp.widths[i - 1], out = mlp.widths[i];
+    Doubles z(mlp.batch * out);
+    for (int64_t at = 0; at < std::ssize(z); ++at) {
+      for (int64_t k = 0; k < in; ++k) z[at] += rows[at / out * in + k] * arrays[i][at % out * in + k];
+    }
+    rows = z;
+    for (int64_t at = 0; i + 1 < arrays.size() && at < std::ssize(z); ++at) {
+      if (at / out % 4 > 0) continue;
+      const double k = mlp.activation == Activation::tanh ? 1 : 0.5;  // the sigmoid is (1 + tanh(z / 2)) / 2
+      const double t = std::tanh(k * z[at]);
+      const double slope = k * k * (1 - t * t);
+      rows[at] = k * t + 1 - k;
+      for (int64_t row = 1; row < 4; ++row) rows[at + row * out] *= slope;
+      rows[at + 3 * out] -= 2 * k * t * slope * (std::pow(z[at + out], 2) + std::pow(z[at + 2 * out], 2));
+    }
+  }
+  return rows;
+}
+
+TEST_P(FusedMlp, CarriesALaplacianWhoseGradientsAreItsCentralDifferences) {
+  for (const Activation activation : {Activation::sigmoid, Activation::tanh}) {
+    Mlp mlp{100, {3, 19, 5, 2}, {}, activation, ProductType::fp32, /*laplacian=*/true};
+    const std::vector<Floats> given = {normal(300), normal(57), normal(95), normal(10)};
+    mlp.weights = {given[1].data(), given[2].data(), given[3].data()};
+    std::vector<Doubles> arrays;
+    std::vector<Floats> found;
+    for (const Floats& one : given) {
+      arrays.emplace_back(one.begin(), one.end());
+      found.push_back(unwritten(one.size()));
+    }
+    const Floats dy = normal(200);
+    Floats y = unwritten(200);
+    mlp_forward(threads(2), mlp, given[0].data(), y.data());
+    mlp_backward(threads(2), mlp, given[0].data(), dy.data(),
+                 {found[0].data(), {found[1].data(), found[2].data(), found[3].data()}});
+    EXPECT_LT(error_of(y, with_laplacian(mlp, arrays)), 1e-5);
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      Doubles differences;
+      for (double& value : arrays[i]) {
+        const auto loss_at = [&, own = value](double step) {
+          value = own + step;
+          const Doubles outputs = with_laplacian(mlp, arrays);
+          value = own;
+          return std::inner_product(outputs.begin(), outputs.end(), dy.begin(), 0.0);
+        };
+        differences.push_back((loss_at(1e-6) - loss_at(-1e-6)) / 2e-6);
+      }
+      EXPECT_LT(error_of(found[i], differences), 1e-4) << i;
+    }
+  }
 }
 
 TEST_P(FusedMlp, HashGridInterpolatesAndItsGradientIsTheTranspose) {

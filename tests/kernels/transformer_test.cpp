@@ -27,7 +27,11 @@ struct Projected {
 struct ExactAttention {
   ExactAttention(const AttentionShape& s, const Projected& q, const Projected& k, const Projected& v,
                  const Projected& dy)
-      : y(q.values.size()), dq(y), dk(k.blank(s.heads).values.size()), dv(dk) {
+      : y(q.values.size()),
+        dq(y),
+        dk(k.blank(s.heads).values.size()),
+        dv(dk),
+        dmask(s.batch * s.heads * s.tokens * s.key_tokens) {
     const double scale = 1 / std::sqrt(s.size);
     Floats factors(s.batch * s.heads * s.tokens * s.key_tokens, 1);
     dropout({}, s.dropout, std::ssize(factors), s.key_tokens, factors.data(), factors.data());
@@ -54,6 +58,7 @@ struct ExactAttention {
         mean += (weights[j] /= sum) * kept[j] * dot(dy, row * s.size, v, key(j));
       for (int64_t j = 0; j < seen; ++j) {
         const double dscore = scale * weights[j] * (kept[j] * dot(dy, row * s.size, v, key(j)) - mean);
+        dmask[kept - factors.data() + j] = dscore / scale;
         const int64_t own = ((sample * s.key_tokens + j) * s.heads + row % s.heads) * s.size;
         for (int64_t d = 0; d < s.size; ++d) {
           y[row * s.size + d] += weights[j] * kept[j] * v.values[key(j) + d];
@@ -65,7 +70,7 @@ struct ExactAttention {
     }
   }
 
-  Doubles y, dq, dk, dv;
+  Doubles y, dq, dk, dv, dmask;
 };
 
 class Attention : public KernelTest {
@@ -79,10 +84,16 @@ class Attention : public KernelTest {
     Projected dy = draw(s.heads, s.tokens);
     Projected y = q.blank(s.heads), dq = y, dk = k.blank(s.heads), dv = dk;
     Floats softmax = unwritten(2 * s.batch * s.heads * s.tokens);
+    const bool learns_mask = s.mask.values != nullptr && !s.causal;
+    Floats dmask = unwritten(s.batch * s.heads * s.tokens * s.key_tokens);
     attention_forward(pool, s, {q.view(), k.view(), v.view()}, y.view(), softmax.data());
     attention_backward(pool, s, {q.view(), k.view(), v.view()}, y.view(), softmax.data(), dy.view(),
-                       {dq.view(), dk.view(), dv.view()});
+                       {dq.view(), dk.view(), dv.view()}, learns_mask ? dmask.data() : nullptr);
     const ExactAttention exact(s, q, k, v, dy);
+    if (learns_mask) {
+      expect_close(dmask, exact.dmask, s.precision, 3e-5);
+      EXPECT_GE(std::ranges::count(dmask, 0), std::ranges::count(exact.dmask, 0));  // and no subnormals
+    }
     expect_close(y.values, exact.y, s.precision, 1e-5);
     expect_close(dq.values, exact.dq, s.precision, 3e-5);
     expect_close(dk.values, exact.dk, s.precision, 3e-5);

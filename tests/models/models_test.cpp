@@ -80,6 +80,7 @@ TEST(Mlps, EveryTaskIsLearnedAndSaysWhatRan) {
     EXPECT_GT(result.summary.modelled_bytes_per_s, 0);
     EXPECT_TRUE(contains(result.optimisations, "fused-mlp"));
     EXPECT_EQ(contains(result.optimisations, "forward-laplacian"), model == "pinn");
+    EXPECT_EQ(result.has_note("fewer_flops"), model == "pinn");
   }
 }
 

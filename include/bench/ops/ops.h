@@ -12,7 +12,11 @@ struct NormOptions {
   bool relu;
   Rectifier rectifier = Rectifier::relu;  // which kind, if it has one
 
-  std::string label() const { return std::string(training ? "training" : "testing") + (relu ? " relu" : ""); }
+  std::string label() const {
+    constexpr std::array kNames = {" relu", " relu6", " silu", " hardswish"};
+    return std::string(training ? "training" : "testing") +
+           (relu ? kNames.at(static_cast<size_t>(rectifier)) : "");
+  }
 };
 
 struct Colours {
@@ -140,6 +144,7 @@ extern const Op<Tensors(Tensor x, Layers layers, int64_t size, Tensors norms, do
 /// The names of implementations that do less arithmetic than is counted.
 inline constexpr const char* kWinograd = "winograd";
 inline constexpr const char* kBlockedAttention = "blocked-attention";
+inline constexpr const char* kForwardLaplacian = "forward-laplacian";
 
 /// In place.
 Tensor activate(const Tensor& x, Activation activation);

@@ -1,3 +1,4 @@
+#include "bench/ops/ops.h"
 #include "measure/ceilings.h"
 #include "measure/peaks.h"
 #include "results/published/limits.h"
@@ -9,6 +10,8 @@ namespace bench {
 double least_flops_share(const Setup& setup, const Run& run) {
   const int64_t flops = run.result.model.flops_per_sample;
   if (flops == 0 || (!setup.spec.tuned() && run.device.runs_host_kernels())) return 1;
+  // A layer's three products, on four rows for a sample, in place of autograd's eighteen.
+  if (std::ranges::count(run.result.optimisations, ops::kForwardLaplacian) > 0) return 12.0 / 18;
   int64_t avoidable = 0;
   for (const auto& [module, layer] : setup.probe.shapes) avoidable += layer.avoidable_flops;
   return 1 - static_cast<double>(avoidable) / static_cast<double>(flops);
@@ -19,6 +22,10 @@ void rate_work(const Run& run, const Setup& setup) {
   rate_arithmetic(result, std::nullopt);
   Summary& summary = result.summary;
   if (!summary.samples_per_s) return;
+  if (std::ranges::count(result.optimisations, ops::kForwardLaplacian) > 0) {
+    add_note(result.notes, "fewer_flops",
+             "FLOPs count autograd's second derivatives; carrying them forward needs two thirds of those");
+  }
   rate_against_peak(result);
   result.most_samples_per_s = published::most_samples_per_s(result, least_flops_share(setup, run));
   published::warn_if_above_peak(result);

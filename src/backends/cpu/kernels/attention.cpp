@@ -39,8 +39,10 @@ HWY_INLINE void mask_row(float* row, int64_t seen, int64_t keys, const Visit& vi
   for (int64_t at = round_up(seen, kLanes); at < keys; at += kLanes) store(zeros(), row + at);
 }
 
+/// A masked key's is exactly 0, or its gradients would be subnormal, which some processors are slow at.
 HWY_INLINE Vector weight_of(const float* scores, int64_t lanes, float most, float scale) {
-  return first_of(bounded_exp(hn::Mul(hn::Sub(load(scores, lanes), all(most)), all(scale))), lanes, zeros());
+  const Vector below = hn::Mul(hn::Sub(load(scores, lanes), all(most)), all(scale));
+  return first_of(hn::IfThenZeroElse(hn::Lt(below, all(-60)), bounded_exp(below)), lanes, zeros());
 }
 
 /// A strip's scores. With a mask they are scaled here, and otherwise as they are exponentiated.
@@ -95,20 +97,10 @@ void forward_heads(const AttentionShape& s, const Share& share, const AttentionI
         });
         kept[2 * row + 1] = blind ? 0 : 1 / sum_of(sum);
       }
-      values.multiply({strip.rows,
-                       s.size,
-                       strip.keys,
-                       {scores.get(), stride},
-                       {},
-                       y.at(sample, head, top),
-                       y.token_stride});
-      for (int64_t row = 0; row < strip.rows; ++row) {
-        float* line = y.at(sample, head, top + row);
-        const Vector inverse = all(kept[2 * row + 1]);
-        for_each_vector(s.size, [&](int64_t at, int64_t lanes) BENCH_INLINE {
-          store(hn::Mul(load(line + at, lanes), inverse), line + at, lanes);
-        });
-      }
+      const Matrix weights{scores.get(), stride};
+      values.multiply({strip.rows, s.size, strip.keys, weights, {}, y.at(sample, head, top), y.token_stride});
+      for (int64_t row = 0; row < strip.rows; ++row)
+        scale_row(s.size, kept[2 * row + 1], y.at(sample, head, top + row));
     }
   }
 }
@@ -179,13 +171,9 @@ void backward_heads(const AttentionShape& s, const Share& share, const Attention
         differentiate_row(s, index * s.tokens + top + row, strip.seen(s, row), strip.keys, softmax,
                           means[row], &weights[row * stride], &dscores[row * stride], dmask);
       }
-      keys.multiply({strip.rows,
-                     s.size,
-                     strip.keys,
-                     {dscores.get(), stride},
-                     {},
-                     out.queries.at(sample, head, top),
-                     out.queries.token_stride});
+      float* dqueries = out.queries.at(sample, head, top);
+      const Matrix slopes{dscores.get(), stride};
+      keys.multiply({strip.rows, s.size, strip.keys, slopes, {}, dqueries, out.queries.token_stride});
       const auto add_to = [&](const Heads& sums, const float* by_query, const Matrix& b) {
         multiply({strip.keys, s.size, strip.rows, Matrix{by_query, stride}.transposed(), b,
                   sums.at(sample, head), sums.token_stride, s.precision, /*accumulate=*/top < last.top});

@@ -36,8 +36,7 @@ float log_sum_exp(int64_t count, const float* values) {
 float softmax_in_place(int64_t count, float* values, float scale) {
   const float most = largest(count, values);
   const float sum = sum_exponentials(count, values, most, 1, values);
-  const float factor = scale / sum;
-  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+  scale_row(count, scale / sum, values);
   return most + std::log(sum);
 }
 
@@ -88,7 +87,7 @@ void cross_entropy_backward(const Pool& pool, int64_t rows, int64_t classes, con
     float* gradient = dlogits + row * classes;
     const bool counts = is_class(targets[row], classes);
     HWY_DYNAMIC_DISPATCH(sum_exponentials)(classes, logits + row * classes, normalisers[row],
-                                         counts ? dloss : 0, gradient);
+                                           counts ? dloss : 0, gradient);
     if (counts) gradient[targets[row]] -= dloss;
   });
 }

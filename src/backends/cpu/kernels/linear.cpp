@@ -24,22 +24,17 @@ HWY_INLINE void for_each_in(const Block& block, int64_t width, const Visit& visi
 }
 
 void activate(Nonlinearity after, const Block& block, int64_t width, float* y, float* slopes) {
-  const auto keep = [=](const Sloped& result, int64_t at, int64_t lanes) BENCH_INLINE {
-    store(result.value, y + at, lanes);
-    if (slopes != nullptr) store(result.slope, slopes + at, lanes);
+  const auto apply = [&](const auto& function) BENCH_INLINE {
+    for_each_in(block, width, [=](int64_t at, int64_t lanes) BENCH_INLINE {
+      const Sloped result = function(load(y + at, lanes));
+      store(result.value, y + at, lanes);
+      if (slopes != nullptr) store(result.slope, slopes + at, lanes);
+    });
   };
-  if (after == Nonlinearity::relu) {
-    for_each_in(block, width, [=](int64_t at, int64_t lanes) BENCH_INLINE {
-      store(relu(load(y + at, lanes)), y + at, lanes);
-    });
-  } else if (after == Nonlinearity::gelu) {
-    for_each_in(block, width,
-                [=](int64_t at, int64_t lanes) BENCH_INLINE { keep(gelu(load(y + at, lanes)), at, lanes); });
-  } else if (after == Nonlinearity::tanh_gelu) {
-    for_each_in(block, width, [=](int64_t at, int64_t lanes) BENCH_INLINE {
-      keep(tanh_gelu(load(y + at, lanes)), at, lanes);
-    });
-  }
+  if (after == Nonlinearity::relu)
+    apply([](Vector x) BENCH_INLINE { return Sloped{relu(x), through_relu(all(1), x)}; });
+  if (after == Nonlinearity::gelu) apply([](Vector x) BENCH_INLINE { return gelu(x); });
+  if (after == Nonlinearity::tanh_gelu) apply([](Vector x) BENCH_INLINE { return tanh_gelu(x); });
 }
 
 /// The gate and up make way for their slopes.

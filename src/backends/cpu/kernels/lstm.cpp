@@ -1,6 +1,6 @@
 #include "sequence.h"
 
-#include "product.h"
+#include "linear.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lstm.cpp"
@@ -89,16 +89,11 @@ class Recurrence {
 
   void add_product(const Pool& threads, const Share& samples, const float* a, float* c) const {
     share_columns(threads, [&](int64_t first, int64_t count) {
-      packed_.multiply({samples.end - samples.begin,
-                        count,
-                        depth_,
-                        {a + samples.begin * depth_, depth_},
-                        {},
-                        c + samples.begin * columns_ + first,
-                        columns_,
-                        {},
-                        /*accumulate=*/true},
-                       first);
+      const Matrix rows{a + samples.begin * depth_, depth_};
+      float* sums = c + samples.begin * columns_ + first;
+      Product product{samples.end - samples.begin, count, depth_, rows, {}, sums, columns_};
+      product.accumulate = true;
+      packed_.multiply(product, first);
     });
   }
 
@@ -156,14 +151,8 @@ void lstm_backward(const Pool& pool, const LstmShape& shape, const float* weight
       });
     }
   });
-  multiply(pool, {4 * size,
-                  size,
-                  shape.steps * shape.batch,
-                  Matrix{dgates, 4 * size}.transposed(),
-                  {hidden, size},
-                  dweight,
-                  size,
-                  shape.precision});
+  const LinearShape layer{shape.steps * shape.batch, size, 4 * size, Nonlinearity::none, shape.precision};
+  multiply(pool, weight_product(layer, {dgates, 4 * size}, hidden, dweight));
 }
 
 }  // namespace bench::kernels

@@ -100,6 +100,12 @@ HWY_INLINE void for_each_vector(int64_t count, const Visit& visit) {
   if (at < count) visit(at, count - at);
 }
 
+HWY_INLINE void scale_row(int64_t count, float factor, float* values) {
+  for_each_vector(count, [=](int64_t at, int64_t lanes) BENCH_INLINE {
+    store(hn::Mul(load(values + at, lanes), all(factor)), values + at, lanes);
+  });
+}
+
 /// Each round moves the even lanes to the first half of the square, and the odd ones to the second.
 HWY_INLINE void transpose_square([[maybe_unused]] Vector (&square)[kLanes]) {
 #if HWY_TARGET != HWY_SCALAR

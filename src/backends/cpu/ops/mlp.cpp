@@ -142,7 +142,7 @@ Implementation cpu_whole_mlp() { return whole_mlp<false>(); }
 Implementation cpu_small_mlp() { return in_float32(whole_mlp<true>()); }
 Implementation cpu_mlp_laplacian() {
   return on_cpu(
-      mlp_laplacian, {"fused-mlp", "forward-laplacian"},
+      mlp_laplacian, {"fused-mlp", kForwardLaplacian},
       [](const Tensor& x, const Tensors& weights, const Activation& activation) {
         return WholeMlp::apply(dense(x), torch::TensorList(weights), static_cast<int64_t>(activation),
                                /*laplacian=*/true, /*keeps=*/false);

@@ -48,7 +48,7 @@ Flow::Flow(const Program& program)
     const bool from_inputs =
         std::ranges::any_of(node.reads(), [&](Slot slot) { return depends_on_inputs(slot); });
     for (const Slot slot : node.reads()) users_[slot].push_back(i);
-    for (const Slot slot : changed_by(node)) changed_.insert(slot);
+    for (const Slot slot : changed_by(node)) changed_[slot] = &node;
     for (const Slot slot : node.results()) {
       makers_[slot] = i;
       if (from_inputs) from_inputs_.insert(slot);
@@ -60,6 +60,11 @@ Flow::Flow(const Program& program)
     if (weight.next) results_.insert(*weight.next);
     if (weight.kind == Weight::Kind::parameter) parameters_.insert(weight.slot);
   }
+}
+
+bool Flow::loses_an_input(const Node& node) const {
+  return std::ranges::any_of(node.reads(),
+                             [&](Slot slot) { return is_changed(slot) && changed_.at(root(slot)) > &node; });
 }
 
 std::vector<Slot> Flow::changed_by(const Node& node) const {

@@ -24,6 +24,8 @@ class Flow {
   /// The roots that a node changes.
   std::vector<Slot> changed_by(const Node& node) const;
   bool is_changed(Slot slot) const { return changed_.contains(root(slot)); }
+  /// Whether a later node changes what this one reads.
+  bool loses_an_input(const Node& node) const;
 
   struct Indexed {
     int64_t rows;
@@ -43,7 +45,8 @@ class Flow {
   std::vector<std::vector<size_t>> users_;
   std::map<Slot, size_t> makers_;
   std::vector<Slot> roots_;
-  std::set<Slot> results_, changed_, parameters_, from_inputs_;
+  std::map<Slot, const Node*> changed_;  // last by that node
+  std::set<Slot> results_, parameters_, from_inputs_;
 };
 
 }  // namespace bench::exported

@@ -19,8 +19,11 @@ class LayerMatcher : public Matcher {
     if (name == "lstm") match_lstm(node);
   }
 
+  /// The ops keep both factors for the backward pass, and LibTorch only those that a gradient needs.
   void match_linear(const Node* linear) {
-    if (!gives_one(*linear) || rank(linear->inputs[0]) < 1 || rank(linear->inputs[1]) != 2) return;
+    if (!gives_one(*linear) || rank(linear->inputs[0]) < 1 || rank(linear->inputs[1]) != 2 ||
+        flow_.loses_an_input(*linear))
+      return;
     const bool has_own_weights = has_weights(linear, 2);  // and not, say, slices of some
     const auto input = [=](const FusedCall& call, size_t index) {
       return call.frame.tensor_of(linear->inputs[index]);
@@ -78,7 +81,7 @@ class LayerMatcher : public Matcher {
 
   void match_product(const Node* product) {
     const size_t first = product->name == "addmm" ? 1 : 0;
-    if (!gives_one(*product) || product->input("out_dtype") != nullptr ||
+    if (!gives_one(*product) || flow_.loses_an_input(*product) || product->input("out_dtype") != nullptr ||
         (first == 1 && !(equals(product->input("alpha"), 1) && equals(product->input("beta"), 1))))
       return;
     add({product}, [=](const FusedCall& call) {

@@ -24,15 +24,18 @@ bool is_plain(const Input& input, bool autocast) {
   }
 }
 
+/// Under autocast the CPU's ops give float32, where the graph's other operators may count on bf16.
+inline bool may_fuse(const FusedCall& call) {
+  const ops::Target& target = call.compute.target();
+  return autocast_type(call.frame.device.type()) == target.autocast &&
+         (!target.autocast || !target.host_kernels || keeps_exported_types(call.compute));
+}
+
 /// Hands `keep` the op's result, if it has an implementation for these inputs.
 template <class Output, class... Inputs>
 bool run_op(const FusedCall& call, const auto& keep, const ops::Op<Output(Inputs...)>& op,
             const std::type_identity_t<Inputs>&... inputs) {
-  const auto autocast = autocast_type(call.frame.device.type());
-  // The CPU's give float32, where the graph's other operators may count on bf16.
-  if (autocast && call.compute.target().host_kernels && !keeps_exported_types(call.compute)) return false;
-  if (autocast != call.compute.target().autocast || !(is_plain(inputs, autocast.has_value()) && ...))
-    return false;
+  if (!may_fuse(call) || !(is_plain(inputs, call.compute.target().autocast.has_value()) && ...)) return false;
   const auto run = call.compute.find(op, inputs...);
   if (run == nullptr) return false;
   call.begin();

@@ -132,8 +132,10 @@ class PictureMatcher : public Matcher {
                                      norm->input("momentum")->constant.toDouble(),
                                      norm->input("eps")->constant.toDouble(), rectifier.has_value(),
                                      rectifier.value_or(ops::Rectifier::relu)};
-      // A GPU's kernel takes a count, and a shortcut only with a ReLU.
-      if (call.compute.target().gpu_kernels && (count == nullptr || (shortcut != nullptr && !rectifier)))
+      // A GPU's kernel takes a count, no activation but ReLU, and a shortcut only with that.
+      if (call.compute.target().gpu_kernels &&
+          (count == nullptr || options.rectifier != ops::Rectifier::relu ||
+           (shortcut != nullptr && !rectifier)))
         return false;
       return run_for(last, call, op, inputs..., state,
                      shortcut != nullptr ? frame.tensor_of(*shortcut) : Tensor(), options);

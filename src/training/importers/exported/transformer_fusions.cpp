@@ -112,7 +112,11 @@ class TransformerMatcher : public Matcher {
     if (!gives_one(*attention) || !std::all_of(attention->inputs.begin(), attention->inputs.begin() + 3,
                                                [&](const Argument& one) { return rank(one) == 4; }))
       return;
+    const bool is_changed = flow_.is_changed(result_of(*attention));  // the ops keep their result
     add({attention}, [=](const FusedCall& call) {
+      const auto offers = [&](const void* op) {
+        return !is_changed && may_fuse(call) && call.compute.offers(op);
+      };
       const Frame& frame = call.frame;
       const auto value = [&](const char* name) { return frame.value_of(*attention->input(name)); };
       Tensor queries = value("query").toTensor();
@@ -120,17 +124,18 @@ class TransformerMatcher : public Matcher {
       const Tensor values = value("value").toTensor();
       const c10::IValue scale = value("scale");
       if (!scale.isNone() && std::abs(scale.toDouble() * std::sqrt(queries.size(3)) - 1) >= 1e-7) {
-        if (!call.compute.offers(&ops::attention)) return false;
+        if (!offers(&ops::attention)) return false;
         queries = queries * (scale.toDouble() * std::sqrt(queries.size(3)));  // the ops have the usual scale
       }
       const bool causal = value("is_causal").toBool();
       const double dropout = value("dropout_p").toDouble();
       if (Tensor mask = frame.tensor_of(*attention->input("attn_mask")); mask.defined()) {
-        if (causal || !call.compute.offers(&ops::masked_attention)) return false;
+        if (causal || !offers(&ops::masked_attention)) return false;
         if (mask.scalar_type() == torch::kBool) mask = torch::where(mask, 0.0, -INFINITY);
         return run_for(attention, call, ops::masked_attention, queries, keys, values, mask, dropout);
       }
-      if (run_for(attention, call, ops::attention, queries, keys, values, causal, dropout)) return true;
+      if (!is_changed && run_for(attention, call, ops::attention, queries, keys, values, causal, dropout))
+        return true;
       if (!value("enable_gqa").toBool() || keys.size(1) != values.size(1)) return false;
       // The reference avoids LibTorch's slow backend for shared keys, if it sees the types that will be used.
       const auto type = autocast_type(frame.device.type());
