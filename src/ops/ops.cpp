@@ -207,7 +207,7 @@ const decltype(mlp_laplacian) mlp_laplacian = {
       return examples;
     }};
 // Any other rate has masks that an implementation need not share.
-const decltype(dropout) dropout = {
+const decltype(drop_out) drop_out = {
     [](const Tensor& x, const double& rate) { return torch::dropout(x, rate, /*train=*/true); },
     [] { return Examples<Tensor, double>{{drawn({3, 37}), 0}}; }};
 const decltype(mlp_regression) mlp_regression = {

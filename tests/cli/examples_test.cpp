@@ -38,7 +38,7 @@ TEST_F(Examples, AnImplementationIsUsedWhereItFits) {
   ASSERT_EQ(
       shell(
           "\"$BENCH_WITH_EXAMPLE\" --model lstm --data synthetic --device cpu --hidden_size 8 --num_steps 4 "
-          "--vocab_size 50,2000 --steps 3 --engine eager,tuned --json r"),
+          "--dropout 0 --vocab_size 50,2000 --steps 3 --engine eager,tuned --json r"),
       0)
       << out;
   const auto runs = saved("r");

@@ -340,7 +340,7 @@ TEST_F(Exported, AProfileHasItsModulesWithBothPassesAndFlops) {
   EXPECT_THAT(mapped(result.layers, &LayerTime::name),
               IsSupersetOf({"(model)", "stem", "bn", "relu", "head"}));
   spec.engine = "tuned";
-  EXPECT_THAT(mapped(train(exported_classifier(), spec).layers, &LayerTime::name), Contains("bn+relu"));
+  EXPECT_THAT(mapped(train(exported_classifier(), spec).layers, &LayerTime::name), Contains("conv+bn+relu"));
 }
 
 TEST_F(Exported, StoredSamplesMustFit) {

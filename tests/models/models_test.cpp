@@ -56,15 +56,16 @@ TEST(Lstm, HasThePublishedParametersAndSchedule) {
   EXPECT_DOUBLE_EQ(*result.summary.tokens_per_s, 4 * *result.summary.samples_per_s);
 }
 
-TEST(Lstm, BothEnginesDropTheSameValuesWhateverTheWarmUp) {
-  Spec spec = small_spec("lstm");
-  const Result plain = run_on_cpu(spec);
-  spec.parameters["dropout"] = 0.5;
-  const Result eager = run_on_cpu(spec);
-  spec.engine = "tuned";
-  spec.warmup = 7;
-  EXPECT_THAT(run_on_cpu(spec).step_loss, near(eager.step_loss, 1e-4));
-  EXPECT_THAT(plain.step_loss, Not(near(eager.step_loss, 1e-4)));
+TEST(Lstm, AnEngineDropsTheSameValuesWhateverTheWarmUp) {
+  for (const std::string engine : {"eager", "tuned"}) {
+    Spec spec = small_spec("lstm", engine);
+    const Result plain = run_on_cpu(spec);
+    spec.parameters["dropout"] = 0.5;
+    const Result dropped = run_on_cpu(spec);
+    spec.warmup = 7;
+    EXPECT_EQ(run_on_cpu(spec).step_loss, dropped.step_loss) << engine;
+    EXPECT_THAT(plain.step_loss, Not(near(dropped.step_loss, 1e-4))) << engine;
+  }
 }
 
 TEST(Mlps, EveryTaskIsLearnedAndSaysWhatRan) {

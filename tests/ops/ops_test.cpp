@@ -26,7 +26,7 @@ TEST(Ops, EveryImplementationAgreesWithItsReference) {
         // The same division of bytes, a copy, no dropout, and choices whose few gradients float32 adds
         // without rounding.
         const bool exact =
-            device.is_cpu() ? one.op == &gather_pictures || one.op == &flatten_pictures || one.op == &dropout
+            device.is_cpu() ? one.op == &gather_pictures || one.op == &flatten_pictures || one.op == &drop_out
                             : one.op == &embedding || (one.op == &max_pool_3x3 && !type);
         EXPECT_EQ(result.error == 0, exact) << result.where << " cannot equal float64";
         ++targets;
@@ -76,7 +76,7 @@ TEST(Ops, DropoutFollowsTheSeedAndItsGradientHasTheSameMask) {
   const Selection tuned(Target{});
   const Tensor x = (torch::rand({50, 301}) + 1).requires_grad_();
   torch::manual_seed(3);
-  const Tensor y = tuned(dropout, x, 0.25);
+  const Tensor y = tuned(drop_out, x, 0.25);
   EXPECT_EQ(tuned.used().size(), 1U);
   const Tensor factors = y.ne(0) / 0.75;
   EXPECT_NEAR(factors.mean().item<double>(), 1, 0.03);
@@ -84,8 +84,8 @@ TEST(Ops, DropoutFollowsTheSeedAndItsGradientHasTheSameMask) {
   const Tensor dy = torch::randn({301, 50}).t();
   EXPECT_TRUE(torch::autograd::grad({y}, {x}, {dy})[0].allclose(dy * factors));
   torch::manual_seed(3);
-  EXPECT_TRUE(tuned(dropout, x, 0.25).equal(y));
-  EXPECT_FALSE(tuned(dropout, x, 0.25).equal(y));
+  EXPECT_TRUE(tuned(drop_out, x, 0.25).equal(y));
+  EXPECT_FALSE(tuned(drop_out, x, 0.25).equal(y));
 }
 
 // With the identity for values, attention gives its weights, and so shows its mask.

@@ -74,7 +74,7 @@ extern const Op<Tensor(Tensor x, Tensor weight, Tensor bias)> linear, linear_rel
 /// As torch.matmul, of matrices or batches of them. A `bias` is added to each row.
 extern const Op<Tensor(Tensor a, Tensor b, Tensor bias)> matmul;
 /// In training. An implementation may draw other masks than the reference, as may one of attention.
-extern const Op<Tensor(Tensor x, double rate)> dropout;
+extern const Op<Tensor(Tensor x, double rate)> drop_out;
 /// The same as linear, but that its rows may lie apart in memory.
 extern const Op<Tensor(Tensor x, Tensor weight)> output_layer;
 /// For a layer with LoRA, and for one in fp8, with or without.

@@ -70,7 +70,7 @@ struct Flatten : torch::nn::FlattenImpl, ops::UsesOps {
 struct Dropout : torch::nn::DropoutImpl, ops::UsesOps {
   using DropoutImpl::DropoutImpl;
   Tensor forward(const Tensor& x) const {
-    return is_training() && options.p() > 0 ? compute(ops::dropout, x, options.p()) : x;
+    return is_training() && options.p() > 0 ? compute(ops::drop_out, x, options.p()) : x;
   }
 };
 

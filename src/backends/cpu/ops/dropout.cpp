@@ -25,7 +25,7 @@ struct HashedDropout : torch::autograd::Function<HashedDropout> {
 Tensor drop_values(const Tensor& x, const double& rate) { return HashedDropout::apply(dense(x), rate); }
 
 Implementation cpu_dropout() {
-  return on_cpu(dropout, {"hashed-dropout"}, drop_values, [](const Tensor& x, const double& rate) {
+  return on_cpu(drop_out, {"hashed-dropout"}, drop_values, [](const Tensor& x, const double& rate) {
     // Pictures keep their layout.
     return is_float32(x) && (x.dim() < 4 || x.is_contiguous()) && is_dropout_rate(rate);
   });

@@ -60,7 +60,7 @@ inline kernels::Dropout kept_dropout(AutogradContext* context) {
   return {context->saved_data["rate"].toDouble(), static_cast<uint64_t>(context->saved_data["key"].toInt())};
 }
 inline bool is_dropout_rate(double rate) { return rate >= 0 && rate < 1; }
-/// ops::dropout by its kernel.
+/// ops::drop_out by its kernel.
 Tensor drop_values(const Tensor& x, const double& rate);
 
 /// AMX multiplies bf16 several times as fast as vectors do, which in all but small products outweighs what

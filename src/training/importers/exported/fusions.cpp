@@ -96,7 +96,7 @@ class LayerMatcher : public Matcher {
       const Frame& frame = call.frame;
       const double rate = frame.value_of(*dropout->input("p")).toDouble();
       return rate > 0 && frame.value_of(*dropout->input("train")).toBool() &&
-             run_for(dropout, call, ops::dropout, frame.tensor_of(dropout->inputs[0]), rate);
+             run_for(dropout, call, ops::drop_out, frame.tensor_of(dropout->inputs[0]), rate);
     });
   }
 
