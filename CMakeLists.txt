@@ -158,7 +158,7 @@ foreach(reader class_folders download hub model_file obtain safetensors weight_f
 endforeach()
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # the wheel's
-  foreach(part workloads importers models measure)
+  foreach(part ops workloads importers models measure)
     set_target_properties(bench_${part} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # which was made for speed
     target_compile_options(bench_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
   endforeach()
