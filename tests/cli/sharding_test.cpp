@@ -108,6 +108,14 @@ TEST_F(ShardedRanks, EndAsOthersDoWhenOneIsInterruptedDiesOrHangs) {
   expect_ended_by("rank 1 did not answer");
 }
 
+// So long a run has the first rank measure the CPU, which takes over a second.
+TEST_F(ShardedRanks, WaitWhileTheFirstEstimatesALongRun) {
+  shell(replace_all(kDecoder, "--quiet", "") +
+        "--model llama --ranks 2 --shard full --epochs 1000000 --timeout 1 > log 2>&1 & job=$!;"
+        "await '^    2 \\|^error' log; kill -TERM $job; wait $job; cat log");
+  EXPECT_THAT(out, AllOf(HasSubstr("\n    2 "), Not(HasSubstr("did not answer"))));
+}
+
 TEST_F(ShardedRanks, AreRefusedWhereNothingIsExchanged) {
   expect_refusal("--device cpu --shard full", "--shard is for several ranks");
   expect_refusal("--device cpu --exchange bf16", "--exchange is for several ranks");

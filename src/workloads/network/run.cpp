@@ -44,7 +44,10 @@ void measure_network(const Run& run, Setup& setup, const EpochWrapper& wrap) {
   const std::unique_ptr<Timeline> timeline = run.device.make_timeline();
   Monitor monitor(run.device.open_sensor());
   summary.startup_s = steady_s() - run.request.launched_s - *summary.load_s - racing_s;
+  run.group.set_timeout(std::max(run.request.timeout_s, kLoadingSeconds));
   estimate_length(run, setup, engine);
+  run.group.any(false);
+  run.group.set_timeout(run.request.timeout_s);
   run.observer.started(result);
   const Instruments instruments{*timeline,
                                 monitor,

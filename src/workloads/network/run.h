@@ -9,6 +9,9 @@
 
 namespace bench {
 
+/// The least --timeout while a rank may have to download its data, or to measure its device.
+inline constexpr double kLoadingSeconds = 600;
+
 struct NetworkProbe {
   LayerShapes shapes;
   int64_t least_batch = 1;               // on one rank

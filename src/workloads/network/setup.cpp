@@ -14,8 +14,6 @@
 namespace bench {
 namespace {
 
-constexpr double kLoadingSeconds = 600;  // a rank may have to download its data
-
 void load(Setup& setup, const Run& run) {
   const double began_s = steady_s();
   Data& data = setup.data = setup.model.load(setup.spec, run.request.paths);
