@@ -16,6 +16,17 @@ if "BENCH_OPENBLAS_PYTHON" in os.environ:
     BUILDS["PyTorch on OpenBLAS"] = os.environ["BENCH_OPENBLAS_PYTHON"]
 
 
+def cpu_has(feature: str) -> bool:
+    return feature in Path("/proc/cpuinfo").read_text().split()
+
+
+def openblas_kernels() -> dict[str, str]:
+    """The widest that the CPU runs. Left to itself, OpenBLAS 0.3.34 uses AVX2 on a Zen 5, at half the speed."""
+    if not cpu_has("avx512vl") or cpu_has("amx_bf16"):
+        return {}
+    return {"OPENBLAS_CORETYPE": "Cooperlake" if cpu_has("avx512_bf16") else "SkylakeX"}
+
+
 @dataclass
 class Bench:
     values: Json
@@ -53,7 +64,7 @@ class PyTorch:
         instructions fails, and it silently writes scalar code at half the speed."""
         sleef = Path(python).parents[1] / "lib/libsleef.so"
         preload = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {sleef}".strip()}
-        return (preload if sleef.exists() else {}) | self.environment
+        return (preload if sleef.exists() else {}) | openblas_kernels() | self.environment
 
     def run(self) -> Json:
         pythons = list(BUILDS.values()) if self.values["device"] == "cpu" else [sys.executable]

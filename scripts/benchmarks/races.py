@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec
 
 from benchmarks import goals
-from benchmarks.contenders import BUILDS, LEAST_STEPS, Bench, Contender, PyTorch, ResidentPyTorch
+from benchmarks.contenders import BUILDS, LEAST_STEPS, Bench, Contender, PyTorch, ResidentPyTorch, cpu_has
 from benchmarks.wide_settings import Setting
 from harness.files import unpack_fashion
 from harness.program import Json, bench, flags, has_fp8
@@ -295,7 +295,7 @@ def pretraining(options: Namespace, shape: Json) -> Race:
 
 
 def has_bf16() -> bool:
-    return "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    return cpu_has("avx512_bf16")
 
 
 def batch_divisor(device: str) -> int:
