@@ -13,7 +13,7 @@ constexpr double kCamera = 3;    // its distance from the middle of the scene, w
 constexpr int64_t kOctaves = 5;
 
 /// Evenly spaced points along each ray, as a constant and the sines and cosines of their coordinates.
-struct RayEncoding : torch::nn::Module {
+struct RayEncoding : torch::nn::Module, ops::UsesOps {
   static constexpr int64_t kFeatures = 2 + 6 * kOctaves;
 
   RayEncoding() {
@@ -25,8 +25,7 @@ struct RayEncoding : torch::nn::Module {
   Tensor forward(const Tensor& rays) const {
     const Tensor points =
         (rays.narrow(1, 0, 3).unsqueeze(1) + depths * rays.narrow(1, 3, 3).unsqueeze(1)).flatten(0, 1);
-    const Tensor angles = (points.unsqueeze(2) * frequencies).flatten(1);
-    return torch::cat({angles.sin(), angles.cos(), points.new_ones({points.size(0), 2})}, 1);
+    return compute(ops::sinusoids, points, frequencies);
   }
 
   Tensor depths, frequencies;

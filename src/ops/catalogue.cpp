@@ -39,6 +39,7 @@ const std::vector<Implementation>& implementations() {
       BENCH_ENTRY(Implementation, cpu_matmul),
       BENCH_ENTRY(Implementation, cpu_patch_embedding),
       BENCH_ENTRY(Implementation, cpu_mlp_laplacian),
+      BENCH_ENTRY(Implementation, cpu_sinusoids),
       BENCH_ENTRY(Implementation, gpu_linear),
       BENCH_ENTRY(Implementation, gpu_linear_relu),
       BENCH_ENTRY(Implementation, gpu_output_layer),

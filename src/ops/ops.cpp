@@ -221,6 +221,12 @@ const decltype(hash_grid) hash_grid = {
       return Examples<Tensor, Tensor, Tensors>{
           {torch::rand({37, 2}), drawn({3 * 1024, 2}), hash_grid_constants(3, 1024)}};
     }};
+const decltype(sinusoids) sinusoids = {
+    [](const Tensor& points, const Tensor& frequencies) {
+      const Tensor angles = (points.unsqueeze(2) * frequencies).flatten(1);
+      return torch::cat({angles.sin(), angles.cos(), points.new_ones({points.size(0), 2})}, 1);
+    },
+    [] { return Examples<Tensor, Tensor>{{torch::randn({301, 3}), torch::tensor({1.0F, 2.0F, 4.0F})}}; }};
 const decltype(lstm) lstm = {plain_lstm, recurrences};
 const decltype(lstm_layer) lstm_layer = {
     [](const Tensor& x, const Tensors& state, const Tensors& weights) {

@@ -1,8 +1,9 @@
 #include "backends/cpu/kernels/mlp.h"
 
+#include <numbers>
 #include <numeric>
 
-#include "backends/cpu/kernels/hash_grid.h"
+#include "backends/cpu/kernels/encodings.h"
 #include "fixture.h"
 
 namespace bench::kernels {
@@ -238,6 +239,28 @@ TEST_P(FusedMlp, HashGridInterpolatesAndItsGradientIsTheTranspose) {
     hash_grid_backward(pool, grid, points.data(), dy.data(), gradient.data());
     EXPECT_LT(error_of(output, y), 1e-6);
     EXPECT_LT(error_of(gradient, dtable), 1e-5);
+  });
+}
+
+TEST_P(FusedMlp, SinusoidsAreThoseOfEachAngle) {
+  for_each_batch([&](const Pool& pool, int64_t few) {
+    const Floats frequencies = {1, 2, 4, 8, 16, 512};
+    const Sinusoids shape{19 * few, pick(1, 4), std::span(frequencies).first(pick(1, 6))};
+    const Floats points = normal(shape.batch * shape.coordinates);
+    Doubles expected;
+    for (int64_t row = 0; row < shape.batch; ++row) {
+      for (const double phase : {0.0, std::numbers::pi / 2}) {
+        for (const double coordinate :
+             std::span(points).subspan(row * shape.coordinates, shape.coordinates)) {
+          for (const double frequency : shape.frequencies)
+            expected.push_back(std::sin(coordinate * frequency + phase));
+        }
+      }
+      expected.insert(expected.end(), 2, 1.0);
+    }
+    Floats y = unwritten(expected.size());
+    sinusoids(pool, shape, points.data(), y.data());
+    EXPECT_LT(error_of(y, expected), 1e-6);
   });
 }
 

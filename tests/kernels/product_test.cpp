@@ -63,10 +63,10 @@ class Products : public KernelTest {
 
 TEST_P(Products, OfEveryLayoutAndSize) {
   // Past a block's depth, its columns and its rows; whole vectors; deep enough to be shared by depth;
-  // wide enough for a transposed A to be compacted.
-  const std::vector<std::array<int64_t, 3>> shapes = {{1, 1, 1},      {5, 17, 3},     {7, 64, 32},
-                                                      {13, 33, 1100}, {8, 700, 515},  {101, 80, 47},
-                                                      {20, 16, 2051}, {203, 328, 258}};
+  // wide enough for a transposed A to be compacted; few enough rows for dot products.
+  const std::vector<std::array<int64_t, 3>> shapes = {
+      {1, 1, 1},      {5, 17, 3},      {7, 64, 32},   {13, 33, 1100}, {8, 700, 515}, {101, 80, 47},
+      {20, 16, 2051}, {203, 328, 258}, {1, 203, 777}, {2, 5, 64},     {4, 70, 45}};
   for (const auto& [rows, columns, depth] : shapes) {
     for (int variant = 0; variant < 12; ++variant) {
       SCOPED_TRACE(testing::Message()

@@ -105,6 +105,8 @@ extern const Op<Tensors(Tensor x, Tensors weights, Activation activation, Tensor
 /// The points are in the unit square, an entry of the table has two features, and the rest is
 /// hash_grid_constants().
 extern const Op<Tensor(Tensor points, Tensor table, Tensors constants)> hash_grid;
+/// For each row of points, the sines of each coordinate times each frequency, their cosines, and two ones.
+extern const Op<Tensor(Tensor points, Tensor frequencies)> sinusoids;
 /// x is time-major, the state is the hidden and the cell's, and each layer has two weights and two biases.
 /// Gives the outputs and the last states. No state gets a gradient.
 extern const Op<Tensors(Tensor x, Tensors state, Tensors weights, double dropout, bool training)> lstm;

@@ -1,6 +1,6 @@
 // Gathers and scatters, which vectors would not speed up. Threads take whole levels, so a level's table stays
 // in one cache and its gradient is summed in one order.
-#include "hash_grid.h"
+#include "encodings.h"
 #include "support.h"
 
 namespace bench::kernels {

@@ -79,8 +79,13 @@ void multiply_small(const Product& p) {
 }
 
 void squash(Activation kind, int64_t count, float* values) {
-  for (int64_t at = 0; at < count; at += kLanes)
-    store(kind == Activation::sigmoid ? sigmoid(load(values + at)) : tangent(load(values + at)), values + at);
+  for (int64_t at = 0; at < count && kind != Activation::linear; at += kLanes) {
+    const Vector x = load(values + at);
+    store(kind == Activation::relu      ? relu(x)
+          : kind == Activation::sigmoid ? sigmoid(x)
+                                        : tangent(x),
+          values + at);
+  }
 }
 
 /// The gradient takes the place of the activation that it belongs to.
@@ -253,7 +258,7 @@ class Worker {
         multiply_small<Words, Relu>(product);
       } else {
         multiply_small<Words, Keep>(product);
-        if (kind != Activation::linear) squash(kind, rows_ * stride, product.c);
+        squash(kind, rows_ * stride, product.c);
       }
       if (kept != nullptr && !last)
         copy_rows(rows_, layer.out, {product.c, stride}, kept + first_ * layer.out, layer.out);
@@ -360,6 +365,25 @@ double run_job(const Pool& pool, const Job& job) {
   return squared_error / static_cast<double>(mlp.batch * mlp.widths.back());
 }
 
+void forward_by_layers(const Pool& pool, const Mlp& mlp, const float* x, float* y) {
+  const int64_t stride = odd_lines(std::ranges::max(mlp.widths));
+  const Buffer rooms(2 * mlp.batch * stride);
+  Matrix input{x, mlp.widths[0]};
+  for (size_t i = 0; i < mlp.weights.size(); ++i) {
+    const int64_t in = mlp.widths[i];
+    Product p{mlp.batch, mlp.widths[i + 1], in,           input, {mlp.weights[i], 1, in},
+              y,         mlp.widths[i + 1], mlp.precision};
+    if (i + 1 == mlp.weights.size()) return multiply(pool, p);
+    p.c = rooms.get() + i % 2 * mlp.batch * stride;
+    p.c_stride = stride;
+    multiply(pool, p, [&](const Block& block) HWY_ATTR {
+      for (int64_t row = block.row; row < block.row + block.rows; ++row)
+        squash(mlp.activation, block.columns, p.c + row * stride + block.column);
+    });
+    input = {p.c, stride};
+  }
+}
+
 double run_mlp(const Pool& pool, const Mlp& mlp, const float* x, float* y, const float* wanted,
                const MlpGradients* gradients) {
   return with_words(mlp.precision, [&]<class Words>(Words) HWY_ATTR {
@@ -375,8 +399,13 @@ HWY_AFTER_NAMESPACE();
 namespace bench::kernels {
 
 HWY_EXPORT(run_mlp);
+HWY_EXPORT(forward_by_layers);
 
 void mlp_forward(const Pool& pool, const Mlp& mlp, const float* x, float* y) {
+  // Each thread's copy of the weights pays only over many samples.
+  const bool is_few = mlp.batch <= std::clamp<int64_t>(4 * std::ranges::max(mlp.widths), 96, 4096);
+  if (is_few && !mlp.laplacian && mlp.kept == nullptr)
+    return HWY_DYNAMIC_DISPATCH(forward_by_layers)(pool, mlp, x, y);
   HWY_DYNAMIC_DISPATCH(run_mlp)(pool, mlp, x, y, nullptr, nullptr);
 }
 

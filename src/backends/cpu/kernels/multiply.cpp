@@ -189,6 +189,31 @@ bool is_as_good_as_packed(const Product& p) {
          p.rows <= few_rows && p.b.row_stride % kLanes == 0;
 }
 
+/// For very few rows, each value of C is a dot product with a column of B, which is read where it lies.
+template <class Words, class Value>
+void multiply_by_dots(const Product& p, const MatrixOf<Value>& b) {
+  constexpr int kColumns = 8;
+  for (int64_t first = 0; first < p.columns; first += kColumns) {
+    const AlongDepth<Words, Value> columns(b.transposed(), p.columns, p.depth);
+    for (int64_t row = 0; row < p.rows; ++row) {
+      const AlongDepth<Words> a(p.a, p.rows, p.depth);
+      Vector sums[kColumns];
+      std::fill_n(sums, kColumns, zeros());
+      for (int64_t at = 0; at < a.length; at += kLanes) {
+        const Vector words = a.edge(row, at);
+        BENCH_UNROLL
+        for (int i = 0; i < kColumns; ++i)
+          sums[i] = Words::Summing::multiply_add(words, columns.edge(std::min(first + i, p.columns - 1), at),
+                                                 sums[i]);
+      }
+      float* c = p.c + row * p.c_stride;
+      const float* addend = p.accumulate ? c : p.bias;
+      for (int64_t at = first; at < std::min(first + kColumns, p.columns); ++at)
+        c[at] = sum_of(sums[at - first]) + (addend != nullptr ? addend[at] : 0);
+    }
+  }
+}
+
 /// `packed_words` is the depth of a B that is packed already, or else 0.
 template <class Words>
 void multiply_blocks(const Product& p, int64_t packed_words, const Epilogue& epilogue) {
@@ -232,8 +257,14 @@ void multiply_blocks(const Product& p, int64_t packed_words, const Epilogue& epi
 
 void multiply_any(const Product& p, int64_t packed_words, const Epilogue& epilogue) {
   if (p.rows == 0 || p.columns == 0) return;
-  with_words(p.precision,
-             [&]<class Words>(Words) HWY_ATTR { multiply_blocks<Words>(p, packed_words, epilogue); });
+  with_words(p.precision, [&]<class Words>(Words) HWY_ATTR {
+    const bool is_along = p.b.row_stride == 1 || p.bf16_b.row_stride == 1;
+    const int64_t most_rows = p.precision == ProductType::fp32 ? 4 : 2;
+    if (p.rows > most_rows || p.depth < 2 * kLanes || !is_along || p.a.column_stride != 1)
+      return multiply_blocks<Words>(p, packed_words, epilogue);
+    p.b.values != nullptr ? multiply_by_dots<Words>(p, p.b) : multiply_by_dots<Words>(p, p.bf16_b);
+    if (epilogue) epilogue({0, p.rows, 0, p.columns});
+  });
 }
 
 void pack_any(ProductType precision, const Matrix& b, int64_t depth, int64_t columns, float* to) {

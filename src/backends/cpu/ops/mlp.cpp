@@ -105,6 +105,14 @@ bool is_too_narrow_for_bf16(const Tensors& weights) {
   return std::ranges::all_of(weights, [](const Tensor& weight) { return weight.size(0) <= kWidest; });
 }
 
+/// Each thread has its own copy of the weights and of their gradients, which in wide layers costs more than a
+/// small batch's products.
+bool trains_faster_by_layers(const Tensor& x, const Tensors& weights) {
+  const int64_t width = weights[0].size(0);
+  return will_differentiate(weights) && width > 128 &&
+         x.size(0) <= std::min<int64_t>(width * width / 256, 4096);
+}
+
 /// From this width on, fetching the activations costs less than working them out again.
 constexpr int64_t kLeastKept = 96;
 
@@ -117,7 +125,8 @@ Implementation whole_mlp() {
                            /*keeps=*/will_differentiate(weights) && weights[0].size(0) >= kLeastKept);
   };
   const auto fits = [](const Tensor& x, const Tensors& weights, const Activation& /*activation*/) {
-    return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
+    return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow &&
+           !trains_faster_by_layers(x, weights);
   };
   return as_nonsmooth(on_cpu(mlp, {"fused-mlp"}, run, fits));
 }
@@ -131,7 +140,8 @@ Implementation regression() {
                              dense(targets));
   };
   const auto fits = [](const Tensor& x, const Tensors& weights, const auto&...) {
-    return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow;
+    return is_mlp(x, weights) && is_too_narrow_for_bf16(weights) == kNarrow &&
+           !trains_faster_by_layers(x, weights);
   };
   return as_nonsmooth(on_cpu(mlp_regression, {"fused-mlp", "fused-loss"}, run, fits));
 }

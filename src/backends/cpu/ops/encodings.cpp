@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/hash_grid.h"
+#include "backends/cpu/kernels/encodings.h"
 
 #include "glue.h"
 
@@ -43,6 +43,22 @@ Implementation cpu_hash_grid() {
       [](const Tensor& points, const Tensor& table, const Tensors&) {
         return is_float32(points) && is_float32(table);
       });
+}
+
+Implementation cpu_sinusoids() {
+  const auto run = [](const Tensor& points, const Tensor& frequencies) {
+    const kernels::Sinusoids shape{points.size(0), points.size(1),
+                                   std::span(floats(frequencies), frequencies.numel())};
+    Tensor y = at::empty({shape.batch, shape.features()});
+    BENCH_TRACED("sinusoids");
+    kernels::sinusoids(torch_pool(), shape, floats(points.contiguous()), floats(y));
+    return y;
+  };
+  const auto fits = [](const Tensor& points, const Tensor& frequencies) {
+    return is_float32(points) && is_float32(frequencies) && frequencies.is_contiguous() &&
+           !will_differentiate(Tensors{points, frequencies});
+  };
+  return without_gradients(on_cpu(sinusoids, {"sinusoids"}, run, fits));
 }
 
 }  // namespace bench::ops
