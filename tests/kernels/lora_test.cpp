@@ -30,11 +30,9 @@ Floats widened(const Halves& halves) {
 class NarrowWeights : public KernelTest {};
 
 TEST_P(NarrowWeights, LoraAddsItsProductToAFrozenLayerOfAnyType) {
-  int variant = 0;
-  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
-    const LinearShape s{batch, pick(1, 150), pick(1, 200), Nonlinearity::none, precision};
-    const int64_t rank = pick(1, 20);
-    const auto type = static_cast<ValueType>(variant++ % 3);
+  const auto check = [&](const Pool& pool, const LinearShape& s, ValueType type) {
+    const int64_t batch = s.batch, rank = pick(1, 20);
+    const ProductType precision = s.precision;
     Floats weight = normal_in(ProductType::bf16, s.out * s.in);
     const Halves halves = stored_as(type, weight);
     const Floats x = normal(batch * s.in), dy = normal(batch * s.out), bias = normal(s.out);
@@ -68,6 +66,14 @@ TEST_P(NarrowWeights, LoraAddsItsProductToAFrozenLayerOfAnyType) {
     expect_close(dx, true_dx, precision, 1e-5);
     expect_close(da, true_da, precision, 2e-5);
     expect_close(db, true_db, precision, 2e-5);
+  };
+  int variant = 0;
+  for_each_batch_and_precision([&](const Pool& pool, int64_t batch, ProductType precision) {
+    const auto type = static_cast<ValueType>(variant++ % 3);
+    check(pool, {batch, pick(1, 150), pick(1, 200), Nonlinearity::none, precision}, type);
+    if (batch > 1) return;
+    for (const ValueType each : {ValueType::fp32, ValueType::bf16, ValueType::fp16})  // as dot products
+      check(pool, {2, 77, 43, Nonlinearity::none, precision}, each);
   });
 }
 
