@@ -21,7 +21,7 @@ def cpu_has(feature: str) -> bool:
 
 
 def openblas_kernels() -> dict[str, str]:
-    """The widest that the CPU runs. Left to itself, OpenBLAS 0.3.34 uses AVX2 on a Zen 5, at half the speed."""
+    """The widest that the CPU runs. By itself, OpenBLAS 0.3.34 uses AVX2 on a Zen 5, at half the speed."""
     if not cpu_has("avx512vl") or cpu_has("amx_bf16"):
         return {}
     return {"OPENBLAS_CORETYPE": "Cooperlake" if cpu_has("avx512_bf16") else "SkylakeX"}
