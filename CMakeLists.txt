@@ -150,7 +150,7 @@ bench_part(cli src/cli src/workloads/planner USES worker health LIBRARIES Librar
 
 # No time is spent in these, and the wheel is to be small.
 file(GLOB sources src/base/flags/*.cpp src/base/host/*.cpp src/base/process/*.cpp src/base/stats/inference.cpp
-     src/base/files/writing.cpp src/results/*.cpp src/results/*/*.cpp src/backends/ranks/*.cpp
+     src/base/files/writing.cpp src/base/files/secrets.cpp src/results/*.cpp src/results/*/*.cpp src/backends/ranks/*.cpp
      src/data/tokenizer/tokenizer_file.cpp src/workloads/sweep/*.cpp src/workloads/health/*.cpp
      src/workloads/planner/*.cpp src/cli/*.cpp)
 foreach(reader class_folders download hub model_file obtain safetensors weight_files weight_metadata)
@@ -158,7 +158,7 @@ foreach(reader class_folders download hub model_file obtain safetensors weight_f
 endforeach()
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # the wheel's
-  foreach(part ops workloads importers models measure)
+  foreach(part ops cuda casadi workloads importers models measure worker)
     set_target_properties(bench_${part} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # which was made for speed
     target_compile_options(bench_${part} PRIVATE $<$<CONFIG:Release>:-Os>)
   endforeach()

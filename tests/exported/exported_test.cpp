@@ -246,7 +246,7 @@ TEST_F(Exported, MobileBlocksAreFusedAndTrainAsEagerDoes) {
       x = graph.batch_norm("bn", x, maps);
       // The default hardtanh, from -1 to 1, is no ReLU6.
       x = after == "add" ? graph.call("aten.add.Tensor", {{"self", input}, {"other", x}}, maps)
-                         : graph.call("aten." + after + ".default", {{"self", x}}, maps);
+                         : graph.call(fmt::format("aten.{}.default", after), {{"self", x}}, maps);
       const Result tuned = train(graph.records({x}), short_run("tuned"));
       const Result eager = train(graph.records({x}));
       EXPECT_THAT(tuned.optimisations, IsSupersetOf({"grouped-conv", "norm-add-relu"}));
@@ -461,7 +461,8 @@ TEST_F(AcceleratorExported, ReLUsKernelTakesNoOtherActivationOfTheSameShape) {
   for (const std::string name : {"hardswish", "relu", "silu", "relu6"}) {
     x = graph.call("aten.conv2d.default", {{"input", x}, {"weight", graph.parameter(name, {16, 16, 1, 1})}},
                    maps);
-    x = graph.call("aten." + name + ".default", {{"self", graph.batch_norm(name + "_bn", x, maps)}}, maps);
+    x = graph.call(fmt::format("aten.{}.default", name), {{"self", graph.batch_norm(name + "_bn", x, maps)}},
+                   maps);
   }
   const Records records = graph.records({x});
   const Result tuned = run_on(*device, short_run("tuned"), paths_of(records));
