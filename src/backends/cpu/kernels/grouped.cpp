@@ -227,6 +227,7 @@ void convolve_groups(const Pool& pool, const ConvShape& shape, bool transposed, 
                          [&](int64_t own, int64_t place) { packed[place] = weight[own]; });
   });
   const MomentSums sums(pool, shape.in, moments);
+  // NOLINTNEXTLINE(misc-redundant-expression): with 16 registers the two are the same
   const auto convolve = pass.group > 1 ? convolve_tile<kTogether> : convolve_tile<1>;
   pass.for_each_chunk(pool, [&](int64_t part, int64_t begin, int64_t end) {
     pass.for_each_tile(begin, end, x, y, [&](const Pixels& pixels, const Taps& taps) {
@@ -242,6 +243,7 @@ void correlate_groups(const Pool& pool, const ConvShape& shape, const float* x, 
   const Pass pass(shape, /*transposed=*/false);
   const int64_t parts = parts_for(pool, shape.batch * pass.made.height);
   const Buffer sums(parts * pass.floats);
+  // NOLINTNEXTLINE(misc-redundant-expression)
   const auto correlate = pass.group > 1 ? correlate_tile<kTogether> : correlate_tile<1>;
   std::vector<char> begun(parts);
   pass.for_each_chunk(pool, [&](int64_t part, int64_t begin, int64_t end) {
