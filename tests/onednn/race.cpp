@@ -76,8 +76,11 @@ double seconds_of(const Pass& pass) {
   const Clock::time_point began = Clock::now();
   double seconds = 0;
   int passes = 0;
-  for (; seconds < 0.04; ++passes, seconds = std::chrono::duration<double>(Clock::now() - began).count())
+  while (seconds < 0.04) {
     pass();
+    ++passes;
+    seconds = std::chrono::duration<double>(Clock::now() - began).count();
+  }
   return seconds / passes;
 }
 
