@@ -461,8 +461,8 @@ TEST_F(AcceleratorExported, ReLUsKernelTakesNoOtherActivationOfTheSameShape) {
   for (const std::string name : {"hardswish", "relu", "silu", "relu6"}) {
     x = graph.call("aten.conv2d.default", {{"input", x}, {"weight", graph.parameter(name, {16, 16, 1, 1})}},
                    maps);
-    x = graph.call(fmt::format("aten.{}.default", name), {{"self", graph.batch_norm(name + "_bn", x, maps)}},
-                   maps);
+    const std::string normalised = graph.batch_norm(name + "_bn", x, maps);
+    x = graph.call(fmt::format("aten.{}.default", name), {{"self", normalised}}, maps);
   }
   const Records records = graph.records({x});
   const Result tuned = run_on(*device, short_run("tuned"), paths_of(records));

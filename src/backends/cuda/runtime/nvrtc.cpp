@@ -4,6 +4,7 @@
 
 #include "backends/cuda/kernels/gpu_catalogue.h"
 #include "base/activity.h"
+#include "bench/base/files.h"
 #include "bench/base/ranges.h"
 #include "bench/base/text.h"
 #include "libraries.h"
